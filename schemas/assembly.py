@@ -1,0 +1,127 @@
+"""From the replies of the five calls to a snapshot with its totals."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from schemas.freshness import EventMark, fresh_until
+from schemas.instruments import SHARES_PER_CONTRACT, Instrument
+from schemas.snapshot import (
+    RECENT_TRADES,
+    Account,
+    Freshness,
+    Greeks,
+    Notice,
+    OptionPosition,
+    PendingTrade,
+    Snapshot,
+    StockPosition,
+    Summary,
+    Trade,
+)
+from schemas.times import UtcTime
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Holdings:
+    """What the four calls other than the history say."""
+
+    account: Account
+    stocks: list[StockPosition]
+    options: list[OptionPosition]
+    pending: list[PendingTrade]
+    day_pl: Decimal | None = None
+    warnings: Sequence[Notice] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    trades: list[Trade]
+    warnings: Sequence[Notice] = ()
+
+
+def assemble(holdings: Holdings, history: History, *, began: UtcTime, ttl: float, event: EventMark | None) -> Snapshot:
+    """The snapshot, not yet verified. `event` is the account's last one at `began`."""
+    executed = {trade.trade_id for trade in history.trades}
+    pending = [trade for trade in holdings.pending if trade.trade_id not in executed]
+    return Snapshot(
+        account=holdings.account,
+        summary=_summarize(holdings, history.warnings),
+        freshness=Freshness(
+            built_at=began,
+            fresh_until=fresh_until(began, ttl, pending),
+            event_seq=event.seq if event else 0,
+            event_time=event.time if event else None,
+            verified=False,
+        ),
+        stock_positions=holdings.stocks,
+        option_positions=holdings.options,
+        pending_trades=pending,
+        recent_trades=sorted(history.trades, key=lambda trade: trade.executed_at, reverse=True)[:RECENT_TRADES],
+    )
+
+
+def as_verified(snapshot: Snapshot) -> Snapshot:
+    return replace(snapshot, freshness=replace(snapshot.freshness, verified=True))
+
+
+def total(amounts: Iterable[Decimal | None]) -> Decimal | None:
+    """The sum, which is unknown if any part is."""
+    result = Decimal(0)
+    for amount in amounts:
+        if amount is None:
+            return None
+        result += amount
+    return result
+
+
+def _summarize(holdings: Holdings, more_warnings: Sequence[Notice]) -> Summary:
+    account = holdings.account
+    positions: list[StockPosition | OptionPosition] = [*holdings.stocks, *holdings.options]
+    market_value = total(position.market_value for position in positions)
+    equity = total([account.balance, market_value])
+    warnings = [*holdings.warnings, *more_warnings]
+    if unpriced := [p for p in positions if p.market_value is None]:
+        warnings.append(Notice("unpriced", f"No price for {_listed(unpriced)}, so the totals that need it are null."))
+    if blind := [p for p in holdings.options if None in (p.delta, p.gamma, p.theta, p.vega)]:
+        warnings.append(Notice("no_greeks", f"No greeks for {_listed(blind)}, so the underlying's totals are null."))
+    return Summary(
+        equity=equity,
+        market_value=market_value,
+        unrealized_pl=total(position.unrealized_pl for position in positions),
+        total_pl=None if equity is None or account.starting_balance is None else equity - account.starting_balance,
+        day_pl=holdings.day_pl,
+        greeks=_greeks(holdings),
+        warnings=warnings,
+    )
+
+
+def _greeks(holdings: Holdings) -> dict[str, Greeks]:
+    options, shares = defaultdict(list), defaultdict(list)
+    for option in holdings.options:
+        options[option.symbol].append(option)
+    for stock in holdings.stocks:
+        shares[stock.symbol].append(stock.quantity)
+    return {
+        symbol: Greeks(
+            delta=total([*(_exposure(p, p.delta) for p in rows), *shares[symbol]]),
+            gamma=total(_exposure(p, p.gamma) for p in rows),
+            theta=total(_exposure(p, p.theta) for p in rows),
+            vega=total(_exposure(p, p.vega) for p in rows),
+        )
+        for symbol, rows in options.items()
+    }
+
+
+def _exposure(position: OptionPosition, greek: Decimal | None) -> Decimal | None:
+    if greek is None or position.quantity is None:
+        return None
+    return (greek * position.quantity * SHARES_PER_CONTRACT).normalize()
+
+
+def _listed(positions: Sequence[StockPosition | OptionPosition], most: int = 5) -> str:
+    names = ", ".join(str(Instrument.of(position)) for position in positions[:most])
+    return names if len(positions) <= most else f"{names} and {len(positions) - most} more"

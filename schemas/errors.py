@@ -1,0 +1,57 @@
+"""Failures, as agents and subscribers see them."""
+
+from typing import Literal
+
+import msgspec
+
+Code = Literal[
+    "invalid_request",
+    "unauthorized",
+    "rejected",
+    "rate_limited",
+    "backend_unavailable",
+    "bad_backend_reply",
+    "outcome_unknown",
+    "unsupported",
+]
+
+
+class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
+    code: Code
+    message: str
+    retry_after_s: int | None = None
+
+
+class ErrorReply(msgspec.Struct, frozen=True):
+    error: Problem
+
+
+class Failure(Exception):
+    """Something that the caller is told about. The message says what happened and what to do."""
+
+    def __init__(self, code: Code, message: str, retry_after_s: float | None = None) -> None:
+        super().__init__(message)
+        self.code: Code = code
+        self.retry_after_s = retry_after_s
+
+    def reply(self) -> ErrorReply:
+        wait = None if self.retry_after_s is None else max(1, -int(-self.retry_after_s // 1))
+        return ErrorReply(Problem(self.code, str(self), wait))
+
+
+class NatsUnavailable(Exception):
+    """NATS did not do what was asked, in time. Callers retry or work without it."""
+
+
+class Misconfigured(Exception):
+    """A setting or an argument is wrong. The message names it."""
+
+
+class CommandFailed(Exception):
+    """A command could not do its job. The message says why, and what to do."""
+
+
+def printable(text: str, limit: int = 300) -> str:
+    """Foreign text, made safe for one line of a log or a terminal."""
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
+    return shown + "…" if len(text) > limit else shown

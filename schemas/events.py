@@ -1,0 +1,55 @@
+"""Trade events: CloudEvents 1.0 in structured JSON."""
+
+import uuid
+from datetime import date
+from decimal import Decimal
+from typing import Literal
+
+import msgspec
+
+from schemas.instruments import OptionType, Side
+from schemas.snapshot import Id
+from schemas.times import UtcTime
+from schemas.wire import Record
+
+Step = Literal["planned", "executed", "cancelled", "expired"]
+
+
+class EventData(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """What the announcer knows. The worker never reads it; recordings do."""
+
+    trade_id: Id | None = None
+    symbol: Id | None = None
+    side: Side | None = None
+    quantity: Decimal | None = None
+    price: Decimal | None = None
+    option_type: OptionType | None = None
+    strike: Decimal | None = None
+    expiration: date | None = None
+    expires_at: UtcTime | None = None
+    reason: str | None = None
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True):
+    """A signal that the account in `subject` changed. Equal `id`s collapse in the stream."""
+
+    specversion: str = "1.0"
+    id: str
+    source: str
+    type: str
+    subject: Id
+    time: UtcTime
+    data: EventData = EventData()
+
+
+def trade_event(step: Step, account_id: str, data: EventData, *, source: str, time: UtcTime) -> Event:
+    # Everyone who announces this step of this trade arrives at the same id.
+    return Event(
+        id=f"{data.trade_id}:{step}", source=source, type=f"trade.{step}", subject=account_id, time=time, data=data
+    )
+
+
+def account_changed(account_id: str, reason: str, *, source: str, time: UtcTime) -> Event:
+    # A random id: a trade's own would make the stream drop the real event as a duplicate.
+    data = EventData(reason=reason)
+    return Event(id=uuid.uuid4().hex, source=source, type="account.changed", subject=account_id, time=time, data=data)

@@ -1,0 +1,62 @@
+"""What can be held and traded."""
+
+import re
+from datetime import date
+from decimal import Decimal
+from typing import Literal, NamedTuple, Protocol, Self, TypedDict
+
+Side = Literal["buy", "sell"]
+OptionType = Literal["call", "put"]
+
+SHARES_PER_CONTRACT = 100
+SYMBOL = re.compile(r"[$^]?[A-Z0-9]{1,21}([./-][A-Z0-9]{1,4})?")
+
+
+class NamesInstrument(Protocol):
+    @property
+    def symbol(self) -> str: ...
+
+
+class InstrumentFields(TypedDict):
+    symbol: str
+    option_type: OptionType | None
+    strike: Decimal | None
+    expiration: date | None
+
+
+class Instrument(NamedTuple):
+    """A stock, or with the other three fields an option on it."""
+
+    symbol: str
+    option_type: OptionType | None = None
+    strike: Decimal | None = None
+    expiration: date | None = None
+
+    @classmethod
+    def of(cls, row: NamesInstrument) -> Self:
+        if (option_type := getattr(row, "option_type", None)) is None:
+            return cls(row.symbol)
+        return cls(row.symbol, option_type, getattr(row, "strike", None), getattr(row, "expiration", None))
+
+    @property
+    def is_option(self) -> bool:
+        return self.option_type is not None
+
+    @property
+    def multiplier(self) -> int:
+        return SHARES_PER_CONTRACT if self.is_option else 1
+
+    def fields(self) -> InstrumentFields:
+        return InstrumentFields(
+            symbol=self.symbol, option_type=self.option_type, strike=self.strike, expiration=self.expiration
+        )
+
+    def __str__(self) -> str:
+        if self.strike is None:
+            return self.symbol
+        return f"{self.symbol} {self.expiration} {self.strike.normalize():f} {self.option_type}"
+
+
+def signed(side: Side, quantity: Decimal) -> Decimal:
+    """What a trade adds to the holding."""
+    return quantity if side == "buy" else -quantity

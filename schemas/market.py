@@ -1,0 +1,93 @@
+"""Market data: the answers of `get_quote`, `option_chain` and `market_pulse`."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+
+from schemas.times import NewYorkTime, UtcTime
+from schemas.wire import Record
+
+Session = Literal["PRE_MARKET", "OPEN", "POST_MARKET", "CLOSED_WEEKEND", "CLOSED_HOLIDAY", "CLOSED_EARLY"]
+
+
+class Quote(Record, frozen=True, kw_only=True):
+    symbol: str
+    last: Decimal | None
+    bid: Decimal | None = None
+    ask: Decimal | None = None
+    volume: int | None = None
+    change: Decimal | None = None
+    change_pct: Decimal | None = None
+    as_of: NewYorkTime | None
+    source: str | None = None
+
+
+class Quotes(msgspec.Struct, frozen=True, kw_only=True):
+    """A symbol that has no quote is null."""
+
+    quotes: dict[str, Quote | None]
+    as_of: NewYorkTime | None = None
+
+
+class Contract(Record, frozen=True, kw_only=True):
+    """`iv` is a ratio."""
+
+    strike: Decimal
+    bid: Decimal | None
+    ask: Decimal | None
+    last: Decimal | None = None
+    volume: int | None = None
+    open_interest: int | None = None
+    iv: Decimal | None = None
+    delta: Decimal | None = None
+    gamma: Decimal | None = None
+    theta: Decimal | None = None
+    vega: Decimal | None = None
+    rho: Decimal | None = None
+
+
+class Expiration(msgspec.Struct, frozen=True):
+    calls: list[Contract]
+    puts: list[Contract]
+
+
+class Chain(Record, frozen=True, kw_only=True, omit_defaults=True):
+    symbol: str
+    underlying_price: Decimal | None
+    as_of: NewYorkTime | None
+    expirations: dict[date, Expiration]
+    available_expirations: list[date] | None = None
+
+
+class Alerts(msgspec.Struct, frozen=True, kw_only=True):
+    """Counts. A platform's own pulse may put something else here, which is passed on."""
+
+    critical: Any
+    warning: Any
+    info: Any
+
+
+class Pulse(Record, frozen=True, kw_only=True):
+    headline: str
+    summary: str
+    regime: Any
+    health_score: Decimal | None
+    active_alerts: Alerts
+    what_changed_since_last_report: Any
+    key_numbers: Any
+    generated_at: UtcTime
+
+
+class Price(Record, frozen=True, kw_only=True):
+    """What the paper ledger needs to trade and value one instrument, per share."""
+
+    bid: Decimal | None
+    ask: Decimal | None
+    mark: Decimal | None
+    previous_close: Decimal | None = None
+    delta: Decimal | None = None
+    gamma: Decimal | None = None
+    theta: Decimal | None = None
+    vega: Decimal | None = None

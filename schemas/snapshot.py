@@ -1,0 +1,142 @@
+"""The snapshot: the value in the bucket and the answer of `portfolio_status`."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Literal
+
+import msgspec
+
+from schemas.instruments import OptionType, Side
+from schemas.times import NewYorkTime, UtcTime
+from schemas.wire import Record
+
+SCHEMA_VERSION = 1
+RECENT_TRADES = 20
+MAX_ID_LENGTH = 200
+
+Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+
+
+class Account(Record, frozen=True, kw_only=True):
+    """`balance` is cash. A broker reports no `starting_balance`."""
+
+    account_id: Id
+    balance: Decimal
+    starting_balance: Decimal | None
+    buying_power: Decimal | None
+    as_of: NewYorkTime
+    mode: Literal["paper", "live"] = "paper"
+
+
+class StockPosition(Record, frozen=True, kw_only=True):
+    """A holding of anything but an option. `quantity` is negative when short."""
+
+    symbol: Id
+    quantity: Decimal | None
+    avg_price: Decimal | None
+    current_price: Decimal | None
+    market_value: Decimal | None
+    unrealized_pl: Decimal | None
+    unrealized_pl_pct: Decimal | None = None
+
+
+class OptionPosition(Record, frozen=True, kw_only=True):
+    """`symbol` is the underlying. Prices and greeks are per share, of one long contract."""
+
+    symbol: Id
+    option_type: OptionType
+    strike: Decimal
+    expiration: date
+    quantity: Decimal | None
+    avg_price: Decimal | None
+    current_price: Decimal | None
+    market_value: Decimal | None
+    unrealized_pl: Decimal | None
+    delta: Decimal | None = None
+    gamma: Decimal | None = None
+    theta: Decimal | None = None
+    vega: Decimal | None = None
+
+
+class PendingTrade(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """A plan that awaits its confirm, or the unfilled part of a broker's order."""
+
+    trade_id: Id
+    symbol: Id
+    side: Side
+    quantity: Decimal | None
+    price: Decimal | None
+    expires_at: UtcTime | None
+    status: str
+    option_type: OptionType | None = None
+    strike: Decimal | None = None
+    expiration: date | None = None
+
+
+class Trade(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """One execution. An option's `price` is per share."""
+
+    trade_id: Id
+    symbol: Id
+    side: Side
+    quantity: Decimal
+    price: Decimal
+    executed_at: NewYorkTime
+    option_type: OptionType | None = None
+    strike: Decimal | None = None
+    expiration: date | None = None
+
+
+class Greeks(Record, frozen=True, kw_only=True):
+    """One underlying's totals: shares, shares per dollar, dollars per day, dollars per point of volatility."""
+
+    delta: Decimal | None
+    gamma: Decimal | None
+    theta: Decimal | None
+    vega: Decimal | None
+
+
+class Notice(msgspec.Struct, frozen=True):
+    """A warning. Readers ignore codes that they do not know."""
+
+    code: str
+    message: str
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    """Totals over every position. A total that depends on something unknown is null."""
+
+    equity: Decimal | None
+    market_value: Decimal | None
+    unrealized_pl: Decimal | None
+    total_pl: Decimal | None
+    day_pl: Decimal | None
+    greeks: dict[str, Greeks]
+    warnings: list[Notice]
+
+
+class Freshness(msgspec.Struct, frozen=True, kw_only=True):
+    """When the calls began, how long the snapshot may be used, and the last event that it covers."""
+
+    built_at: UtcTime
+    fresh_until: UtcTime
+    event_seq: int
+    event_time: UtcTime | None
+    verified: bool
+
+
+class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
+    """One account's whole portfolio."""
+
+    schema_version: int = SCHEMA_VERSION
+    account: Account
+    summary: Summary
+    freshness: Freshness
+    stock_positions: list[StockPosition]
+    option_positions: list[OptionPosition]
+    pending_trades: list[PendingTrade]
+    recent_trades: list[Trade]
+
+    @property
+    def positions(self) -> list[StockPosition | OptionPosition]:
+        return [*self.stock_positions, *self.option_positions]

@@ -1,0 +1,59 @@
+"""The two kinds of time on the wire, and the type of an injected clock."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timezone
+from typing import Self
+from zoneinfo import ZoneInfo
+
+Clock = Callable[[], float]
+"""Seconds since the epoch."""
+
+NEW_YORK = ZoneInfo("America/New_York")
+CLOCK_SKEW = 1.0
+"""How far two hosts' clocks may be apart, in seconds."""
+
+
+class Time(datetime):
+    """A moment that is written with a numeric offset. msgspec would write a plain UTC datetime with `Z`."""
+
+    @classmethod
+    def of(cls, moment: datetime) -> Self:
+        local = cls._localize(moment)
+        return cls.combine(local.date(), local.timetz())
+
+    @classmethod
+    def at(cls, seconds: float) -> Self:
+        return cls.of(datetime.fromtimestamp(seconds, UTC))
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read ISO 8601. Digits past the microsecond are cut, not rounded."""
+        try:
+            moment = datetime.fromisoformat(text.strip().upper())
+            if moment.tzinfo is not None:
+                return cls.of(moment)
+        except (ValueError, OverflowError):
+            raise ValueError(f"{text[:40]!r} is not a time like 2026-05-22T18:02:11+00:00") from None
+        raise ValueError(f"{text[:40]!r} has no UTC offset, so it could be any of several moments")
+
+    @staticmethod
+    def _localize(moment: datetime) -> datetime:
+        return moment.astimezone(UTC)
+
+
+class UtcTime(Time):
+    pass
+
+
+class NewYorkTime(Time):
+    @staticmethod
+    def _localize(moment: datetime) -> datetime:
+        # A fixed offset, because Python compares two times of one zone by their wall clocks,
+        # which is wrong in the hour that repeats each November.
+        local = moment.astimezone(NEW_YORK)
+        return local.replace(tzinfo=timezone(local.utcoffset()))  # type: ignore[arg-type]
+
+
+def new_york_midnight(seconds: float) -> float:
+    """When the New York day that holds this moment began."""
+    return datetime.fromtimestamp(seconds, NEW_YORK).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()

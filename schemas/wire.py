@@ -1,0 +1,67 @@
+"""JSON in and out, with exact decimals as plain numbers."""
+
+from decimal import Decimal
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from schemas.times import Time
+
+T = TypeVar("T")
+
+MAX_DIGITS = 30
+"""How far from the decimal point a number may reach. Written out, `1e999999` would be a megabyte."""
+
+
+def is_amount(value: Decimal) -> bool:
+    return value.is_finite() and -MAX_DIGITS < value.adjusted() < MAX_DIGITS
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """A struct whose decimals can all be added up and written as JSON numbers."""
+
+    def __post_init__(self) -> None:
+        for index, value in enumerate(msgspec.structs.astuple(self)):
+            if type(value) is Decimal and not is_amount(value):
+                raise ValueError(f"`{self.__struct_encode_fields__[index]}` is not a usable number")
+
+
+def _write_decimal(value: Decimal) -> msgspec.Raw:
+    return msgspec.Raw(format(value or abs(value), "f"))  # abs() turns -0.00 into 0.00
+
+
+def _write_time(value: object) -> str:
+    if not isinstance(value, Time):
+        raise NotImplementedError(type(value))
+    return value.isoformat()
+
+
+def _read_time(kind: type[Time], value: object) -> Time:
+    if not isinstance(value, str):
+        raise TypeError("Expected a time as text")
+    return kind.parse(value)
+
+
+encode = msgspec.json.Encoder(enc_hook=_write_time, decimal_format=_write_decimal).encode
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, dec_hook=_read_time, float_hook=Decimal)
+
+
+def decode(data: bytes | str | msgspec.Raw, kind: type[T]) -> T:
+    """Raises `msgspec.DecodeError`, with the path of the field at fault."""
+    try:
+        value: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
+    except RecursionError:
+        raise msgspec.DecodeError("JSON is nested too deeply") from None
+    except (UnicodeError, ArithmeticError):
+        raise msgspec.DecodeError("JSON is malformed: invalid UTF-8 or an impossible number") from None
+    return value
+
+
+def convert(value: object, kind: type[T]) -> T:
+    """`decode` for JSON that is already parsed."""
+    return msgspec.convert(value, kind, dec_hook=_read_time)
