@@ -1,0 +1,11 @@
+"""Where the truth about an account lives: one `Backend` protocol and an adapter for each broker.
+
+Every way in which a backend can fail leaves this package as a `Failure`.
+"""
+
+from backends.fanout import fetch, fetch_in_order, together
+from backends.http import Pool
+from backends.platform import Platform, Routes
+from backends.protocol import Backend, TradingBackend
+
+__all__ = ["Backend", "Platform", "Pool", "Routes", "TradingBackend", "fetch", "fetch_in_order", "together"]

@@ -1,0 +1,35 @@
+"""What the worker and the gateway may ask of one account's backend."""
+
+from typing import Protocol, runtime_checkable
+
+from schemas.assembly import History, Holdings
+from schemas.trading import Cancellation, Execution, Order, Plan
+
+
+class Backend(Protocol):
+    @property
+    def cost(self) -> int:
+        """The requests that `holdings` and `history` take together, out of the account's rate limit."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for equal credentials, and of no use in finding them."""
+
+    async def identify(self) -> str:
+        """The id of the account that the credentials select."""
+
+    async def holdings(self) -> Holdings:
+        """Account, stocks, options and pending trades, asked for at once."""
+
+    async def history(self) -> History: ...
+
+
+@runtime_checkable
+class TradingBackend(Protocol):
+    """Each method sends its request at most once, and fails with `outcome_unknown` if it may have taken effect."""
+
+    async def plan(self, order: Order, timeout: float) -> Plan: ...
+
+    async def confirm(self, trade_id: str, timeout: float) -> Execution: ...
+
+    async def cancel(self, trade_id: str, timeout: float) -> Cancellation: ...

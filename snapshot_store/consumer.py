@@ -1,0 +1,70 @@
+"""The durable consumer that the workers share, and noticing that NATS has lost something."""
+
+from datetime import datetime
+
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js.errors import NotFoundError
+
+from schemas.freshness import EventMark
+from schemas.names import account_of
+from schemas.times import UtcTime
+from snapshot_store import layout
+from snapshot_store.link import Link
+
+ACK_WAIT = 3.0
+"""How soon a dead worker's event goes to another."""
+WINDOW = 30_000
+"""Unacknowledged events. Each worker holds at most one for each account, and the rest are in flight."""
+
+
+class Consumer:
+    """A push consumer: a worker receives its share by subscribing to `Names.deliveries` in `Names.workers`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link, self._names = link, link.options.names
+        self._created: list[datetime | None] | None = None
+        self._snapshots = 0
+        self.lag = 0
+        """Events that were undelivered or unacknowledged at the last `ensure`."""
+
+    async def ensure(self) -> bool:
+        """Create whatever is missing. True if anything was lost since the last call, whoever made it anew."""
+        stream = await layout.ensure(self._link, self._names.stream)
+        bucket = await layout.ensure(self._link, layout.stream_of(self._names.bucket))
+        consumer = await self._ensure_consumer()
+        created = [stream.created, bucket.created, consumer.created]
+        lost = self._created not in (None, created) or bucket.state.messages < self._snapshots
+        self._created, self._snapshots = created, bucket.state.messages
+        self.lag = (consumer.num_pending or 0) + (consumer.num_ack_pending or 0)
+        return lost
+
+    async def _ensure_consumer(self) -> api.ConsumerInfo:
+        names = self._names
+        with self._link.guarded():
+            jetstream = self._link.client.jetstream(timeout=self._link.timeout)
+            try:
+                info: api.ConsumerInfo = await jetstream.consumer_info(names.stream, names.workers)
+            except NotFoundError:
+                info = await jetstream.add_consumer(
+                    names.stream,
+                    durable_name=names.workers,
+                    deliver_subject=names.deliveries,
+                    deliver_group=names.workers,
+                    # Older events need no delivery: whoever creates the consumer then looks at every account.
+                    deliver_policy=api.DeliverPolicy.NEW,
+                    ack_wait=ACK_WAIT,
+                    max_ack_pending=WINDOW,
+                    headers_only=True,
+                )
+        return info
+
+
+def delivery(message: Msg) -> tuple[str, EventMark]:
+    """The account and the mark of a delivered event."""
+    # `message.metadata` rounds the timestamp where the stream's own is cut, so half of all events would never
+    # be covered. The reply subject has the nanoseconds, in a short and a long form.
+    tokens = message.reply.split(".")
+    seq, nanoseconds = (tokens[5], tokens[7]) if len(tokens) == 9 else (tokens[7], tokens[9])
+    seconds, microseconds = divmod(int(nanoseconds) // 1000, 1_000_000)
+    return account_of(message.subject), EventMark(int(seq), UtcTime.at(seconds).replace(microsecond=microseconds))

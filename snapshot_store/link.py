@@ -1,0 +1,173 @@
+"""A connection to NATS that is made in the background, never given up, and never waited for while it is down."""
+
+import asyncio
+import contextlib
+import logging
+import re
+import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from schemas.errors import NatsUnavailable, printable
+from schemas.names import Names
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[Msg], Awaitable[None]]
+
+RECONNECT_WAIT = 0.25
+FIRST_CONNECT_WAIT = 1.5
+
+
+class NoResponder(NatsUnavailable):
+    """Nobody listens on the subject."""
+
+
+class NoAnswer(NatsUnavailable):
+    """The request was sent, and timed out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NatsOptions:
+    urls: tuple[str, ...] = field(repr=False)
+    names: Names
+    replicas: int = 1
+    creds: str | None = None
+    tls: ssl.SSLContext | None = None
+
+    @property
+    def address(self) -> str:
+        """The URLs without their credentials."""
+        return ",".join(re.sub(r"(?<=://).*@", "", url) for url in self.urls)
+
+    def timing(self) -> dict[str, Any]:
+        # The pings find a frozen server within three seconds.
+        return {
+            "max_reconnect_attempts": -1,
+            "reconnect_time_wait": RECONNECT_WAIT,
+            "ping_interval": 1,
+            "max_outstanding_pings": 2,
+        }
+
+
+class Link:
+    def __init__(self, options: NatsOptions, role: str, *, timeout: float = 2.0) -> None:
+        """`timeout` is how long a request waits for its reply."""
+        self.options, self.timeout, self._role = options, timeout, role
+        self.client = Client()
+        self.connections = 0
+        """Grows with each connect, so that a caller can tell that it may have missed something."""
+        self.trouble = "not connected yet"
+        self._subscriptions: list[tuple[str, str, Handler]] = []
+        self._attempted = asyncio.Event()
+        self._failures = 0
+        self._closing = False
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self.client.is_connected
+
+    async def open(self) -> None:
+        """Return once connected, or once every server has failed one try. Trying goes on in the background."""
+        self._task = asyncio.create_task(self._stay_connected())
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(FIRST_CONNECT_WAIT, 2 * self.timeout)):
+                await self._attempted.wait()
+
+    async def close(self) -> None:
+        self._closing = True
+        if self._task:
+            self._task.cancel()
+        with contextlib.suppress(OSError, nats.errors.Error):  # TimeoutError is an OSError
+            async with asyncio.timeout(1):
+                await self.client.close()
+
+    async def request(
+        self, subject: str, body: bytes = b"", headers: dict[str, str] | None = None, *, timeout: float | None = None
+    ) -> bytes:
+        with self.guarded():
+            return (await self.client.request(subject, body, timeout or self.timeout, headers=headers)).data
+
+    async def send(self, subject: str, body: bytes = b"") -> None:
+        """Publish if connected. What is sent this way may be lost."""
+        with contextlib.suppress(NatsUnavailable), self.guarded():
+            await self.client.publish(subject, body)
+
+    async def flush(self) -> None:
+        """Return once the server has taken in everything sent so far."""
+        with self.guarded():
+            await self.client.flush()
+
+    async def subscribe(self, subject: str, queue: str, handler: Handler) -> None:
+        self._subscriptions.append((subject, queue, handler))
+        if self.connections and not self.client.is_closed:
+            await self.client.subscribe(subject, queue, handler)
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Refuse at once while disconnected, and turn nats-py's errors into ours."""
+        if not self.client.is_connected:
+            raise NatsUnavailable(f"Cannot reach NATS at {self.options.address} ({self.trouble}).")
+        try:
+            yield
+        except nats.errors.NoRespondersError:
+            raise NoResponder("Nobody on NATS answers this request.") from None
+        except TimeoutError:
+            raise NoAnswer(f"NATS at {self.options.address} did not answer in time.") from None
+        except (nats.errors.Error, OSError) as error:
+            raise NatsUnavailable(f"NATS failed a request ({printable(str(error))}).") from error
+
+    async def _stay_connected(self) -> None:
+        # nats-py reconnects by itself, but closes for good after some errors, such as a refused login.
+        while not self._closing:
+            try:
+                await self._hold_connection()
+            except Exception as error:
+                await self._on_error(error)
+            await asyncio.sleep(1)
+
+    async def _hold_connection(self) -> None:
+        closed = asyncio.Event()
+
+        async def on_closed() -> None:
+            closed.set()
+
+        client = Client()
+        await client.connect(
+            list(self.options.urls),
+            name=f"foliocast {self._role}",
+            inbox_prefix=self.options.names.inbox(self._role),
+            user_credentials=self.options.creds,
+            tls=self.options.tls,
+            error_cb=self._on_error,
+            reconnected_cb=self._on_connect,
+            closed_cb=on_closed,
+            **self.options.timing(),
+        )
+        for subject, queue, handler in self._subscriptions:
+            await client.subscribe(subject, queue, handler)
+        self.client = client
+        await self._on_connect()
+        await closed.wait()
+
+    async def _on_connect(self) -> None:
+        if self._failures:
+            log.info("Connected to NATS at %s.", self.options.address)
+        self.connections += 1
+        self._failures = 0
+        self._attempted.set()
+
+    async def _on_error(self, error: Exception) -> None:
+        if self._closing:
+            return
+        self.trouble = printable(str(error).removeprefix("nats: ") or type(error).__name__)
+        log.warning("Trouble with NATS at %s: %s", self.options.address, self.trouble)
+        self._failures += 1
+        if self._failures >= len(self.options.urls):
+            self._attempted.set()

@@ -1,0 +1,80 @@
+"""The two JetStream requests that everything else is made of: a subject's last message, and storing one.
+
+They are made by hand because nats-py's KV calls take a deleted bucket for a missing key, and may be answered by a
+replica that is behind. These always reach the leader, and create the stream if it is gone.
+"""
+
+from typing import Generic, TypeVar
+
+import msgspec
+
+from schemas.errors import NatsUnavailable, printable
+from snapshot_store import layout
+from snapshot_store.link import Link, NoResponder
+
+NO_MESSAGE, NO_STREAM, WRONG_LAST_SEQUENCE = 10037, 10059, 10071
+SEQUENCE_IN_FLUX = 10164  # nats-server 2.11's answer while another write to the key is in flight
+
+
+class Head(msgspec.Struct):
+    seq: int
+    time: str
+
+
+class Message(Head):
+    data: bytes = b""
+
+
+M = TypeVar("M", bound=Head)
+
+
+class _Error(msgspec.Struct):
+    err_code: int = 0
+    description: str = ""
+
+
+class _Reply(msgspec.Struct, Generic[M]):
+    message: M | None = None
+    seq: int = 0
+    error: _Error | None = None
+
+
+_DECODERS = {Head: msgspec.json.Decoder(_Reply[Head]), Message: msgspec.json.Decoder(_Reply[Message])}
+
+
+async def last(link: Link, stream: str, subject: str, kind: type[M]) -> M | None:
+    """`Head` leaves the body undecoded."""
+    request = f"$JS.API.STREAM.MSG.GET.{stream}", msgspec.json.encode({"last_by_subj": subject})
+    reply = _parse(await link.request(*request), kind)
+    if reply.error and reply.error.err_code == NO_STREAM:
+        await layout.ensure(link, stream)
+        reply = _parse(await link.request(*request), kind)
+    if reply.error and reply.error.err_code != NO_MESSAGE:
+        raise _refused(reply.error)
+    return reply.message
+
+
+async def put(link: Link, stream: str, subject: str, body: bytes, headers: dict[str, str] | None = None) -> int | None:
+    """The stored message's sequence, or None if an expectation in `headers` failed."""
+    try:
+        answer = await link.request(subject, body, headers)
+    except NoResponder:
+        await layout.ensure(link, stream)
+        answer = await link.request(subject, body, headers)
+    reply = _parse(answer, Head)
+    if reply.error is None:
+        return reply.seq
+    if reply.error.err_code in (WRONG_LAST_SEQUENCE, SEQUENCE_IN_FLUX):
+        return None
+    raise _refused(reply.error)
+
+
+def _parse(answer: bytes, kind: type[M]) -> _Reply[M]:
+    try:
+        return _DECODERS[kind].decode(answer)  # type: ignore[no-any-return,attr-defined]
+    except msgspec.DecodeError:
+        raise NatsUnavailable("Something on NATS other than JetStream answered a JetStream request.") from None
+
+
+def _refused(error: _Error) -> NatsUnavailable:
+    return NatsUnavailable(f"JetStream refused a request ({printable(error.description)}).")

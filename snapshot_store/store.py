@@ -1,0 +1,158 @@
+"""Events, snapshots, leases and refresh requests, by account id."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+from nats.aio.msg import Msg
+
+from schemas import wire
+from schemas.errors import NatsUnavailable
+from schemas.events import Event
+from schemas.freshness import EventMark
+from schemas.leases import Lease, Voucher
+from schemas.names import account_key
+from schemas.refresh import RefreshRequest
+from schemas.snapshot import Snapshot
+from schemas.times import UtcTime
+from snapshot_store import layout, messages
+from snapshot_store.link import Link, NoAnswer
+
+T = TypeVar("T")
+
+HEADER_ROOM = 128
+"""Headers count toward the server's `max_payload`, and it hangs up on a client that sends more."""
+
+
+class TooLarge(Exception):
+    def __init__(self, size: int, limit: int) -> None:
+        super().__init__(
+            f"The snapshot is {size:,} bytes and NATS takes {limit:,}. Raise `max_payload` in nats-server's "
+            "configuration. Until then each read calls the backend directly, and subscribers get nothing new."
+        )
+
+
+class Stored(NamedTuple, Generic[T]):
+    """A key's revision (0 if it has none) and value (None if it has none that can be read)."""
+
+    revision: int
+    value: T | None
+
+
+class Store:
+    def __init__(self, link: Link) -> None:
+        self.link, self._names = link, link.options.names
+
+    async def create(self) -> None:
+        """Create the stream and the bucket, if they are missing."""
+        for stream in self._names.stream, layout.stream_of(self._names.bucket):
+            await layout.ensure(self.link, stream)
+
+    async def publish(self, event: Event) -> None:
+        """Return once the stream has the event."""
+        headers = {"Nats-Msg-Id": f"{account_key(event.subject)}:{event.id}"}
+        await messages.put(
+            self.link, self._names.stream, self._names.trades(event.subject), wire.encode(event), headers
+        )
+
+    async def last_event(self, account_id: str) -> EventMark | None:
+        head = await messages.last(self.link, self._names.stream, self._names.trades(account_id), messages.Head)
+        return None if head is None else EventMark(head.seq, UtcTime.parse(head.time))
+
+    async def read(self, account_id: str) -> Stored[Snapshot]:
+        revision, snapshot = await self._get(self._names.bucket, account_key(account_id), Snapshot)
+        return Stored(revision, snapshot if snapshot and snapshot.account.account_id == account_id else None)
+
+    async def write(self, snapshot: Snapshot, revision: int) -> bool:
+        """Replace the snapshot of that revision. False if another has replaced it first."""
+        key = account_key(snapshot.account.account_id)
+        return await self._set(self._names.bucket, key, self.packed(snapshot), revision)
+
+    def packed(self, snapshot: Snapshot) -> bytes:
+        body, limit = wire.encode(snapshot), self.link.client.max_payload
+        if len(body) + HEADER_ROOM > limit:
+            raise TooLarge(len(body), limit)
+        return body
+
+    async def watch(self, account_id: str) -> AsyncGenerator[Snapshot]:
+        """The current snapshot and each later one, through any outage. One may come twice."""
+        while True:
+            with contextlib.suppress(NatsUnavailable):
+                async with contextlib.aclosing(self._watch_until_disturbed(account_id)) as snapshots:
+                    async for snapshot in snapshots:
+                        yield snapshot
+            await asyncio.sleep(0.25)
+
+    async def _watch_until_disturbed(self, account_id: str) -> AsyncGenerator[Snapshot]:
+        # nats-py's watch stalls after a restart, and for good after a loss of data, so either one ends it.
+        link, stream = self.link, layout.stream_of(self._names.bucket)
+        connections, created = link.connections, (await layout.ensure(link, stream)).created
+        with link.guarded():
+            bucket = await link.client.jetstream(timeout=link.timeout).key_value(self._names.bucket)
+            watcher = await bucket.watch(account_key(account_id), inactive_threshold=30)
+        try:
+            while link.connections == connections:
+                try:
+                    entry = await watcher.updates(timeout=1)
+                except TimeoutError:
+                    if (await layout.ensure(link, stream)).created != created:
+                        return
+                    continue
+                if entry and (snapshot := _readable(entry.value or b"", Snapshot)):
+                    yield snapshot
+        finally:
+            with contextlib.suppress(Exception):
+                await watcher.stop()
+
+    async def read_lease(self, account_id: str) -> Stored[Lease]:
+        return await self._get(self._names.leases, account_key(account_id), Lease)
+
+    async def write_lease(self, account_id: str, lease: Lease, revision: int) -> bool:
+        return await self._set(self._names.leases, account_key(account_id), wire.encode(lease), revision)
+
+    async def read_voucher(self, fingerprint: str) -> Voucher | None:
+        return (await self._get(self._names.tokens, fingerprint, Voucher)).value
+
+    async def write_voucher(self, fingerprint: str, voucher: Voucher) -> None:
+        await self._set(self._names.tokens, fingerprint, wire.encode(voucher), None)
+
+    async def refresh(self, account_id: str, request: RefreshRequest, timeout: float) -> bytes | None:
+        """A worker's reply, or None if the worker that got the request is silent."""
+        try:
+            return await self.link.request(self._names.refresh(account_id), wire.encode(request), timeout=timeout)
+        except NoAnswer:
+            return None
+
+    async def keep_warm(self, account_id: str) -> None:
+        """Tell a worker that the account was read."""
+        await self.link.send(self._names.refresh(account_id))
+
+    async def serve_refresh(self, account_id: str, handler: Callable[[bytes, str], Awaitable[None]]) -> None:
+        """`handler` gets each request's body and its reply subject, which may be empty."""
+
+        async def on_request(message: Msg) -> None:
+            await handler(message.data, message.reply)
+
+        await self.link.subscribe(self._names.refresh(account_id), self._names.workers, on_request)
+
+    async def reply(self, subject: str, body: bytes = b"") -> None:
+        """Answer a request. An empty reply to a delivered event acknowledges it."""
+        await self.link.send(subject, body)
+
+    async def _get(self, bucket: str, key: str, kind: type[T]) -> Stored[T]:
+        message = await messages.last(self.link, layout.stream_of(bucket), f"$KV.{bucket}.{key}", messages.Message)
+        return Stored(0, None) if message is None else Stored(message.seq, _readable(message.data, kind))
+
+    async def _set(self, bucket: str, key: str, body: bytes, revision: int | None) -> bool:
+        headers = None if revision is None else {"Nats-Expected-Last-Subject-Sequence": str(revision)}
+        stored = await messages.put(self.link, layout.stream_of(bucket), f"$KV.{bucket}.{key}", body, headers)
+        return stored is not None
+
+
+def _readable(data: bytes, kind: type[T]) -> T | None:
+    try:
+        return wire.decode(data, kind)
+    except msgspec.DecodeError:
+        return None
