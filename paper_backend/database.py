@@ -1,0 +1,125 @@
+"""The paper database: its tables, its version, and transactions."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from schemas.errors import Misconfigured
+
+VERSION = 1
+APPLICATION_ID = 0x464F4C49  # "FOLI"
+
+# Amounts are decimal text, times are microseconds since the epoch, and a stock has '' in the option's columns.
+_TABLES = """
+CREATE TABLE accounts (
+    account_id TEXT PRIMARY KEY,
+    token_hash TEXT NOT NULL UNIQUE,
+    prices TEXT NOT NULL,
+    starting_balance TEXT NOT NULL,
+    balance TEXT NOT NULL,
+    opening_equity TEXT NOT NULL,
+    opened_at INTEGER NOT NULL
+);
+CREATE TABLE positions (
+    account_id TEXT NOT NULL REFERENCES accounts,
+    symbol TEXT NOT NULL, option_type TEXT NOT NULL, strike TEXT NOT NULL, expiration TEXT NOT NULL,
+    quantity TEXT NOT NULL,
+    cost TEXT NOT NULL,
+    PRIMARY KEY (account_id, symbol, option_type, strike, expiration)
+);
+CREATE INDEX expiring_options ON positions (expiration) WHERE expiration != '';
+CREATE TABLE trades (
+    account_id TEXT NOT NULL REFERENCES accounts,
+    trade_id TEXT NOT NULL,
+    symbol TEXT NOT NULL, option_type TEXT NOT NULL, strike TEXT NOT NULL, expiration TEXT NOT NULL,
+    side TEXT NOT NULL,
+    quantity TEXT NOT NULL,
+    price TEXT NOT NULL,
+    status TEXT NOT NULL,
+    expires_at INTEGER NOT NULL,
+    executed_at INTEGER,
+    execution INTEGER UNIQUE,
+    answer BLOB,
+    PRIMARY KEY (account_id, trade_id)
+);
+CREATE INDEX pending_trades ON trades (account_id, expires_at) WHERE status = 'pending';
+CREATE INDEX history ON trades (account_id, executed_at, execution) WHERE status = 'executed';
+CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, written_at INTEGER NOT NULL, event BLOB NOT NULL);
+CREATE TABLE outbox_cursors (destination TEXT PRIMARY KEY, seq INTEGER NOT NULL)
+"""
+
+
+def connect(path: Path, *, durable: bool = True) -> sqlite3.Connection:
+    """Open the database, or create it. Without `durable`, a power cut may lose the last commits."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        db = sqlite3.connect(path, isolation_level=None, timeout=10)
+        try:
+            _prepare(db, path, durable)
+        except BaseException:
+            db.close()
+            raise
+    except (sqlite3.Error, OSError) as error:
+        raise Misconfigured(f"Cannot open the paper database {path} ({error}). Check FOLIOCAST_HOME.") from None
+    return db
+
+
+def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
+    db.row_factory = sqlite3.Row
+    if _version(db, path) == 0:
+        with transaction(db):
+            if _version(db, path) == 0:  # another process may have been first
+                for statement in _TABLES.split(";"):
+                    db.execute(statement)
+                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                db.execute(f"PRAGMA user_version = {VERSION}")
+    # Two processes can deadlock on the switch, and SQLite then fails one at once. The other has made it.
+    with contextlib.suppress(sqlite3.OperationalError):
+        db.execute("PRAGMA journal_mode = WAL")
+    db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+    db.execute("PRAGMA foreign_keys = ON")
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    """Refuses, before anything is written, a file that this version must not touch."""
+    version, application, tables = db.execute(
+        "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_user_version, pragma_application_id"
+    ).fetchone()
+    if version > VERSION:
+        raise Misconfigured(
+            f"The paper database {path} is from a newer foliocast (format {version}; this one reads {VERSION}). "
+            "It was left untouched. Upgrade foliocast, or set another FOLIOCAST_HOME."
+        )
+    if tables and application != APPLICATION_ID:
+        raise Misconfigured(f"{path} is another program's database. Move it, or set another FOLIOCAST_HOME.")
+    return int(version)
+
+
+@contextlib.contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Takes the write lock first, so that what is read inside cannot change before the commit."""
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+@contextlib.contextmanager
+def one_moment(db: sqlite3.Connection) -> Iterator[None]:
+    """Several reads that see the same state, whatever other processes write."""
+    db.execute("BEGIN")
+    try:
+        yield
+    finally:
+        db.execute("ROLLBACK")
+
+
+def micros(seconds: float) -> int:
+    return round(seconds * 1_000_000)

@@ -1,0 +1,33 @@
+"""Where the paper ledger gets its prices, and when it may trade on them."""
+
+from collections.abc import Collection
+from datetime import date
+from decimal import Decimal
+from typing import Protocol
+
+from paper_backend.accounts import PriceKind
+from schemas.instruments import Instrument
+from schemas.market import Price
+
+
+class PriceSource(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def kind(self) -> PriceKind: ...
+
+    async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
+        """An instrument that has no price is left out. Raises `Failure` if the source cannot be asked."""
+
+    async def close(self, symbol: str, day: date) -> Decimal | None:
+        """The closing price of a day that has ended, for settling options."""
+
+    def check_open(self, now: float) -> None:
+        """Raises `Refused`, with the time of the next open, while the market is closed."""
+
+    def day_began(self, now: float) -> float:
+        """Trades since then came after each price's `previous_close`."""
+
+    def expires_at(self, expiration: date) -> float:
+        """When the options of that date stop trading."""
