@@ -1,0 +1,3 @@
+from foliocast.cli import main
+
+main()

@@ -1,0 +1,144 @@
+"""The commands and their arguments. Each imports what it needs when it runs, so that all start quickly."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from foliocast import __version__
+
+if TYPE_CHECKING:
+    from foliocast.settings import Settings
+
+Address = tuple[str, int]
+
+
+class _AddressType(click.ParamType[Address]):
+    name = "HOST:PORT"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Address:
+        parts = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9.-]{0,253})):([0-9]{1,5})", value.strip())
+        if not parts or int(parts[3]) > 65_535:
+            self.fail(f"{value!r} is not an address like 127.0.0.1:8700.", param, ctx)
+        return parts[1] or parts[2] or "127.0.0.1", int(parts[3])
+
+
+_ready_fd = click.option("--ready-fd", type=int, hidden=True)
+
+
+def _example(*lines: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]}, epilog=_example("foliocast demo"))
+@click.version_option(__version__, message="foliocast %(version)s")
+def cli() -> None:
+    """A trading agent's portfolio in one fast call that is never older than it says.
+
+    Settings are environment variables. With none, every command uses a paper account on an embedded stack.
+    """
+
+
+@cli.command(epilog=_example("foliocast gateway"))
+def gateway() -> None:
+    """Serve MCP on standard input and output."""
+    settings = _settings()
+    from foliocast.commands.gateway import on_stdio
+
+    _serve(on_stdio(settings))
+
+
+@cli.command(epilog=_example("NATS_URL=nats://127.0.0.1:4222 FOLIOCAST_CONFIG=accounts.toml foliocast worker"))
+@_ready_fd
+def worker(ready_fd: int | None) -> None:
+    """Rebuild snapshots after trade events. Run as many as you like."""
+    settings = _settings()
+    from foliocast.commands.worker import work
+
+    _serve(work(settings, ready_fd))
+
+
+@cli.command(epilog=_example("NATS_URL=nats://127.0.0.1:4222 foliocast paper --listen 127.0.0.1:8700"))
+@click.option("--listen", type=_AddressType(), default="127.0.0.1:8700", show_default=True, help="Where to serve.")
+@_ready_fd
+def paper(listen: Address, ready_fd: int | None) -> None:
+    """Serve the paper-trading backend over HTTP."""
+    settings = _settings()
+    from foliocast.commands.paper import serve
+
+    _serve(serve(settings, listen, ready_fd))
+
+
+@cli.command(epilog=_example("FOLIOCAST_KEEP_WARM=inf foliocast up"))
+@click.option("--linger", type=float, hidden=True)
+def up(linger: float | None) -> None:
+    """Run the embedded stack in the foreground."""
+    settings = _settings()
+    from foliocast.commands.up import up
+
+    _serve(up(settings, linger))
+
+
+@cli.command(epilog=_example("foliocast down"))
+def down() -> None:
+    """Stop every embedded stack in FOLIOCAST_HOME. Accounts are kept."""
+    settings = _settings()
+    from foliocast.commands.up import down
+
+    _finish(down(settings))
+
+
+@cli.command(epilog=_example("foliocast demo"))
+def demo() -> None:
+    """Trade on a throwaway stack, and show the snapshot follow."""
+    settings = _settings(logging.WARNING)
+    from foliocast.commands.demo import demonstrate
+
+    _finish(demonstrate(settings))
+
+
+@cli.command(epilog=_example("foliocast status --json | jq .summary.equity"))
+@click.option("--json", "as_json", is_flag=True, help="Print the answer of portfolio_status as it is.")
+def status(as_json: bool) -> None:
+    """Show the portfolio once."""
+    settings = _settings(logging.WARNING)
+    from foliocast.commands.status import show
+
+    _finish(show(settings, as_json=as_json))
+
+
+def _settings(level: int = logging.INFO) -> "Settings":
+    from foliocast import logs
+    from foliocast.settings import read_settings
+
+    settings = read_settings(os.environ)
+    logs.configure(as_json=settings.json_logs, level=level)
+    return settings
+
+
+def _serve(work: Coroutine[Any, Any, None]) -> bool:
+    """For a command that a signal is meant to end."""
+    from foliocast.process import run
+
+    return run(work)
+
+
+def _finish(work: Coroutine[Any, Any, None]) -> None:
+    """For a command that has failed if a signal ends it."""
+    if not _serve(work):
+        raise click.Abort
+
+
+def main() -> None:
+    from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable
+
+    try:
+        cli(prog_name="foliocast")
+    except (Misconfigured, CommandFailed, Failure, NatsUnavailable) as error:
+        code = f" ({error.code})" if isinstance(error, Failure) else ""
+        click.echo(f"Error{code}: {error}", err=True)
+        sys.exit(2 if isinstance(error, Misconfigured) else 1)

@@ -1,0 +1,40 @@
+"""`foliocast paper`."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import time
+
+from foliocast import serving, wiring
+from foliocast.process import report_ready
+from foliocast.settings import Settings
+from paper_backend import chores, database
+from paper_backend.app import PaperRoutes
+from paper_backend.simulated import SimulatedPrices
+from snapshot_store import Link, Store
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | None) -> None:
+    options = wiring.nats_options(settings)
+    async with contextlib.AsyncExitStack() as stack:
+        listener = stack.enter_context(serving.listen(*address))
+        db = stack.enter_context(contextlib.closing(database.connect(settings.database)))
+        source, changed, store = SimulatedPrices(time.time), asyncio.Event(), None
+        await stack.enter_async_context(
+            serving.serving(PaperRoutes(db, source, time.time, changed.set).app(), listener)
+        )
+        log.info("The paper backend is at %s, on %s prices.", serving.origin(listener), source.name)
+        if options.urls:
+            store = Store(Link(options, "paper"))
+            stack.push_async_callback(store.link.close)
+            await store.link.open()
+        else:
+            log.info("NATS_URL is not set, so its events are not published.")
+        report_ready(ready_fd)
+        destination = hashlib.sha256(f"{options.address} {settings.namespace}".encode()).hexdigest()[:16]
+        async with asyncio.TaskGroup() as group:
+            group.create_task(chores.keep_announcing(db, store, destination, time.time, changed))
+            group.create_task(chores.keep_settling(db, source, time.time))

@@ -1,0 +1,147 @@
+"""The settings, read and checked once at start-up."""
+
+import os
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from foliocast.accounts import AccountSettings, read_accounts
+from foliocast.variables import Variables, checked_url
+from mcp_gateway.policy import Policy
+from schemas.errors import Misconfigured
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    environ: Mapping[str, str] = field(repr=False)
+    accounts: tuple[AccountSettings, ...]
+    token: str | None = field(repr=False)
+    prices: str
+    nats_urls: tuple[str, ...] = field(repr=False)
+    """Empty for the embedded server."""
+    nats_creds: Path | None
+    nats_tls: ssl.SSLContext | None
+    namespace: str
+    replicas: int
+    policy: Policy
+    keep_warm: float
+    home: Path
+    nats_server: Path | None
+    json_logs: bool
+
+    @property
+    def embedded_paper(self) -> bool:
+        return self.accounts[0].backend == "platform" and self.accounts[0].url is None
+
+    @property
+    def database(self) -> Path:
+        return self.home / "paper.db"
+
+    def with_variables(self, more: Mapping[str, str]) -> "Settings":
+        return read_settings({**self.environ, **more})
+
+    def require_backend(self, *, token: bool = True) -> None:
+        """For commands that use an account. Without `token`, each request brings its own."""
+        if self.nats_urls and self.embedded_paper:
+            raise Misconfigured(
+                "NATS_URL is set, so a backend must be named too: set TRADING_API_URL and TRADING_TOKEN, "
+                "FOLIOCAST_BACKEND or FOLIOCAST_CONFIG. Or unset NATS_URL to use the embedded stack."
+            )
+        if not self.nats_urls and self.replicas > 1:
+            raise Misconfigured("FOLIOCAST_REPLICAS above 1 needs a NATS cluster. Set NATS_URL, or unset it.")
+        account = self.accounts[0]
+        # The embedded stack's worker needs a token in any case.
+        if account.backend == "platform" and account.url and not account.token and (token or not self.nats_urls):
+            raise Misconfigured("TRADING_API_URL is set, so TRADING_TOKEN must be too.")
+
+    def own_account(self) -> AccountSettings:
+        """The one account of a command that serves one."""
+        if len(self.accounts) == 1:
+            return self.accounts[0]
+        for account in self.accounts:
+            if self.token and account.token == self.token:
+                return account
+        raise Misconfigured(
+            "FOLIOCAST_CONFIG has several accounts. Set TRADING_TOKEN to the token of the one you mean."
+        )
+
+
+def read_settings(environ: Mapping[str, str], variables: Variables | None = None) -> Settings:
+    variables = variables or Variables(environ)
+    accounts = read_accounts(variables)
+    namespace = variables.text("FOLIOCAST_NAMESPACE") or "foliocast"
+    if not re.fullmatch("[A-Za-z0-9_-]{1,64}", namespace):
+        raise variables.refuse("FOLIOCAST_NAMESPACE", "up to 64 letters, digits, _ and -")
+    if (program := variables.file("FOLIOCAST_NATS_SERVER")) and not os.access(program, os.X_OK):
+        raise variables.refuse("FOLIOCAST_NATS_SERVER", "the path of a program")
+    return Settings(
+        environ=dict(environ),
+        accounts=accounts,
+        token=variables.secret("TRADING_TOKEN"),
+        prices=variables.choice("FOLIOCAST_PRICES", "simulated"),
+        nats_urls=_nats_urls(variables.text("NATS_URL") or ""),
+        nats_creds=variables.file("NATS_CREDS"),
+        nats_tls=_nats_tls(variables),
+        namespace=namespace,
+        replicas=variables.whole("FOLIOCAST_REPLICAS", 1, 1, 5),
+        policy=Policy(
+            ttl=variables.seconds("CACHE_TTL_PORTFOLIO", Policy.ttl),
+            timeout=variables.seconds("FOLIOCAST_TIMEOUT", Policy.timeout, positive=True),
+            stale_if_error=variables.seconds("FOLIOCAST_STALE_IF_ERROR", Policy.stale_if_error),
+            max_positions=variables.whole("FOLIOCAST_MAX_POSITIONS", Policy.max_positions, 0, 1_000_000),
+            read_only=variables.flag("FOLIOCAST_READ_ONLY") or all(a.backend != "platform" for a in accounts),
+            quote_ttl=variables.seconds("CACHE_TTL_QUOTE", Policy.quote_ttl),
+            chain_ttl=variables.seconds("CACHE_TTL_CHAIN", Policy.chain_ttl),
+            pulse_ttl=variables.seconds("CACHE_TTL_PULSE", Policy.pulse_ttl),
+        ),
+        keep_warm=variables.seconds("FOLIOCAST_KEEP_WARM", 120, endless=True),
+        home=_home(variables),
+        nats_server=program,
+        json_logs=variables.choice("FOLIOCAST_LOG_FORMAT", "text", "json") == "json",
+    )
+
+
+def throwaway_settings(environ: Mapping[str, str], home: str) -> Settings:
+    """The defaults, in another home. Nothing that names a real account or server is carried over."""
+    ours = ("FOLIOCAST_", "TRADING_", "NATS_", "CACHE_TTL_", "ALPACA_", "SCHWAB_")
+    kept = {
+        name: value for name, value in environ.items() if name == "FOLIOCAST_NATS_SERVER" or not name.startswith(ours)
+    }
+    return read_settings({**kept, "FOLIOCAST_HOME": home})
+
+
+def _nats_urls(text: str) -> tuple[str, ...]:
+    urls = [url if "://" in url else f"nats://{url}" for url in map(str.strip, text.split(",")) if url]
+    if text and not urls:
+        raise Misconfigured("NATS_URL must be one URL or several, separated by commas.")
+    return tuple(checked_url("NATS_URL", url, ("nats", "tls"), login=True) for url in urls)
+
+
+def _nats_tls(variables: Variables) -> ssl.SSLContext | None:
+    authority, cert, key = (variables.file(name) for name in ("NATS_CA", "NATS_CERT", "NATS_KEY"))
+    if key and not cert:
+        raise Misconfigured("NATS_KEY is set, so NATS_CERT must be too.")
+    if not (authority or cert):
+        return None
+    blamed = "NATS_CA must be a PEM file of certificates"
+    try:
+        context = ssl.create_default_context(cafile=authority)
+        blamed = "NATS_CERT and NATS_KEY must be a PEM certificate and its unencrypted key"
+        if cert:
+            context.load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise Misconfigured(f"{blamed} ({error.strerror}).") from None
+    return context
+
+
+def _home(variables: Variables) -> Path:
+    if (home := variables.path("FOLIOCAST_HOME")) is None:
+        from platformdirs import user_data_path
+
+        home = user_data_path("foliocast")
+    nearest = next(folder for folder in (home, *home.parents) if os.path.exists(folder))  # noqa: PTH110 (never raises)
+    if not nearest.is_dir():
+        raise Misconfigured(f"FOLIOCAST_HOME must be a folder, and {nearest} is a file.")
+    return home

@@ -1,0 +1,60 @@
+"""Finding the nats-server program, and configuring it for one user on one machine."""
+
+import json
+import os
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+from foliocast.settings import Settings
+from schemas.errors import CommandFailed
+
+USER = "foliocast"
+MAX_PAYLOAD = 8 * 2**20
+
+# Desktop clients start their servers with a bare PATH, and Debian installs the program in /usr/sbin.
+_FOLDERS = (
+    f"{sys.prefix}/bin",
+    "/usr/sbin",
+    "/usr/bin",
+    "/usr/local/bin",
+    "/usr/local/sbin",
+    "/opt/homebrew/bin",
+    "/opt/local/bin",
+    "/home/linuxbrew/.linuxbrew/bin",
+    "~/.local/bin",
+    "~/go/bin",
+)
+
+
+def find(settings: Settings) -> str:
+    search = os.pathsep.join(filter(None, [settings.environ.get("PATH"), *map(os.path.expanduser, _FOLDERS)]))
+    if program := settings.nats_server or shutil.which("nats-server", path=search):
+        return str(program)
+    raise CommandFailed(
+        "The program nats-server was not found. Install it with `sudo apt install nats-server` or "
+        "`brew install nats-server`, or set FOLIOCAST_NATS_SERVER to its path, or set NATS_URL to use a running server."
+    )
+
+
+def configuration(store: Path, port: int, password: str) -> str:
+    """nats-server reads JSON. The password is in a file because anyone can read a command line."""
+    settings = {
+        "listen": f"127.0.0.1:{port}",
+        "max_payload": MAX_PAYLOAD,
+        "authorization": {"user": USER, "password": password},
+        "jetstream": {"store_dir": str(store)},
+    }
+    return json.dumps(settings, indent=1, ensure_ascii=False)
+
+
+def free_port(wanted: int = 0) -> int:
+    """`wanted` if it is free, so that a stack keeps its addresses from one run to the next."""
+    try:
+        with socket.create_server(("127.0.0.1", wanted)) as listener:
+            return int(listener.getsockname()[1])
+    except OSError:
+        if not wanted:
+            raise
+        return free_port()

@@ -1,0 +1,132 @@
+"""A read: from the bucket if its snapshot will do, else from a worker, else from the backend itself."""
+
+import asyncio
+import contextlib
+import math
+
+import msgspec
+
+from backends import Backend, fetch, together
+from mcp_gateway.answers import Prepared, Reading, Source
+from mcp_gateway.policy import Call, Policy
+from schemas import wire
+from schemas.assembly import as_verified, assemble
+from schemas.errors import ErrorReply, Failure, NatsUnavailable
+from schemas.freshness import Need, covers, from_the_future
+from schemas.refresh import WORKING, Poll, RefreshRequest
+from schemas.snapshot import Snapshot
+from schemas.times import Clock, UtcTime
+from schemas.verifying import Basis, adds_up
+from snapshot_store import Store
+
+KEEP_WARM_EVERY = 1.0
+LONGEST_HOLD = 0.5
+LONGEST_SILENCE = 3.0
+"""After this long without a word from any worker, the gateway makes the five calls itself."""
+
+
+class Reader:
+    def __init__(self, account_id: str, backend: Backend, store: Store, policy: Policy, clock: Clock) -> None:
+        self.account_id = account_id
+        self._backend, self._store, self._policy, self._clock = backend, store, policy, clock
+        self._known: Prepared | None = None
+        self._last_direct: Prepared | None = None
+        self._direct_turn = asyncio.Lock()
+        self._warmed_at = -math.inf
+
+    async def read(self, call: Call, *, direct: bool = False) -> Reading:
+        """`direct` says that the stream lacks an event of ours, so no snapshot can be shown to cover it."""
+        need = None
+        try:
+            if not direct:
+                with contextlib.suppress(NatsUnavailable):
+                    need = await self._look(call)
+                    if prepared := await self._known_if_met(need) or await self._ask_workers(need, call):
+                        return self._reading(prepared, "snapshot")
+            return self._reading(await self._direct(need, call), "direct")
+        except Failure as failure:
+            if need and failure.code != "unauthorized" and (stale := self._stale(need)):
+                return self._reading(stale, "stale")
+            raise
+
+    async def _look(self, call: Call) -> Need:
+        """Fix what the read needs. While the known snapshot is fresh, that takes one question to the stream."""
+        began, ttl = UtcTime.at(call.began), self._policy.ttl
+        if self._known and Need(began, None, ttl).fresh(self._known.freshness):
+            need = Need(began, await self._store.last_event(self.account_id), ttl)
+            if not covers(self._known.freshness, need.event):
+                await self._load()
+            return need
+        event, _ = await together(self._store.last_event(self.account_id), self._load())
+        return Need(began, event, ttl)
+
+    async def _load(self) -> None:
+        if snapshot := (await self._store.read(self.account_id)).value:
+            self._known = Prepared(snapshot, self._policy.max_positions)
+
+    async def _known_if_met(self, need: Need) -> Prepared | None:
+        known, now = self._known, self._clock()
+        if known is None or not need.met_by(known.freshness) or from_the_future(known.freshness, now):
+            return None
+        if abs(now - self._warmed_at) >= KEEP_WARM_EVERY:
+            self._warmed_at = now
+            await self._store.keep_warm(self.account_id)
+        return known
+
+    async def _ask_workers(self, need: Need, call: Call) -> Prepared | None:
+        """None if no worker can serve the read. A worker's error is passed on: direct calls would defeat its budget."""
+        timeout, heard_at = self._policy.timeout, self._clock()
+        hold = min(LONGEST_HOLD, timeout / 10)
+        while (now := self._clock()) < call.deadline:
+            if now - heard_at >= min(LONGEST_SILENCE, timeout / 3):
+                return None
+            left = call.deadline - now
+            poll = Poll(event=need.event, waited=max(0, now - call.began), patience=left, hold=hold)
+            reply = await self._store.refresh(self.account_id, RefreshRequest(need.max_age, poll), min(2 * hold, left))
+            if reply == WORKING:
+                heard_at = self._clock()
+            elif reply is not None:
+                return self._take(reply)
+        raise self._too_slow()
+
+    def _take(self, reply: bytes) -> Prepared | None:
+        try:
+            if not reply.startswith(b'{"error"'):
+                self._known = Prepared(wire.decode(reply, Snapshot), self._policy.max_positions)
+                return self._known
+            problem = wire.decode(reply, ErrorReply).error
+        except msgspec.DecodeError:
+            return None
+        if problem.code == "unsupported":  # too large for NATS
+            return None
+        raise Failure(problem.code, problem.message, problem.retry_after_s)
+
+    async def _direct(self, need: Need | None, call: Call) -> Prepared:
+        try:
+            # Reads that wait their turn share the next five calls, which begin after each of them did.
+            async with asyncio.timeout(call.deadline - self._clock()), self._direct_turn:
+                if self._last_direct and call.began < self._last_direct.built_at <= self._clock():
+                    return self._last_direct
+                began, event = UtcTime.at(self._clock()), need.event if need else None
+                snapshot = assemble(*await fetch(self._backend), began=began, ttl=self._policy.ttl, event=event)
+                bases = (p.snapshot for p in (self._last_direct, self._known) if p and p.freshness.verified)
+                if any(adds_up(Basis.of(basis), snapshot) for basis in bases):
+                    snapshot = as_verified(snapshot)
+                self._last_direct = Prepared(snapshot, self._policy.max_positions)
+                return self._last_direct
+        except TimeoutError:
+            raise self._too_slow() from None
+
+    def _stale(self, need: Need) -> Prepared | None:
+        # Old prices can be labelled. A trade that is missing cannot, so the snapshot must still cover the stream.
+        known, limit = self._known, self._policy.stale_if_error
+        if limit and known and covers(known.freshness, need.event) and 0 <= self._clock() - known.built_at <= limit:
+            return known
+        return None
+
+    def _reading(self, prepared: Prepared, source: Source) -> Reading:
+        return Reading(prepared, source, max(0, math.ceil((self._clock() - prepared.built_at) * 1000)))
+
+    def _too_slow(self) -> Failure:
+        message = f"The backend gave no portfolio within {self._policy.timeout:g} s (FOLIOCAST_TIMEOUT). Try again."
+        return Failure("backend_unavailable", message)
