@@ -1,0 +1,1 @@
+"""What the tests stand on: real nats-servers, real HTTP on loopback, and real foliocast processes."""

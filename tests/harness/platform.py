@@ -1,0 +1,118 @@
+"""The real paper backend on loopback, behind a layer that counts calls and injects faults. It announces nothing."""
+
+import asyncio
+import contextlib
+import json
+import time
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from starlette.responses import Response
+
+from foliocast import serving
+from paper_backend import accounts, database
+from paper_backend.app import PREFIX, PaperRoutes
+from paper_backend.books import Ticket
+from paper_backend.ledger import Ledger, new_trade_id
+from paper_backend.simulated import SimulatedPrices
+from schemas.instruments import Instrument
+from tests.harness.processes import free_port
+
+FIVE = ("/account", "/positions", "/positions/options", "/trades/pending", "/history")
+TOKEN, ACCOUNT = "token-of-the-first-desk", "paper-001"
+
+
+@dataclass
+class Request:
+    method: str
+    route: str
+    token: str
+    raw_path: bytes
+    at: float = field(default_factory=time.time)
+
+
+def reply(body, status=200, **headers):
+    text = body if isinstance(body, str) else json.dumps(body)
+    return Response(text, status, {name.replace("_", "-"): str(value) for name, value in headers.items()})
+
+
+class Platform:
+    def __init__(self, folder, clock=time.time, source=None):
+        self.db, self.clock = database.connect(folder / "platform.db", durable=False), clock
+        self.source = source or SimulatedPrices(clock)
+        self.app = PaperRoutes(self.db, self.source, clock, lambda: None).app()
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.requests, self._hooks, self._releases = [], [], []
+        self.open_account(ACCOUNT, TOKEN)
+
+    def open_account(self, account_id, token, **options):
+        accounts.open_account(self.db, token, self.source.kind, self.clock(), account_id=account_id, **options)
+
+    def revoke(self, account_id=ACCOUNT):
+        self.db.execute("UPDATE accounts SET token_hash = account_id WHERE account_id = ?", (account_id,))
+
+    def ledger(self, account_id=ACCOUNT):
+        return Ledger(self.db, account_id)
+
+    def fill(self, side="buy", quantity=1, symbol="SPY", *, price=100, fee=0, account_id=ACCOUNT):
+        """Somebody else's trade, which nobody announces."""
+        ticket = Ticket(new_trade_id(), Instrument(symbol), side, Decimal(quantity), Decimal(price))
+        ledger = self.ledger(account_id)
+        ledger.fill(ticket, self.clock())
+        balance = str(ledger.balance() - Decimal(fee))
+        self.db.execute("UPDATE accounts SET balance = ? WHERE account_id = ?", (balance, account_id))
+
+    def calls(self, route=None, token=None):
+        return [r for r in self.requests if route in (None, r.route) and token in (None, r.token)]
+
+    @property
+    def rebuilds(self):
+        return len(self.calls("/positions"))
+
+    @contextlib.contextmanager
+    def hooked(self, hook, route=None, token=None):
+        """`hook(request)` runs before matching requests, and may return an ASGI app to answer in their place."""
+        self._hooks.append(entry := (hook, route, token))
+        try:
+            yield
+        finally:
+            self._hooks.remove(entry)
+
+    def answering(self, response, route=None, token=None):
+        async def hook(request):
+            return response
+
+        return self.hooked(hook, route, token)
+
+    @contextlib.contextmanager
+    def holding(self, route=None, token=None):
+        """Matching requests wait until the block ends. Yields the list of them."""
+        waiting, release = [], asyncio.Event()
+        self._releases.append(release)
+
+        async def hook(request):
+            waiting.append(request)
+            await release.wait()
+
+        try:
+            with self.hooked(hook, route, token):
+                yield waiting
+        finally:
+            release.set()
+
+    @contextlib.asynccontextmanager
+    async def running(self):
+        async with serving.serving(self, serving.listen("127.0.0.1", self.port)):
+            yield self
+            for release in self._releases:
+                release.set()
+
+    async def __call__(self, scope, receive, send):
+        token = dict(scope["headers"]).get(b"authorization", b"").decode().removeprefix("Bearer ")
+        request = Request(scope["method"], scope["path"].removeprefix(PREFIX), token, scope["raw_path"])
+        self.requests.append(request)
+        for hook, route, only in list(self._hooks):
+            if route in (None, request.route) and only in (None, token) and (app := await hook(request)):
+                return await app(scope, receive, send)
+        return await self.app(scope, receive, send)

@@ -1,0 +1,170 @@
+import sqlite3
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Barrier
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paper_backend import accounts, database, outbox
+from paper_backend.books import Refused, Ticket
+from paper_backend.ledger import Ledger, lapse_all, new_trade_id
+from schemas.errors import Misconfigured
+from schemas.instruments import Instrument
+
+SPY, CALL = Instrument("SPY"), Instrument("SPY", "call", Decimal(540), date(2026, 6, 18))
+
+
+def open_ledger(path):
+    db = database.connect(path, durable=False)
+    return Ledger(db, accounts.open_account(db, "the-token", "simulated", 0))
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    ledger = open_ledger(tmp_path / "paper.db")
+    yield ledger
+    ledger.db.close()
+
+
+def ticket(side, quantity, price, instrument=SPY):
+    return Ticket(new_trade_id(), instrument, side, Decimal(quantity), Decimal(price))
+
+
+def announced(ledger):
+    return [event.type for _, event in outbox.unsent(ledger.db, "test", 10_000)]
+
+
+def test_a_holding_is_kept_at_average_cost(ledger):
+    for terms in ("buy", 10, 100), ("buy", 30, 120), ("sell", 20, 500):
+        ledger.fill(ticket(*terms), 0)
+    assert (ledger.holding(SPY).quantity, ledger.holding(SPY).avg_price, ledger.balance()) == (20, 115, 105_400)
+
+
+def test_a_pending_buy_reserves_buying_power_until_it_lapses(ledger):
+    plan = ledger.plan(ticket("buy", 6, 100, CALL), 0)
+    assert (ledger.balance(), ledger.buying_power(59.9), ledger.buying_power(60)) == (100_000, 40_000, 100_000)
+    with pytest.raises(Refused, match=r"costs 40,000\.01, and 40,000\.00 is available"):
+        ledger.plan(ticket("buy", 1, "40000.01"), 1)
+    with pytest.raises(Refused, match="expired"):
+        ledger.confirm(plan.trade_id, 60)
+    lapse_all(ledger.db, 60)
+    lapse_all(ledger.db, 61)
+    assert announced(ledger) == ["trade.planned", "trade.expired"]
+
+
+def test_a_pending_sell_reserves_the_holding(ledger):
+    ledger.fill(ticket("buy", 10, 100), 0)
+    plan = ledger.plan(ticket("sell", 6, 100), 0)
+    with pytest.raises(Refused, match="holds 10, of which pending sells reserve 6"):
+        ledger.plan(ticket("sell", 5, 100), 0)
+    ledger.cancel(plan.trade_id, 0)
+    assert ledger.plan(ticket("sell", 10, 100), 0).total == 1000
+
+
+@pytest.mark.parametrize(("first", "second"), [("confirm", "cancel"), ("cancel", "confirm")])
+def test_repeating_a_decision_repeats_its_answer_and_reversing_it_is_refused(ledger, first, second):
+    trade_id = ledger.plan(ticket("buy", 1, 100), 0).trade_id
+    answer = getattr(ledger, first)(trade_id, 1)
+    ledger.fill(ticket("buy", 1, 100), 2)
+    assert getattr(ledger, first)(trade_id, 3600) == answer
+    with pytest.raises(Refused, match=f"already {answer.status}"):
+        getattr(ledger, second)(trade_id, 3)
+    assert len(announced(ledger)) == 3
+
+
+def test_of_racing_confirms_and_cancels_one_wins(ledger, tmp_path):
+    start = Barrier(4)
+
+    def decide(action, trade_id):
+        with closing(database.connect(tmp_path / "paper.db", durable=False)) as db, suppress(Refused):
+            start.wait()
+            return getattr(Ledger(db, ledger.account_id), action)(trade_id, 1).status
+
+    outcomes = []
+    for _ in range(10):
+        trade_id = ledger.plan(ticket("buy", 1, 100), 0).trade_id
+        with ThreadPoolExecutor(4) as threads:
+            [outcome] = set(threads.map(decide, ["confirm", "cancel"] * 2, [trade_id] * 4)) - {None}
+        outcomes.append(outcome)
+    assert ledger.balance() == 100_000 - 100 * outcomes.count("executed")
+    assert len(announced(ledger)) == 20
+
+
+def test_a_trade_whose_event_cannot_be_written_does_not_happen(ledger):
+    trade_id = ledger.plan(ticket("buy", 1, 100), 0).trade_id
+    ledger.db.execute("DROP TABLE outbox")
+    with pytest.raises(sqlite3.Error):
+        ledger.confirm(trade_id, 1)
+    assert (ledger.balance(), ledger.holdings(), len(ledger.pending(1))) == (100_000, [], 1)
+
+
+def test_another_account_s_trade_cannot_be_touched(ledger):
+    other = Ledger(ledger.db, accounts.open_account(ledger.db, "another", "simulated", 0))
+    with pytest.raises(Refused, match="no trade"):
+        other.confirm(ledger.plan(ticket("buy", 1, 100), 0).trade_id, 1)
+
+
+def test_the_database_is_in_wal_mode_versioned_and_holds_no_token(ledger, tmp_path):
+    assert [ledger.db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "user_version")] == [
+        "wal",
+        1,
+    ]
+    assert not any(b"the-token" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"), [("PRAGMA user_version = 2", "newer foliocast"), ("CREATE TABLE t (a)", "another program")]
+)
+def test_a_database_that_is_not_ours_to_read_is_refused_untouched(tmp_path, script, cause):
+    path = tmp_path / "paper.db"
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+    before = path.read_bytes()
+    with pytest.raises(Misconfigured, match=cause):
+        database.connect(path)
+    assert path.read_bytes() == before
+
+
+PLANS = st.tuples(
+    st.just("plan"),
+    st.sampled_from(["buy", "buy", "sell"]),
+    st.integers(1, 12),
+    st.integers(1, 30_000),
+    st.sampled_from([SPY, CALL, Instrument("KO")]),
+)
+DECISIONS = st.tuples(st.sampled_from(["confirm", "confirm", "confirm", "cancel"]), st.integers(1, 3))
+WAITS = st.tuples(st.just("wait"), st.sampled_from([1, 30, 61]), st.booleans())
+
+
+@given(st.lists(PLANS | DECISIONS | WAITS, min_size=20, max_size=60))
+def test_cash_and_holdings_are_a_fold_over_the_executed_trades(steps):
+    with TemporaryDirectory() as folder, closing((ledger := open_ledger(Path(folder) / "paper.db")).db):
+        now, plans, executed = 0, [], {}
+        for action, *terms in steps:
+            with suppress(Refused):
+                if action == "plan":
+                    side, quantity, pennies, instrument = terms
+                    plan = ledger.plan(ticket(side, quantity, Decimal(pennies) / 100, instrument), now)
+                    plans.append((plan.trade_id, instrument, quantity if side == "buy" else -quantity, pennies))
+                elif action == "wait":
+                    now += terms[0]
+                    lapse_all(ledger.db, now if terms[1] else 0)
+                elif plans:
+                    trade_id, *trade = plans[-min(terms[0], len(plans))]
+                    if getattr(ledger, action)(trade_id, now).status == "executed":
+                        executed[trade_id] = trade
+            pennies, shares = 10_000_000, Counter()
+            for instrument, change, price in executed.values():
+                pennies -= change * price * (100 if instrument is CALL else 1)
+                shares[instrument] += change
+            assert ledger.balance() * 100 == pennies
+            assert {h.instrument: h.quantity for h in ledger.holdings()} == {i: n for i, n in shares.items() if n}
+            assert ledger.buying_power(now) >= 0 and min(shares.values(), default=0) >= 0
+        assert {row["trade_id"] for row in ledger.executed()} == set(executed)

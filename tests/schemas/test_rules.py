@@ -1,0 +1,109 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from schemas.freshness import EventMark, Need, covers, from_the_future
+from schemas.snapshot import Greeks
+from schemas.times import UtcTime
+from schemas.verifying import Basis, adds_up, undisturbed
+from tests.harness.samples import NOW, option, pending, snapshot, stock, trade
+
+
+def mark(seq, seconds):
+    return EventMark(seq, UtcTime.at(NOW + seconds))
+
+
+@pytest.mark.parametrize(
+    ("built_after", "last", "covered"),
+    [
+        (mark(5, 0), mark(5, 0), True),
+        (mark(5, 0), mark(4, -1), True),
+        (mark(5, 0), mark(6, 1), False),
+        (mark(5, 0), mark(1, 1), False),  # sequences started again
+        (mark(5, 0), mark(5, 0.000001), False),
+        (mark(5, 0), None, False),  # the stream was lost
+        (None, None, True),
+        (None, mark(1, 0), False),
+    ],
+)
+def test_covering(built_after, last, covered):
+    assert covers(snapshot(event=built_after).freshness, last) is covered
+
+
+def test_a_snapshot_is_fresh_for_a_read_that_begins_by_fresh_until():
+    freshness = snapshot(ttl=10).freshness
+    assert Need(UtcTime.at(NOW + 10), None).met_by(freshness)
+    assert not Need(UtcTime.at(NOW + 10.000001), None).met_by(freshness)
+    assert not Need(UtcTime.at(NOW + 3), None, max_age=2).met_by(freshness)
+
+
+def test_calls_that_began_after_the_read_meet_it_even_if_its_event_was_lost():
+    need = Need(UtcTime.at(NOW), mark(41, -1))
+    assert need.met_by(snapshot(at=NOW + 0.1).freshness, skew=0)
+    assert not need.met_by(snapshot(at=NOW + 0.1).freshness)  # another host's clock may be ahead
+    assert not need.met_by(snapshot(at=NOW - 0.1).freshness, skew=0)
+
+
+def test_a_snapshot_from_before_the_clock_was_set_back_is_recognised():
+    assert from_the_future(snapshot(at=NOW + 3600).freshness, NOW)
+    assert not from_the_future(snapshot(at=NOW + 0.9).freshness, NOW)
+
+
+def test_the_first_future_expiry_ends_freshness():
+    plans = [pending("past", NOW - 1), pending("open", None), pending("soon", NOW + 3), pending("later", NOW + 30)]
+    assert snapshot(pending=plans).freshness.fresh_until == UtcTime.at(NOW + 3)
+
+
+def test_totals_and_greeks():
+    summary = snapshot(93822, [stock(value=5382, gain=24), stock("KO", 5, 0)], [option(gain=30)]).summary
+    assert (summary.equity, summary.market_value, summary.unrealized_pl, summary.total_pl) == (100054, 6232, 54, 99054)
+    assert summary.greeks == {"SPY": Greeks(delta=106, gamma=Decimal("2.4"), theta=-36, vega=84)}
+    assert summary.warnings == []
+
+
+def test_a_total_that_needs_an_unknown_is_null_and_warned_of():
+    summary = snapshot(stocks=[stock(), stock("KO", value=None, gain=None)], options=[option(delta=None)]).summary
+    assert (summary.equity, summary.market_value, summary.unrealized_pl, summary.total_pl) == (None,) * 4
+    assert (summary.greeks["SPY"].delta, summary.greeks["SPY"].vega) == (None, 84)
+    assert [warning.code for warning in summary.warnings] == ["unpriced", "no_greeks"]
+
+
+def test_history_is_the_newest_twenty_by_instant_through_the_hour_that_repeats():
+    one_thirty_summer, one_ten_winter = 1_793_511_000, 1_793_513_400
+    trades = [trade("summer", at=one_thirty_summer), trade("winter", at=one_ten_winter)]
+    recent = snapshot(trades=trades + [trade(str(n)) for n in range(30)]).recent_trades
+    assert [t.executed_at.isoformat() for t in recent[:2]] == ["2026-11-01T01:10:00-05:00", "2026-11-01T01:30:00-04:00"]
+    assert len(recent) == 20
+
+
+def test_no_trade_is_both_pending_and_executed():
+    assert snapshot(pending=[pending("t", NOW + 5)], trades=[trade("t")]).pending_trades == []
+
+
+FLAT = Basis.of(snapshot(1000))
+CALL = {"option_type": "call", "strike": Decimal("540.0"), "expiration": date(2026, 6, 18)}
+
+
+@pytest.mark.parametrize(
+    ("seen", "verified"),
+    [
+        (snapshot(1000), True),
+        (snapshot(0, [stock()], trades=[trade("t")]), True),
+        (snapshot(200, options=[option()], trades=[trade("t", quantity=2, price=4, **CALL)]), True),
+        (snapshot(1010, trades=[trade("b"), trade("s", "sell", price=101)]), True),
+        (snapshot(1000, [stock()], trades=[trade("t")]), False),  # the shares, and the cash that paid for them
+        (snapshot(0, trades=[trade("t")]), False),
+        (snapshot(0, [stock()]), False),
+        (snapshot(-1, [stock()], trades=[trade("t")]), False),  # a fee
+        (snapshot(1000, [stock(quantity=None)]), False),
+        (snapshot(1000, trades=[trade(str(n), ("buy", "sell")[n % 2]) for n in range(20)]), False),  # there may be more
+    ],
+)
+def test_adding_up(seen, verified):
+    assert adds_up(FLAT, seen) is verified
+
+
+def test_a_buy_and_a_sell_that_cancel_out_still_disturb_the_history():
+    assert undisturbed([trade("a")], [trade("a")])
+    assert not undisturbed([trade("a")], [trade("a"), trade("b"), trade("c", "sell")])

@@ -1,0 +1,98 @@
+import asyncio
+import contextlib
+import json
+
+import pytest
+
+from schemas.errors import NatsUnavailable
+from schemas.events import EventData, account_changed, trade_event
+from schemas.names import Names
+from schemas.times import UtcTime
+from snapshot_store import Consumer, Link, NatsOptions, Store, delivery
+from tests.harness.samples import NOW, snapshot
+from tests.harness.waiting import until
+
+
+@pytest.fixture
+async def store(server):
+    link = Link(NatsOptions(urls=(server.url,), names=Names("foliocast")), "test")
+    await link.open()
+    yield Store(link)
+    await link.close()
+
+
+def changed(account_id="a"):
+    return account_changed(account_id, "test", source="test", time=UtcTime.at(NOW))
+
+
+async def test_an_event_is_a_cloud_event_and_equal_ids_collapse(store, rig):
+    event = trade_event("executed", "a.b", EventData(trade_id="t1"), source="test", time=UtcTime.at(NOW))
+    await store.publish(event)
+    await store.publish(event)
+    message = await rig.nats.jetstream().get_last_msg("foliocast_trades", "foliocast.trades.a=2Eb")
+    assert (message.seq, message.headers["Nats-Msg-Id"]) == (1, "a=2Eb:t1:executed")
+    assert json.loads(message.data) == {
+        "specversion": "1.0",
+        "id": "t1:executed",
+        "source": "test",
+        "type": "trade.executed",
+        "subject": "a.b",
+        "time": "2026-05-26T14:14:33+00:00",
+        "data": {"trade_id": "t1"},
+    }
+
+
+async def test_the_last_event_is_the_account_s_own(store):
+    assert await store.last_event("a") is None
+    for account_id in "a", "b", "a", "b":
+        await store.publish(changed(account_id))
+    assert (await store.last_event("a")).seq == 3
+
+
+async def test_a_delivered_event_has_the_same_mark_as_the_stream_gives(store):
+    delivered = asyncio.Queue()
+    await Consumer(store.link).ensure()
+    await store.link.subscribe("foliocast.deliveries", "foliocast_workers", delivered.put)
+    for _ in range(30):
+        await store.publish(changed("é.1"))
+        assert delivery(await delivered.get()) == ("é.1", await store.last_event("é.1"))
+
+
+async def test_a_write_wins_only_over_the_revision_that_it_read(store):
+    assert await store.read("a") == (0, None)
+    assert await store.write(snapshot(1), 0)
+    assert not await store.write(snapshot(2), 0)
+    revision, stored = await store.read("a")
+    assert stored == snapshot(1)
+    assert await store.write(snapshot(3), revision)
+    assert not await store.write(snapshot(4), revision)
+
+
+async def test_junk_and_another_account_s_snapshot_read_as_none_and_can_be_replaced(store, rig):
+    await store.write(snapshot(account_id="b"), 0)
+    bucket = await rig.bucket()
+    for value in b"{not json", (await bucket.get("b")).value:
+        revision = await bucket.put("a", value)
+        assert await store.read("a") == (revision, None)
+    assert await store.write(snapshot(), revision)
+
+
+async def test_a_watch_goes_on_after_the_server_loses_everything(store, server):
+    await store.write(snapshot(1), 0)
+    async with contextlib.aclosing(store.watch("a")) as snapshots:
+        assert await anext(snapshots) == snapshot(1)
+        await server.restart(empty=True)
+        await until(lambda: store.link.connections == 2)
+        await store.write(snapshot(2), 0)
+        assert await anext(snapshots) == snapshot(2)
+
+
+async def test_while_disconnected_a_request_is_refused_without_the_password(server):
+    server.kill()
+    link = Link(NatsOptions(urls=(server.url.replace("//", "//me:hunter2@"),), names=Names("foliocast")), "test")
+    await link.open()
+    with pytest.raises(NatsUnavailable, match=f"Cannot reach NATS at {server.url} "):
+        await Store(link).last_event("a")
+    await server.up()
+    await until(lambda: link.connected)
+    await link.close()

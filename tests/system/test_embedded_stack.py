@@ -1,0 +1,159 @@
+import asyncio
+import contextlib
+import json
+import stat
+
+import httpx
+import nats
+import psutil
+import pytest
+
+from foliocast.settings import read_settings
+from foliocast.stack import nats_server
+from foliocast.stack.place import Place
+from schemas.errors import CommandFailed
+from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.processes import FOLIOCAST, Process, run
+from tests.harness.waiting import until
+
+HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "0"}}
+
+
+def processes_in(folder):
+    """The live processes whose FOLIOCAST_HOME lies in this test's folder."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("FOLIOCAST_HOME", "").startswith(str(folder)):
+                found.append(process)
+    return found
+
+
+def place_of(environ):
+    return Place.of(read_settings(environ))
+
+
+def member(environ, name):
+    return psutil.Process(place_of(environ).state().processes[name][0])
+
+
+async def test_the_demo_trades_a_stock_and_an_option_and_leaves_nothing_behind(newcomer, tmp_path):
+    real_account = {"TRADING_API_URL": "http://127.0.0.1:1", "TRADING_TOKEN": "not-for-the-demo"}
+    result = await run("demo", environ=newcomer | real_account | {"TMPDIR": str(tmp_path)})
+    assert (result.returncode, result.stderr) == (0, "")
+    new, stock, option = result.stdout.split("agent> portfolio_status()")[1:]
+    assert "No positions" in new and "\nSPY  " in stock and " call " in option
+    assert result.stdout.count("ms old, snapshot") == 3
+    assert (processes_in(tmp_path), list(tmp_path.iterdir())) == ([], [])
+
+
+async def test_no_settings_from_a_folder_with_our_package_names_and_the_account_survives_down(newcomer, tmp_path):
+    for name in "schemas", "worker", "backends", "foliocast":
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
+    async with stdio_agent(newcomer | {"PATH": "/usr/bin:/bin"}, cwd=tmp_path) as agent:
+        await agent.trade("buy", 10)
+        assert held(await agent.reads_from("snapshot")) == 10
+    assert (await run("down", environ=newcomer)).stdout == "Stopped 1 stack.\n"
+    assert processes_in(tmp_path) == []
+    assert held(exact((await run("status", "--json", environ=newcomer)).stdout)) == 10
+    secrets = [
+        "paper.db",
+        "simulated.token",
+        *(f"stacks/simulated/{name}" for name in ("env", "nats.conf", "state.json")),
+    ]
+    assert {stat.S_IMODE((tmp_path / "home" / name).stat().st_mode) for name in secrets} == {0o600}
+
+
+async def test_clients_that_start_at_the_same_instant_share_one_stack(newcomer, tmp_path):
+    results = await asyncio.gather(*(run("status", "--json", environ=newcomer) for _ in range(3)))
+    assert [exact(result.stdout)["freshness"]["source"] for result in results] == ["snapshot"] * 3
+    await until(lambda: len(processes_in(tmp_path)) == 4)  # the supervisor and its three
+
+
+async def test_the_gateway_writes_only_protocol_and_exits_when_its_input_closes(rig):
+    gateway = await asyncio.create_subprocess_exec(FOLIOCAST, "gateway", env=rig.environ(), stdin=-1, stdout=-1)
+    lines = [
+        {"id": 1, "method": "initialize", "params": HELLO},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "portfolio_status", "arguments": {"x": "x" * 2**21}}},
+        {"id": 3, "method": "tools/call", "params": {"name": "portfolio_status"}},
+    ]
+    gateway.stdin.write("".join(json.dumps({"jsonrpc": "2.0", **line}) + "\n" for line in lines).encode())
+    replies = {}
+    while 3 not in replies:
+        message = json.loads(await gateway.stdout.readline())
+        replies.setdefault(message["id"], message)
+    gateway.stdin.close()
+    assert (await gateway.stdout.read(), await gateway.wait()) == (b"", 0)
+    assert "over 1 MiB" in replies[None]["error"]["message"]
+    assert exact(replies[3]["result"]["content"][0]["text"])["account"]["account_id"] == "paper-001"
+
+
+async def test_up_serves_a_trade_made_straight_over_http_to_subscribers(newcomer, tmp_path):
+    up = Process([FOLIOCAST, "up"], tmp_path / "up.log", newcomer).start()
+    await until(lambda: "credentials" in up.log, 60)
+    variables = place_of(newcomer).state().variables
+    assert variables["TRADING_TOKEN"] not in up.log and place_of(newcomer).state().password not in up.log
+    async with await nats.connect(variables["NATS_URL"]) as connection:
+        watcher = await (await connection.jetstream().key_value("foliocast_snapshots")).watch("paper-001")
+        headers = {"Authorization": f"Bearer {variables['TRADING_TOKEN']}"}
+        base = variables["TRADING_API_URL"] + "/api/v1/trading"
+        async with httpx.AsyncClient(base_url=base, headers=headers, trust_env=False) as http:
+            plan = await http.post("/trades", json={"symbol": "SPY", "side": "buy", "quantity": 4})
+            await http.post(f"/trades/{plan.json()['trade_id']}/confirm")
+        while not ((entry := await watcher.updates(20)) and held(exact(entry.value)) == 4):
+            pass
+    assert await up.terminate() == 0
+    assert processes_in(tmp_path) == []
+
+
+async def test_a_stack_that_a_client_started_stops_after_the_last_one_left(newcomer, tmp_path):
+    place = place_of(newcomer)
+    place.create()
+    place.clients.take(shared=True)
+    up = Process([FOLIOCAST, "up", "--linger", "0.2"], tmp_path / "up.log", newcomer).start()
+    await until(lambda: "credentials" in up.log, 60)
+    assert (await run("status", environ=newcomer)).returncode == 0
+    assert up.popen.poll() is None
+    place.clients.release()
+    assert await up.exited() == 0
+    assert processes_in(tmp_path) == []
+
+
+async def test_each_member_is_started_again_and_a_killed_stack_comes_back_with_the_next_call(newcomer, tmp_path):
+    async with stdio_agent(newcomer | {"FOLIOCAST_TIMEOUT": "40"}) as agent:
+        await agent.trade("buy", 1)
+        for name in "worker", "paper backend", "nats-server":
+            (old := member(newcomer, name)).kill()
+            await until(lambda: member_changed(newcomer, name, old.pid))  # noqa: B023
+        await until(lambda: traded(agent))
+        await until(lambda: agent.reads_from("snapshot"))
+        for names in ["supervisor"], ["supervisor", "worker", "paper backend", "nats-server"]:
+            for process in [member(newcomer, name) for name in names]:
+                process.kill()
+            await until(lambda: not place_of(newcomer).running.held_elsewhere())
+            assert held(await agent.reads_from("snapshot")) == 1
+            assert len(processes_in(tmp_path)) == 5  # the gateway, and one whole stack
+
+
+def member_changed(environ, name, pid):
+    return place_of(environ).state().processes[name][0] != pid
+
+
+async def traded(agent):
+    return "error" not in await agent.attempt("plan_trade", symbol="KO", side="buy", quantity=1)
+
+
+async def test_a_stack_that_cannot_start_says_why(newcomer, tmp_path):
+    program = tmp_path / "nats-server"
+    program.write_text("#!/bin/sh\necho 'no space left' >&2\nexit 3\n")
+    program.chmod(0o755)
+    result = await run("status", environ=newcomer | {"FOLIOCAST_NATS_SERVER": str(program)})
+    assert result.returncode == 1
+    assert "nats-server stopped at start-up with status 3.\n  no space left" in result.stderr
+
+
+def test_a_missing_nats_server_comes_with_how_to_install_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(nats_server, "_FOLDERS", ())
+    with pytest.raises(CommandFailed, match=r"apt install nats-server.*brew install nats-server"):
+        nats_server.find(read_settings({"PATH": str(tmp_path)}))
