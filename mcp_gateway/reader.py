@@ -11,9 +11,9 @@ from mcp_gateway.answers import Prepared, Reading, Source
 from mcp_gateway.policy import Call, Policy
 from schemas import wire
 from schemas.assembly import as_verified, assemble
-from schemas.errors import ErrorReply, Failure, NatsUnavailable
+from schemas.errors import ErrorReply, Failure, NatsUnavailable, budget_spent
 from schemas.freshness import Need, covers, from_the_future
-from schemas.refresh import WORKING, Poll, RefreshRequest
+from schemas.refresh import PACED, WORKING, Poll, RefreshRequest
 from schemas.snapshot import Snapshot
 from schemas.times import Clock, UtcTime
 from schemas.verifying import Basis, adds_up
@@ -76,18 +76,18 @@ class Reader:
     async def _ask_workers(self, need: Need, call: Call) -> Prepared | None:
         """None if no worker can serve the read. A worker's error is passed on: direct calls would defeat its budget."""
         timeout, heard_at = self._policy.timeout, self._clock()
-        hold = min(LONGEST_HOLD, timeout / 10)
+        hold, paced = min(LONGEST_HOLD, timeout / 10), False
         while (now := self._clock()) < call.deadline:
             if now - heard_at >= min(LONGEST_SILENCE, timeout / 3):
                 return None
             left = call.deadline - now
             poll = Poll(event=need.event, waited=max(0, now - call.began), patience=left, hold=hold)
             reply = await self._store.refresh(self.account_id, RefreshRequest(need.max_age, poll), min(2 * hold, left))
-            if reply == WORKING:
-                heard_at = self._clock()
+            if reply in (WORKING, PACED):
+                heard_at, paced = self._clock(), paced or reply == PACED
             elif reply is not None:
                 return self._take(reply)
-        raise self._too_slow()
+        raise budget_spent(1) if paced else self._too_slow()
 
     def _take(self, reply: bytes) -> Prepared | None:
         try:

@@ -39,6 +39,10 @@ class Failure(Exception):
         return ErrorReply(Problem(self.code, str(self), wait))
 
 
+def budget_spent(retry_after_s: float) -> Failure:
+    return Failure("rate_limited", "This account's request budget is spent. Wait, then try again.", retry_after_s)
+
+
 class NatsUnavailable(Exception):
     """NATS did not do what was asked, in time. Callers retry or work without it."""
 

@@ -10,6 +10,8 @@ Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 WORKING = b'{"working":true}'
 """The reply to a `Poll` whose snapshot is not ready yet."""
+PACED = b'{"working":true,"paced":true}'
+"""The same, when the read has had to wait for the request budget."""
 
 
 class Poll(msgspec.Struct, frozen=True, kw_only=True):

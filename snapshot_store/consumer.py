@@ -24,7 +24,7 @@ class Consumer:
     def __init__(self, link: Link) -> None:
         self._link, self._names = link, link.options.names
         self._created: list[datetime | None] | None = None
-        self._snapshots = 0
+        self._emptied_at = 0
         self.lag = 0
         """Events that were undelivered or unacknowledged at the last `ensure`."""
 
@@ -34,8 +34,10 @@ class Consumer:
         bucket = await layout.ensure(self._link, layout.stream_of(self._names.bucket))
         consumer = await self._ensure_consumer()
         created = [stream.created, bucket.created, consumer.created]
-        lost = self._created not in (None, created) or bucket.state.messages < self._snapshots
-        self._created, self._snapshots = created, bucket.state.messages
+        # Keys never expire, so a bucket that was written to and is empty has been purged.
+        emptied_at = 0 if bucket.state.messages else bucket.state.last_seq
+        lost = self._created not in (None, created) or emptied_at not in (0, self._emptied_at)
+        self._created, self._emptied_at = created, emptied_at
         self.lag = (consumer.num_pending or 0) + (consumer.num_ack_pending or 0)
         return lost
 

@@ -55,6 +55,8 @@ class Account:
     # Of the last verified snapshot seen.
     basis: Basis | None = None
     build_time: float = 0
+    # When the budget last kept readers waiting.
+    paced_until: float = -math.inf
     vouched_at: float = -math.inf
     # The last failure, until a rebuild succeeds, and how many came in a row.
     failure: Failure | None = None
@@ -97,4 +99,10 @@ class Account:
 
     def refuse_until(self, moment: float, failure: Failure) -> None:
         """Nothing can be built before `moment`: tell the readers who cannot wait that long."""
-        self.answer([reader for reader in self.readers if reader.deadline < moment + self.build_time], failure)
+        self.answer(self.too_hurried(moment), failure)
+        if self.readers:
+            self.paced_until = moment
+
+    def too_hurried(self, moment: float) -> list[Reader]:
+        """The readers for whom calls that begin at `moment` may be too late."""
+        return [reader for reader in self.readers if reader.deadline < moment + 2 * self.build_time]

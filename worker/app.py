@@ -42,7 +42,13 @@ class WorkerApp:
         return self._started and self._link.connected and self._laid_out.is_set()
 
     async def adopt(self, source: Source) -> None:
+        """Return once the account's refresh requests are answered."""
         await self._engine.adopt(source, self._turns)
+        await self._flush()
+
+    async def _flush(self) -> None:
+        with contextlib.suppress(NatsUnavailable):
+            await self._link.flush()
 
     async def run(self, sources: Sequence[Source], *, on_started: Callable[[], None]) -> None:
         """Work until cancelled. Raises `Misconfigured` if two sources are one account.
@@ -54,13 +60,12 @@ class WorkerApp:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._keep_laid_out())
                 await self._laid_out.wait()
-                adopting = [group.create_task(self.adopt(source)) for source in sources]
+                adopting = [group.create_task(self._engine.adopt(source, self._turns)) for source in sources]
                 group.create_task(self._keep_consuming())
                 await self._consuming.wait()
                 if adopting:
                     await asyncio.wait(adopting, timeout=2 + len(sources) / 100)
-                with contextlib.suppress(NatsUnavailable):
-                    await self._link.flush()
+                await self._flush()
                 log.info("The worker is ready.")
                 self._started = True
                 on_started()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from backends import fetch, fetch_in_order, together
 from schemas.assembly import as_verified, assemble
-from schemas.errors import Failure, NatsUnavailable
+from schemas.errors import Failure, NatsUnavailable, budget_spent
 from schemas.freshness import EventMark, covers, from_the_future
 from schemas.leases import Lease, Voucher
 from schemas.snapshot import Snapshot, Trade
@@ -89,10 +89,9 @@ class Rebuilder:
             return now + max(0.01, (LEASE - left) / 8)
         budget = Budget(account.source.rate_limit, account.source.backend.cost)
         if wait := budget.wait(lease, now, for_reader=bool(account.readers)):
-            message = "This account's request budget is spent. Wait, then try again."
             # If failed tries spent it, their cause is the more useful answer.
             cause = account.failure if account.failure and account.failure.code != "rate_limited" else None
-            account.refuse_until(now + wait, cause or Failure("rate_limited", message, wait))
+            account.refuse_until(now + wait, cause or budget_spent(wait))
             return now + wait
         lease = replace(budget.spend(lease, now), holder=self._name, until=now + LEASE, revision=revision)
         granted = await self._store.write_lease(account.id, lease, stored.revision)
@@ -130,7 +129,7 @@ class Rebuilder:
         return demand[0] if demand else None
 
     async def _build(self, account: Account, stored: Stored[Snapshot], event: EventMark | None) -> Snapshot:
-        started, previous = self._clock(), stored.value
+        previous = stored.value
         # A history that was read before this try's calls: with it, the calls prove themselves.
         witness = None
         if previous and previous.freshness.verified:
@@ -139,7 +138,7 @@ class Rebuilder:
             witness = previous.recent_trades
         for tries in range(1, TRIES + 1):
             snapshot = await self._try(account, event, witness)
-            if snapshot.freshness.verified or tries == TRIES or self._clock() > started + account.policy.timeout / 4:
+            if snapshot.freshness.verified or tries == TRIES or account.too_hurried(self._clock()):
                 break
             witness = snapshot.recent_trades
             event, lease = await together(self._store.last_event(account.id), self._store.read_lease(account.id))

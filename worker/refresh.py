@@ -7,9 +7,9 @@ import msgspec
 
 from backends import together
 from schemas import wire
-from schemas.errors import Failure, NatsUnavailable
+from schemas.errors import Failure, NatsUnavailable, budget_spent
 from schemas.freshness import Need, from_the_future
-from schemas.refresh import WORKING, RefreshRequest
+from schemas.refresh import PACED, WORKING, RefreshRequest
 from schemas.snapshot import Snapshot
 from schemas.times import Clock, UtcTime
 from snapshot_store import Store, TooLarge
@@ -21,8 +21,14 @@ MAX_READERS = 10_000
 async def answer(account: Account, body: bytes, store: Store, clock: Clock, queue: Callable[[], None]) -> bytes:
     """The reply to `body`. `queue` asks for a rebuild of the account."""
     try:
-        snapshot = await _snapshot(account, _parse(body), store, clock, queue)
-        return WORKING if snapshot is None else store.packed(snapshot)
+        request = _parse(body)
+        if (poll := request.poll) is None:
+            return store.packed(await _snapshot(account, request.max_age_s, store, clock, queue))
+        began = clock() - poll.waited
+        need = Need(UtcTime.at(began), poll.event, request.max_age_s)
+        if snapshot := await _wait(account, need, clock() + poll.patience, poll.hold, queue):
+            return store.packed(snapshot)
+        return PACED if account.paced_until > began else WORKING
     except Failure as error:
         failure = error
     except TooLarge as error:
@@ -40,21 +46,19 @@ def _parse(body: bytes) -> RefreshRequest:
 
 
 async def _snapshot(
-    account: Account, request: RefreshRequest, store: Store, clock: Clock, queue: Callable[[], None]
-) -> Snapshot | None:
-    """None if the request is a poll, and its time is up."""
+    account: Account, max_age: float | None, store: Store, clock: Clock, queue: Callable[[], None]
+) -> Snapshot:
     now = clock()
-    if poll := request.poll:
-        need = Need(UtcTime.at(now - poll.waited), poll.event, request.max_age_s)
-        return await _wait(account, need, now + poll.patience, poll.hold, queue)
     (_, stored), event = await together(store.read(account.id), store.last_event(account.id))
-    need = Need(UtcTime.at(now), event, request.max_age_s)
+    need = Need(UtcTime.at(now), event, max_age)
     if stored and need.met_by(stored.freshness) and not from_the_future(stored.freshness, clock()):
         queue()  # for keep-warm
         return stored
     timeout = account.policy.timeout
     if snapshot := await _wait(account, need, now + timeout, timeout, queue):
         return snapshot
+    if account.paced_until > now:
+        raise budget_spent(1)
     raise Failure("backend_unavailable", f"No snapshot could be built within {timeout:g} s. Try again shortly.")
 
 
