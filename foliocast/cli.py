@@ -4,7 +4,9 @@ import logging
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Coroutine
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -111,11 +113,43 @@ def status(as_json: bool) -> None:
     _finish(show(settings, as_json=as_json))
 
 
-def _settings(level: int = logging.INFO) -> "Settings":
-    from foliocast import logs
-    from foliocast.settings import read_settings
+@cli.command(epilog=_example("foliocast record today.jsonl --since 2026-05-26T09:30-04:00"))
+@click.argument("file", type=click.Path(dir_okay=False, writable=True, path_type=Path))
+@click.option("--account", metavar="ID", help="Only this account.")
+@click.option("--since", metavar="TIME", help="Only events from this time on: ISO 8601, with an offset.")
+def record(file: Path, account: str | None, since: str | None) -> None:
+    """Write the stream's events to FILE, for `replay`."""
+    from schemas.times import UtcTime
 
-    settings = read_settings(os.environ)
+    if not file.absolute().parent.is_dir():
+        raise click.BadParameter(f"There is no folder {file.parent}.", param_hint="FILE")
+    try:
+        start = None if since is None else UtcTime.parse(since)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.", param_hint="--since") from None
+    settings = _settings(logging.WARNING)
+    from foliocast.commands.record import record
+
+    _finish(record(settings, file, account, start))
+
+
+@cli.command(epilog=_example("foliocast replay today.jsonl --json"))
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print each snapshot as one line of JSON.")
+@click.option("--each", is_flag=True, help="Print the snapshot after every event, not only the last.")
+def replay(file: Path, as_json: bool, each: bool) -> None:
+    """Play FILE through the real worker, on a throwaway stack."""
+    settings = _settings(logging.WARNING, throwaway=True)
+    from foliocast.commands.replay import replay
+
+    _finish(replay(settings, file, as_json=as_json, each=each))
+
+
+def _settings(level: int = logging.INFO, *, throwaway: bool = False) -> "Settings":
+    from foliocast import logs
+    from foliocast.settings import read_settings, throwaway_settings
+
+    settings = throwaway_settings(os.environ, tempfile.gettempdir()) if throwaway else read_settings(os.environ)
     logs.configure(as_json=settings.json_logs, level=level)
     return settings
 

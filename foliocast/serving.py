@@ -19,11 +19,13 @@ class _Server(uvicorn.Server):
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
         )
     except OSError as error:
         raise CommandFailed(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another address.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a reply's body waits 40 ms for an ACK
+    return listener
 
 
 def origin(listener: socket.socket) -> str:
@@ -38,6 +40,8 @@ async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
         log_config=None,
         access_log=False,
         lifespan="off",
+        interface="asgi3",
+        proxy_headers=False,
         ws="none",
         timeout_keep_alive=65,
         timeout_graceful_shutdown=2,

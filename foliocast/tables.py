@@ -30,21 +30,25 @@ def print_answer(answer: str, console: Console | None = None) -> None:
     """Print an answer of `portfolio_status`."""
     snapshot, served = wire.decode(answer, Snapshot), wire.decode(answer, _Answer).freshness
     age = Text(f"{served.age_ms:,} ms old, {served.source}", "red" if served.source == "stale" else "dim")
+    print_snapshot(snapshot, age, snapshot.freshness.built_at.timestamp() + served.age_ms / 1000, console)
+
+
+def print_snapshot(snapshot: Snapshot, note: Cell, now: float, console: Console | None = None) -> None:
     parts = [
-        heading(snapshot, age),
+        heading(snapshot, note),
         totals(snapshot),
         *positions(snapshot.positions),
         *greeks(snapshot),
-        *pending(snapshot.pending_trades, snapshot.freshness.built_at.timestamp() + served.age_ms / 1000),
+        *pending(snapshot.pending_trades, now),
         *recent(snapshot.recent_trades),
         *warnings(snapshot),
     ]
     (console or Console()).print(Group(*parts))
 
 
-def heading(snapshot: Snapshot, age: Text) -> Text:
+def heading(snapshot: Snapshot, note: Cell) -> Text:
     doubt = "" if snapshot.freshness.verified else ("  unverified", "yellow")
-    return Text.assemble((printable(snapshot.account.account_id), "bold"), f" ({snapshot.account.mode})  ", age, doubt)
+    return Text.assemble((printable(snapshot.account.account_id), "bold"), f" ({snapshot.account.mode})  ", note, doubt)
 
 
 def totals(snapshot: Snapshot) -> Table:

@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from paper_backend import outbox
 from paper_backend.books import Holding, Refused, columns
@@ -18,6 +18,18 @@ PriceKind = Literal["simulated", "real"]
 
 OPENING_BALANCE = Decimal("100000.00")
 RESET = "reset"
+
+
+class Start(NamedTuple):
+    """What an account opens with. Its first `day_pl` counts from `equity`."""
+
+    balance: Decimal
+    starting_balance: Decimal
+    equity: Decimal
+    holdings: Sequence[Holding] = ()
+
+
+FLAT = Start(OPENING_BALANCE, OPENING_BALANCE, OPENING_BALANCE)
 
 
 def kind_of(source: str) -> PriceKind:
@@ -37,11 +49,8 @@ def open_account(
     token: str,
     prices: PriceKind,
     now: float,
-    *,
     account_id: str | None = None,
-    balance: Decimal = OPENING_BALANCE,
-    starting_balance: Decimal | None = None,
-    holdings: Sequence[Holding] = (),
+    start: Start = FLAT,
 ) -> str:
     """The id of the token's account, which is opened unless it exists."""
     with transaction(db):
@@ -49,13 +58,11 @@ def open_account(
             return str(row["account_id"])
         if account_id is None:
             account_id = f"paper-{db.execute('SELECT count(*) + 1 FROM accounts').fetchone()[0]:03}"
-        starting = balance if starting_balance is None else starting_balance
-        equity = balance + sum(holding.cost for holding in holdings)
+        amounts = str(start.starting_balance), str(start.balance), str(start.equity)
         db.execute(
-            "INSERT INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (account_id, _hash(token), prices, str(starting), str(balance), str(equity), micros(now)),
+            "INSERT INTO accounts VALUES (?,?,?,?,?,?,?)", (account_id, _hash(token), prices, *amounts, micros(now))
         )
-        for holding in holdings:
+        for holding in start.holdings:
             store_holding(db, account_id, holding)
     return account_id
 

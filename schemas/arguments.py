@@ -92,17 +92,23 @@ def trade_id(name: str, value: object) -> str:
     return text
 
 
-def order(given: Mapping[str, object]) -> Order:
-    only(given, Order.__struct_fields__)
+def names_option(given: Mapping[str, object]) -> bool:
+    """Half an option is refused: it would pass for a trade in the underlying."""
     missing = [name for name in OPTION_FIELDS if absent(given.get(name))]
     if 0 < len(missing) < len(OPTION_FIELDS):
         names = " and ".join(f"`{name}`" for name in missing)
         raise Failure("invalid_request", f"An option needs option_type, strike and expiration. Add {names}.")
+    return not missing
+
+
+def order(given: Mapping[str, object]) -> Order:
+    only(given, Order.__struct_fields__)
+    option = names_option(given)
     return Order(
         symbol=symbol("symbol", given.get("symbol")),
         side=choice("side", given.get("side"), SIDES),
         quantity=whole("quantity", given.get("quantity"), 1, MAX_QUANTITY),
-        option_type=None if missing else choice("option_type", given["option_type"], OPTION_TYPES),
-        strike=None if missing else strike("strike", given["strike"]),
-        expiration=None if missing else day("expiration", given["expiration"]),
+        option_type=choice("option_type", given["option_type"], OPTION_TYPES) if option else None,
+        strike=strike("strike", given["strike"]) if option else None,
+        expiration=day("expiration", given["expiration"]) if option else None,
     )

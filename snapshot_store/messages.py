@@ -1,4 +1,4 @@
-"""The two JetStream requests that everything else is made of: a subject's last message, and storing one.
+"""The two JetStream requests that everything else is made of: getting one message, and storing one.
 
 They are made by hand because nats-py's KV calls take a deleted bucket for a missing key, and may be answered by a
 replica that is behind. These always reach the leader, and create the stream if it is gone.
@@ -44,7 +44,16 @@ _DECODERS = {Head: msgspec.json.Decoder(_Reply[Head]), Message: msgspec.json.Dec
 
 async def last(link: Link, stream: str, subject: str, kind: type[M]) -> M | None:
     """`Head` leaves the body undecoded."""
-    request = f"$JS.API.STREAM.MSG.GET.{stream}", msgspec.json.encode({"last_by_subj": subject})
+    return await _get(link, stream, {"last_by_subj": subject}, kind)
+
+
+async def following(link: Link, stream: str, subject: str, seq: int) -> Message | None:
+    """The subject's first message after `seq`."""
+    return await _get(link, stream, {"seq": seq + 1, "next_by_subj": subject}, Message)
+
+
+async def _get(link: Link, stream: str, which: dict[str, str | int], kind: type[M]) -> M | None:
+    request = f"$JS.API.STREAM.MSG.GET.{stream}", msgspec.json.encode(which)
     reply = _parse(await link.request(*request), kind)
     if reply.error and reply.error.err_code == NO_STREAM:
         await layout.ensure(link, stream)

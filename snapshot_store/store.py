@@ -13,7 +13,7 @@ from schemas.errors import NatsUnavailable
 from schemas.events import Event
 from schemas.freshness import EventMark
 from schemas.leases import Lease, Voucher
-from schemas.names import account_key
+from schemas.names import account_key, account_of
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
@@ -60,6 +60,21 @@ class Store:
     async def last_event(self, account_id: str) -> EventMark | None:
         head = await messages.last(self.link, self._names.stream, self._names.trades(account_id), messages.Head)
         return None if head is None else EventMark(head.seq, UtcTime.parse(head.time))
+
+    async def events(self, account_id: str) -> AsyncGenerator[tuple[EventMark, bytes]]:
+        """The bodies of the account's events so far, oldest first."""
+        stream, subject = self._names.stream, self._names.trades(account_id)
+        seq, last = 0, await self.last_event(account_id)
+        while last and seq < last.seq and (message := await messages.following(self.link, stream, subject, seq)):
+            seq = message.seq
+            yield EventMark(seq, UtcTime.parse(message.time)), message.data
+
+    async def account_ids(self) -> list[str]:
+        """The accounts that have a snapshot."""
+        await layout.ensure(self.link, stream := layout.stream_of(self._names.bucket))
+        with self.link.guarded():
+            info = await self.link.client.jetstream(timeout=self.link.timeout).stream_info(stream, subjects_filter=">")
+        return sorted(map(account_of, info.state.subjects or ()))
 
     async def read(self, account_id: str) -> Stored[Snapshot]:
         revision, snapshot = await self._get(self._names.bucket, account_key(account_id), Snapshot)

@@ -23,8 +23,8 @@ class Child:
         command: Sequence[str],
         environ: Mapping[str, str],
         *,
-        on_line: Callable[[str], None],
-        on_start: Callable[[str, int], None],
+        on_line: Callable[[str], None] = lambda line: None,
+        on_start: Callable[[str, int], None] = lambda name, pid: None,
         port: int | None = None,
     ) -> None:
         """A child with a `port` is ready when it listens there. Any other says so itself, through `--ready-fd`."""

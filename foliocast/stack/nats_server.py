@@ -1,13 +1,18 @@
 """Finding the nats-server program, and configuring it for one user on one machine."""
 
+import contextlib
 import json
 import os
+import secrets
 import shutil
 import socket
 import sys
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from foliocast.settings import Settings
+from foliocast.stack.children import Child
+from foliocast.stack.place import write_private
 from schemas.errors import CommandFailed
 
 USER = "foliocast"
@@ -38,15 +43,33 @@ def find(settings: Settings) -> str:
     )
 
 
-def configuration(store: Path, port: int, password: str) -> str:
-    """nats-server reads JSON. The password is in a file because anyone can read a command line."""
+def url(port: int, password: str) -> str:
+    return f"nats://{USER}:{password}@127.0.0.1:{port}"
+
+
+def command_line(program: str, folder: Path, port: int, password: str) -> list[str]:
+    """Writes the configuration, as JSON. The password is in a file because anyone can read a command line."""
     settings = {
         "listen": f"127.0.0.1:{port}",
         "max_payload": MAX_PAYLOAD,
         "authorization": {"user": USER, "password": password},
-        "jetstream": {"store_dir": str(store)},
+        "jetstream": {"store_dir": str(folder / "nats")},
     }
-    return json.dumps(settings, indent=1, ensure_ascii=False)
+    write_private(folder / "nats.conf", json.dumps(settings, indent=1, ensure_ascii=False))
+    return [program, "-c", str(folder / "nats.conf")]
+
+
+@contextlib.asynccontextmanager
+async def throwaway(settings: Settings, folder: Path) -> AsyncIterator[str]:
+    """A server that keeps its data in `folder` and ends with the block. Yields its URL."""
+    port, password = free_port(), secrets.token_hex(24)
+    command = command_line(find(settings), folder, port, password)
+    server = Child("nats-server", command, settings.environ, port=port)
+    try:
+        await server.start()
+        yield url(port, password)
+    finally:
+        await server.stop()
 
 
 def free_port(wanted: int = 0) -> int:

@@ -80,11 +80,9 @@ class Supervisor:
         settings, place = self._settings, self._place
         state = self._state = State(password=previous.password or secrets.token_hex(24))
         port = state.ports["nats"] = nats_server.free_port(previous.ports.get("nats", 0))
-        state.variables["NATS_URL"] = f"nats://{nats_server.USER}:{state.password}@127.0.0.1:{port}"
+        state.variables["NATS_URL"] = nats_server.url(port, state.password)
         state.variables.update(NATS_CREDS="", NATS_CA="", NATS_CERT="", NATS_KEY="")
-        conf = place.folder / "nats.conf"
-        write_private(conf, nats_server.configuration(place.folder / "nats", port, state.password))
-        commands: dict[str, list[str]] = {"nats-server": [self._program, "-c", str(conf)]}
+        commands = {"nats-server": nats_server.command_line(self._program, place.folder, port, state.password)}
         if settings.embedded_paper:
             paper = state.ports["paper"] = nats_server.free_port(previous.ports.get("paper", 0))
             state.variables["TRADING_API_URL"] = f"http://127.0.0.1:{paper}"

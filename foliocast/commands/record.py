@@ -1,0 +1,91 @@
+"""`foliocast record`."""
+
+import contextlib
+import logging
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from foliocast import wiring
+from foliocast.recordings import rewind
+from foliocast.recordings.lines import Impossible, Line
+from foliocast.recordings.player import Player
+from foliocast.settings import Settings
+from foliocast.stack.attachment import Attachment
+from paper_backend import database
+from schemas import wire
+from schemas.errors import CommandFailed, NatsUnavailable, printable
+from schemas.refresh import RefreshRequest
+from schemas.snapshot import Snapshot
+from schemas.times import UtcTime
+from snapshot_store import Link, Store
+
+log = logging.getLogger(__name__)
+
+
+async def record(settings: Settings, path: Path, account_id: str | None, since: UtcTime | None) -> None:
+    attachment = Attachment(settings)
+    store = Store(Link(wiring.nats_options(await attachment.settings()), "gateway"))
+    await store.link.open()
+    try:
+        known = await store.account_ids()
+        if not known or account_id not in (None, *known):
+            has = printable(", ".join(known)) or "none"
+            raise CommandFailed(f"The bucket has no such account to record. It has: {has}. Is its worker running?")
+        lines = []
+        for name in [account_id] if account_id else known:
+            snapshot = await _verified_snapshot(store, name, settings.policy.timeout)
+            messages = [message async for message in store.events(name)]
+            lines += rewind.recording(snapshot, rewind.shown_by(snapshot, messages, since))
+    finally:
+        await store.link.close()
+    lines = _playable(sorted(lines, key=lambda line: line.event.time))
+    _write(path, lines)
+    print(printable(f"Wrote {len(lines):,} lines to {path}.", 1000))
+
+
+async def _verified_snapshot(store: Store, account_id: str, timeout: float) -> Snapshot:
+    request = RefreshRequest()
+    for _ in range(3):
+        with contextlib.suppress(NatsUnavailable, msgspec.DecodeError):
+            snapshot = wire.decode(await store.refresh(account_id, request, timeout) or b"", Snapshot)
+            if snapshot.freshness.verified:
+                return snapshot
+            request = RefreshRequest(max_age_s=0)
+    if (stored := (await store.read(account_id)).value) and stored.freshness.verified:
+        log.warning("No worker can refresh %r, so its recording ends at %s.", account_id, stored.freshness.built_at)
+        return stored
+    raise CommandFailed(f"There is no verified snapshot of {printable(account_id)} to work back from. Try again.")
+
+
+def _playable(lines: list[Line]) -> list[Line]:
+    """Rehearse the replay. A plan that a paper account would refuse moved no money, so it becomes a bare signal."""
+    with tempfile.TemporaryDirectory() as folder:
+        db = database.connect(Path(folder) / "rehearsal.db", durable=False)
+        with contextlib.closing(db):
+            player = Player(db)
+            return [_rehearsed(player, line) for line in lines]
+
+
+def _rehearsed(player: Player, line: Line) -> Line:
+    try:
+        player.apply(line)
+    except Impossible as error:
+        if line.opening or line.event.type == "trade.executed":
+            raise CommandFailed(printable(f"The event {line.event.id} could not be replayed: {error}")) from None
+        return Line(rewind.as_signal(line.event))
+    return line
+
+
+def _write(path: Path, lines: list[Line]) -> None:
+    """An existing file is replaced only by a whole recording."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.part") if path.is_file() else path
+    try:
+        with draft.open("wb") as file:
+            file.writelines(line.encoded() for line in lines)
+        if draft != path:
+            draft.replace(path)
+    except OSError as error:
+        raise CommandFailed(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,119 @@
+import json
+from decimal import Decimal
+
+import pytest
+
+from foliocast.recordings import lines, rewind
+from foliocast.recordings.player import Player
+from paper_backend import database
+from schemas.errors import CommandFailed
+from tests.harness.processes import ROOT
+from tests.harness.samples import snapshot, stock
+
+DAY = (ROOT / "examples" / "recordings" / "ordinary-day.jsonl").read_text()
+
+
+@pytest.fixture
+def player(tmp_path):
+    yield (player := Player(database.connect(tmp_path / "paper.db", durable=False)))
+    player.db.close()
+
+
+def read(tmp_path, content):
+    (tmp_path / "day.jsonl").write_bytes(content.encode() if isinstance(content, str) else content)
+    return [line for _, line in lines.read(tmp_path / "day.jsonl")]
+
+
+def event(step="executed", trade_id="t", subject="a", **data):
+    terms = {"trade_id": trade_id, "symbol": "SPY", "side": "buy", "quantity": 1, "price": 100, **data}
+    return json.dumps({"type": f"trade.{step}", "subject": subject, "time": "2026-05-26T14:00:00Z", "data": terms})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + DAY,
+        DAY.replace("\n", "\r\n"),
+        DAY.replace("\n", "\r"),
+        "\n" + DAY.replace("\n", " \n\t\n").rstrip(),
+        DAY.replace("+00:00", "Z"),
+        DAY.replace("T13:", " 09:").replace("09:00:00+00:00", "09:00:00-0400").replace(" 09:35", "t13:35"),
+        DAY.replace('"buy"', '" Buy"').replace("SPY", "spy").replace("trade.executed", "Trade.Executed"),
+        DAY.replace('"quantity": 10', '"Quantity": "10"').replace("535.8", "535.80"),
+    ],
+)
+def test_a_recording_saved_another_way_reads_the_same(tmp_path, content):
+    assert read(tmp_path, content) == read(tmp_path, DAY)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"type": "trade.executed",', "truncated"),
+        ("[]", "Expected `object`"),
+        ("[" * 50_000, "Expected `object`"),
+        ('{"data":' * 50_000, "nested too deeply"),
+        ("x" * (lines.MAX_LINE_LENGTH + 1), "is over"),
+        (event().replace("Z", ""), "no UTC offset"),
+        (event().replace("2026-05-26T", "05/06/2026 "), "not a time"),
+        (event(price=None), "`data.price` is missing"),
+        (event(price="1,50"), "price"),
+        (event(quantity=0), "`quantity` must be above 0"),
+        (event(price=-1), "`price`"),
+        (event(side="short"), "side"),
+        (event(strike=5), "`option_type` and `expiration`"),
+        (event(subject=""), "subject"),
+        (event().encode().replace(b"SPY", b"caf\xe9"), "not UTF-8"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_broken_line_is_named_with_its_cause(tmp_path, line, cause):
+    with pytest.raises(CommandFailed, match=f"day.jsonl, line 3: .*{cause}"):
+        read(tmp_path, f"{event()}\n\n".encode() + (line.encode() if isinstance(line, str) else line))
+
+
+def test_a_recording_is_read_as_a_stream(tmp_path):
+    (tmp_path / "day.jsonl").write_text(event() + "\nnot JSON")
+    assert next(lines.read(tmp_path / "day.jsonl"))[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        (event(trade_id="u", side="sell", quantity=2), "Cannot sell 2 SPY: the account holds 1"),
+        (event(trade_id="u", quantity=1000), "Insufficient buying power"),
+        (event(quantity=5), "already executed"),
+        (event("cancelled"), "already executed"),
+        (DAY.splitlines()[0].replace("paper-001", "a"), "first line"),
+    ],
+)
+def test_what_cannot_have_happened_is_refused(tmp_path, player, second, cause):
+    first, second = read(tmp_path, f"{event()}\n{second}")
+    player.apply(first)
+    with pytest.raises(lines.Impossible, match=cause):
+        player.apply(second)
+
+
+def test_a_trade_told_twice_or_before_its_plan_is_applied_once(tmp_path, player):
+    for line in read(tmp_path, "\n".join([event(), event(), event("planned")])):
+        player.apply(line)
+    ledger = player.accounts["a"].ledger
+    assert (ledger.balance(), ledger.pending(player.clock())) == (99_900, [])
+
+
+def test_the_opening_line_is_worked_back_through_the_trades(tmp_path):
+    trades = [event(trade_id="1", quantity=5, price=120), event(trade_id="2", side="sell", quantity=5, price=130)]
+    opened, *rest = rewind.recording(
+        snapshot(1000, [stock()]), [line.event for line in read(tmp_path, "\n".join(trades))]
+    )
+    [position] = opened.opening.stock_positions
+    assert (opened.opening.balance, position.quantity, position.avg_price, len(rest)) == (950, 10, Decimal(90), 2)
+
+
+def test_a_short_sale_and_what_came_before_it_go_into_the_opening_line(tmp_path, player):
+    trades = [event(trade_id="1", side="sell", quantity=10), event(trade_id="2", quantity=4)]
+    now = snapshot(1000, [stock(quantity=-6)])
+    for line in (recording := rewind.recording(now, [line.event for line in read(tmp_path, "\n".join(trades))])):
+        player.apply(line)
+    ledger = player.accounts["a"].ledger
+    assert (len(recording), ledger.balance(), ledger.holdings()[0].quantity) == (2, 1000, -6)

@@ -1,0 +1,138 @@
+import os
+import random
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from foliocast.recordings import lines
+from foliocast.recordings.player import ticket_of
+from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.processes import ROOT, run
+
+RECORDINGS = ROOT / "examples" / "recordings"
+
+
+async def replay(environ, path, *options):
+    result = await run("replay", path, "--json", *options, environ=environ)
+    assert (result.returncode, result.stderr) == (0, "")
+    return [exact(line) for line in result.stdout.splitlines()]
+
+
+def positions(snapshot, *fields):
+    return [tuple(p[name] for name in fields) for p in snapshot["stock_positions"] + snapshot["option_positions"]]
+
+
+def timeless(snapshot):
+    return {name: part for name, part in snapshot.items() if name != "freshness"}
+
+
+async def test_an_ordinary_day_twice_over_with_a_live_account_in_the_settings(rig, tmp_path):
+    [snapshot] = await replay(rig.environ(), RECORDINGS / "ordinary-day.jsonl")
+    assert snapshot["account"]["balance"] == 48_000 - 5358 - 16_122 + Decimal("8086.5")
+    assert positions(snapshot, "symbol", "quantity", "avg_price", "current_price") == [
+        ("KO", 40, 60, 62),
+        ("SPY", 25, 537, Decimal("539.1")),
+    ]
+    assert (snapshot["summary"]["total_pl"], snapshot["summary"]["day_pl"]) == (564, 84)
+    assert (snapshot["account"]["as_of"], snapshot["freshness"]["verified"]) == ("2026-05-26T15:55:30-04:00", True)
+    (tmp_path / "twice.jsonl").write_text(2 * (RECORDINGS / "ordinary-day.jsonl").read_text())
+    assert list(map(timeless, await replay(rig.environ(), tmp_path / "twice.jsonl"))) == [timeless(snapshot)]
+    assert (rig.platform.requests, await rig.stored()) == ([], None)
+
+
+async def test_options(newcomer):
+    [snapshot] = await replay(newcomer, RECORDINGS / "options.jsonl")
+    assert snapshot["account"]["balance"] == 100_000 - 1230 - 270 + 475
+    assert positions(snapshot, "option_type", "quantity", "market_value", "unrealized_pl") == [("call", 2, 950, 130)]
+    assert snapshot["summary"]["day_pl"] == -270
+
+
+async def test_a_lapsed_plan_after_each_event(newcomer):
+    snapshots = await replay(newcomer, RECORDINGS / "lapsed-plan.jsonl", "--each")
+    assert [[trade["trade_id"] for trade in s["pending_trades"]] for s in snapshots] == [["t1"], ["t1", "t2"], ["t2"]]
+    assert [s["account"]["buying_power"] for s in snapshots] == [57_000, 56_375, 99_375]
+
+
+async def test_two_accounts(newcomer):
+    snapshots = await replay(newcomer, RECORDINGS / "two-accounts.jsonl")
+    assert [(s["account"]["account_id"], *positions(s, "quantity", "current_price")) for s in snapshots] == [
+        ("desk.a", (7, 537)),
+        ("café b", (4, 536)),
+    ]
+
+
+async def test_the_day_when_the_clocks_change(newcomer):
+    [snapshot] = await replay(newcomer, RECORDINGS / "clocks-change.jsonl")
+    assert [trade["executed_at"][8:] for trade in snapshot["recent_trades"]] == [
+        "01T01:10:00-05:00",
+        "01T01:50:00-04:00",
+        "31T23:00:00-04:00",
+    ]
+    assert snapshot["summary"]["day_pl"] == 2 * 5 + 2
+
+
+async def test_an_impossible_line_stops_the_replay_and_no_snapshot_is_printed(newcomer, tmp_path):
+    path = tmp_path / "day.jsonl"
+    path.write_text((RECORDINGS / "ordinary-day.jsonl").read_text().replace('"quantity": 15', '"quantity": 41'))
+    result = await run("replay", path, "--json", "--each", environ=newcomer)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr == f"Error: {path}, line 7: Cannot sell 41 SPY: the account holds 40.\n"
+
+
+async def test_a_user_s_own_test_passes(newcomer):
+    environ = newcomer | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{newcomer['PATH']}"}
+    result = await run(
+        "-m", "pytest", ROOT / "examples" / "test_my_strategy.py", environ=environ, program=sys.executable
+    )
+    assert "2 passed" in result.stdout
+
+
+async def test_record_then_replay_ends_on_the_live_cash_and_holdings(newcomer, tmp_path):
+    async with stdio_agent(newcomer) as agent:
+        await agent.trade("buy", 10)
+        since = (await agent.trade("buy", 3, "KO"))["executed_at"]
+        await agent.trade("buy", 2, option_type="put", strike=400, expiration="2036-06-20")
+        await agent.call("execute_trade", trade_id=(await agent.plan())["trade_id"], action="cancel")
+        await agent.trade("sell", 4)
+        await agent.trade("sell", 3, "KO")
+        live = await agent.status()
+    for options, trades in [([], 5), (["--since", since, "--account", "paper-001"], 4)]:
+        assert (await run("record", tmp_path / "day.jsonl", *options, environ=newcomer)).returncode == 0
+        [replayed] = await replay(newcomer, tmp_path / "day.jsonl")
+        assert replayed["account"]["balance"] == live["account"]["balance"]
+        assert positions(replayed, "symbol", "quantity", "avg_price") == positions(
+            live, "symbol", "quantity", "avg_price"
+        )
+        assert replayed["recent_trades"] == live["recent_trades"][:trades]
+
+
+async def test_record_takes_in_bare_signals_fees_and_trades_that_nobody_announced(rig, tmp_path):
+    await rig.worker()
+    rig.platform.fill("buy", 7, fee=1)
+    await rig.announce(body=b"\xffjunk")
+    async with rig.agent() as agent:
+        live = await agent.trade("sell", 2)
+    assert (await rig.run("record", tmp_path / "day.jsonl")).returncode == 0
+    [replayed] = await replay(rig.environ(), tmp_path / "day.jsonl")
+    assert (replayed["account"]["balance"], held(replayed)) == (live["new_balance"], 5)
+    missing = await rig.run("record", tmp_path / "day.jsonl", "--account", "nobody")
+    assert (missing.returncode, "It has: paper-001" in missing.stderr) == (1, True)
+    assert len((tmp_path / "day.jsonl").read_text().splitlines()) == 4
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+async def test_events_delivered_twice_and_in_any_order_end_on_the_same_snapshot(rig, seed):
+    await rig.worker()
+    recorded = [line for _, line in lines.read(RECORDINGS / "ordinary-day.jsonl")]
+    deliveries = random.Random(seed).sample(2 * recorded, 2 * len(recorded))
+    for line in recorded:
+        if line.event.type == "trade.executed":
+            rig.platform.ledger().fill(ticket_of(line.event), line.event.time.timestamp())
+        await rig.announce(body=deliveries.pop().encoded())
+    for line in deliveries:
+        await rig.announce(body=line.encoded())
+    snapshot = await rig.settled(lambda snapshot: snapshot["freshness"]["event_seq"] == 2 * len(recorded))
+    assert (snapshot["account"]["balance"], positions(snapshot, "quantity", "avg_price")) == (86_606.5, [(25, 537)])
+    assert [trade["trade_id"] for trade in snapshot["recent_trades"]] == ["t4", "t3", "t1"]
