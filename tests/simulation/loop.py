@@ -1,0 +1,29 @@
+import asyncio
+
+EPOCH = 1_779_804_000.0
+
+
+class VirtualLoop(asyncio.BaseEventLoop):
+    """An event loop that jumps to its next timer instead of waiting for it."""
+
+    def __init__(self):
+        super().__init__()
+        self._now, self._selector = 0.0, self
+
+    def time(self):
+        return self._now
+
+    def select(self, timeout):
+        assert timeout is not None, "every task waits for another"
+        self._now += timeout
+        return []
+
+    def _process_events(self, events):
+        pass
+
+    def _write_to_self(self):
+        pass
+
+
+def now():
+    return EPOCH + asyncio.get_running_loop().time()

@@ -1,0 +1,211 @@
+"""One seeded run: workers and gateways, with trades, reads and faults at random times, and then a long quiet."""
+
+import asyncio
+import logging
+from random import Random
+
+from mcp_gateway.announcer import Announcer
+from mcp_gateway.desk import Desk
+from mcp_gateway.policy import Call
+from mcp_gateway.policy import Policy as GatewayPolicy
+from schemas import wire
+from schemas.errors import Failure
+from tests.simulation import checker
+from tests.simulation.loop import VirtualLoop, now
+from tests.simulation.ports import BackendPort, Broker, Host, Nats, StorePort
+from worker import Policy, Source
+from worker.engine import Engine
+
+BUSY, SETTLING, IDLE = 70, 130, 30
+FAULTS = ("freeze", "kill", "lose", "nats_down", "limit", "fail")
+
+
+class Bugs(logging.Handler):
+    """The engine logs a bug and carries on. The run must not."""
+
+    def __init__(self):
+        super().__init__(logging.ERROR)
+        self.seen = []
+
+    def emit(self, record):
+        self.seen.append(self.format(record))
+
+
+def simulate(seed):
+    """Raises AssertionError with the guarantee that broke, and the command that repeats the run."""
+    root, bugs, loop = logging.getLogger(), Bugs(), VirtualLoop()
+    root.addHandler(bugs)
+    logging.disable(logging.WARNING)
+    try:
+        record = loop.run_until_complete(Scenario(seed).run())
+        assert not bugs.seen, bugs.seen[0]
+        checker.check(record)
+    except Exception as violation:
+        raise AssertionError(f"{violation!r}. Repeat it: python -m tests.simulation {seed}") from violation
+    finally:
+        logging.disable(logging.NOTSET)
+        root.removeHandler(bugs)
+        loop.close()
+    return record
+
+
+class Scenario:
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        self.record = checker.Record(
+            ttl=random.choice([0, 3, 10, 10]),
+            limit=random.choice([0, 60, 120, 120, 600]),
+            skew=random.choice([0, 0, 1]),
+            stale_limit=random.choice([0, 0, 30]),
+        )
+        self.policy = Policy(ttl=self.record.ttl, keep_warm=random.choice([0, 20]))
+        self.fee = random.choice([0, 0, 1])
+        self.broker = Broker(self.record, random.choice([0.02, 0.1, 0.3]))
+        self.nats = Nats(self.record, random, random.choice([0.001, 0.02]))
+        self.workers, self.hosts, self.desks = {}, [], []
+
+    async def run(self):
+        random, record, nats = self.random, self.record, self.nats
+        for _ in range(random.choice([1, 2, 2, 3])):
+            self.start_worker()
+        self.desks = [self.start_gateway() for _ in range(random.choice([0, 2, 2, 2]))]
+        plan = [self.burst] * random.choice([3, 10, 20])
+        plan += [lambda: self.read(random.choice(self.desks))] * random.choice([2, 15]) * len(self.desks)
+        plan += [getattr(self, fault) for fault in FAULTS if random.random() < 0.4 for _ in range(random.randint(1, 3))]
+        await asyncio.gather(*(self.later(random.uniform(0, BUSY), step) for step in plan))
+        await asyncio.sleep(SETTLING)
+        record.idle_from = now()
+        await asyncio.sleep(IDLE)
+        record.bucket = (stored := nats.buckets["snapshot"].value) and wire.encode(stored)
+        crashes = [task.exception() for task in nats.tasks if task.done() and not task.cancelled()]
+        await self.end()
+        assert not crashes, crashes
+        assert not nats.unacknowledged, "events were never acknowledged"
+        return record
+
+    async def end(self):
+        for engine in self.workers.values():
+            await engine.stop(0)
+        for host in self.hosts:
+            host.awake.set()
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.sleep(0)
+
+    async def later(self, delay, step):
+        await asyncio.sleep(delay)
+        await step()
+
+    def host(self, role):
+        self.hosts.append(Host(f"{role} {len(self.hosts)}", self.random, self.random.uniform(0, self.record.skew)))
+        return self.hosts[-1]
+
+    def start_worker(self):
+        host = self.host("worker")
+        engine = self.workers[host] = Engine(StorePort(self.nats, host), self.policy, host.clock, self.random)
+        self.nats.consumers[host] = engine.on_event
+        source = Source(BackendPort(self.broker, host), self.record.limit, host.name)
+        self.nats.spawn(engine.adopt(source, asyncio.Semaphore()))
+
+    def start_gateway(self):
+        host = self.host("gateway")
+        store, policy = (
+            StorePort(self.nats, host),
+            GatewayPolicy(ttl=self.record.ttl, stale_if_error=self.record.stale_limit),
+        )
+        return Desk(BackendPort(self.broker, host), store, Announcer(store), policy, host.clock)
+
+    async def read(self, desk):
+        began = now()
+        try:
+            answer = (await desk.read(Call.starting(desk.clock(), desk.policy.timeout))).status()
+        except Failure as failure:
+            answer = wire.encode(failure.reply())
+        self.record.reads.append((began, now(), answer))
+
+    async def burst(self):
+        """Trades close enough together to land between the five calls. Some undo the one before."""
+        random, symbol, change = self.random, "A", 0
+        for _ in range(random.choice([1, 1, 2, 5])):
+            if random.random() < 0.3:
+                self.broker.plan(random.uniform(1, 15))
+                self.nats.spawn(self.announce())
+                await asyncio.sleep(random.uniform(0, 4 * self.broker.latency))
+                if random.random() < 0.3:
+                    continue
+            if change and random.random() < 0.4:
+                change = -change
+            else:
+                symbol, change = random.choice("AB"), random.randint(1, 9)
+            self.broker.trade(symbol, change, 10, self.fee)
+            self.nats.spawn(self.announce())
+            await asyncio.sleep(random.uniform(0, 2 * self.broker.latency))
+
+    async def announce(self):
+        """Most events are prompt. Some are late, and so out of order; some come twice; some never come."""
+        random, version = self.random, len(self.broker.trades)
+        for _ in range(random.choices([0, 1, 2], [1, 8, 1])[0]):
+            await asyncio.sleep(random.uniform(0, 3) if random.random() < 0.2 else 0.001)
+            while now() < self.nats.down_until:
+                await asyncio.sleep(0.25)
+            self.nats.publish(version)
+            if self.desks and random.random() < 0.3:
+                await asyncio.sleep(0.0001)
+                await self.read(random.choice(self.desks))
+
+    async def busy_worker(self):
+        """A live worker, preferably in the middle of its calls."""
+        calls = len(self.record.calls)
+        self.nats.spawn(self.announce())
+        for _ in range(20):
+            await asyncio.sleep(self.broker.latency / 2)
+            if len(self.record.calls) > calls:
+                break
+        live = [host for host in self.workers if not host.dead]
+        last = self.record.calls[-1][1]
+        return next((host for host in live if host.name == last), live[0]) if live else None
+
+    async def freeze(self):
+        if host := await self.busy_worker():
+            host.awake.clear()
+            await self.burst()
+            await asyncio.sleep(self.random.choice([0.5, 3, 6, 20]))
+            if not host.dead:
+                host.awake.set()
+
+    async def kill(self):
+        if host := await self.busy_worker():
+            host.dead = True
+            host.awake.clear()
+            await self.workers[host].stop(0)
+            await asyncio.sleep(self.random.uniform(0, 10))
+            if all(host.dead for host in self.workers) or self.random.random() < 0.5:
+                self.start_worker()
+
+    async def lose(self):
+        self.nats.lose(self.random.choice(["stream", "consumer", "bucket", "everything"]))
+        self.notice(after_loss=True)
+
+    async def nats_down(self):
+        self.nats.down_until = max(self.nats.down_until, now() + self.random.uniform(0, 15))
+        self.notice(after_loss=False)
+
+    def notice(self, *, after_loss):
+        """Each worker looks at NATS once a second."""
+
+        async def look(host, engine):
+            await asyncio.sleep(max(0, self.nats.down_until - now()) + self.random.random())
+            await host.awake.wait()
+            engine.queue_all(after_loss=after_loss)
+
+        for host, engine in self.workers.items():
+            self.nats.spawn(look(host, engine))
+
+    async def limit(self):
+        self.broker.limiting_until = max(self.broker.limiting_until, now() + self.random.uniform(1, 12))
+        self.record.outages.append((now(), self.broker.limiting_until))
+
+    async def fail(self):
+        self.broker.failing_until = max(self.broker.failing_until, now() + self.random.uniform(1, 12))
+        self.record.outages.append((now(), self.broker.failing_until))

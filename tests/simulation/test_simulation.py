@@ -1,0 +1,70 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+from mcp_gateway import reader
+from schemas import freshness
+from tests.simulation import checker
+from tests.simulation.ports import StorePort
+from tests.simulation.scenario import simulate
+from worker import rebuild
+from worker.budget import Budget
+
+
+@pytest.mark.parametrize("first", range(1, 301, 50))
+def test_the_guarantees_hold(first):
+    records = [simulate(seed) for seed in range(first, first + 50)]
+    assert sum(len(record.reads) for record in records) > 200
+
+
+def test_a_seed_repeats_its_run():
+    assert simulate(7) == simulate(7) != simulate(8)
+
+
+def test_the_checker_imports_nothing_of_the_product():
+    nodes = list(ast.walk(ast.parse(Path(checker.__file__).read_text())))
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
+    assert modules == {"json", "bisect", "dataclasses", "datetime", "decimal"}
+
+
+def without_compare_and_set(monkeypatch):
+    def write(self, snapshot, revision):
+        return self.ask(lambda: self.nats.swap("snapshot", snapshot, self.nats.buckets["snapshot"].revision))
+
+    monkeypatch.setattr(StorePort, "write", write)
+
+
+def without_the_covering_check(monkeypatch):
+    for module in freshness, reader:
+        monkeypatch.setattr(module, "covers", lambda *_: True)
+
+
+def without_verifying(monkeypatch):
+    monkeypatch.setattr(rebuild, "adds_up", lambda *_: True)
+
+
+def without_the_history_as_witness(monkeypatch):
+    monkeypatch.setattr(rebuild, "undisturbed", lambda *_: True)
+
+
+def without_the_budget(monkeypatch):
+    monkeypatch.setattr(Budget, "wait", lambda *_, **__: 0)
+
+
+@pytest.mark.parametrize(
+    ("remove", "guarantee"),
+    [
+        (without_compare_and_set, "G3"),
+        (without_the_covering_check, "G1"),
+        (without_verifying, "G5"),
+        (without_the_history_as_witness, "G5"),
+        (without_the_budget, "G7"),
+    ],
+)
+def test_the_simulation_notices_when_a_safeguard_is_removed(monkeypatch, remove, guarantee):
+    remove(monkeypatch)
+    with pytest.raises(AssertionError, match=rf"{guarantee}: .* python -m tests.simulation \d+") as violation:
+        list(map(simulate, range(1, 301)))
+    print(violation.value)

@@ -1,0 +1,167 @@
+"""The three-node cluster of examples/cluster, run from those very files, and NATS_CREDS."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import os
+import ssl
+import subprocess
+
+import nats
+import nkeys
+import pytest
+
+from tests.harness.agent import exact, held
+from tests.harness.processes import ROOT, NatsServer, Process, free_port, nats_program
+from tests.harness.waiting import until
+
+EXAMPLE = ROOT / "examples" / "cluster"
+ROLES = ("worker", "gateway", "paper", "subscriber")
+
+
+class Cluster:
+    def __init__(self, folder):
+        subprocess.run([EXAMPLE / "make-certs"], cwd=folder, check=True, capture_output=True)
+        self.certs, self.ports, routes = folder / "certs", [free_port() for _ in "123"], [free_port() for _ in "123"]
+        shared = {f"ROUTE_{n}": f"nats://127.0.0.1:{port}" for n, port in enumerate(routes, 1)}
+        shared |= {f"{role.upper()}_PASSWORD": f"secret-of-{role}" for role in ROLES}
+        self.nodes = {}
+        for number, (port, route) in enumerate(zip(self.ports, routes, strict=True), 1):
+            own = {"NODE_NAME": f"n{number}", "STORE_DIR": f"store{number}"}
+            own |= {"CLIENT_ADDRESS": f"127.0.0.1:{port}", "ROUTE_ADDRESS": f"127.0.0.1:{route}"}
+            command = [nats_program(), "-c", str(EXAMPLE / "node.conf")]
+            self.nodes[f"n{number}"] = Process(command, folder / f"n{number}.log", os.environ | shared | own, folder)
+
+    def urls(self, role):
+        return [f"tls://{role}:secret-of-{role}@127.0.0.1:{port}" for port in self.ports]
+
+    def variables(self, role):
+        files = {"NATS_CA": "ca.pem", "NATS_CERT": "client.pem", "NATS_KEY": "client-key.pem"}
+        urls = ",".join(self.urls(role))
+        return {"NATS_URL": urls, "FOLIOCAST_REPLICAS": 3, **{name: self.certs / file for name, file in files.items()}}
+
+    def options(self, role):
+        tls = ssl.create_default_context(cafile=self.certs / "ca.pem")
+        tls.load_cert_chain(self.certs / "client.pem", self.certs / "client-key.pem")
+        return {"servers": self.urls(role), "tls": tls}
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    cluster = Cluster(tmp_path)
+    for node in cluster.nodes.values():
+        node.start()
+    yield cluster
+    for node in cluster.nodes.values():
+        node.kill()
+
+
+async def healthy(rig, stream):
+    """The stream's leader, once its three replicas are current."""
+
+    async def leader():
+        with contextlib.suppress(nats.errors.Error, TimeoutError):
+            group = (await rig.nats.jetstream(timeout=1).stream_info(stream)).cluster
+            return [peer.current for peer in group.replicas or ()] == [True, True] and group.leader
+
+    return await until(leader, 60)
+
+
+@pytest.mark.timeout(300)
+async def test_reads_go_on_and_none_is_old_when_a_leader_is_killed(rig, cluster):
+    workers = await asyncio.gather(*(rig.worker_process(**cluster.variables("worker")) for _ in range(2)))
+    await rig.connect(**cluster.options("worker"), inbox_prefix="foliocast.inbox.worker")
+    variables, shares = cluster.variables("gateway"), 0
+    async with rig.agent_process(**variables) as trader, rig.agent_process(**variables) as other:
+        for stream in "foliocast_trades", "KV_foliocast_snapshots":
+            await until(lambda: other.reads_from("snapshot"), 60)
+            (node := cluster.nodes[await healthy(rig, stream)]).kill()
+            normal = 0
+            while normal < 3:
+                announced = (await trader.trade(symbol="F")).get("announced", True)
+                shares += 1
+                own, seen = await asyncio.gather(trader.status(), other.status())
+                assert held(own, "F") == shares
+                assert held(seen, "F") == shares or not announced
+                normal += own["freshness"]["source"] == seen["freshness"]["source"] == "snapshot"
+            node.start()
+    logs = "".join(worker.log for worker in workers) + (rig.folder / "gateway.log").read_text()
+    assert "permissions violation" not in logs.lower() and "secret-of" not in logs
+
+
+async def test_each_role_can_do_its_job_and_no_other_s(rig, cluster):
+    await rig.worker_process(**cluster.variables("worker"))
+    await rig.connect(**cluster.options("subscriber"))
+    await rig.settled()
+    seen = await rig.watch()
+    async with rig.agent(**cluster.variables("gateway")) as agent:
+        assert "announced" not in await agent.trade("buy", 2)
+    await until(lambda: seen and held(seen[-1]) == 2)
+    assert held(await rig.refresh()) == 2
+
+    forbidden = {
+        "subscriber": ["$KV.foliocast_snapshots.a", "foliocast.trades.a", "$JS.API.STREAM.MSG.GET.KV_foliocast_tokens"],
+        "gateway": ["$KV.foliocast_snapshots.a", "$KV.foliocast_tokens.a", "$KV.foliocast_leases.a"],
+        "paper": ["$JS.API.STREAM.MSG.GET.KV_foliocast_snapshots"],
+        "worker": ["$JS.API.STREAM.DELETE.foliocast_trades"],
+    }
+    for role, subjects in forbidden.items():
+        errors = asyncio.Queue()
+
+        async def note(error, errors=errors):
+            errors.put_nowait(str(error))
+
+        connection = await nats.connect(**cluster.options(role), error_cb=note)
+        for subject in subjects:
+            await connection.publish(subject)
+            assert f'publish to "{subject}"'.lower() in await errors.get()
+        await connection.subscribe("foliocast.inbox.>")
+        assert "permissions violation for subscription" in await errors.get()
+        await connection.close()
+
+
+class Entity:
+    """An operator, an account or a user of NATS's decentralised authentication."""
+
+    def __init__(self, prefix):
+        self.seed = nkeys.encode_seed(os.urandom(32), prefix)
+        self.keys = nkeys.from_seed(bytearray(self.seed))
+        self.name = self.keys.public_key.decode()
+
+    def issue(self, subject, **claims):
+        def encoded(data):
+            return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+        body = {"iss": self.name, "sub": subject.name, "iat": 1, "nats": {"version": 2, **claims}}
+        text = ".".join(encoded(json.dumps(part).encode()) for part in ({"typ": "JWT", "alg": "ed25519-nkey"}, body))
+        return f"{text}.{encoded(self.keys.sign(text.encode()))}"
+
+
+async def test_a_credentials_file_logs_in(rig, tmp_path):
+    operator, user = Entity(nkeys.PREFIX_BYTE_OPERATOR), Entity(nkeys.PREFIX_BYTE_USER)
+    system, account = Entity(nkeys.PREFIX_BYTE_ACCOUNT), Entity(nkeys.PREFIX_BYTE_ACCOUNT)
+    unlimited = dict.fromkeys(["subs", "data", "payload"], -1)
+    limits = unlimited | dict.fromkeys(["conn", "disk_storage", "streams", "consumer"], -1)
+    accounts = {
+        account.name: operator.issue(account, type="account", limits=limits),
+        system.name: operator.issue(system, type="account"),
+    }
+    trust = {"operator": operator.issue(operator, type="operator"), "system_account": system.name}
+    server = NatsServer(tmp_path / "guarded", resolver="MEMORY", resolver_preload=accounts, **trust)
+    rig.stack.callback(server.kill)
+    await server.up()
+    parts = {"NATS USER JWT": account.issue(user, type="user", **unlimited), "USER NKEY SEED": user.seed.decode()}
+    creds = tmp_path / "user.creds"
+    creds.write_text(
+        "".join(f"-----BEGIN {name}-----\n{text}\n------END {name}------\n\n" for name, text in parts.items())
+    )
+
+    rig.variables["NATS_URL"] = server.url
+    refused = await rig.run("status", "--json")
+    assert exact(refused.stdout)["freshness"]["source"] == "direct" and "Authorization Violation" in refused.stderr
+    await rig.worker_process(NATS_CREDS=creds)
+    await rig.connect(servers=server.url, user_credentials=str(creds))
+    async with rig.agent(NATS_CREDS=creds) as agent:
+        await agent.trade("buy", 2)
+    await rig.shows(2)
