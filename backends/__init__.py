@@ -3,9 +3,21 @@
 Every way in which a backend can fail leaves this package as a `Failure`.
 """
 
+from backends.cache import Cache
 from backends.fanout import fetch, fetch_in_order, together
 from backends.http import Pool
 from backends.platform import Platform, Routes
-from backends.protocol import Backend, TradingBackend
+from backends.protocol import Backend, MarketData, TradingBackend
 
-__all__ = ["Backend", "Platform", "Pool", "Routes", "TradingBackend", "fetch", "fetch_in_order", "together"]
+__all__ = [
+    "Backend",
+    "Cache",
+    "MarketData",
+    "Platform",
+    "Pool",
+    "Routes",
+    "TradingBackend",
+    "fetch",
+    "fetch_in_order",
+    "together",
+]

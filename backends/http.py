@@ -33,6 +33,8 @@ class Pool:
 
     def __init__(self) -> None:
         self._clients: list[httpx.AsyncClient] = []
+        self.dates: dict[str, tuple[str, float]] = {}
+        """Each host's last Date header and when it came, by which `doctor` compares clocks."""
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -82,6 +84,10 @@ class Api:
     async def get(self, path: str, kind: type[T], headers: Mapping[str, str], query: Query | None = None) -> T:
         return self.read(await self.ask(path, headers, query), kind)
 
+    async def look_up(self, path: str, kind: type[T], headers: Mapping[str, str], query: Query | None = None) -> T:
+        """A GET that holds the caller's own arguments, so that a 4xx is `rejected`."""
+        return self.read(await self.ask(path, headers, query), kind, asked=True)
+
     async def ask(self, path: str, headers: Mapping[str, str], query: Query | None = None) -> Reply:
         """A GET, whatever status it gets."""
         target = f"{path}?{urlencode(query, quote_via=quote, safe=',')}" if query else path
@@ -93,9 +99,9 @@ class Api:
         except Exception as error:  # the transport lets some of aiohttp's own errors through
             raise self._unreachable(error) from None
 
-    def read(self, reply: Reply, kind: type[T]) -> T:
+    def read(self, reply: Reply, kind: type[T], *, asked: bool = False) -> T:
         if reply.status != 200:
-            raise self.failure(reply)
+            raise self.failure(reply, asked=asked)
         try:
             return wire.decode(reply.body, kind)
         except msgspec.DecodeError as error:
@@ -158,6 +164,7 @@ class Api:
             raise self._rate_limited()
         response = await client.send(request, stream=True)
         try:
+            self._pool.dates[self._origin] = response.headers.get("date", ""), self._clock()
             if response.status_code == 429:
                 now = self._clock()
                 self._blocked_until = max(self._blocked_until, now + retry_after(response.headers, now))

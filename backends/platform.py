@@ -1,6 +1,7 @@
 """The trading platform's HTTP API, which `foliocast paper` also serves."""
 
 import time
+from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from typing import Generic, TypeVar
@@ -11,6 +12,7 @@ from backends.fanout import together
 from backends.http import Api, Pool, fingerprint, segment
 from schemas.assembly import History, Holdings
 from schemas.instruments import Instrument
+from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import Clock
 from schemas.trading import Cancellation, Execution, Order, Plan
@@ -55,6 +57,7 @@ class _Trades(msgspec.Struct, Generic[Row]):
 
 class Platform:
     cost = 5
+    forwards_token = True
 
     def __init__(
         self, pool: Pool, url: str, token: str, routes: Routes | None = None, *, clock: Clock = time.time
@@ -86,6 +89,26 @@ class Platform:
 
     async def history(self) -> History:
         return History(await self._trades(self._routes.history, Trade, _Trades[Trade]))
+
+    async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
+        if len(symbols) == 1 and "/" not in symbols[0]:
+            reply = await self._api.ask(f"{PREFIX}/quote/{segment('symbols', symbols[0])}", self._headers)
+            if reply.status == 404:
+                return {}
+            return {symbols[0]: self._api.read(reply, Quote, asked=True)}
+        query = {"symbols": ",".join(symbols)}
+        quotes = (await self._api.look_up(f"{PREFIX}/quotes", Quotes, self._headers, query)).quotes
+        return {symbol: quote for symbol, quote in quotes.items() if quote}
+
+    async def chain(self, request: ChainRequest) -> Chain:
+        query = {"strike_count": str(request.strike_count)}
+        if request.expiration:
+            query["expiration"] = str(request.expiration)
+        path = f"{PREFIX}/options/chain/{segment('symbol', request.symbol)}"
+        return await self._api.look_up(path, Chain, self._headers, query)
+
+    async def pulse(self) -> Pulse:
+        return await self._api.get("/api/v1/agents/pulse", Pulse, self._headers)
 
     async def plan(self, order: Order, timeout: float) -> Plan:
         path = f"{PREFIX}/trades/options" if order.option_type else f"{PREFIX}/trades"

@@ -1,12 +1,21 @@
 """What the worker and the gateway may ask of one account's backend."""
 
+from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
 from schemas.assembly import History, Holdings
+from schemas.market import Chain, ChainRequest, Pulse, Quote
 from schemas.trading import Cancellation, Execution, Order, Plan
 
 
-class Backend(Protocol):
+class MarketData(Protocol):
+    async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
+        """A symbol that has no quote is left out."""
+
+    async def chain(self, request: ChainRequest) -> Chain: ...
+
+
+class Backend(MarketData, Protocol):
     @property
     def cost(self) -> int:
         """The requests that `holdings` and `history` take together, out of the account's rate limit."""
@@ -15,6 +24,10 @@ class Backend(Protocol):
     def fingerprint(self) -> str:
         """Equal for equal credentials, and of no use in finding them."""
 
+    @property
+    def forwards_token(self) -> bool:
+        """Whether a client's bearer token is the backend's own credential, rather than a secret of the operator's."""
+
     async def identify(self) -> str:
         """The id of the account that the credentials select."""
 
@@ -22,6 +35,8 @@ class Backend(Protocol):
         """Account, stocks, options and pending trades, asked for at once."""
 
     async def history(self) -> History: ...
+
+    async def pulse(self) -> Pulse: ...
 
 
 @runtime_checkable

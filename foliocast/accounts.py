@@ -27,6 +27,10 @@ class AccountSettings:
     rate_limit: float
     routes: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def is_broker(self) -> bool:
+        return self.backend != "platform"
+
     def identity(self) -> tuple[object, ...]:
         """Equal for settings that reach the same account in the same way."""
         return self.backend, self.url, self.token, self.routes
@@ -75,7 +79,7 @@ def _from_file(path: Path, variables: Variables, limit: float | None) -> tuple[A
     accounts = []
     for number, fields in enumerate(entries, 1):
         try:
-            accounts.append(_from_entry(f"account {number}", msgspec.convert(fields, _Entry), variables, limit))
+            accounts.append(_from_entry(f"entry {number}", msgspec.convert(fields, _Entry), variables, limit))
         except (msgspec.ValidationError, Misconfigured) as error:
             raise Misconfigured(f"{where}, account {number}: {printable(str(error))}") from None
     return tuple(accounts)

@@ -45,13 +45,16 @@ def cli() -> None:
     """
 
 
-@cli.command(epilog=_example("foliocast gateway"))
-def gateway() -> None:
-    """Serve MCP on standard input and output."""
+@cli.command(epilog=_example("foliocast gateway", "foliocast gateway --http 127.0.0.1:8800"))
+@click.option(
+    "--http", type=_AddressType(), help="Serve Streamable HTTP at /mcp. The bearer token selects the account."
+)
+def gateway(http: Address | None) -> None:
+    """Serve MCP, on standard input and output or over HTTP."""
     settings = _settings()
-    from foliocast.commands.gateway import on_stdio
+    from foliocast.commands.gateway import on_http, on_stdio
 
-    _serve(on_stdio(settings))
+    _serve(on_http(settings, http) if http else on_stdio(settings))
 
 
 @cli.command(epilog=_example("NATS_URL=nats://127.0.0.1:4222 FOLIOCAST_CONFIG=accounts.toml foliocast worker"))
@@ -111,6 +114,56 @@ def status(as_json: bool) -> None:
     from foliocast.commands.status import show
 
     _finish(show(settings, as_json=as_json))
+
+
+@cli.command(epilog=_example("foliocast watch"))
+@click.option("--json", "as_json", is_flag=True, help="Print each snapshot as one line of JSON.")
+def watch(as_json: bool) -> None:
+    """Show the portfolio live, and keep it warm. Ctrl-C ends it."""
+    settings = _settings(logging.WARNING)
+    from foliocast.commands.watch import watch
+
+    _serve(watch(settings, as_json=as_json))
+
+
+@cli.command(epilog=_example("foliocast doctor"))
+def doctor() -> None:
+    """Check settings, backend, token, NATS, worker and clocks."""
+    settings = _settings(logging.ERROR)
+    from foliocast.commands.doctor import examine
+
+    _finish(examine(settings))
+
+
+@cli.group(epilog=_example("foliocast account list"))
+def account() -> None:
+    """Open, list and reset the paper accounts in FOLIOCAST_HOME."""
+
+
+@account.command("new", epilog=_example("foliocast account new"))
+def account_new() -> None:
+    """Open a paper account, and print its token once."""
+    from foliocast.commands.account import new
+
+    new(_settings())
+
+
+@account.command("list", epilog=_example("foliocast account list"))
+def account_list() -> None:
+    """List the paper accounts."""
+    from foliocast.commands.account import show_all
+
+    show_all(_settings())
+
+
+@account.command("reset", epilog=_example("foliocast account reset paper-001"))
+@click.argument("account", required=False)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def account_reset(account: str | None, yes: bool) -> None:
+    """Erase an account's positions and history, and restore its cash."""
+    from foliocast.commands.account import reset
+
+    reset(_settings(), account, ask=not yes)
 
 
 @cli.command(epilog=_example("foliocast record today.jsonl --since 2026-05-26T09:30-04:00"))

@@ -2,14 +2,15 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 
 from backends import Pool
 from foliocast import wiring
 from foliocast.accounts import AccountSettings
 from foliocast.settings import Settings
-from mcp_gateway.announcer import Announcer
-from mcp_gateway.desk import Desk
+from mcp_gateway.desk import Desk, Services
+from mcp_gateway.tokens import Admit, Tokens
 from schemas.errors import NatsUnavailable
 from snapshot_store import Link, Store
 
@@ -20,24 +21,34 @@ class Office:
         # A frozen NATS must leave most of a call's time for the backend.
         link = Link(wiring.nats_options(settings), "gateway", timeout=min(1, settings.policy.timeout / 6))
         self.store = Store(link)
-        self._announcer = Announcer(self.store)
-        self._own: Desk | None = None
+        self._services = Services(self.store, settings.policy, time.time)
 
     async def open(self) -> None:
         await self.store.link.open()
         with contextlib.suppress(NatsUnavailable):
             await self.store.create()
 
-    @property
+    @cached_property
     def own_desk(self) -> Desk:
-        self._own = self._own or self.desk(self.settings.own_account())
-        return self._own
+        return self._desk(self.settings.own_account())
 
-    def desk(self, account: AccountSettings, admit: Callable[[], None] | None = None) -> Desk:
-        backend = wiring.backend(account, self._pool)
-        return Desk(backend, self.store, self._announcer, self.settings.policy, time.time, admit)
+    @cached_property
+    def tokens(self) -> Tokens:
+        accounts = self.settings.accounts
+        platforms = {account.url: account for account in accounts if not account.is_broker}
+
+        def platform_desk(token: str, admit: Admit) -> Desk:
+            [platform] = platforms.values()
+            return self._desk(replace(platform, token=token), admit)
+
+        configured = {account.token: self._desk(account) for account in accounts if account.token}
+        # With several platforms an unknown token is not tried on any: one of them would learn another's secret.
+        return Tokens(configured, platform_desk if len(platforms) == 1 else None, time.time)
+
+    def _desk(self, account: AccountSettings, admit: Admit | None = None) -> Desk:
+        return Desk(wiring.backend(account, self._pool), self._services, admit)
 
     async def close(self) -> None:
-        await self._announcer.drain()
+        await self._services.announcer.drain()
         await self.store.link.close()
         await self._pool.close()

@@ -29,6 +29,7 @@ class Settings:
     keep_warm: float
     home: Path
     nats_server: Path | None
+    allowed_hosts: tuple[str, ...]
     json_logs: bool
 
     @property
@@ -55,6 +56,18 @@ class Settings:
         # The embedded stack's worker needs a token in any case.
         if account.backend == "platform" and account.url and not account.token and (token or not self.nats_urls):
             raise Misconfigured("TRADING_API_URL is set, so TRADING_TOKEN must be too.")
+
+    def require_bearers(self) -> None:
+        """Over HTTP, each account must have a token that selects it alone."""
+        seen: dict[str, str] = {}
+        for account in self.accounts:
+            if account.is_broker and not account.token:
+                raise Misconfigured(
+                    f"Over HTTP, {account.label} needs a secret of your choosing for its clients to send. "
+                    "Set TRADING_TOKEN, or `token_env` in FOLIOCAST_CONFIG."
+                )
+            if account.token and (twin := seen.setdefault(account.token, account.label)) != account.label:
+                raise Misconfigured(f"In FOLIOCAST_CONFIG, {twin} and {account.label} have the same token.")
 
     def own_account(self) -> AccountSettings:
         """The one account of a command that serves one."""
@@ -91,7 +104,7 @@ def read_settings(environ: Mapping[str, str], variables: Variables | None = None
             timeout=variables.seconds("FOLIOCAST_TIMEOUT", Policy.timeout, positive=True),
             stale_if_error=variables.seconds("FOLIOCAST_STALE_IF_ERROR", Policy.stale_if_error),
             max_positions=variables.whole("FOLIOCAST_MAX_POSITIONS", Policy.max_positions, 0, 1_000_000),
-            read_only=variables.flag("FOLIOCAST_READ_ONLY") or all(a.backend != "platform" for a in accounts),
+            read_only=variables.flag("FOLIOCAST_READ_ONLY"),
             quote_ttl=variables.seconds("CACHE_TTL_QUOTE", Policy.quote_ttl),
             chain_ttl=variables.seconds("CACHE_TTL_CHAIN", Policy.chain_ttl),
             pulse_ttl=variables.seconds("CACHE_TTL_PULSE", Policy.pulse_ttl),
@@ -99,6 +112,7 @@ def read_settings(environ: Mapping[str, str], variables: Variables | None = None
         keep_warm=variables.seconds("FOLIOCAST_KEEP_WARM", 120, endless=True),
         home=_home(variables),
         nats_server=program,
+        allowed_hosts=_allowed_hosts(variables),
         json_logs=variables.choice("FOLIOCAST_LOG_FORMAT", "text", "json") == "json",
     )
 
@@ -134,6 +148,13 @@ def _nats_tls(variables: Variables) -> ssl.SSLContext | None:
     except OSError as error:
         raise Misconfigured(f"{blamed} ({error.strerror}).") from None
     return context
+
+
+def _allowed_hosts(variables: Variables) -> tuple[str, ...]:
+    hosts = tuple(filter(None, map(str.strip, (variables.text("FOLIOCAST_ALLOWED_HOSTS") or "").split(","))))
+    if not all(re.fullmatch(r"([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?", host) for host in hosts):
+        raise variables.refuse("FOLIOCAST_ALLOWED_HOSTS", "host names separated by commas, such as mcp.example.com")
+    return hosts
 
 
 def _home(variables: Variables) -> Path:

@@ -12,7 +12,7 @@ from rich.text import Text
 from schemas import wire
 from schemas.errors import printable
 from schemas.instruments import Instrument, NamesInstrument
-from schemas.snapshot import OptionPosition, PendingTrade, Snapshot, StockPosition, Trade
+from schemas.snapshot import PendingTrade, Position, Snapshot, Trade
 
 Cell = Text | str
 
@@ -55,10 +55,10 @@ def totals(snapshot: Snapshot) -> Table:
     account, summary = snapshot.account, snapshot.summary
     amounts = money(summary.equity), money(account.balance), money(account.buying_power)
     gains = gain(summary.unrealized_pl), gain(summary.day_pl), gain(summary.total_pl)
-    return _table(["Equity", "Cash", "Buying power", "Open P&L", "Day P&L", "Total P&L"], [[*amounts, *gains]], left=0)
+    return table(["Equity", "Cash", "Buying power", "Open P&L", "Day P&L", "Total P&L"], [[*amounts, *gains]], left=0)
 
 
-def positions(rows: Sequence[StockPosition | OptionPosition]) -> list[RenderableType]:
+def positions(rows: Sequence[Position]) -> list[RenderableType]:
     if not rows:
         return [Text("\nNo positions.", "dim")]
     cells: Iterable[list[Cell]] = (
@@ -72,7 +72,7 @@ def positions(rows: Sequence[StockPosition | OptionPosition]) -> list[Renderable
         ]
         for p in rows
     )
-    return ["", _table(["Position", "Qty", "Avg", "Price", "Value", "Open P&L"], cells)]
+    return ["", table(["Position", "Qty", "Avg", "Price", "Value", "Open P&L"], cells)]
 
 
 def greeks(snapshot: Snapshot) -> list[RenderableType]:
@@ -80,10 +80,11 @@ def greeks(snapshot: Snapshot) -> list[RenderableType]:
         [printable(symbol), money(g.delta), money(g.gamma), money(g.theta), money(g.vega)]
         for symbol, g in snapshot.summary.greeks.items()
     ]
-    return ["", _table(["Greeks", "Delta", "Gamma", "Theta", "Vega"], cells)] if cells else []
+    return ["", table(["Greeks", "Delta", "Gamma", "Theta", "Vega"], cells)] if cells else []
 
 
-def pending(rows: Sequence[PendingTrade], now: float) -> list[RenderableType]:
+def pending(rows: Sequence[PendingTrade], now: float, out_of: int = 0) -> list[RenderableType]:
+    title = f"Pending, {len(rows)} of {out_of:,}" if out_of > len(rows) else "Pending"
     cells = (
         [
             _name(t),
@@ -94,12 +95,12 @@ def pending(rows: Sequence[PendingTrade], now: float) -> list[RenderableType]:
         ]
         for t in rows
     )
-    return ["", _table(["Pending", "Side", "Qty", "Price", "Lapses in"], cells, left=2)] if rows else []
+    return ["", table([title, "Side", "Qty", "Price", "Lapses in"], cells, left=2)] if rows else []
 
 
 def recent(rows: Sequence[Trade]) -> list[RenderableType]:
     cells = ([_name(t), t.side, number(t.quantity), price(t.price), f"{t.executed_at:%b %d %H:%M:%S}"] for t in rows)
-    return ["", _table(["Recent trade", "Side", "Qty", "Price", "New York time"], cells, left=2)] if rows else []
+    return ["", table(["Recent trade", "Side", "Qty", "Price", "New York time"], cells, left=2)] if rows else []
 
 
 def warnings(snapshot: Snapshot) -> list[RenderableType]:
@@ -136,11 +137,11 @@ def _name(row: NamesInstrument) -> str:
     return printable(str(Instrument.of(row)))
 
 
-def _table(titles: Sequence[str], rows: Iterable[Sequence[Cell]], *, left: int = 1) -> Table:
+def table(titles: Sequence[str], rows: Iterable[Sequence[Cell]], *, left: int = 1) -> Table:
     """The first `left` columns are words, and the rest numbers. A number is folded rather than cut."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
     for index, title in enumerate(titles):
-        table.add_column(title, justify="left" if index < left else "right", overflow="fold")
+        grid.add_column(title, justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))  # a str would be markup
-    return table
+        grid.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))  # a str would be markup
+    return grid

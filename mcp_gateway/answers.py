@@ -1,13 +1,16 @@
 """A snapshot as the text of an answer."""
 
-from decimal import Decimal
+import heapq
+import math
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from schemas import wire
-from schemas.snapshot import Notice, OptionPosition, Snapshot, StockPosition
+from schemas.instruments import Instrument
+from schemas.snapshot import Notice, OptionPosition, Position, Snapshot, StockPosition
 
 Source = Literal["snapshot", "direct", "stale"]
 
@@ -37,12 +40,34 @@ class Reading(NamedTuple):
         head, tail = self.prepared.halves
         return f'{head},"age_ms":{self.age_ms},"source":"{self.source}"}},{tail}'
 
+    def page(self, symbols: Collection[str], offset: int, size: int) -> str:
+        """The answer of `list_positions`. The order is by name, so that moving prices do not shuffle the pages."""
+        snapshot = self.prepared.snapshot
+        rows: list[Position] = [
+            *sorted(snapshot.stock_positions, key=Instrument.of),
+            *sorted(snapshot.option_positions, key=Instrument.of),
+        ]
+        rows = [row for row in rows if not symbols or row.symbol in symbols]
+        end = offset + size if size else len(rows)
+        answer = {
+            "stock_positions": [row for row in rows[offset:end] if isinstance(row, StockPosition)],
+            "option_positions": [row for row in rows[offset:end] if isinstance(row, OptionPosition)],
+            "freshness": {**asdict(snapshot.freshness), "age_ms": self.age_ms, "source": self.source},
+            "next_offset": end if end < len(rows) else None,
+        }
+        return wire.encode(answer).decode()
+
+
+def largest(positions: Sequence[Position], most: int) -> list[Position]:
+    """By absolute market value. A position of unknown value might be the largest."""
+    return heapq.nlargest(most, positions, key=lambda p: math.inf if p.market_value is None else abs(p.market_value))
+
 
 def _capped(snapshot: Snapshot, most: int) -> dict[str, object]:
     positions = snapshot.positions
     if not most or len(positions) <= most:
         return asdict(snapshot)
-    kept = {id(position) for position in sorted(positions, key=_size, reverse=True)[:most]}
+    kept = {id(position) for position in largest(positions, most)}
     omitted = len(positions) - most
     notice = Notice(
         "omitted",
@@ -56,8 +81,3 @@ def _capped(snapshot: Snapshot, most: int) -> dict[str, object]:
         option_positions=[position for position in snapshot.option_positions if id(position) in kept],
     )
     return {**asdict(capped), "omitted_positions": omitted}
-
-
-def _size(position: StockPosition | OptionPosition) -> Decimal:
-    # A position of unknown value might be the largest.
-    return Decimal("Infinity") if position.market_value is None else abs(position.market_value)

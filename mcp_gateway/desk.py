@@ -7,6 +7,7 @@ from mcp_gateway import metrics
 from mcp_gateway.announcer import Announcer
 from mcp_gateway.answers import Reading
 from mcp_gateway.identity import Identity
+from mcp_gateway.markets import Markets
 from mcp_gateway.policy import Call, Policy
 from mcp_gateway.reader import Reader
 from mcp_gateway.trader import Trader
@@ -15,19 +16,25 @@ from schemas.times import Clock
 from snapshot_store import Store
 
 
+class Services:
+    """What the desks of one gateway share."""
+
+    def __init__(self, store: Store, policy: Policy, clock: Clock) -> None:
+        self.store, self.policy, self.clock = store, policy, clock
+        self.announcer, self.markets = Announcer(store), Markets(policy, clock)
+
+
 class Desk:
-    def __init__(
-        self,
-        backend: Backend,
-        store: Store,
-        announcer: Announcer,
-        policy: Policy,
-        clock: Clock,
-        admit: Callable[[], None] | None = None,
-    ) -> None:
-        self.backend, self.store, self.policy, self.clock, self._announcer = backend, store, policy, clock, announcer
-        self.identity = Identity(backend, store, policy, clock, admit)
+    def __init__(self, backend: Backend, services: Services, admit: Callable[[], None] | None = None) -> None:
+        self.backend, self.store, self.policy, self.clock = backend, services.store, services.policy, services.clock
+        self.markets, self._announcer = services.markets, services.announcer
+        self.identity = Identity(backend, self.store, self.policy, self.clock, admit)
+        self._trading = backend if isinstance(backend, TradingBackend) else None
         self._reader: Reader | None = None
+
+    @property
+    def read_only(self) -> bool:
+        return self.policy.read_only or self._trading is None
 
     async def read(self, call: Call) -> Reading:
         try:
@@ -43,6 +50,5 @@ class Desk:
         return reading
 
     async def trader(self, call: Call) -> Trader:
-        if not isinstance(self.backend, TradingBackend):
-            raise Failure("unsupported", "This account's backend is read-only. Place orders at the broker itself.")
-        return Trader(await self.identity.account_id(call), self.backend, self._announcer, self.clock)
+        assert self._trading, "a read-only desk is offered no trades"
+        return Trader(await self.identity.account_id(call), self._trading, self._announcer, self.clock)

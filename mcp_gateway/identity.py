@@ -45,9 +45,17 @@ class Identity:
         assert self._voucher
         return self._voucher.account_id
 
-    def forget(self) -> None:
-        """The backend has refused the token."""
-        self._voucher = None
+    @property
+    def trusted(self) -> bool:
+        return self._age() < TRUST_FOR
+
+    async def refused(self) -> bool:
+        """For a caller that stays connected, and asks every few seconds whether the token was revoked."""
+        try:
+            await self.account_id(Call.starting(self._clock(), self._policy.timeout))
+        except Failure as failure:
+            return failure.code == "unauthorized"
+        return False
 
     def _age(self) -> float:
         age = self._clock() - self._voucher.checked_at if self._voucher else math.inf
@@ -71,7 +79,7 @@ class Identity:
             return _NO_ANSWER
         except Failure as failure:
             if failure.code == "unauthorized":
-                self.forget()
+                self._voucher = None
             return failure
         return None
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+MAX_REQUEST_BYTES = 2**20
+
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:

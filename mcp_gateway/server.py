@@ -3,23 +3,16 @@
 It is the SDK's low-level server, because the stock one wraps a text result and puts prose before an error.
 """
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 
-from mcp_gateway.policy import Call, Policy
-from mcp_gateway.tools import TOOLS
+from mcp_gateway.resource import StatusResource
+from mcp_gateway.tools import TOOLS, listing
+from mcp_gateway.visits import Context, Reception
 from schemas import wire
 from schemas.errors import Failure, printable
-from schemas.times import Clock
-
-if TYPE_CHECKING:
-    from mcp_gateway.desk import Desk
-
-Context = ServerRequestContext[Any, Any]
-FindDesk = Callable[[Context, Call], Awaitable["Desk"]]
 
 INSTRUCTIONS = (
     "Read portfolio_status before you reason about holdings or trade. Every answer is JSON. A failure is "
@@ -27,24 +20,35 @@ INSTRUCTIONS = (
 )
 
 
-def create_server(find_desk: FindDesk, policy: Policy, clock: Clock, *, version: str) -> Server[Any]:
+def create_server(reception: Reception, *, version: str, keeps_sessions: bool = True) -> Server[Any]:
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        offered = {name: tool for name, tool in TOOLS.items() if tool.read_only or not policy.read_only}
-        return types.ListToolsResult.model_validate({"tools": [tool.listing(name) for name, tool in offered.items()]})
+        return types.ListToolsResult.model_validate({"tools": listing(read_only=reception.read_only(context))})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        call = Call.starting(clock(), policy.timeout)
+        call = reception.call(context)
         if (tool := TOOLS.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {printable(params.name, 60)}")
         try:
-            if policy.read_only and not tool.read_only:
-                raise Failure("unsupported", "This gateway is read-only, so it places no trades.")
+            if not tool.read_only and reception.read_only(context):
+                raise Failure("unsupported", "This account is read-only here, so no trade can be placed through it.")
             work = tool.accept(params.arguments or {})
-            text, failed = await work(await find_desk(context, call), call), False
+            text, failed = await work(await reception.desk(context, call), call), False
         except Failure as failure:
             text, failed = wire.encode(failure.reply()).decode(), True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
+    resource = StatusResource(reception)
     return Server(
-        "foliocast", version=version, instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
+        "foliocast",
+        version=version,
+        instructions=INSTRUCTIONS,
+        get_tool_input_schema=lambda name: None,  # no argument is mirrored in a header
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_list_resources=resource.list,
+        on_list_resource_templates=resource.list_templates,
+        on_read_resource=resource.read,
+        on_subscriptions_listen=resource.listen,
+        on_subscribe_resource=resource.subscribe if keeps_sessions else None,
+        on_unsubscribe_resource=resource.unsubscribe if keeps_sessions else None,
     )

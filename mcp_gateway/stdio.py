@@ -9,13 +9,13 @@ from typing import Any, cast
 from mcp import stdio_server, types
 from mcp.server import Server
 
+from mcp_gateway.policy import MAX_REQUEST_BYTES
 from schemas import wire
 
-MAX_LINE_BYTES = 2**20
 _TOO_LONG = {
     "jsonrpc": "2.0",
     "id": None,
-    "error": {"code": types.INVALID_REQUEST, "message": f"The request is over {MAX_LINE_BYTES >> 20} MiB."},
+    "error": {"code": types.INVALID_REQUEST, "message": f"The request is over {MAX_REQUEST_BYTES >> 20} MiB."},
 }
 
 
@@ -58,7 +58,7 @@ async def _open_pipes(answered: Callable[[], None]) -> _Pipes | None:
     """None for a file or a terminal, which the event loop cannot poll and the SDK's threads can read."""
     if not all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in (os.fstat(0).st_mode, os.fstat(1).st_mode)):
         return None
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_LINE_BYTES)
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_REQUEST_BYTES)
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(os.dup(0), "rb", 0))
     output, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(os.dup(1), "wb", 0))
     os.dup2(2, 1)  # a stray print must not reach the protocol

@@ -13,6 +13,8 @@ from schemas import arguments
 if TYPE_CHECKING:
     from mcp_gateway.desk import Desk
 
+MAX_SYMBOLS = 1000
+
 Arguments = Mapping[str, Any]
 Work = Callable[["Desk", Call], Awaitable[str]]
 
@@ -43,7 +45,7 @@ class Tool:
         }
 
 
-async def status(desk: "Desk", call: Call) -> str:
+async def _status(desk: "Desk", call: Call) -> str:
     return (await desk.read(call)).status()
 
 
@@ -67,6 +69,37 @@ def _execute_trade(given: Arguments) -> Work:
     return work
 
 
+def _list_positions(given: Arguments) -> Work:
+    arguments.only(given, ("symbols", "offset"))
+    named, start = given.get("symbols"), given.get("offset")
+    symbols = [] if arguments.absent(named) or named in ([], "[]") else arguments.symbols("symbols", named, MAX_SYMBOLS)
+    offset = 0 if arguments.absent(start) else arguments.whole("offset", start, 0, arguments.MAX_QUANTITY)
+
+    async def work(desk: "Desk", call: Call) -> str:
+        return (await desk.read(call)).page(set(symbols), offset, desk.policy.max_positions)
+
+    return work
+
+
+def _get_quote(given: Arguments) -> Work:
+    arguments.only(given, ["symbols"])
+    symbols = arguments.symbols("symbols", given.get("symbols"), arguments.MAX_QUOTES)
+    return lambda desk, call: desk.markets.quotes(desk.backend, symbols, call)
+
+
+def _option_chain(given: Arguments) -> Work:
+    request = arguments.chain(given)
+    return lambda desk, call: desk.markets.chain(desk.backend, request, call)
+
+
+def listing(*, read_only: bool) -> list[dict[str, Any]]:
+    return [tool.listing(name) for name, tool in TOOLS.items() if tool.read_only or not read_only]
+
+
+_SYMBOLS = {
+    "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
+    "description": "Tickers, as a list or separated by commas",
+}
 _DATE = {"type": "string", "description": "YYYY-MM-DD"}
 
 TOOLS = {
@@ -82,7 +115,16 @@ TOOLS = {
             "means that the backend is failing. If `freshness.verified` is false, a trade may have landed while "
             "the figures were read: call again before you act on them."
         ),
-        accept=lambda given: status,
+        accept=lambda given: _status,
+    ),
+    "list_positions": Tool(
+        title="List positions",
+        description=(
+            "Positions alone, a page at a time. Use it when portfolio_status reports `omitted_positions`, or to look "
+            "up some symbols; a symbol also finds the options on it. Pass `next_offset` as `offset` until it is null."
+        ),
+        properties={"symbols": _SYMBOLS, "offset": {"type": "integer", "minimum": 0}},
+        accept=_list_positions,
     ),
     "plan_trade": Tool(
         title="Plan a trade",
@@ -120,5 +162,40 @@ TOOLS = {
         accept=_execute_trade,
         read_only=False,
         destructive=True,
+    ),
+    "get_quote": Tool(
+        title="Get quotes",
+        description=(
+            "Last, bid, ask, volume and change since the previous close, for up to 10 stocks or funds. One symbol "
+            "gives its quote; several give `quotes` by symbol, with null for one that has none. `as_of` is the "
+            "quote's time, and `source: simulated` means that it is not a real price. For options use option_chain."
+        ),
+        properties={"symbols": _SYMBOLS},
+        required=("symbols",),
+        accept=_get_quote,
+    ),
+    "option_chain": Tool(
+        title="Option chain",
+        description=(
+            "Calls and puts of one expiration, around the money, with bid, ask, greeks and `iv` (a ratio), all per "
+            "share. Without `expiration` it gives the nearest, and lists the others in `available_expirations`. "
+            "Ask for few strikes to keep the answer short."
+        ),
+        properties={
+            "symbol": {"type": "string", "description": "The underlying's ticker"},
+            "expiration": _DATE,
+            "strike_count": {"type": "integer", "minimum": 5, "maximum": 100, "default": 50},
+        },
+        required=("symbol",),
+        accept=_option_chain,
+    ),
+    "market_pulse": Tool(
+        title="Market pulse",
+        description=(
+            "The market at a glance: headline, regime, a health score from 0 to 100, and alerts. With "
+            "portfolio_status it opens a trading conversation. On paper and broker accounts it is a fixed rule over "
+            "three index funds, as its `summary` says, and not advice."
+        ),
+        accept=lambda given: lambda desk, call: desk.markets.pulse(desk.backend, call),
     ),
 }

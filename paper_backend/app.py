@@ -15,6 +15,7 @@ from starlette.routing import Route
 from paper_backend import accounts, statement
 from paper_backend.books import Refused, Ticket
 from paper_backend.ledger import Ledger, new_trade_id
+from paper_backend.market_routes import MarketRoutes
 from paper_backend.prices import PriceSource
 from paper_backend.statement import Statement
 from schemas import arguments, wire
@@ -35,8 +36,8 @@ class PaperRoutes:
         """`changed` is called after each request that may have written to the outbox."""
         self._db, self._source, self._clock, self._changed = db, source, clock, changed
 
-    def app(self, *more: tuple[str, Handler]) -> Starlette:
-        """`more` are further GET routes."""
+    def app(self) -> Starlette:
+        market = MarketRoutes(self._source, self._clock)
         routes = [
             self._route("GET", f"{PREFIX}/account", self._account),
             self._route("GET", f"{PREFIX}/positions", self._stocks),
@@ -47,7 +48,11 @@ class PaperRoutes:
             self._route("POST", f"{PREFIX}/trades/options", self._plan),
             self._route("POST", f"{PREFIX}/trades/{{id}}/confirm", self._confirm),
             self._route("DELETE", f"{PREFIX}/trades/{{id}}", self._cancel),
-            *(self._route("GET", path, handler) for path, handler in more),
+            self._route("GET", f"{PREFIX}/quote/{{symbol}}", market.quote),
+            self._route("GET", f"{PREFIX}/quotes", market.quotes),
+            self._route("GET", f"{PREFIX}/options/chain/{{symbol}}", market.chain),
+            self._route("GET", f"{PREFIX}/market/status", market.status),
+            self._route("GET", "/api/v1/agents/pulse", market.pulse),
         ]
         return Starlette(
             routes=routes, exception_handlers=dict.fromkeys((HTTPException, Refused, Failure, 500), _error)

@@ -5,12 +5,13 @@ from datetime import date
 from decimal import Decimal
 from typing import Protocol
 
+from backends import MarketData
 from paper_backend.accounts import PriceKind
 from schemas.instruments import Instrument
-from schemas.market import Price
+from schemas.market import Price, Session
 
 
-class PriceSource(Protocol):
+class PriceSource(MarketData, Protocol):
     @property
     def name(self) -> str: ...
 
@@ -22,6 +23,8 @@ class PriceSource(Protocol):
 
     async def close(self, symbol: str, day: date) -> Decimal | None:
         """The closing price of a day that has ended, for settling options."""
+
+    def session(self, now: float) -> Session: ...
 
     def check_open(self, now: float) -> None:
         """Raises `Refused`, with the time of the next open, while the market is closed."""

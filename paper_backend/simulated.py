@@ -2,18 +2,21 @@
 
 import hashlib
 import math
-from collections.abc import Collection
-from datetime import date, datetime, time
+from collections.abc import Collection, Sequence
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 
 from paper_backend.accounts import PriceKind
 from paper_backend.black_scholes import Valuation, valuation
 from paper_backend.books import CENT
+from schemas.arguments import OPTION_TYPES
+from schemas.errors import Failure
 from schemas.instruments import Instrument
-from schemas.market import Price
-from schemas.times import NEW_YORK, Clock, new_york_midnight
+from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Quote, Session
+from schemas.times import NEW_YORK, Clock, NewYorkTime, new_york_midnight
 
+LISTED_WEEKS = 13
 RATE = 0.04
 YEAR = 365 * 86_400
 # Well-known symbols get a familiar size; any other gets one from its hash.
@@ -58,6 +61,36 @@ class SimulatedPrices:
     async def close(self, symbol: str, day: date) -> Decimal | None:
         return rounded(spot(symbol, self.expires_at(day)))
 
+    async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
+        now = self._clock()
+        return {symbol: self._quote(symbol, now) for symbol in symbols}
+
+    async def chain(self, request: ChainRequest) -> Chain:
+        """Fridays are listed, but any day that has not passed has a chain and can be traded."""
+        now, symbol = self._clock(), request.symbol
+        today = NewYorkTime.at(now).date()
+        fridays = (today + timedelta(days=(4 - today.weekday()) % 7, weeks=week) for week in range(LISTED_WEEKS))
+        listed = [friday for friday in fridays if self.expires_at(friday) > now]
+        if self.expires_at(expiration := request.expiration or listed[0]) <= now:
+            raise Failure("rejected", f"The options of {expiration} have expired. The nearest expire on {listed[0]}.")
+        price = rounded(spot(symbol, now))
+        step = Decimal(5 if price > 400 else "2.5" if price > 150 else 1 if price > 60 else "0.5")
+        lowest = max(1, round(price / step) - request.strike_count // 2)
+        strikes = [step * n for n in range(lowest, lowest + request.strike_count)]
+        sides = (
+            [self._contract(Instrument(symbol, kind, k, expiration), now) for k in strikes] for kind in OPTION_TYPES
+        )
+        return Chain(
+            symbol=symbol,
+            underlying_price=price,
+            as_of=NewYorkTime.at(int(now)),
+            expirations={expiration: Expiration(*sides)},
+            available_expirations=None if request.expiration else listed,
+        )
+
+    def session(self, now: float) -> Session:
+        return "OPEN"
+
     def check_open(self, now: float) -> None:
         """This market never closes."""
 
@@ -83,6 +116,41 @@ class SimulatedPrices:
             gamma=rounded(option.gamma, 4),
             theta=rounded(option.theta, 4),
             vega=rounded(option.vega, 4),
+        )
+
+    def _quote(self, symbol: str, now: float) -> Quote:
+        price = self._price(Instrument(symbol), now)
+        assert price.mark and price.previous_close
+        change = price.mark - price.previous_close
+        return Quote(
+            symbol=symbol,
+            last=price.mark,
+            bid=price.bid,
+            ask=price.ask,
+            volume=int((now - self.day_began(now)) * (20 + _traits(symbol)[8])),
+            change=change,
+            change_pct=round(100 * change / price.previous_close, 2),
+            as_of=NewYorkTime.at(int(now)),
+            source=self.name,
+        )
+
+    def _contract(self, option: Instrument, now: float) -> Contract:
+        assert option.strike
+        price, rho = self._price(option, now), self._valuation(option, now).rho
+        interest = int(200_000 * (price.gamma or 0))  # most at the money, as in a real chain
+        return Contract(
+            strike=option.strike,
+            bid=price.bid,
+            ask=price.ask,
+            last=price.mark,
+            volume=interest // 4,
+            open_interest=interest,
+            iv=rounded(volatility(option.symbol)),
+            delta=price.delta,
+            gamma=price.gamma,
+            theta=price.theta,
+            vega=price.vega,
+            rho=rounded(rho, 4),
         )
 
     def _valuation(self, option: Instrument, at: float) -> Valuation:

@@ -6,14 +6,18 @@ from datetime import date
 from decimal import Decimal
 from typing import TypeVar
 
+import msgspec
+
 from schemas.errors import Failure, printable
 from schemas.instruments import SYMBOL, OptionType, Side
+from schemas.market import ChainRequest
 from schemas.snapshot import MAX_ID_LENGTH
 from schemas.trading import Order
 
 Word = TypeVar("Word", bound=str)
 
 MAX_QUANTITY = 1_000_000_000
+MAX_QUOTES = 10
 MAX_STRIKE = 100_000
 SIDES: tuple[Side, ...] = ("buy", "sell")
 OPTION_TYPES: tuple[OptionType, ...] = ("call", "put")
@@ -48,6 +52,21 @@ def symbol(name: str, value: object) -> str:
     if not isinstance(value, str) or not value.isascii() or not SYMBOL.fullmatch(text := value.strip().upper()):
         raise refuse(name, value, "a ticker such as SPY or BRK.B")
     return text
+
+
+def symbols(name: str, value: object, most: int) -> list[str]:
+    """From a list, a list written as JSON, or text with commas. Repeats are dropped."""
+    items = value
+    if isinstance(value, str):
+        try:
+            items = msgspec.json.decode(value, type=list[str]) if value.lstrip().startswith("[") else value.split(",")
+        except (msgspec.DecodeError, UnicodeError):
+            items = None
+    if isinstance(items, list) and (named := list(dict.fromkeys(symbol(name, i) for i in items if not absent(i)))):
+        if len(named) > most:
+            raise Failure("invalid_request", f"`{name}` takes at most {most:,} tickers, not {len(named):,}.")
+        return named
+    raise refuse(name, value, "tickers separated by commas, such as SPY,AAPL")
 
 
 def choice(name: str, value: object, words: tuple[Word, ...]) -> Word:
@@ -90,6 +109,16 @@ def trade_id(name: str, value: object) -> str:
     if not 0 < len(text) <= MAX_ID_LENGTH or not text.isprintable():
         raise refuse(name, value, "the trade_id that plan_trade returned")
     return text
+
+
+def chain(given: Mapping[str, object]) -> ChainRequest:
+    only(given, ChainRequest._fields)
+    expiration, count = given.get("expiration"), given.get("strike_count")
+    return ChainRequest(
+        symbol("symbol", given.get("symbol")),
+        None if absent(expiration) else day("expiration", expiration),
+        50 if absent(count) else whole("strike_count", count, 5, 100),
+    )
 
 
 def names_option(given: Mapping[str, object]) -> bool:

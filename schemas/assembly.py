@@ -17,6 +17,7 @@ from schemas.snapshot import (
     Notice,
     OptionPosition,
     PendingTrade,
+    Position,
     Snapshot,
     StockPosition,
     Summary,
@@ -80,7 +81,7 @@ def total(amounts: Iterable[Decimal | None]) -> Decimal | None:
 
 def _summarize(holdings: Holdings, more_warnings: Sequence[Notice]) -> Summary:
     account = holdings.account
-    positions: list[StockPosition | OptionPosition] = [*holdings.stocks, *holdings.options]
+    positions: list[Position] = [*holdings.stocks, *holdings.options]
     market_value = total(position.market_value for position in positions)
     equity = total([account.balance, market_value])
     warnings = [*holdings.warnings, *more_warnings]
@@ -122,6 +123,6 @@ def _exposure(position: OptionPosition, greek: Decimal | None) -> Decimal | None
     return (greek * position.quantity * SHARES_PER_CONTRACT).normalize()
 
 
-def _listed(positions: Sequence[StockPosition | OptionPosition], most: int = 5) -> str:
+def _listed(positions: Sequence[Position], most: int = 5) -> str:
     names = ", ".join(str(Instrument.of(position)) for position in positions[:most])
     return names if len(positions) <= most else f"{names} and {len(positions) - most} more"

@@ -1,8 +1,9 @@
 """Market data: the answers of `get_quote`, `option_chain` and `market_pulse`."""
 
+from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -29,6 +30,20 @@ class Quotes(msgspec.Struct, frozen=True, kw_only=True):
 
     quotes: dict[str, Quote | None]
     as_of: NewYorkTime | None = None
+
+    @classmethod
+    def of(cls, symbols: Iterable[str], found: Mapping[str, Quote]) -> "Quotes":
+        """As of the oldest of them."""
+        oldest = min((quote.as_of for quote in found.values() if quote.as_of), default=None)
+        return cls(quotes={symbol: found.get(symbol) for symbol in symbols}, as_of=oldest)
+
+
+class ChainRequest(NamedTuple):
+    """The `strike_count` strikes nearest the money, of `expiration` or else the nearest one."""
+
+    symbol: str
+    expiration: date | None
+    strike_count: int
 
 
 class Contract(Record, frozen=True, kw_only=True):

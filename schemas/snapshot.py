@@ -58,6 +58,9 @@ class OptionPosition(Record, frozen=True, kw_only=True):
     vega: Decimal | None = None
 
 
+Position = StockPosition | OptionPosition
+
+
 class PendingTrade(Record, frozen=True, kw_only=True, omit_defaults=True):
     """A plan that awaits its confirm, or the unfilled part of a broker's order."""
 
@@ -138,5 +141,5 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     recent_trades: list[Trade]
 
     @property
-    def positions(self) -> list[StockPosition | OptionPosition]:
+    def positions(self) -> list[Position]:
         return [*self.stock_positions, *self.option_positions]

@@ -66,12 +66,17 @@ class Link:
         self._subscriptions: list[tuple[str, str, Handler]] = []
         self._attempted = asyncio.Event()
         self._failures = 0
-        self._closing = False
+        self.closed = False
         self._task: asyncio.Task[None] | None = None
 
     @property
     def connected(self) -> bool:
         return self.client.is_connected
+
+    @property
+    def version(self) -> tuple[int, int, int]:
+        server = self.client.connected_server_version
+        return server.major, server.minor, server.patch
 
     async def open(self) -> None:
         """Return once connected, or once every server has failed one try. Trying goes on in the background."""
@@ -81,7 +86,7 @@ class Link:
                 await self._attempted.wait()
 
     async def close(self) -> None:
-        self._closing = True
+        self.closed = True
         if self._task:
             self._task.cancel()
         with contextlib.suppress(OSError, nats.errors.Error):  # TimeoutError is an OSError
@@ -125,7 +130,7 @@ class Link:
 
     async def _stay_connected(self) -> None:
         # nats-py reconnects by itself, but closes for good after some errors, such as a refused login.
-        while not self._closing:
+        while not self.closed:
             try:
                 await self._hold_connection()
             except Exception as error:
@@ -164,7 +169,7 @@ class Link:
         self._attempted.set()
 
     async def _on_error(self, error: Exception) -> None:
-        if self._closing:
+        if self.closed:
             return
         self.trouble = printable(str(error).removeprefix("nats: ") or type(error).__name__)
         log.warning("Trouble with NATS at %s: %s", self.options.address, self.trouble)

@@ -80,6 +80,14 @@ class Store:
         revision, snapshot = await self._get(self._names.bucket, account_key(account_id), Snapshot)
         return Stored(revision, snapshot if snapshot and snapshot.account.account_id == account_id else None)
 
+    async def written_at(self, account_id: str) -> UtcTime | None:
+        """When the snapshot was stored, by the server's clock."""
+        bucket = self._names.bucket
+        head = await messages.last(
+            self.link, layout.stream_of(bucket), f"$KV.{bucket}.{account_key(account_id)}", messages.Head
+        )
+        return None if head is None else UtcTime.parse(head.time)
+
     async def write(self, snapshot: Snapshot, revision: int) -> bool:
         """Replace the snapshot of that revision. False if another has replaced it first."""
         key = account_key(snapshot.account.account_id)

@@ -1,29 +1,54 @@
 """`foliocast gateway`."""
 
+import asyncio
+import contextlib
+import logging
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from foliocast import __version__
 from foliocast.lobby import Lobby
 from foliocast.settings import Settings
 from mcp_gateway.policy import Call
-from mcp_gateway.server import Context, create_server
+from mcp_gateway.server import create_server
 from mcp_gateway.stdio import serve_stdio
+from mcp_gateway.visits import OneAccount
 
 if TYPE_CHECKING:
     from mcp_gateway.desk import Desk
 
+log = logging.getLogger(__name__)
+
 
 async def on_stdio(settings: Settings) -> None:
     settings.require_backend()
-    settings.own_account()
-    lobby = Lobby(settings)
+    policy = replace(settings.policy, read_only=settings.policy.read_only or settings.own_account().is_broker)
 
-    async def find_desk(context: Context, call: Call) -> "Desk":
+    async def find_desk(call: Call) -> "Desk":
         return (await lobby.office(call)).own_desk
 
-    try:
+    async with contextlib.aclosing(Lobby(settings)) as lobby:
         # The stack starts after the handshake is answered, so as not to compete with it.
-        await serve_stdio(create_server(find_desk, settings.policy, time.time, version=__version__), lobby.prepare)
-    finally:
-        await lobby.aclose()
+        await serve_stdio(create_server(OneAccount(find_desk, policy, time.time), version=__version__), lobby.prepare)
+
+
+async def on_http(settings: Settings, address: tuple[str, int]) -> None:
+    from foliocast import serving
+    from mcp_gateway.http import http_app
+
+    settings.require_backend(token=False)
+    settings.require_bearers()
+
+    async def authenticate(token: str, call: Call) -> "Desk":
+        return await (await lobby.office(call)).tokens.desk(token, call)
+
+    async with contextlib.AsyncExitStack() as stack:
+        listener = stack.enter_context(serving.listen(*address))
+        lobby = await stack.enter_async_context(contextlib.aclosing(Lobby(settings)))
+        await lobby.open()
+        own = [] if address[0] in ("0.0.0.0", "::") else [f"[{address[0]}]" if ":" in address[0] else address[0]]
+        app = http_app(authenticate, [*own, *settings.allowed_hosts], settings.policy, time.time, version=__version__)
+        await stack.enter_async_context(serving.serving(await stack.enter_async_context(app), listener))
+        log.info("The gateway is at %s/mcp.", serving.origin(listener))
+        await asyncio.Event().wait()

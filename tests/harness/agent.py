@@ -3,7 +3,9 @@ import json
 import sys
 from decimal import Decimal
 
+import httpx2
 from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
 from tests.harness.processes import FOLIOCAST
 
@@ -58,3 +60,12 @@ async def stdio_agent(environ, *, cwd=None, log=None, command=(FOLIOCAST, "gatew
     with log.open("a") if log else contextlib.nullcontext(sys.stderr) as errors:
         async with Client(stdio_client(parameters, errors), **options) as client:
             yield Agent(client)
+
+
+@contextlib.asynccontextmanager
+async def http_agent(url, token, **options):
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=90, trust_env=False) as http,
+        Client(streamable_http_client(url, http_client=http), **options) as client,
+    ):
+        yield Agent(client)

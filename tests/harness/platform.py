@@ -55,9 +55,9 @@ class Platform:
     def ledger(self, account_id=ACCOUNT):
         return Ledger(self.db, account_id)
 
-    def fill(self, side="buy", quantity=1, symbol="SPY", *, price=100, fee=0, account_id=ACCOUNT):
+    def fill(self, side="buy", quantity=1, symbol="SPY", *, price=100, fee=0, account_id=ACCOUNT, **option):
         """Somebody else's trade, which nobody announces."""
-        ticket = Ticket(new_trade_id(), Instrument(symbol), side, Decimal(quantity), Decimal(price))
+        ticket = Ticket(new_trade_id(), Instrument(symbol, **option), side, Decimal(quantity), Decimal(price))
         ledger = self.ledger(account_id)
         ledger.fill(ticket, self.clock())
         balance = str(ledger.balance() - Decimal(fee))

@@ -15,10 +15,11 @@ from foliocast.commands import worker as worker_command
 from foliocast.office import Office
 from foliocast.settings import read_settings
 from mcp_gateway.server import create_server
+from mcp_gateway.visits import OneAccount
 from schemas.names import account_key
 from tests.harness.agent import Agent, exact, held, stdio_agent
 from tests.harness.platform import ACCOUNT, TOKEN
-from tests.harness.processes import FOLIOCAST, Process, clean_environ, run
+from tests.harness.processes import FOLIOCAST, Process, clean_environ, free_port, run
 from tests.harness.waiting import until
 from worker import Source, WorkerApp
 
@@ -81,11 +82,13 @@ class Rig:
         office = Office(read_settings(self.environ(**variables)))
         await office.open()
 
-        async def find_desk(context, call):
+        async def find_desk(call):
             return office.own_desk
 
         try:
-            async with Client(create_server(find_desk, office.settings.policy, time.time, version="0")) as client:
+            async with Client(
+                create_server(OneAccount(find_desk, office.settings.policy, time.time), version="0")
+            ) as client:
                 yield Agent(client)
         finally:
             await office.close()
@@ -103,6 +106,13 @@ class Rig:
         process = self.spawn(FOLIOCAST, "worker", *arguments, **variables)
         await until(lambda: "The worker is ready" in process.log, 60)
         return process
+
+    async def http_gateway(self, *arguments, **variables):
+        """The URL of a new gateway."""
+        url = f"127.0.0.1:{free_port()}"
+        process = self.spawn(FOLIOCAST, "gateway", "--http", url, *arguments, **variables)
+        await until(lambda: "The gateway is at" in process.log, 60)
+        return f"http://{url}/mcp"
 
     def agent_process(self, options=None, **variables):
         return stdio_agent(self.environ(**variables), log=self.folder / "gateway.log", **(options or {}))

@@ -4,8 +4,7 @@ import asyncio
 import logging
 from random import Random
 
-from mcp_gateway.announcer import Announcer
-from mcp_gateway.desk import Desk
+from mcp_gateway.desk import Desk, Services
 from mcp_gateway.policy import Call
 from mcp_gateway.policy import Policy as GatewayPolicy
 from schemas import wire
@@ -114,7 +113,7 @@ class Scenario:
             StorePort(self.nats, host),
             GatewayPolicy(ttl=self.record.ttl, stale_if_error=self.record.stale_limit),
         )
-        return Desk(BackendPort(self.broker, host), store, Announcer(store), policy, host.clock)
+        return Desk(BackendPort(self.broker, host), Services(store, policy, host.clock))
 
     async def read(self, desk):
         began = now()

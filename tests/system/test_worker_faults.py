@@ -120,7 +120,7 @@ async def test_accounts_that_fail_at_start_up_delay_no_other_and_recover_whateve
         await rig.shows(shares, account_id)
         async with rig.agent(TRADING_TOKEN=tokens[account_id]) as agent:
             assert held(await agent.reads_from("snapshot")) == shares
-    assert "Cannot tell which account account 1 (DESK_0) is" in worker.log
+    assert "Cannot tell which account entry 1 (DESK_0) is" in worker.log
 
 
 async def test_a_worker_refuses_two_accounts_with_one_id(rig):

@@ -1,0 +1,146 @@
+"""`foliocast doctor`: each check says what it found, and each failure what to do."""
+
+import asyncio
+import contextlib
+import time
+from email.utils import parsedate_to_datetime
+from typing import Literal
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from backends import Pool
+from foliocast import wiring
+from foliocast.accounts import AccountSettings
+from foliocast.settings import Settings
+from foliocast.stack import nats_server
+from foliocast.stack.attachment import Attachment
+from foliocast.stack.place import Place
+from schemas import wire
+from schemas.errors import CommandFailed, ErrorReply, Failure, NatsUnavailable, printable
+from schemas.refresh import RefreshRequest
+from schemas.snapshot import Snapshot
+from schemas.times import CLOCK_SKEW
+from snapshot_store import Link, Store
+
+OLDEST_NATS = (2, 9, 10)
+HTTP_DATE_LAG = 2.0
+"""The Date header has whole seconds, and servers renew it once a second."""
+SYNC_CLOCKS = "Turn on time synchronisation on both hosts (`timedatectl set-ntp true`)."
+
+Verdict = Literal["ok", "warn", "FAIL"]
+
+
+class Report:
+    def __init__(self) -> None:
+        self._console, self.failures = Console(soft_wrap=True), 0
+
+    def add(self, verdict: Verdict, check: str, finding: object) -> None:
+        self.failures += verdict == "FAIL"
+        colour = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}[verdict]
+        self._console.print(Text.assemble((f"{verdict:5}", colour), f"{check:12}", printable(str(finding), 2000)))
+
+    def clock(self, whose: str, theirs: float, earliest: float, latest: float) -> None:
+        """Their clock showed `theirs` at some moment between two readings of ours."""
+        ahead = theirs - min(max(theirs, earliest), latest)
+        if abs(ahead) <= CLOCK_SKEW:
+            self.add("ok", "clock", f"The clock of {whose} agrees with this machine's.")
+        else:
+            gap = f"{abs(ahead):.1f} s {'ahead of' if ahead > 0 else 'behind'}"
+            self.add("FAIL", "clock", f"The clock of {whose} is {gap} this machine's; 1 s is allowed. {SYNC_CLOCKS}")
+
+
+async def examine(settings: Settings) -> None:
+    settings.require_backend()
+    report = Report()
+    report.add("ok", "settings", f"{len(settings.accounts):,} account(s), namespace {settings.namespace}.")
+    try:
+        if not settings.nats_urls:
+            report.add("ok", "log", Place.of(settings).log)
+            report.add("ok", "nats-server", nats_server.find(settings))
+        attachment = Attachment(settings)
+        running = await attachment.settings()
+    except CommandFailed as error:
+        report.add("FAIL", "stack", error)
+    else:
+        if not settings.nats_urls:
+            report.add("ok", "stack", f"Running. Its addresses and credentials are in {Place.of(settings).env_file}.")
+        await _examine_services(running, report)
+    if report.failures:
+        raise CommandFailed(f"{report.failures} check(s) failed.")
+
+
+async def _examine_services(settings: Settings, report: Report) -> None:
+    store, pool, turns = Store(Link(wiring.nats_options(settings), "gateway")), Pool(), asyncio.Semaphore(16)
+
+    async def examine_account(account: AccountSettings) -> None:
+        async with turns:
+            account_id = await _check_backend(account, pool, settings.policy.timeout, report)
+            if account_id and nats_works:
+                await _check_worker(account_id, store, settings.policy.timeout, report)
+
+    try:
+        nats_works = await _check_nats(store, report)
+        await asyncio.gather(*map(examine_account, settings.accounts))
+        for origin, (date, received) in pool.dates.items():
+            with contextlib.suppress(ValueError):
+                report.clock(origin, parsedate_to_datetime(date).timestamp(), received - HTTP_DATE_LAG, received)
+    finally:
+        await store.link.close()
+        await pool.close()
+
+
+async def _check_nats(store: Store, report: Report) -> bool:
+    link = store.link
+    await link.open()
+    if not link.connected:
+        fix = "Start it, check NATS_URL and its credentials, or unset NATS_URL to use the embedded server."
+        report.add("FAIL", "NATS", f"Cannot reach NATS at {link.options.address} ({link.trouble}). {fix}")
+        return False
+    if link.version < OLDEST_NATS:
+        report.add("warn", "NATS", "nats-server is older than 2.9.10, the oldest that is supported. Upgrade it.")
+    try:
+        await store.create()
+    except NatsUnavailable as error:
+        report.add("FAIL", "JetStream", error)
+        return False
+    report.add("ok", "NATS", f"{link.options.address}, version {'.'.join(map(str, link.version))}, with JetStream.")
+    return True
+
+
+async def _check_backend(account: AccountSettings, pool: Pool, timeout: float, report: Report) -> str | None:
+    try:
+        async with asyncio.timeout(timeout):
+            account_id = await wiring.backend(account, pool).identify()
+    except TimeoutError:
+        report.add("FAIL", "backend", f"{account.label}: no answer within {timeout:g} s. Check that the backend is up.")
+    except Failure as failure:
+        report.add("FAIL", "token" if failure.code == "unauthorized" else "backend", f"{account.label}: {failure}")
+    else:
+        report.add("ok", "backend", f"{account.label} is {account_id}.")
+        return account_id
+    return None
+
+
+async def _check_worker(account_id: str, store: Store, timeout: float, report: Report) -> None:
+    asked = time.time()
+    try:
+        reply = await store.refresh(account_id, RefreshRequest(max_age_s=0), timeout + 1)
+    except NatsUnavailable:
+        fix = "Run `foliocast worker` with the same NATS_URL, namespace and account."
+        report.add("FAIL", "worker", f"No worker serves {account_id}, so each read calls the backend. {fix}")
+        return
+    try:
+        snapshot = wire.decode(reply or b"", Snapshot)
+    except msgspec.DecodeError:
+        cause = "it does not answer. Restart it."
+        with contextlib.suppress(msgspec.DecodeError):
+            cause = wire.decode(reply or b"", ErrorReply).error.message
+        report.add("FAIL", "worker", f"The worker built no snapshot of {account_id}: {cause}")
+        return
+    report.add("ok", "worker", f"Rebuilt {account_id} in {(time.time() - asked) * 1000:.0f} ms.")
+    report.clock("the worker", snapshot.freshness.built_at.timestamp(), asked, time.time())
+    with contextlib.suppress(NatsUnavailable):
+        if written := await store.written_at(account_id):
+            report.clock("the NATS server", written.timestamp(), asked, time.time())

@@ -1,0 +1,40 @@
+import asyncio
+
+from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.processes import FOLIOCAST, run
+from tests.harness.waiting import until
+
+
+async def test_an_account_is_opened_traded_listed_and_reset_only_after_a_yes(newcomer):
+    assert "no paper account yet" in (await run("account", "list", environ=newcomer)).stdout
+    tokens = [(await run("account", "new", environ=newcomer)).stdout.split("TRADING_TOKEN=")[1].strip() for _ in "12"]
+    async with stdio_agent(newcomer | {"TRADING_TOKEN": tokens[1]}) as agent:
+        done = await agent.trade("buy", 3)
+        listing = (await run("account", "list", environ=newcomer)).stdout
+        assert listing.splitlines()[-1].split() == ["paper-002", "simulated", f"{done['new_balance']:,}", "1"]
+        for arguments, answer, status in (["paper-002"], b"n\n", 1), (["paper-002"], b"", 1), ([], b"y\n", 2):
+            assert (await run("account", "reset", *arguments, environ=newcomer, stdin=answer)).returncode == status
+        assert held(await agent.reads_from("snapshot")) == 3
+        assert (await run("account", "reset", "paper-002", environ=newcomer, stdin=b"y\n")).returncode == 0
+
+        async def is_flat():
+            status = await agent.status()
+            return (status["account"]["balance"], held(status), status["recent_trades"]) == (100_000, 0, [])
+
+        await until(is_flat, 5)
+
+
+async def test_watch_prints_each_snapshot_once_keeps_it_warm_and_ends_quietly_with_its_pipe(rig):
+    await rig.worker(CACHE_TTL_PORTFOLIO=1, FOLIOCAST_KEEP_WARM=2)
+    command = f"set -o pipefail; {FOLIOCAST} watch --json | head -n 6"
+    watch = await asyncio.create_subprocess_exec("bash", "-c", command, env=rig.environ(), stdout=-1, stderr=-1)
+    snapshots = [exact(await watch.stdout.readline()) for _ in range(6)]
+    times = [snapshot["freshness"]["built_at"] for snapshot in snapshots]
+    assert times == sorted(set(times))
+    assert await watch.stderr.read() == b""
+    await watch.wait()
+
+
+async def test_status_reports_a_failure_in_the_form_that_was_asked_for(rig):
+    result = await rig.run("status", "--json", TRADING_TOKEN="wrong")
+    assert (result.returncode, exact(result.stdout)["error"]["code"]) == (1, "unauthorized")

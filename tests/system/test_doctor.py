@@ -1,0 +1,89 @@
+import asyncio
+import time
+from email.utils import formatdate
+
+import pytest
+
+from foliocast import wiring
+from foliocast.commands.doctor import examine
+from foliocast.settings import read_settings
+from foliocast.stack import nats_server
+from schemas.errors import CommandFailed
+from tests.harness.platform import TOKEN
+from tests.harness.processes import free_port, run
+from worker import Policy, Source, WorkerApp
+
+
+@pytest.fixture
+def diagnosis(capsys):
+    async def failures(environ):
+        with pytest.raises(CommandFailed):
+            await examine(read_settings(environ))
+        report = capsys.readouterr().out
+        assert TOKEN not in report
+        return "\n".join(line for line in report.splitlines() if line.startswith("FAIL"))
+
+    return failures
+
+
+async def test_a_newcomer_is_healthy_and_is_told_where_the_log_is(newcomer, tmp_path):
+    result = await run("doctor", environ=newcomer)
+    assert (result.returncode, {line.split()[0] for line in result.stdout.splitlines()}) == (0, {"ok"})
+    assert str(tmp_path / "home/stacks/simulated/stack.log") in result.stdout
+    assert result.stdout.count("agrees with this machine's") == 3
+
+
+async def test_no_nats_server(newcomer, diagnosis, monkeypatch):
+    monkeypatch.setattr(nats_server, "_FOLDERS", ())
+    assert "nats-server was not found. Install it with" in await diagnosis(newcomer | {"PATH": ""})
+
+
+async def test_nats_that_is_down(rig, diagnosis):
+    rig.server.kill()
+    assert "Start it, check NATS_URL" in await diagnosis(rig.environ())
+
+
+@pytest.mark.parametrize("server", [{"jetstream": False}], indirect=True)
+async def test_nats_without_jetstream(rig, diagnosis):
+    assert "no JetStream right now. If that lasts, start nats-server with `-js`" in await diagnosis(rig.environ())
+
+
+async def test_a_wrong_token(rig, diagnosis):
+    assert "refused the credentials (401). Check the token" in await diagnosis(rig.environ(TRADING_TOKEN="wrong"))
+
+
+async def test_an_unreachable_backend(rig, diagnosis):
+    url = f"http://127.0.0.1:{free_port()}"
+    failures = await diagnosis(rig.environ(TRADING_API_URL=url))
+    assert f"cannot be reached at {url}" in failures and "Check that it is up" in failures
+
+
+async def test_no_worker(rig, diagnosis):
+    failures = await diagnosis(rig.environ())
+    assert "No worker serves paper-001" in failures and "Run `foliocast worker`" in failures
+
+
+@pytest.mark.parametrize(("offset", "word"), [(30, "ahead of"), (-30, "behind")])
+async def test_a_worker_whose_clock_disagrees(rig, pool, diagnosis, offset, word):
+    settings, started = read_settings(rig.environ()), asyncio.Event()
+    app = WorkerApp(wiring.nats_options(settings), Policy(), clock=lambda: time.time() + offset)
+    source = Source(wiring.backend(settings.accounts[0], pool), 0, "test")
+    working = asyncio.create_task(app.run([source], on_started=started.set))
+    await started.wait()
+    failures = await diagnosis(rig.environ())
+    working.cancel()
+    await asyncio.wait([working])
+    assert "The clock of the worker is" in failures and f"s {word} this" in failures and "synchronisation" in failures
+
+
+async def test_a_backend_whose_clock_disagrees(rig, diagnosis):
+    async def late(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        date = formatdate(time.time() - 90, usegmt=True)
+        writer.write(f"HTTP/1.1 401 No\r\nDate: {date}\r\nContent-Length: 0\r\n\r\n".encode())
+        writer.close()
+
+    async with await asyncio.start_server(late, "127.0.0.1", port := free_port()):
+        assert f"The clock of http://127.0.0.1:{port} is 8" in await diagnosis(
+            rig.environ(TRADING_API_URL=f"http://127.0.0.1:{port}")
+        )
