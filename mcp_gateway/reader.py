@@ -25,6 +25,12 @@ LONGEST_SILENCE = 3.0
 """After this long without a word from any worker, the gateway makes the five calls itself."""
 
 
+class _TooSlow(Failure):
+    def __init__(self, timeout: float) -> None:
+        message = f"The backend gave no portfolio within {timeout:g} s (FOLIOCAST_TIMEOUT). Try again."
+        super().__init__("backend_unavailable", message)
+
+
 class Reader:
     def __init__(self, account_id: str, backend: Backend, store: Store, policy: Policy, clock: Clock) -> None:
         self.account_id = account_id
@@ -36,17 +42,19 @@ class Reader:
 
     async def read(self, call: Call, *, direct: bool = False) -> Reading:
         """`direct` says that the stream lacks an event of ours, so no snapshot can be shown to cover it."""
-        need = None
+        need, paced = None, asyncio.Event()
         try:
             if not direct:
                 with contextlib.suppress(NatsUnavailable):
                     need = await self._look(call)
-                    if prepared := await self._known_if_met(need) or await self._ask_workers(need, call):
+                    if prepared := await self._known_if_met(need) or await self._ask_workers(need, call, paced):
                         return self._reading(prepared, "snapshot")
             return self._reading(await self._direct(need, call), "direct")
         except Failure as failure:
             if need and failure.code != "unauthorized" and (stale := self._stale(need)):
                 return self._reading(stale, "stale")
+            if isinstance(failure, _TooSlow) and paced.is_set():
+                raise budget_spent(1) from None  # the wait for the budget took the time
             raise
 
     async def _look(self, call: Call) -> Need:
@@ -73,10 +81,10 @@ class Reader:
             await self._store.keep_warm(self.account_id)
         return known
 
-    async def _ask_workers(self, need: Need, call: Call) -> Prepared | None:
+    async def _ask_workers(self, need: Need, call: Call, paced: asyncio.Event) -> Prepared | None:
         """None if no worker can serve the read. A worker's error is passed on: direct calls would defeat its budget."""
         timeout, heard_at = self._policy.timeout, self._clock()
-        hold, paced = min(LONGEST_HOLD, timeout / 10), False
+        hold = min(LONGEST_HOLD, timeout / 10)
         while (now := self._clock()) < call.deadline:
             if now - heard_at >= min(LONGEST_SILENCE, timeout / 3):
                 return None
@@ -84,10 +92,12 @@ class Reader:
             poll = Poll(event=need.event, waited=max(0, now - call.began), patience=left, hold=hold)
             reply = await self._store.refresh(self.account_id, RefreshRequest(need.max_age, poll), min(2 * hold, left))
             if reply in (WORKING, PACED):
-                heard_at, paced = self._clock(), paced or reply == PACED
+                heard_at = self._clock()
+                if reply == PACED:
+                    paced.set()
             elif reply is not None:
                 return self._take(reply)
-        raise budget_spent(1) if paced else self._too_slow()
+        raise _TooSlow(timeout)
 
     def _take(self, reply: bytes) -> Prepared | None:
         try:
@@ -108,14 +118,15 @@ class Reader:
                 if self._last_direct and call.began < self._last_direct.built_at <= self._clock():
                     return self._last_direct
                 began, event = UtcTime.at(self._clock()), need.event if need else None
+                # Taken before the calls: against a snapshot that is newer than their history, the sum proves nothing.
+                bases = [p.snapshot for p in (self._last_direct, self._known) if p and p.freshness.verified]
                 snapshot = assemble(*await fetch(self._backend), began=began, ttl=self._policy.ttl, event=event)
-                bases = (p.snapshot for p in (self._last_direct, self._known) if p and p.freshness.verified)
                 if any(adds_up(Basis.of(basis), snapshot) for basis in bases):
                     snapshot = as_verified(snapshot)
                 self._last_direct = Prepared(snapshot, self._policy.max_positions)
                 return self._last_direct
         except TimeoutError:
-            raise self._too_slow() from None
+            raise _TooSlow(self._policy.timeout) from None
 
     def _stale(self, need: Need) -> Prepared | None:
         # Old prices can be labelled. A trade that is missing cannot, so the snapshot must still cover the stream.
@@ -126,7 +137,3 @@ class Reader:
 
     def _reading(self, prepared: Prepared, source: Source) -> Reading:
         return Reading(prepared, source, max(0, math.ceil((self._clock() - prepared.built_at) * 1000)))
-
-    def _too_slow(self) -> Failure:
-        message = f"The backend gave no portfolio within {self._policy.timeout:g} s (FOLIOCAST_TIMEOUT). Try again."
-        return Failure("backend_unavailable", message)

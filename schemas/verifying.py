@@ -40,6 +40,8 @@ def adds_up(basis: Basis, snapshot: Snapshot) -> bool:
         instrument, quantity = Instrument.of(trade), signed(trade.side, trade.quantity)
         quantities[instrument] += quantity
         cash -= quantity * trade.price * instrument.multiplier
+    if new and cash == basis.cash:
+        return False  # the cash may have been read before them all, and lack their fees
     seen = Basis.of(snapshot)
     return cash == seen.cash and _held(quantities) == _held(seen.quantities)
 

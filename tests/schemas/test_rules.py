@@ -96,8 +96,12 @@ CALL = {"option_type": "call", "strike": Decimal("540.0"), "expiration": date(20
         (snapshot(0, trades=[trade("t")]), False),
         (snapshot(0, [stock()]), False),
         (snapshot(-1, [stock()], trades=[trade("t")]), False),  # a fee
+        (snapshot(1000, trades=[trade("b"), trade("s", "sell")]), False),  # read before both, it lacks their fees
         (snapshot(1000, [stock(quantity=None)]), False),
-        (snapshot(1000, trades=[trade(str(n), ("buy", "sell")[n % 2]) for n in range(20)]), False),  # there may be more
+        (
+            snapshot(1100, trades=[trade(str(n), ("buy", "sell")[n % 2], price=100 + n % 2) for n in range(20)]),
+            False,
+        ),  # there may be more
     ],
 )
 def test_adding_up(seen, verified):
