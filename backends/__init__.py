@@ -1,13 +1,14 @@
 """Where the truth about an account lives: one `Backend` protocol and an adapter for each broker.
 
-Every way in which a backend can fail leaves this package as a `Failure`.
+Every way in which a backend can fail leaves this package as a `Failure`. The brokers' adapters are imported from
+their own modules, so that a process that needs none does not load OAuth and WebSockets.
 """
 
 from backends.cache import Cache
 from backends.fanout import fetch, fetch_in_order, together
 from backends.http import Pool
 from backends.platform import Platform, Routes
-from backends.protocol import Backend, MarketData, TradingBackend
+from backends.protocol import Backend, MarketData, PriceFeed, Signal, StreamingBackend, TradingBackend
 
 __all__ = [
     "Backend",
@@ -15,7 +16,10 @@ __all__ = [
     "MarketData",
     "Platform",
     "Pool",
+    "PriceFeed",
     "Routes",
+    "Signal",
+    "StreamingBackend",
     "TradingBackend",
     "fetch",
     "fetch_in_order",

@@ -15,7 +15,7 @@ V = TypeVar("V")
 
 class _Entry(NamedTuple, Generic[K, V]):
     began: float
-    request: asyncio.Task[Mapping[K, V]]
+    request: asyncio.Future[Mapping[K, V]]
 
 
 class Cache(Generic[K, V]):
@@ -24,6 +24,11 @@ class Cache(Generic[K, V]):
     def __init__(self, *, ttl: float, size: int, timeout: float, clock: Clock) -> None:
         self._ttl, self._timeout, self._clock = ttl, timeout, clock
         self._entries: LRUCache[K, _Entry[K, V]] = LRUCache(size)
+
+    def put(self, key: K, value: V) -> None:
+        answer: asyncio.Future[Mapping[K, V]] = asyncio.get_running_loop().create_future()
+        answer.set_result({key: value})
+        self._entries[key] = _Entry(self._clock(), answer)
 
     async def one(self, key: K, fetch: Callable[[], Awaitable[V]]) -> V:
         async def fetch_one(keys: list[K]) -> dict[K, V]:

@@ -3,8 +3,10 @@
 import asyncio
 import hmac
 import math
+import os
 import ssl
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -74,12 +76,24 @@ class Api:
     """One account's calls to one host. After a 429 it sends nothing until the host allows it again."""
 
     def __init__(
-        self, pool: Pool, origin: str, *, name: str, advice: str, secrets: Iterable[str] = (), clock: Clock = time.time
+        self,
+        pool: Pool,
+        origin: str,
+        *,
+        name: str,
+        advice: str,
+        secrets: Iterable[str] = (),
+        clock: Clock = time.time,
+        limit: int | None = None,
     ) -> None:
-        """`name` is the host's name in errors, and `advice` says what to do when it refuses the credentials."""
+        """`name` is the host's name in errors, and `advice` says what to do when it refuses the credentials.
+
+        With `limit`, a request is refused here if that many were sent in the last minute.
+        """
         self._pool, self._origin, self._name, self._advice, self._clock = pool, origin.rstrip("/"), name, advice, clock
         self.secrets = tuple(secrets)
         self._blocked_until = 0.0
+        self._sent_at: deque[float] = deque(maxlen=limit or 0)
 
     async def get(self, path: str, kind: type[T], headers: Mapping[str, str], query: Query | None = None) -> T:
         return self.read(await self.ask(path, headers, query), kind)
@@ -143,7 +157,7 @@ class Api:
         if reply.status == 429:
             return self._rate_limited()
         detail = self.quoted(_detail(reply.body))
-        if asked and 400 <= reply.status < 500:
+        if reply.status == 409 or (asked and 400 <= reply.status < 500):
             return Failure("rejected", detail or f"{self._name} refused {reply.route} with status {reply.status}.")
         said = f"{self._name} answered {reply.route} with status {reply.status}" + (f" ({detail})" if detail else "")
         if reply.status >= 500:
@@ -155,13 +169,12 @@ class Api:
 
     def quoted(self, text: str) -> str:
         """A backend's words, which may echo a credential or hold control characters."""
-        for secret in self.secrets:
+        for secret in filter(None, self.secrets):
             text = text.replace(secret, "[secret]")
         return printable(text)
 
     async def _exchange(self, client: httpx.AsyncClient, request: httpx.Request, route: str) -> Reply:
-        if self._clock() < self._blocked_until:
-            raise self._rate_limited()
+        self._take_turn()
         response = await client.send(request, stream=True)
         try:
             self._pool.dates[self._origin] = response.headers.get("date", ""), self._clock()
@@ -178,12 +191,25 @@ class Api:
             await response.aclose()
         return Reply(route, response.status_code, response.headers, bytes(body))
 
+    def _take_turn(self) -> None:
+        now = self._clock()
+        if now < self._blocked_until:
+            raise self._rate_limited()
+        if self._sent_at and len(self._sent_at) == self._sent_at.maxlen and 0 <= now - self._sent_at[0] < 60:
+            message = f"The requests that {self._name} allows in a minute are spent. Wait, then try again."
+            raise Failure("rate_limited", message, self._sent_at[0] + 60 - now)
+        self._sent_at.append(now)
+
     def _rate_limited(self) -> Failure:
         message = f"{self._name} is limiting this account's requests. Wait, then try again."
         return Failure("rate_limited", message, max(0, self._blocked_until - self._clock()))
 
     def _unreachable(self, error: Exception, note: str = "") -> Failure:
-        cause = self.quoted(str(error) or type(error).__name__)
+        root: BaseException = error
+        while deeper := root.__cause__ or root.__context__:
+            root = deeper
+        from_system = isinstance(root, ConnectionError) and root.errno
+        cause = self.quoted(os.strerror(from_system) if from_system else str(root) or type(root).__name__)
         return Failure(
             "backend_unavailable",
             f"{self._name} cannot be reached at {self._origin} ({cause}). {note}Check that it is up, then try again.",

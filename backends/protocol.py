@@ -1,10 +1,15 @@
 """What the worker and the gateway may ask of one account's backend."""
 
-from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import AsyncGenerator, Collection, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from schemas.assembly import History, Holdings
-from schemas.market import Chain, ChainRequest, Pulse, Quote
+from schemas.events import EventData, Step
+from schemas.instruments import Instrument
+from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
+from schemas.times import UtcTime
 from schemas.trading import Cancellation, Execution, Order, Plan
 
 
@@ -48,3 +53,35 @@ class TradingBackend(Protocol):
     async def confirm(self, trade_id: str, timeout: float) -> Execution: ...
 
     async def cancel(self, trade_id: str, timeout: float) -> Cancellation: ...
+
+
+class Signal(NamedTuple):
+    """A backend's word that an account has changed."""
+
+    account_id: str | None = None
+    """None for every account on the stream."""
+    trade: tuple[Step, EventData] | None = None
+    time: UtcTime | None = None
+    connected: bool = False
+    """The stream has just opened, and anything may have happened while it was closed."""
+
+
+@runtime_checkable
+class StreamingBackend(Protocol):
+    @property
+    def stream_key(self) -> str | None:
+        """After `identify`: equal for the accounts that share a stream, and None if streaming is off."""
+
+    def signals(self) -> AsyncGenerator[Signal]:
+        """One connection. It begins with a `connected` signal and ends in a `Failure`."""
+
+
+class PriceFeed(MarketData, Protocol):
+    """A broker as the paper ledger's source of prices."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def option_prices(self, options: Collection[Instrument]) -> dict[Instrument, Price]: ...
+
+    async def close(self, symbol: str, day: date) -> Decimal | None: ...

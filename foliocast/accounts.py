@@ -2,15 +2,17 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 import msgspec
 
+from foliocast.logins import read_login
 from foliocast.variables import Variables, checked_rate_limit, checked_url
 from schemas.errors import Misconfigured, printable
+from schemas.logins import Login
 
-RATE_LIMITS = {"platform": 120}
+RATE_LIMITS = {"platform": 120, "alpaca": 200, "schwab": 120}
 ROUTES = ("account", "positions", "option_positions", "pending_trades", "history")
 MAX_ACCOUNTS = 10_000
 MAX_FILE_BYTES = 8 * 2**20
@@ -26,6 +28,7 @@ class AccountSettings:
     token: str | None = field(repr=False)
     rate_limit: float
     routes: dict[str, str] = field(default_factory=dict)
+    login: Login | None = None
 
     @property
     def is_broker(self) -> bool:
@@ -33,7 +36,7 @@ class AccountSettings:
 
     def identity(self) -> tuple[object, ...]:
         """Equal for settings that reach the same account in the same way."""
-        return self.backend, self.url, self.token, self.routes
+        return self.backend, self.url, self.token, self.routes, self.login and astuple(self.login)
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -42,6 +45,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     token_env: str | None = None
     rate_limit: float | None = None
     routes: dict[str, str] = {}
+    variables: dict[str, str] = {}
 
 
 def read_accounts(variables: Variables) -> tuple[AccountSettings, ...]:
@@ -54,7 +58,8 @@ def read_accounts(variables: Variables) -> tuple[AccountSettings, ...]:
         AccountSettings(
             label=f"the {backend} account",
             backend=backend,
-            url=url,
+            url=url if backend == "platform" else None,
+            login=None if backend == "platform" else read_login(backend, variables),
             token=token,
             rate_limit=own_limit if limit is None else limit,
         ),
@@ -94,16 +99,28 @@ def _from_entry(label: str, entry: _Entry, variables: Variables, limit: float | 
     for name, route in entry.routes.items():
         if name not in ROUTES or not re.fullmatch(r"/[!-~]*", route):
             raise Misconfigured(f"`routes.{name}` must be one of {', '.join(ROUTES)}, with a path like /positions.")
+    url = checked_url("`url`", entry.url.strip(), ("http", "https")) if entry.url else None
     if entry.rate_limit is not None:
         limit = checked_rate_limit("`rate_limit`", entry.rate_limit)
     return AccountSettings(
         label=f"{label} ({entry.token_env})" if entry.token_env else label,
         backend=backend,
-        url=checked_url("`url`", entry.url.strip(), ("http", "https")) if entry.url else None,
+        url=url if backend == "platform" else None,
+        login=None if backend == "platform" else read_login(backend, _renamed(entry, backend, variables), url=url),
         token=_named_secret("token_env", entry.token_env, variables) if entry.token_env else None,
         rate_limit=RATE_LIMITS[backend] if limit is None else limit,
         routes=entry.routes,
     )
+
+
+def _renamed(entry: _Entry, backend: str, variables: Variables) -> Variables:
+    """A second account at one broker reads its settings from variables of other names."""
+    own = {}
+    for name, other in entry.variables.items():
+        if not name.startswith(f"{backend.upper()}_"):
+            raise Misconfigured(f"`variables.{name}` is not one of {backend}'s settings.")
+        own[name] = variables.text(other.strip()) or _named_secret(f"variables.{name}", other, variables)
+    return variables.overlaid(own)
 
 
 def _named_secret(key: str, name: str, variables: Variables) -> str:

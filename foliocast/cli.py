@@ -166,6 +166,15 @@ def account_reset(account: str | None, yes: bool) -> None:
     reset(_settings(), account, ask=not yes)
 
 
+@cli.command(epilog=_example("SCHWAB_CALLBACK_URL=https://127.0.0.1:8182 foliocast login schwab"))
+@click.argument("broker", type=click.Choice(["schwab"], case_sensitive=False))
+def login(broker: str) -> None:
+    """Log in to Schwab in a browser, and write SCHWAB_TOKEN_FILE."""
+    from foliocast.commands.login import log_in_to_schwab
+
+    log_in_to_schwab(_settings())
+
+
 @cli.command(epilog=_example("foliocast record today.jsonl --since 2026-05-26T09:30-04:00"))
 @click.argument("file", type=click.Path(dir_okay=False, writable=True, path_type=Path))
 @click.option("--account", metavar="ID", help="Only this account.")

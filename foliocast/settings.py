@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from foliocast.accounts import AccountSettings, read_accounts
+from foliocast.logins import read_login
 from foliocast.variables import Variables, checked_url
 from mcp_gateway.policy import Policy
 from schemas.errors import Misconfigured
+from schemas.logins import Login
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,10 @@ class Settings:
     def database(self) -> Path:
         return self.home / "paper.db"
 
+    def price_login(self) -> Login | None:
+        """The broker whose prices the paper backend uses."""
+        return None if self.prices == "simulated" else read_login(self.prices, Variables(self.environ))
+
     def with_variables(self, more: Mapping[str, str]) -> "Settings":
         return read_settings({**self.environ, **more})
 
@@ -52,6 +58,8 @@ class Settings:
             )
         if not self.nats_urls and self.replicas > 1:
             raise Misconfigured("FOLIOCAST_REPLICAS above 1 needs a NATS cluster. Set NATS_URL, or unset it.")
+        if self.embedded_paper:
+            self.price_login()
         account = self.accounts[0]
         # The embedded stack's worker needs a token in any case.
         if account.backend == "platform" and account.url and not account.token and (token or not self.nats_urls):
@@ -81,8 +89,8 @@ class Settings:
         )
 
 
-def read_settings(environ: Mapping[str, str], variables: Variables | None = None) -> Settings:
-    variables = variables or Variables(environ)
+def read_settings(environ: Mapping[str, str]) -> Settings:
+    variables = Variables(environ)
     accounts = read_accounts(variables)
     namespace = variables.text("FOLIOCAST_NAMESPACE") or "foliocast"
     if not re.fullmatch("[A-Za-z0-9_-]{1,64}", namespace):
@@ -93,7 +101,7 @@ def read_settings(environ: Mapping[str, str], variables: Variables | None = None
         environ=dict(environ),
         accounts=accounts,
         token=variables.secret("TRADING_TOKEN"),
-        prices=variables.choice("FOLIOCAST_PRICES", "simulated"),
+        prices=variables.choice("FOLIOCAST_PRICES", "simulated", "schwab", "alpaca"),
         nats_urls=_nats_urls(variables.text("NATS_URL") or ""),
         nats_creds=variables.file("NATS_CREDS"),
         nats_tls=_nats_tls(variables),

@@ -16,11 +16,11 @@ LOWEST_RATE_LIMIT = 30
 class Variables:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        self.read: set[str] = set()
-        """Every name that was asked for."""
+
+    def overlaid(self, values: Mapping[str, str]) -> "Variables":
+        return Variables({**self._environ, **values})
 
     def text(self, name: str) -> str | None:
-        self.read.add(name)
         return self._environ.get(name, "").strip() or None
 
     def refuse(self, name: str, expected: str) -> Misconfigured:

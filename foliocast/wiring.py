@@ -1,9 +1,11 @@
 """From settings to the objects that talk to NATS and to backends."""
 
-from backends import Backend, Platform, Pool, Routes
-from foliocast.accounts import AccountSettings
+from backends import Backend, Platform, Pool, PriceFeed, Routes
+from foliocast.accounts import RATE_LIMITS, AccountSettings
 from foliocast.settings import Settings
+from schemas.logins import AlpacaLogin, Login, SchwabLogin
 from schemas.names import Names
+from schemas.times import Clock
 from snapshot_store import NatsOptions
 
 
@@ -18,5 +20,26 @@ def nats_options(settings: Settings) -> NatsOptions:
 
 
 def backend(account: AccountSettings, pool: Pool) -> Backend:
+    if isinstance(account.login, AlpacaLogin):
+        from backends.alpaca.account import Alpaca
+
+        return Alpaca(pool, account.login)
+    if isinstance(account.login, SchwabLogin):
+        from backends.schwab.account import Schwab
+
+        return Schwab(pool, account.login)
     assert account.url and account.token
     return Platform(pool, account.url, account.token, Routes(**account.routes))
+
+
+def price_feed(login: Login, pool: Pool, clock: Clock) -> PriceFeed:
+    """It keeps to 80% of the broker's limit."""
+    if isinstance(login, AlpacaLogin):
+        from backends.alpaca.hosts import Hosts
+        from backends.alpaca.market import AlpacaMarket
+
+        return AlpacaMarket(Hosts(pool, login, clock, limit=RATE_LIMITS["alpaca"] * 4 // 5), clock)
+    from backends.schwab.market import SchwabMarket
+    from backends.schwab.session import Session
+
+    return SchwabMarket(Session(pool, login, clock, limit=RATE_LIMITS["schwab"] * 4 // 5), clock)

@@ -1,9 +1,10 @@
 """From the replies of the five calls to a snapshot with its totals."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,6 +27,13 @@ from schemas.snapshot import (
 from schemas.times import UtcTime
 
 
+class Progress(NamedTuple):
+    """How much of a broker's order was filled when its pending trade was read."""
+
+    order: str
+    filled: Decimal
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Holdings:
     """What the four calls other than the history say."""
@@ -36,18 +44,23 @@ class Holdings:
     pending: list[PendingTrade]
     day_pl: Decimal | None = None
     warnings: Sequence[Notice] = ()
+    progress: Mapping[str, Progress] = field(default_factory=dict)
+    """By pending trade, where executions have ids of their own."""
+    unsummable: Collection[str] = ()
+    """Underlyings whose greeks cannot be totalled. The adapter has warned of each."""
 
 
 @dataclass(frozen=True, slots=True)
 class History:
     trades: list[Trade]
     warnings: Sequence[Notice] = ()
+    filled: Mapping[str, Decimal] = field(default_factory=dict)
+    """How much of each `Progress.order` the history shows as filled."""
 
 
 def assemble(holdings: Holdings, history: History, *, began: UtcTime, ttl: float, event: EventMark | None) -> Snapshot:
     """The snapshot, not yet verified. `event` is the account's last one at `began`."""
-    executed = {trade.trade_id for trade in history.trades}
-    pending = [trade for trade in holdings.pending if trade.trade_id not in executed]
+    pending = list(_still_pending(holdings, history))
     return Snapshot(
         account=holdings.account,
         summary=_summarize(holdings, history.warnings),
@@ -63,6 +76,19 @@ def assemble(holdings: Holdings, history: History, *, began: UtcTime, ttl: float
         pending_trades=pending,
         recent_trades=sorted(history.trades, key=lambda trade: trade.executed_at, reverse=True)[:RECENT_TRADES],
     )
+
+
+def _still_pending(holdings: Holdings, history: History) -> Iterator[PendingTrade]:
+    """What was executed between the two calls is no longer pending."""
+    executed = {trade.trade_id for trade in history.trades}
+    for trade in holdings.pending:
+        order, filled = holdings.progress.get(trade.trade_id, ("", Decimal(0)))
+        since = history.filled.get(order, filled) - filled if order else Decimal(0)
+        if trade.quantity is not None and since > 0:
+            if since < trade.quantity:
+                yield replace(trade, quantity=trade.quantity - since)
+        elif order or trade.trade_id not in executed:
+            yield trade
 
 
 def as_verified(snapshot: Snapshot) -> Snapshot:
@@ -106,7 +132,8 @@ def _greeks(holdings: Holdings) -> dict[str, Greeks]:
         options[option.symbol].append(option)
     for stock in holdings.stocks:
         shares[stock.symbol].append(stock.quantity)
-    return {
+    unknown = dict.fromkeys(sorted(holdings.unsummable), Greeks(delta=None, gamma=None, theta=None, vega=None))
+    totals = {
         symbol: Greeks(
             delta=total([*(_exposure(p, p.delta) for p in rows), *shares[symbol]]),
             gamma=total(_exposure(p, p.gamma) for p in rows),
@@ -115,6 +142,7 @@ def _greeks(holdings: Holdings) -> dict[str, Greeks]:
         )
         for symbol, rows in options.items()
     }
+    return totals | unknown
 
 
 def _exposure(position: OptionPosition, greek: Decimal | None) -> Decimal | None:

@@ -14,12 +14,14 @@ from faststream.nats.security import NatsCredentials
 from faststream.security import BaseSecurity
 from nats.aio.msg import Msg
 
+from backends import StreamingBackend
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
 from snapshot_store import Consumer, Link, NatsOptions, Store, delivery
 from worker import metrics
 from worker.account import Policy, Source
 from worker.engine import Engine
+from worker.streams import StreamHolder
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,9 @@ class WorkerApp:
     def __init__(self, options: NatsOptions, policy: Policy, *, clock: Clock = time.time) -> None:
         self._options = options
         self._link = Link(options, "worker")
-        self._engine = Engine(Store(self._link), policy, clock, random.Random())
+        self._store, self._clock = Store(self._link), clock
+        self._engine = Engine(self._store, policy, clock, random.Random())
+        self._streams: dict[str, list[str]] = {}
         self._turns = asyncio.Semaphore(32)
         self._consuming, self._laid_out = asyncio.Event(), asyncio.Event()
         self._started = False
@@ -60,7 +64,7 @@ class WorkerApp:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._keep_laid_out())
                 await self._laid_out.wait()
-                adopting = [group.create_task(self._engine.adopt(source, self._turns)) for source in sources]
+                adopting = [group.create_task(self._serve(source, group)) for source in sources]
                 group.create_task(self._keep_consuming())
                 await self._consuming.wait()
                 if adopting:
@@ -74,6 +78,14 @@ class WorkerApp:
         finally:
             await self._engine.stop(STOP_GRACE)
             await self._link.close()
+
+    async def _serve(self, source: Source, group: asyncio.TaskGroup) -> None:
+        account_id, backend = await self._engine.adopt(source, self._turns), source.backend
+        if isinstance(backend, StreamingBackend) and (key := backend.stream_key):
+            if key not in self._streams:
+                holder = StreamHolder(key, backend, self._streams.setdefault(key, []), self._store, self._clock)
+                group.create_task(holder.run())
+            self._streams[key].append(account_id)
 
     async def _keep_laid_out(self) -> None:
         # NATS does not say when a consumer is deleted, so the worker asks.

@@ -39,7 +39,7 @@ class Engine:
     def failing(self) -> int:
         return self._unidentified + sum(account.failure is not None for account in self._accounts.values())
 
-    async def adopt(self, source: Source, first_try: asyncio.Semaphore) -> None:
+    async def adopt(self, source: Source, first_try: asyncio.Semaphore) -> str:
         """Learn which account the source is, however long its backend fails, and serve it from then on."""
         self._unidentified += 1
         checked_at, account_id = await self._identify(source, first_try)
@@ -54,6 +54,7 @@ class Engine:
         await self._store.serve_refresh(account_id, partial(self._on_refresh, account))
         self._queue(account)
         self._spawn(self._rebuilder.vouch(account, checked_at))
+        return account_id
 
     async def on_event(self, account_id: str, event: EventMark, acknowledge: str) -> None:
         account = self._accounts.get(account_id)

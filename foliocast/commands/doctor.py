@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -11,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from backends import Pool
+from backends.schwab.token_file import TokenFile
 from foliocast import wiring
 from foliocast.accounts import AccountSettings
 from foliocast.settings import Settings
@@ -19,9 +21,10 @@ from foliocast.stack.attachment import Attachment
 from foliocast.stack.place import Place
 from schemas import wire
 from schemas.errors import CommandFailed, ErrorReply, Failure, NatsUnavailable, printable
+from schemas.logins import Login, SchwabLogin
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
-from schemas.times import CLOCK_SKEW
+from schemas.times import CLOCK_SKEW, NewYorkTime
 from snapshot_store import Link, Store
 
 OLDEST_NATS = (2, 9, 10)
@@ -55,7 +58,13 @@ async def examine(settings: Settings) -> None:
     settings.require_backend()
     report = Report()
     report.add("ok", "settings", f"{len(settings.accounts):,} account(s), namespace {settings.namespace}.")
+    prices = settings.price_login() if settings.embedded_paper else None
+    logins = [prices, *(account.login for account in settings.accounts)]
+    for path in sorted({login.token_file for login in logins if isinstance(login, SchwabLogin)}):
+        _check_login_age(path, report)
     try:
+        if prices:
+            await _check_prices(prices, settings.policy.timeout, report)
         if not settings.nats_urls:
             report.add("ok", "log", Place.of(settings).log)
             report.add("ok", "nats-server", nats_server.find(settings))
@@ -69,6 +78,31 @@ async def examine(settings: Settings) -> None:
         await _examine_services(running, report)
     if report.failures:
         raise CommandFailed(f"{report.failures} check(s) failed.")
+
+
+def _check_login_age(path: Path, report: Report) -> None:
+    try:
+        ends = TokenFile.read(path).login_ends_at
+    except (OSError, ValueError):
+        return  # the check of the backend or the prices reports it
+    when = NewYorkTime.at(int(ends))
+    if ends - time.time() > 86_400:
+        report.add("ok", "login", f"The Schwab login lasts until {when}.")
+    else:
+        verb = "expires" if ends > time.time() else "expired"
+        report.add("warn", "login", f"The Schwab login {verb} at {when}. Log in again: run `foliocast login schwab`.")
+
+
+async def _check_prices(login: Login, timeout: float, report: Report) -> None:
+    feed = wiring.price_feed(login, pool := Pool(), time.time)
+    try:
+        async with asyncio.timeout(timeout):
+            await feed.quotes(["SPY"])
+        report.add("ok", "prices", f"From {feed.name}.")
+    except (Failure, TimeoutError) as error:
+        report.add("FAIL", "prices", str(error) or f"{feed.name} gave no quote within {timeout:g} s. Try again.")
+    finally:
+        await pool.close()
 
 
 async def _examine_services(settings: Settings, report: Report) -> None:

@@ -6,11 +6,14 @@ import hashlib
 import logging
 import time
 
+from backends import Pool
 from foliocast import serving, wiring
 from foliocast.process import report_ready
 from foliocast.settings import Settings
 from paper_backend import chores, database
 from paper_backend.app import PaperRoutes
+from paper_backend.prices import PriceSource
+from paper_backend.real_prices import RealPrices
 from paper_backend.simulated import SimulatedPrices
 from snapshot_store import Link, Store
 
@@ -18,11 +21,15 @@ log = logging.getLogger(__name__)
 
 
 async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | None) -> None:
-    options = wiring.nats_options(settings)
+    options, login, pool = wiring.nats_options(settings), settings.price_login(), Pool()
+    source: PriceSource = (
+        RealPrices(wiring.price_feed(login, pool, time.time), time.time) if login else SimulatedPrices(time.time)
+    )
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(serving.listen(*address))
         db = stack.enter_context(contextlib.closing(database.connect(settings.database)))
-        source, changed, store = SimulatedPrices(time.time), asyncio.Event(), None
+        stack.push_async_callback(pool.close)
+        changed, store = asyncio.Event(), None
         await stack.enter_async_context(
             serving.serving(PaperRoutes(db, source, time.time, changed.set).app(), listener)
         )

@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from backends import Platform, Routes, fetch, http
-from schemas.errors import Failure
 from schemas.trading import Order
+from tests.harness.adapters import failure_of
 from tests.harness.platform import FIVE, TOKEN, reply
 from tests.harness.processes import free_port
 from tests.harness.waiting import until
@@ -27,12 +27,6 @@ ORDER = Order(symbol="SPY", side="buy", quantity=1)
 @pytest.fixture
 def backend(pool, platform, clock):
     return Platform(pool, platform.url, TOKEN, clock=clock)
-
-
-async def failure_of(call):
-    with pytest.raises(Failure) as caught:
-        await call
-    return caught.value
 
 
 def without(row, name):

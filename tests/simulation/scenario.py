@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from decimal import Decimal
 from random import Random
 
 from mcp_gateway.desk import Desk, Services
@@ -58,7 +59,8 @@ class Scenario:
             stale_limit=random.choice([0, 0, 30]),
         )
         self.policy = Policy(ttl=self.record.ttl, keep_warm=random.choice([0, 20]))
-        self.fee = random.choice([0, 0, 1])
+        # No number of these fees equals a trade's amount, which is the one coincidence that G5 excepts.
+        self.fee = random.choice([0, 0, Decimal("1.01")])
         self.broker = Broker(self.record, random.choice([0.02, 0.1, 0.3]))
         self.nats = Nats(self.record, random, random.choice([0.001, 0.02]))
         self.workers, self.hosts, self.desks = {}, [], []
@@ -202,7 +204,9 @@ class Scenario:
             self.nats.spawn(look(host, engine))
 
     async def limit(self):
-        self.broker.limiting_until = max(self.broker.limiting_until, now() + self.random.uniform(1, 12))
+        if now() < self.broker.limiting_until + 2:
+            return  # five calls would get two different waits, and the HTTP client, not the worker, keeps the longer
+        self.broker.limiting_until = now() + self.random.uniform(1, 12)
         self.record.outages.append((now(), self.broker.limiting_until))
 
     async def fail(self):

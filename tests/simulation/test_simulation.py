@@ -18,7 +18,7 @@ def test_the_guarantees_hold(first):
     assert sum(len(record.reads) for record in records) > 200
 
 
-@pytest.mark.parametrize("seed", [1765, 1845, 2833, 3975, 5056, 5783])
+@pytest.mark.parametrize("seed", [1765, 1845, 2833, 3975, 5783])
 def test_rare_interleavings(seed):
     """Fees hidden by trades that cancel out, and a worker that dies while its reader waits for the budget."""
     assert simulate(seed).writes

@@ -1,0 +1,41 @@
+"""A broker's WebSocket, as JSON in and out."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import msgspec
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from backends.rows import Row
+from schemas import wire
+from schemas.errors import Failure
+
+HANDSHAKE_TIMEOUT = 10.0
+
+
+class JsonSocket:
+    def __init__(self, connection: ClientConnection) -> None:
+        self._connection = connection
+
+    async def send(self, message: object) -> None:
+        await self._connection.send(wire.encode(message), text=True)
+
+    async def receive(self) -> Row:
+        """Text and binary frames alike. One that is not a JSON object is an empty row."""
+        try:
+            return Row(wire.decode(await self._connection.recv(), dict[str, Any]))
+        except msgspec.DecodeError:
+            return Row(None)
+
+
+@contextlib.asynccontextmanager
+async def json_socket(url: str, name: str) -> AsyncIterator[JsonSocket]:
+    """Any way in which the connection ends is a `Failure`. Pings find one that has gone silent."""
+    try:
+        async with connect(url, proxy=None, open_timeout=HANDSHAKE_TIMEOUT, close_timeout=1) as connection:
+            yield JsonSocket(connection)
+    except (WebSocketException, OSError) as error:
+        # Only the kind of error: a close reason is the broker's text, and may repeat a credential.
+        raise Failure("backend_unavailable", f"{name}'s order stream is down ({type(error).__name__}).") from None

@@ -1,0 +1,256 @@
+"""Replies that broke other software (A1 to A14), and more of their kinds."""
+
+import json
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from jsonschema import Draft4Validator
+
+from schemas.market import ChainRequest
+from tests.harness.adapters import adapter_of, failure_of, pick, snapshot_of, warnings_of
+from tests.harness.alpaca import ACCOUNT_ID, CALL, fill, option_snapshot, order, position
+
+ADJUSTED = "XOM2241220P00280000"
+
+
+@pytest.fixture
+def backend(alpaca, pool):
+    return adapter_of(alpaca, pool)
+
+
+async def test_a1_a13_fractions_are_kept_whole_and_a_coin_has_one_symbol(alpaca, backend):
+    coin = position("BTCUSD", asset_class="crypto", qty="0.000412345", market_value="41.2345")
+    alpaca.positions, alpaca.fills = (
+        [position("KO", qty="418.8667", market_value="25132.002"), coin],
+        [fill(symbol="BTC/USD")],
+    )
+    snapshot = await snapshot_of(backend)
+    assert [p["quantity"] for p in snapshot["stock_positions"]] == [Decimal("418.8667"), Decimal("0.000412345")]
+    assert (snapshot["summary"]["equity"], snapshot["recent_trades"][0]["symbol"]) == (Decimal("35173.2365"), "BTCUSD")
+
+
+@pytest.mark.parametrize(("quantity", "value"), [("-2478", "-21063"), ("2478", "-21063"), ("2478", "21063")])
+async def test_a2_a3_a_short_is_negative_once(alpaca, backend, quantity, value):
+    alpaca.positions = [
+        position("F", side="short", qty=quantity, market_value=value, unrealized_pl="-1239", unrealized_plpc="-0.0625")
+    ]
+    [short] = (await snapshot_of(backend))["stock_positions"]
+    assert pick(short, "quantity", "market_value", "unrealized_pl", "unrealized_pl_pct") == (
+        -2478,
+        -21063,
+        -1239,
+        -6.25,
+    )
+
+
+@pytest.mark.parametrize(
+    ("more", "day_pl"), [({"last_equity": "1490.25"}, 10), ({}, None), ({"last_equity": "0"}, None)]
+)
+async def test_a4_an_account_needs_only_what_we_use(alpaca, backend, more, day_pl):
+    with alpaca.answering(
+        "/v2/account", {"id": ACCOUNT_ID, "cash": "1500.25", "buying_power": "3000.5", "equity": "1500.25", **more}
+    ):
+        snapshot = await snapshot_of(backend)
+    assert pick(snapshot["account"], "balance", "starting_balance", "mode") == (1500.25, None, "paper")
+    assert pick(snapshot["summary"], "day_pl", "total_pl", "warnings") == (day_pl, None, [])
+
+
+@pytest.mark.parametrize("empty", [{"symbol": "", "side": "", "asset_class": ""}, {}])
+async def test_a5_a_spread_is_its_legs(alpaca, backend, empty):
+    legs = [
+        {
+            "id": f"l{n}",
+            "symbol": f"SPY270115C00{strike}000",
+            "side": side,
+            "qty": "2",
+            "filled_qty": "0",
+            "status": "new",
+        }
+        for n, strike, side in [(1, 600, "buy"), (2, 605, "sell")]
+    ]
+    alpaca.orders = [
+        {"id": "p", "order_class": "mleg", "qty": "2", "limit_price": "1.1", "status": "new", "legs": legs, **empty}
+    ]
+    snapshot = await snapshot_of(backend)
+    assert [
+        pick(t, "trade_id", "symbol", "side", "quantity", "strike", "expiration", "price")
+        for t in snapshot["pending_trades"]
+    ] == [
+        ("l1", "SPY", "buy", 2, 600, "2027-01-15", None),
+        ("l2", "SPY", "sell", 2, 605, "2027-01-15", None),
+    ]
+    assert warnings_of(snapshot) == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        pytest.param({"notional": "250", "qty": None, "limit_price": None}, [(None, None, None)], id="a6"),
+        pytest.param({"order_class": "", "legs": None}, [(3, 60, None)], id="a9"),
+        ({"filled_qty": "1", "status": "never_seen", "limit_price": None, "stop_price": "55"}, [(2, 55, None)]),
+        ({"expires_at": "2026-05-26T16:00:00-04:00"}, [(3, 60, "2026-05-26T20:00:00+00:00")]),
+        (
+            {
+                "status": "filled",
+                "order_class": "bracket",
+                "legs": [order(2, status="held"), order(2), order(3, status="canceled")],
+            },
+            [(3, 60, None)],
+        ),
+        ({"filled_qty": "3"}, []),
+    ],
+)
+async def test_pending_trades(alpaca, backend, fields, expected):
+    alpaca.orders = [order(**fields)]
+    assert [
+        pick(t, "quantity", "price", "expires_at") for t in (await snapshot_of(backend))["pending_trades"]
+    ] == expected
+
+
+@pytest.mark.parametrize(("filled", "left"), [("1", [2]), ("3", [])])
+async def test_what_was_filled_between_the_calls_is_not_also_pending(alpaca, backend, filled, left):
+    alpaca.orders, alpaca.fills = [order()], [fill(order_id=order()["id"], qty=filled, cum_qty=filled)]
+    assert [trade["quantity"] for trade in (await snapshot_of(backend))["pending_trades"]] == left
+
+
+@pytest.mark.parametrize("data", [{"latestQuote": {"bp": 7.5, "ap": 8.5}}, option_snapshot()])
+async def test_a7_an_adjusted_option_is_valued_and_its_underlying_has_no_totals(alpaca, backend, data):
+    alpaca.positions, alpaca.options[ADJUSTED] = [position(ADJUSTED, 1, 8), position(CALL, 1, 4)], data
+    snapshot = await snapshot_of(backend)
+    adjusted, greeks = snapshot["option_positions"][0], snapshot["summary"]["greeks"]
+    assert pick(adjusted, "symbol", "option_type", "strike", "expiration", "market_value") == (
+        "XOM",
+        "put",
+        280,
+        "2024-12-20",
+        800,
+    )
+    assert (adjusted["delta"], "no_greeks" in warnings_of(snapshot)) == (
+        (0.5, False) if "greeks" in data else (None, True)
+    )
+    assert (set(greeks["XOM"].values()), greeks["SPY"]["delta"], "odd_row" in warnings_of(snapshot)) == (
+        {None},
+        50,
+        True,
+    )
+
+
+async def test_a8_any_number_of_fraction_digits_and_order_by_instant(alpaca, backend):
+    fractions = ["", ".123", ".12345", ".123456", ".123456789", ".5"]
+    alpaca.fills = [fill(n, transaction_time=f"2026-03-17T14:30:05{digits}Z") for n, digits in enumerate(fractions)][
+        ::-1
+    ]
+    times = [trade["executed_at"] for trade in (await snapshot_of(backend))["recent_trades"]]
+    assert times == [
+        f"2026-03-17T10:30:05{digits}-04:00" for digits in (".500000", ".123456", ".123456", ".123450", ".123000", "")
+    ]
+
+
+async def test_a10_a14_a_short_sale_is_a_sell_and_other_activities_are_no_trades(alpaca, backend):
+    alpaca.fills = [fill(side="sell_short", qty="5"), {"activity_type": "OPTRD", "id": "x", "net_amount": "-5000"}]
+    snapshot = await snapshot_of(backend)
+    assert [pick(trade, "trade_id", "side", "quantity") for trade in snapshot["recent_trades"]] == [
+        (fill()["id"], "sell", 5)
+    ]
+    assert warnings_of(snapshot) == []
+
+
+async def test_a11_nothing_is_sent_before_the_limit_resets(alpaca, backend, clock):
+    with alpaca.answering("", {"message": "rate limit exceeded"}, 429, X_RateLimit_Reset=int(clock.now) + 7):
+        assert (await failure_of(backend.history())).reply().error.retry_after_s == 7
+    clock.now += 6
+    assert ((await failure_of(snapshot_of(backend))).code, len(alpaca.requests)) == ("rate_limited", 1)
+    clock.now += 1
+    assert (await snapshot_of(backend))["account"]["balance"] == 10_000
+
+
+@pytest.mark.parametrize(("orders", "cost"), [(130, 4), (1100, 6)])
+async def test_a12_long_lists(alpaca, backend, orders, cost):
+    alpaca.fills, alpaca.orders, alpaca.page_size = list(map(fill, range(130))), list(map(order, range(orders))), 7
+    alpaca.positions = [position(f"SPY360620C00{strike}000", 1, 4) for strike in range(500, 630)]
+    snapshot = await snapshot_of(backend)
+    assert [trade["trade_id"] for trade in snapshot["recent_trades"]] == [fill(n)["id"] for n in range(129, 109, -1)]
+    assert (len(snapshot["pending_trades"]), backend.cost) == (orders, cost)
+    assert sum(p["delta"] is not None for p in snapshot["option_positions"]) == 13
+    [sides] = (await backend.chain(ChainRequest("SPY", None, 100))).expirations.values()
+    assert (len(sides.calls), len(sides.puts)) == (13, 13)
+
+
+@pytest.mark.parametrize(
+    ("odd", "equity", "warnings"),
+    [
+        (position("X", current_price=None, market_value=None, unrealized_pl=None), None, ["unpriced"]),
+        (position("X", market_value="n/a"), None, ["odd_row", "unpriced"]),
+        (position("X", qty="lots"), 12_000, ["odd_row"]),
+        (position("X", asset_class="treasury", avg_entry_price=None), 12_000, []),
+        (position("X", asset_class="us_option"), 12_000, ["odd_row"]),
+        (position("", side="sideways"), 12_000, ["odd_row", "odd_row"]),
+    ],
+)
+async def test_an_odd_position_degrades_itself_and_no_total_silently(alpaca, backend, odd, equity, warnings):
+    alpaca.positions = [position(), odd]
+    snapshot = await snapshot_of(backend)
+    assert (snapshot["stock_positions"][0]["market_value"], len(snapshot["stock_positions"])) == (1000, 2)
+    assert (snapshot["summary"]["equity"], warnings_of(snapshot)) == (equity, warnings)
+
+
+async def test_rows_that_cannot_be_read_at_all_are_warned_of_and_the_warnings_are_bounded(alpaca, backend):
+    alpaca.positions, alpaca.orders = [None], [order(n, side="hold") for n in range(30)]
+    alpaca.fills = [fill(1), fill(2, price=None), 7]
+    snapshot = await snapshot_of(backend)
+    assert (snapshot["summary"]["equity"], snapshot["pending_trades"], len(snapshot["recent_trades"])) == (None, [], 1)
+    assert warnings_of(snapshot).count("odd_row") == 11 + 2
+
+
+async def test_a_total_that_differs_from_the_broker_s_is_warned_of(alpaca, backend):
+    alpaca.positions, alpaca.account_fields = [position()], {"equity": "11500"}
+    assert warnings_of(await snapshot_of(backend)) == ["mismatch"]
+
+
+async def test_if_only_the_request_for_greeks_fails_the_snapshot_stands(alpaca, backend):
+    alpaca.hold_option()
+    with alpaca.answering("/snapshots", {"message": "subscription does not permit"}, 403):
+        snapshot = await snapshot_of(backend)
+    assert (snapshot["summary"]["equity"], warnings_of(snapshot)) == (10_800, ["no_greeks"])
+
+
+async def test_an_unknown_symbol_costs_no_other_its_quote(backend):
+    assert list(await backend.quotes(["1X", "NOPE", "$SPX", "SPY"])) == ["SPY"]
+
+
+def as_json_schema(node):
+    """OpenAPI 3.0 writes `nullable` where JSON Schema has a type."""
+    if isinstance(node, list):
+        return list(map(as_json_schema, node))
+    if not isinstance(node, dict):
+        return node
+    # Its two kinds of activity require nothing, so each fill is both.
+    schema = {"anyOf" if key == "oneOf" else key: as_json_schema(value) for key, value in node.items()}
+    return {"anyOf": [{"type": "null"}, schema]} if node.get("nullable") is True else schema
+
+
+async def test_the_stand_in_and_our_requests_agree_with_alpaca_s_openapi_files(alpaca, backend, reference):
+    await alpaca.fill(10)
+    alpaca.hold_option()
+    alpaca.place_order()
+    await snapshot_of(backend)
+    await backend.chain(ChainRequest("SPY", None, 5))
+    await backend.quotes(["SPY"])
+    await backend._data.close("SPY", date(2026, 5, 22))
+    specs = [
+        json.loads((reference / "alpaca" / name).read_text()) for name in ("trading-api.json", "market-data-api.json")
+    ]
+    assert len({route for route, _ in alpaca.replies}) == len(alpaca.routes())
+    for route, body in alpaca.replies:
+        [spec] = [spec for spec in specs if route in spec["paths"]]
+        schema = spec["paths"][route]["get"]["responses"]["200"]["content"]["application/json"]["schema"]
+        Draft4Validator(as_json_schema({"allOf": [schema], "components": spec["components"]})).validate(body)
+    for request in alpaca.requests:
+        route = request.match_info.route.resource.canonical
+        [spec] = [spec for spec in specs if route in spec["paths"]]
+        listed = spec["paths"][route]["get"].get("parameters", [])
+        known = {
+            (spec["components"]["parameters"][p["$ref"].split("/")[-1]] if "$ref" in p else p)["name"] for p in listed
+        }
+        assert set(request.query) <= known

@@ -1,0 +1,153 @@
+"""What every backend does alike. A new adapter joins by adding a rig to `subject`."""
+
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from backends import Platform, fetch
+from paper_backend.accounts import Start
+from paper_backend.books import Ticket
+from schemas.instruments import Instrument
+from schemas.market import ChainRequest
+from tests.harness import platform as paper
+from tests.harness.adapters import adapter_of, failure_of, pick, snapshot_of
+from tests.harness.alpaca import AlpacaStandIn
+from tests.harness.schwab import SchwabStandIn
+
+EXPIRATION = date(2036, 6, 20)
+
+
+class PlatformRig(paper.Platform):
+    """The paper backend, with the methods of a broker's stand-in."""
+
+    account_id, secrets = "desk", ("desk-token",)
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.open_account("desk", "desk-token", start=Start(*[Decimal(10_000)] * 3))
+
+    async def fill(self, quantity):
+        super().fill("buy", quantity, account_id="desk")
+        self.clock.now += 1
+
+    def hold_option(self):
+        self.db.execute("INSERT INTO positions VALUES ('desk', 'SPY', 'call', '540', '2036-06-20', '2', '800')")
+
+    def place_order(self):
+        self.ledger("desk").plan(Ticket("o", Instrument("KO"), "buy", Decimal(3), Decimal(60)), self.clock())
+
+    def answering(self, part, body, status=200, **headers):
+        return super().answering(paper.reply(body, status, **headers), part or None)
+
+
+ROUTES = {
+    PlatformRig: paper.FIVE,
+    AlpacaStandIn: ("/v2/account", "/positions", "/orders", "/FILL"),
+    SchwabStandIn: ("C3", "/orders", "/transactions"),
+}
+
+
+@pytest.fixture(params=ROUTES, ids=["platform", "alpaca", "schwab"])
+async def subject(request, tmp_path, pool, clock):
+    async with request.param(tmp_path, clock).running() as rig:
+        is_platform = isinstance(rig, PlatformRig)
+        rig.backend = Platform(pool, rig.url, "desk-token", clock=clock) if is_platform else adapter_of(rig, pool)
+        assert await rig.backend.identify() == rig.account_id
+        yield rig
+    if is_platform:
+        rig.db.close()
+
+
+async def test_a_flat_account(subject):
+    snapshot = await snapshot_of(subject.backend)
+    assert pick(snapshot, "stock_positions", "option_positions", "pending_trades", "recent_trades") == ([], [], [], [])
+    assert pick(snapshot["account"], "account_id", "balance") == (subject.account_id, 10_000)
+    assert pick(snapshot["summary"], "equity", "market_value") == (10_000, 0)
+
+
+async def test_a_busy_account_within_the_stated_cost(subject):
+    await subject.fill(4)
+    await subject.fill(6)
+    subject.hold_option()
+    subject.place_order()
+    subject.requests.clear()
+    snapshot = await snapshot_of(subject.backend)
+    [stock], [option], [pending] = pick(snapshot, "stock_positions", "option_positions", "pending_trades")
+    assert pick(stock, "symbol", "quantity", "avg_price") == ("SPY", 10, 100)
+    assert pick(option, "symbol", "option_type", "strike", "expiration", "quantity", "avg_price") == (
+        "SPY",
+        "call",
+        540,
+        "2036-06-20",
+        2,
+        4,
+    )
+    assert pick(pending, "symbol", "side", "quantity", "price", "status") == ("KO", "buy", 3, 60, "pending")
+    assert [pick(trade, "side", "quantity", "price") for trade in snapshot["recent_trades"]] == [
+        ("buy", 6, 100),
+        ("buy", 4, 100),
+    ]
+    assert snapshot["summary"]["equity"] == 9000 + stock["market_value"] + option["market_value"]
+    assert snapshot["summary"]["greeks"]["SPY"]["delta"] == 10 + 200 * option["delta"]
+    assert {warning["code"] for warning in snapshot["summary"]["warnings"]} <= {"simulated_prices"}
+    counted = [request for request in subject.requests if "/v1beta1/" not in str(request)]  # Alpaca's other host
+    assert len(counted) == subject.backend.cost
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "code"),
+    [
+        ("{}", 500, "backend_unavailable"),
+        ("{}", 403, "unauthorized"),
+        ("<html>Sorry</html>", 200, "bad_backend_reply"),
+        ('{"message": "try later"}', 200, "bad_backend_reply"),
+        ("null", 200, "bad_backend_reply"),
+    ],
+)
+async def test_any_call_that_fails_fails_the_whole(subject, body, status, code):
+    for route in ROUTES[type(subject)]:
+        with subject.answering(route, body, status):
+            assert (await failure_of(fetch(subject.backend))).code == code
+
+
+async def test_after_a_429_nothing_is_sent_for_a_while(subject):
+    with subject.answering("", {}, 429):
+        assert (await failure_of(subject.backend.history())).retry_after_s == 5
+    subject.requests.clear()
+    assert ((await failure_of(subject.backend.history())).code, subject.requests) == ("rate_limited", [])
+
+
+async def test_market_data(subject):
+    quotes = await subject.backend.quotes(["SPY", "KO"])
+    assert list(quotes) == ["SPY", "KO"]
+    assert quotes["SPY"].bid < quotes["SPY"].last < quotes["SPY"].ask and quotes["SPY"].as_of.date() == date(
+        2026, 5, 26
+    )
+    nearest = await subject.backend.chain(ChainRequest("SPY", None, 5))
+    assert list(nearest.expirations) == nearest.available_expirations[:1] != nearest.available_expirations
+    chain = await subject.backend.chain(ChainRequest("SPY", EXPIRATION, 5))
+    calls, puts = chain.expirations[EXPIRATION].calls, chain.expirations[EXPIRATION].puts
+    assert [contract.strike for contract in calls] == sorted(contract.strike for contract in puts)
+    assert (len(calls), abs(calls[2].strike - chain.underlying_price) <= 2.5) == (5, True)
+    assert all(0 < c.iv < 1 and c.bid < c.ask and c.open_interest and c.rho is not None for c in calls)
+    assert (await failure_of(subject.backend.chain(ChainRequest("SPY", date(2020, 1, 3), 5)))).code == "rejected"
+    assert "fixed rule" in (await subject.backend.pulse()).summary
+
+
+async def test_reading_sends_only_gets_and_no_error_repeats_a_credential(subject):
+    subject.hold_option()
+    backend, echo = subject.backend, {"message": " ".join(f"{secret}1" for secret in subject.secrets)}
+    calls = [
+        backend.identify,
+        backend.holdings,
+        backend.history,
+        backend.pulse,
+        lambda: backend.chain(ChainRequest("SPY", None, 5)),
+    ]
+    for call in calls:
+        await call()
+        with subject.answering("", echo, 400):
+            message = str(await failure_of(call()))
+        assert "[secret]" in message and not any(secret in message for secret in subject.secrets)
+    assert {request.method for request in subject.requests} == {"GET"}

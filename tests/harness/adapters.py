@@ -1,0 +1,41 @@
+from backends import fetch
+from backends.alpaca.account import Alpaca
+from backends.schwab.account import Schwab
+from foliocast.logins import read_login
+from foliocast.variables import Variables
+from schemas import wire
+from schemas.assembly import assemble
+from schemas.errors import Failure
+from schemas.times import UtcTime
+from tests.harness.agent import exact
+
+
+def login_of(stand_in, **variables):
+    return read_login(stand_in.name, Variables(stand_in.variables | variables))
+
+
+def adapter_of(stand_in, pool, **variables):
+    return {"alpaca": Alpaca, "schwab": Schwab}[stand_in.name](
+        pool, login_of(stand_in, **variables), clock=stand_in.clock
+    )
+
+
+async def snapshot_of(backend):
+    """As a subscriber would parse it."""
+    return exact(wire.encode(assemble(*await fetch(backend), began=UtcTime.at(0), ttl=10, event=None)))
+
+
+async def failure_of(call):
+    try:
+        await call
+    except Failure as failure:
+        return failure
+    raise AssertionError("it did not fail")
+
+
+def pick(row, *names):
+    return tuple(row[name] for name in names)
+
+
+def warnings_of(snapshot):
+    return [warning["code"] for warning in snapshot["summary"]["warnings"]]

@@ -1,0 +1,127 @@
+from datetime import date, datetime
+from decimal import Decimal
+
+import pytest
+
+from backends import Platform, calendar
+from foliocast import wiring
+from paper_backend import accounts, chores
+from paper_backend.real_prices import RealPrices
+from schemas.trading import Order
+from tests.harness import platform
+from tests.harness.adapters import failure_of, login_of, pick, snapshot_of, warnings_of
+from tests.harness.alpaca import AlpacaStandIn
+from tests.harness.schwab import SchwabStandIn
+
+CALL = {"option_type": "call", "strike": Decimal(540), "expiration": date(2036, 6, 20)}
+
+
+def at(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+@pytest.fixture(params=[AlpacaStandIn, SchwabStandIn])
+async def paper(request, tmp_path, pool, clock):
+    async with request.param(tmp_path, clock).running() as broker:
+        source = RealPrices(wiring.price_feed(login_of(broker), pool, clock), clock)
+        async with platform.Platform(tmp_path, clock, source).running() as paper:
+            paper.broker, paper.client = broker, Platform(pool, paper.url, platform.TOKEN, clock=clock)
+            yield paper
+    paper.db.close()
+
+
+def plan(paper, side="buy", symbol="SPY", **option):
+    return paper.client.plan(Order(symbol=symbol, side=side, quantity=2, **option), 5)
+
+
+async def trade(paper, *terms, **option):
+    return await paper.client.confirm((await plan(paper, *terms, **option)).trade_id, 5)
+
+
+async def test_trading_in_market_hours_and_a_rebuild_for_one_request_of_each_kind(paper, clock):
+    done = [
+        await trade(paper),
+        await trade(paper, "buy", "KO"),
+        await trade(paper, **CALL),
+        await trade(paper, "sell", "KO"),
+    ]
+    assert [trade.executed_price for trade in done] == [520.25, 520.25, 4.5, 519.75]
+    await trade(paper, "buy", "QQQ")
+    clock.now += 86_400
+    paper.broker.requests.clear()
+    snapshot = await snapshot_of(paper.client)
+    assert pick(snapshot["option_positions"][0], "market_value", "delta") == (850, 0.5)
+    assert pick(snapshot["summary"], "market_value", "day_pl", "warnings") == (2930, 4 * 20 + 50, [])
+    assert len([request for request in paper.broker.requests if request.method == "GET"]) == 2
+
+
+async def test_a_holiday_is_refused_with_the_next_open_and_so_is_a_confirm_after_the_close(paper, clock):
+    clock.now = at("2026-12-24T12:59:40-05:00")
+    planned = await plan(paper)
+    clock.now += 30
+    refusals = [await failure_of(paper.client.confirm(planned.trade_id, 5))]
+    clock.now = at("2026-12-25T11:00-05:00")
+    refusals.append(await failure_of(plan(paper)))
+    assert [(refusal.code, str(refusal)) for refusal in refusals] == [
+        ("rejected", f"The market is closed ({session}). It next opens at 2026-12-28T09:30:00-05:00.")
+        for session in ("CLOSED_EARLY", "CLOSED_HOLIDAY")
+    ]
+
+
+async def test_what_has_no_price_cannot_be_traded_and_is_unpriced_if_held(paper):
+    assert "no price" in str(await failure_of(plan(paper, "buy", "NOPE")))
+    assert "no price" in str(await failure_of(plan(paper, **CALL | {"strike": Decimal(541)})))
+    paper.fill(symbol="NOPE")
+    snapshot = await snapshot_of(paper.client)
+    assert (snapshot["summary"]["equity"], warnings_of(snapshot)) == (None, ["unpriced"])
+
+
+async def test_a_source_that_is_down_is_an_error_and_never_a_simulated_price(paper):
+    paper.fill()
+    with paper.broker.answering("", {}, 503):
+        assert (await failure_of(snapshot_of(paper.client))).code == "backend_unavailable"
+        assert (await failure_of(plan(paper))).code == "rejected"
+        assert await paper.client.identify() == platform.ACCOUNT
+
+
+async def test_the_source_s_limit_is_kept_however_much_is_asked(paper):
+    with pytest.raises(Exception, match="allows in a minute are spent"):  # noqa: PT012
+        for number in range(200):
+            await paper.source.quotes([f"S{number}"])
+    assert len(paper.broker.requests) == {"alpaca": 160, "schwab": 96}[paper.source.name]
+
+
+async def test_an_account_refuses_the_other_kind_of_prices(paper, pool):
+    accounts.open_account(paper.db, "old-token", "simulated", 0)
+    assert "was opened with simulated prices" in str(
+        await failure_of(Platform(pool, paper.url, "old-token").identify())
+    )
+
+
+async def test_an_option_is_settled_at_the_close_of_its_last_day(paper, clock):
+    await trade(paper, **CALL)
+    for time, cash in ("2036-06-20T16:05-04:00", 99_100), ("2036-06-24T12:00-04:00", 99_100 + 1500):
+        clock.now = at(time)
+        await chores.settle_expired(paper.db, paper.source, clock)
+        assert paper.ledger().balance() == cash
+
+
+@pytest.mark.parametrize(
+    ("time", "session", "opens", "trading_day"),
+    [
+        ("2026-05-26T09:29:59-04:00", "PRE_MARKET", "2026-05-26T09:30:00-04:00", 26),
+        ("2026-05-26T03:00:00-04:00", "PRE_MARKET", "2026-05-26T09:30:00-04:00", 22),
+        ("2026-05-26T09:30:00-04:00", "OPEN", "2026-05-27T09:30:00-04:00", 26),
+        ("2026-05-22T16:00:00-04:00", "POST_MARKET", "2026-05-26T09:30:00-04:00", 22),
+        ("2026-10-31T12:00:00-04:00", "CLOSED_WEEKEND", "2026-11-02T09:30:00-05:00", 30),
+        ("2026-04-03T12:00:00-04:00", "CLOSED_HOLIDAY", "2026-04-06T09:30:00-04:00", 2),
+        ("2026-11-27T13:00:00-05:00", "CLOSED_EARLY", "2026-11-30T09:30:00-05:00", 27),
+    ],
+)
+def test_the_exchange_s_calendar(time, session, opens, trading_day):
+    now = at(time)
+    assert (calendar.session(now), calendar.next_open(now).isoformat(), calendar.trading_day_began(now).day) == (
+        session,
+        opens,
+        trading_day,
+    )
