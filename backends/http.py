@@ -31,10 +31,14 @@ DEFAULT_RETRY_AFTER = 5.0
 
 
 class Pool:
-    """The connections of one process. Requests carry their own headers and no cookies, so accounts share nothing."""
+    """The connections of one process.
+
+    Requests go straight to httpx's transports. Its client would add a cookie jar that all accounts share, and a third
+    to the cost. Callers set the deadlines.
+    """
 
     def __init__(self) -> None:
-        self._clients: list[httpx.AsyncClient] = []
+        self._transports: list[httpx.AsyncBaseTransport] = []
         self.dates: dict[str, tuple[str, float]] = {}
         """Each host's last Date header and when it came, by which `doctor` compares clocks."""
 
@@ -43,25 +47,25 @@ class Pool:
         return httpx.create_ssl_context()
 
     @cached_property
-    def reading(self) -> httpx.AsyncClient:
+    def reading(self) -> httpx.AsyncBaseTransport:
         # No cap on connections: an account that hangs would use it up for the others.
         limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
-        return self._client(AiohttpTransport(verify=self._tls, limits=limits))
+        return self._kept(AiohttpTransport(verify=self._tls, limits=limits))
 
     @cached_property
-    def trading(self) -> httpx.AsyncClient:
+    def trading(self) -> httpx.AsyncBaseTransport:
         # Not aiohttp: it resends a DELETE whose connection dropped, and reports the drop as a failure to connect.
         # No keep-alive: a connection that the server had just closed would make an unsent trade look unknown.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-        return self._client(httpx.AsyncHTTPTransport(verify=self._tls, limits=limits))
+        return self._kept(httpx.AsyncHTTPTransport(verify=self._tls, limits=limits))
 
-    def _client(self, transport: httpx.AsyncBaseTransport) -> httpx.AsyncClient:
-        self._clients.append(httpx.AsyncClient(transport=transport))
-        return self._clients[-1]
+    def _kept(self, transport: httpx.AsyncBaseTransport) -> httpx.AsyncBaseTransport:
+        self._transports.append(transport)
+        return transport
 
     async def close(self) -> None:
-        for client in self._clients:
-            await client.aclose()
+        for transport in self._transports:
+            await transport.aclose()
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,9 +177,9 @@ class Api:
             text = text.replace(secret, "[secret]")
         return printable(text)
 
-    async def _exchange(self, client: httpx.AsyncClient, request: httpx.Request, route: str) -> Reply:
+    async def _exchange(self, transport: httpx.AsyncBaseTransport, request: httpx.Request, route: str) -> Reply:
         self._take_turn()
-        response = await client.send(request, stream=True)
+        response = await transport.handle_async_request(request)
         try:
             self._pool.dates[self._origin] = response.headers.get("date", ""), self._clock()
             if response.status_code == 429:

@@ -38,7 +38,7 @@ def create_server(reception: Reception, *, version: str, keeps_sessions: bool = 
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
     resource = StatusResource(reception)
-    return Server(
+    server = Server(
         "foliocast",
         version=version,
         instructions=INSTRUCTIONS,
@@ -52,3 +52,5 @@ def create_server(reception: Reception, *, version: str, keeps_sessions: bool = 
         on_subscribe_resource=resource.subscribe if keeps_sessions else None,
         on_unsubscribe_resource=resource.unsubscribe if keeps_sessions else None,
     )
+    server.middleware.clear()  # its one default entry makes OpenTelemetry spans that nothing here exports
+    return server

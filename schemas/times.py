@@ -42,7 +42,9 @@ class Time(datetime):
 
 
 class UtcTime(Time):
-    pass
+    @classmethod
+    def at(cls, seconds: float) -> Self:
+        return cls.fromtimestamp(seconds, UTC)
 
 
 class NewYorkTime(Time):

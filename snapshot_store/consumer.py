@@ -1,6 +1,6 @@
 """The durable consumer that the workers share, and noticing that NATS has lost something."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from nats.aio.msg import Msg
 from nats.js import api
@@ -16,6 +16,8 @@ ACK_WAIT = 3.0
 """How soon a dead worker's event goes to another."""
 WINDOW = 30_000
 """Unacknowledged events. Each worker holds at most one for each account, and the rest are in flight."""
+
+_EPOCH = UtcTime.at(0)
 
 
 class Consumer:
@@ -64,9 +66,12 @@ class Consumer:
 
 def delivery(message: Msg) -> tuple[str, EventMark]:
     """The account and the mark of a delivered event."""
-    # `message.metadata` rounds the timestamp where the stream's own is cut, so half of all events would never
-    # be covered. The reply subject has the nanoseconds, in a short and a long form.
+    # `message.metadata` rounds the timestamp where the stream's own is cut, which would leave half uncovered.
+    time = _EPOCH + timedelta(microseconds=stored_at(message) // 1000)
+    return account_of(message.subject), EventMark(message.metadata.sequence.stream, time)
+
+
+def stored_at(message: Msg) -> int:
+    """A delivered event's timestamp in nanoseconds, from its reply subject, which has a short and a long form."""
     tokens = message.reply.split(".")
-    seq, nanoseconds = (tokens[5], tokens[7]) if len(tokens) == 9 else (tokens[7], tokens[9])
-    seconds, microseconds = divmod(int(nanoseconds) // 1000, 1_000_000)
-    return account_of(message.subject), EventMark(int(seq), UtcTime.at(seconds).replace(microsecond=microseconds))
+    return int(tokens[7 if len(tokens) == 9 else 9])

@@ -21,6 +21,7 @@ from snapshot_store import Consumer, Link, NatsOptions, Store, delivery
 from worker import metrics
 from worker.account import Policy, Source
 from worker.engine import Engine
+from worker.sieve import Sieve
 from worker.streams import StreamHolder
 
 log = logging.getLogger(__name__)
@@ -110,8 +111,9 @@ class WorkerApp:
         # nats-py closes for good after some errors, such as a refused login.
         while True:
             closed = asyncio.Event()
-            app = FastStream(self._broker(closed), logger=None)
+            app = FastStream(broker := self._broker(closed), logger=None)
             try:
+                await self._subscribe(broker)
                 await app.start()
                 self._consuming.set()
                 await closed.wait()
@@ -131,7 +133,7 @@ class WorkerApp:
             """The worker's other connection logs the same trouble."""
 
         options, tls = self._options, self._options.tls
-        broker = NatsBroker(
+        return NatsBroker(
             options.urls,
             name="foliocast worker",
             security=NatsCredentials(options.creds, ssl_context=tls) if options.creds else BaseSecurity(tls),
@@ -142,12 +144,18 @@ class WorkerApp:
             **options.timing(),
         )
 
+    async def _subscribe(self, broker: NatsBroker) -> None:
         # A plain subscription to the consumer's deliveries outlives the consumer, and leaves acknowledging to us.
-        @broker.subscriber(options.names.deliveries, queue=options.names.workers, decoder=_raw, no_reply=True)
-        async def on_event(message: Msg) -> None:
-            await self._engine.on_event(*delivery(message), message.reply)
+        names, engine, connection = self._options.names, self._engine, await broker.connect()
+        subscriber = broker.subscriber(names.deliveries, queue=names.workers, decoder=_raw, no_reply=True)
 
-        return broker
+        @subscriber
+        async def on_event(message: Msg) -> None:
+            await engine.on_event(*delivery(message), message.reply)
+
+        subscriber.subscription = await connection.subscribe(
+            names.deliveries, names.workers, Sieve(subscriber.consume).put
+        )
 
 
 async def _raw(message: StreamMessage[Msg]) -> Msg:

@@ -19,7 +19,9 @@ UNVERIFIED = Counter("foliocast_unverified_snapshots", "Snapshots written with v
 EVENT_TO_SNAPSHOT = Histogram(
     "foliocast_event_to_snapshot_seconds", "From a snapshot's last event to its write.", buckets=_SECONDS
 )
-EVENTS = Counter("foliocast_events", "Events delivered to this worker.", ["account"])
+EVENTS = Counter(
+    "foliocast_events", "Events that this worker took in. A burst for one account counts once.", ["account"]
+)
 OWN_EVENTS, FOREIGN_EVENTS = EVENTS.labels("own"), EVENTS.labels("foreign")
 CONSUMER_LAG = Gauge("foliocast_consumer_lag_events", "Events that the workers have not yet acknowledged.")
 FAILING = Gauge("foliocast_failing_accounts", "Accounts that are not identified, or whose last rebuild failed.")
