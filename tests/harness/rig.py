@@ -98,9 +98,13 @@ class Rig:
     def spawn(self, *command, **variables):
         log = self.folder / f"process-{next(self._numbers)}.log"
         process = Process([*map(str, command)], log, self.environ(**variables)).start()
-        self.stack.callback(lambda: print(process.command, process.log, sep="\n"))
+        self.stack.callback(self.show_log, process)
         self.stack.callback(process.kill)
         return process
+
+    def show_log(self, process):
+        """pytest shows it if the test fails."""
+        print(process.command, process.log, sep="\n")
 
     async def worker_process(self, *arguments, **variables):
         process = self.spawn(FOLIOCAST, "worker", *arguments, **variables)

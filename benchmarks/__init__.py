@@ -1,0 +1,1 @@
+"""foliocast and its baselines, side by side on real processes. `scripts/bench` runs them."""

@@ -1,0 +1,42 @@
+"""Prints the table of docs/performance.md. It fails only if something does not work, never for a time."""
+
+import argparse
+from pathlib import Path
+
+import uvloop
+
+from benchmarks import chart, cost, latency, scale
+from benchmarks.lab import laboratory
+
+MEASUREMENTS = {
+    function.__name__: function
+    for function in (
+        latency.warm_reads,
+        latency.after_a_change,
+        latency.start_up,
+        cost.readers,
+        cost.two_workers,
+        scale.backlog,
+        scale.many_accounts,
+        scale.many_positions,
+        cost.soak,
+    )
+}
+
+
+async def main(options):
+    print("| Measure | Target | Measured | Met |\n|---|---|---|---|")
+    for name in options.only or MEASUREMENTS:
+        async with laboratory() as lab:
+            async for result in MEASUREMENTS[name](lab, options.quick):
+                verdict = "" if result.met is None or options.quick else "yes" if result.met else "**no**"
+                print(f"| {result.measure} | {result.target} | {result.measured} | {verdict} |", flush=True)
+            if options.chart and name == "warm_reads":
+                options.chart.write_text(chart.bars(lab.medians))
+
+
+parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+parser.add_argument("--quick", action="store_true", help="only see that it works, in under a minute")
+parser.add_argument("--only", nargs="+", choices=MEASUREMENTS)
+parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
+uvloop.run(main(parser.parse_args()))
