@@ -143,7 +143,9 @@ class Api:
             raise self._unreachable(error, "Nothing was sent. ") from None
         except TimeoutError:
             raise Failure("outcome_unknown", f"{self._name} did not answer within {timeout:.1f} s.") from None
-        except httpx.HTTPError:
+        except Failure:
+            raise
+        except Exception:  # whatever went wrong, it was after the connection was made
             raise Failure("outcome_unknown", f"{self._name} dropped the connection before it answered.") from None
         if 400 <= reply.status < 500:
             raise self.failure(reply, asked=True)

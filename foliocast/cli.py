@@ -29,6 +29,7 @@ class _AddressType(click.ParamType[Address]):
         return parts[1] or parts[2] or "127.0.0.1", int(parts[3])
 
 
+_metrics = click.option("--metrics", type=_AddressType(), help="Serve /metrics, /healthz and /readyz there.")
 _ready_fd = click.option("--ready-fd", type=int, hidden=True)
 
 
@@ -42,6 +43,10 @@ def cli() -> None:
     """A trading agent's portfolio in one fast call that is never older than it says.
 
     Settings are environment variables. With none, every command uses a paper account on an embedded stack.
+
+    \b
+    Shell completion:
+      eval "$(_FOLIOCAST_COMPLETE=bash_source foliocast)"    # or zsh_source
     """
 
 
@@ -49,22 +54,24 @@ def cli() -> None:
 @click.option(
     "--http", type=_AddressType(), help="Serve Streamable HTTP at /mcp. The bearer token selects the account."
 )
-def gateway(http: Address | None) -> None:
+@_metrics
+def gateway(http: Address | None, metrics: Address | None) -> None:
     """Serve MCP, on standard input and output or over HTTP."""
     settings = _settings()
     from foliocast.commands.gateway import on_http, on_stdio
 
-    _serve(on_http(settings, http) if http else on_stdio(settings))
+    _serve(on_http(settings, http, metrics) if http else on_stdio(settings, metrics))
 
 
 @cli.command(epilog=_example("NATS_URL=nats://127.0.0.1:4222 FOLIOCAST_CONFIG=accounts.toml foliocast worker"))
+@_metrics
 @_ready_fd
-def worker(ready_fd: int | None) -> None:
+def worker(metrics: Address | None, ready_fd: int | None) -> None:
     """Rebuild snapshots after trade events. Run as many as you like."""
     settings = _settings()
     from foliocast.commands.worker import work
 
-    _serve(work(settings, ready_fd))
+    _serve(work(settings, metrics, ready_fd))
 
 
 @cli.command(epilog=_example("NATS_URL=nats://127.0.0.1:4222 foliocast paper --listen 127.0.0.1:8700"))

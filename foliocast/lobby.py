@@ -25,6 +25,11 @@ class Lobby:
 
     @property
     def ready(self) -> bool:
+        """Whether calls are served. Without NATS they still are."""
+        return self._office is not None
+
+    @property
+    def connected(self) -> bool:
         return self._office is not None and self._office.store.link.connected
 
     def prepare(self) -> None:
@@ -63,7 +68,7 @@ class Lobby:
 
     def _usable(self) -> bool:
         # Another client may have started the stack anew, at other addresses.
-        return self._office is not None and self._attachment.alive and (self.ready or not self._attachment.moved)
+        return self._office is not None and self._attachment.alive and (self.connected or not self._attachment.moved)
 
     async def _open(self) -> Exception | None:
         try:

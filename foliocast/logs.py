@@ -62,6 +62,5 @@ def configure(*, as_json: bool, level: int = logging.INFO) -> None:
     handler.setFormatter(Lines(as_json=as_json))
     handler.addFilter(Repeats())
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     for package in OUR_PACKAGES:
         logging.getLogger(package).setLevel(level)

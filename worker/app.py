@@ -43,8 +43,12 @@ class WorkerApp:
         metrics.FAILING.set_function(lambda: self._engine.failing)
 
     @property
+    def connected(self) -> bool:
+        return self._link.connected
+
+    @property
     def ready(self) -> bool:
-        return self._started and self._link.connected and self._laid_out.is_set()
+        return self._started and self.connected and self._laid_out.is_set()
 
     async def adopt(self, source: Source) -> None:
         """Return once the account's refresh requests are answered."""

@@ -57,7 +57,7 @@ class Report:
 async def examine(settings: Settings) -> None:
     settings.require_backend()
     report = Report()
-    report.add("ok", "settings", f"{len(settings.accounts):,} account(s), namespace {settings.namespace}.")
+    report.add("ok", "settings", f"Valid. Accounts: {len(settings.accounts):,}. Namespace: {settings.namespace}.")
     prices = settings.price_login() if settings.embedded_paper else None
     logins = [prices, *(account.login for account in settings.accounts)]
     for path in sorted({login.token_file for login in logins if isinstance(login, SchwabLogin)}):
@@ -77,7 +77,7 @@ async def examine(settings: Settings) -> None:
             report.add("ok", "stack", f"Running. Its addresses and credentials are in {Place.of(settings).env_file}.")
         await _examine_services(running, report)
     if report.failures:
-        raise CommandFailed(f"{report.failures} check(s) failed.")
+        raise CommandFailed(f"{report.failures} of the checks failed.")
 
 
 def _check_login_age(path: Path, report: Report) -> None:
@@ -152,7 +152,7 @@ async def _check_backend(account: AccountSettings, pool: Pool, timeout: float, r
     except Failure as failure:
         report.add("FAIL", "token" if failure.code == "unauthorized" else "backend", f"{account.label}: {failure}")
     else:
-        report.add("ok", "backend", f"{account.label} is {account_id}.")
+        report.add("ok", "backend", f"It answers for {account_id} ({account.label}).")
         return account_id
     return None
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -20,20 +21,36 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Address = tuple[str, int]
 
-async def on_stdio(settings: Settings) -> None:
+
+@contextlib.asynccontextmanager
+async def _lobby(settings: Settings, metrics: Address | None) -> AsyncIterator[Lobby]:
+    async with contextlib.AsyncExitStack() as stack:
+        lobby = await stack.enter_async_context(contextlib.aclosing(Lobby(settings)))
+        if metrics:
+            from foliocast.monitoring import monitored
+
+            await stack.enter_async_context(
+                monitored(metrics, ready=lambda: lobby.ready, connected=lambda: lobby.connected)
+            )
+            lobby.prepare()
+        yield lobby
+
+
+async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     settings.require_backend()
-    policy = replace(settings.policy, read_only=settings.policy.read_only or settings.own_account().is_broker)
+    policy = replace(settings.policy, read_only=settings.own_account().is_broker or settings.policy.read_only)
 
     async def find_desk(call: Call) -> "Desk":
         return (await lobby.office(call)).own_desk
 
-    async with contextlib.aclosing(Lobby(settings)) as lobby:
+    async with _lobby(settings, metrics) as lobby:
         # The stack starts after the handshake is answered, so as not to compete with it.
         await serve_stdio(create_server(OneAccount(find_desk, policy, time.time), version=__version__), lobby.prepare)
 
 
-async def on_http(settings: Settings, address: tuple[str, int]) -> None:
+async def on_http(settings: Settings, address: Address, metrics: Address | None) -> None:
     from foliocast import serving
     from mcp_gateway.http import http_app
 
@@ -45,7 +62,7 @@ async def on_http(settings: Settings, address: tuple[str, int]) -> None:
 
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(serving.listen(*address))
-        lobby = await stack.enter_async_context(contextlib.aclosing(Lobby(settings)))
+        lobby = await stack.enter_async_context(_lobby(settings, metrics))
         await lobby.open()
         own = [] if address[0] in ("0.0.0.0", "::") else [f"[{address[0]}]" if ":" in address[0] else address[0]]
         app = http_app(authenticate, [*own, *settings.allowed_hosts], settings.policy, time.time, version=__version__)

@@ -14,15 +14,17 @@ def policy(settings: Settings) -> Policy:
     return Policy(ttl=settings.policy.ttl, keep_warm=settings.keep_warm, timeout=settings.policy.timeout)
 
 
-async def work(settings: Settings, ready_fd: int | None) -> None:
+async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:
     settings.require_backend()
-    attachment = Attachment(settings)
-    settings = await attachment.settings()
-    app = WorkerApp(wiring.nats_options(settings), policy(settings))
+    settings = await Attachment(settings).settings()
+    app, pool = WorkerApp(wiring.nats_options(settings), policy(settings)), Pool()
     async with contextlib.AsyncExitStack() as stack:
-        pool = Pool()
         stack.push_async_callback(pool.close)
-        sources = [
-            Source(wiring.backend(account, pool), account.rate_limit, account.label) for account in settings.accounts
-        ]
+        if metrics:
+            from foliocast.monitoring import monitored
+
+            await stack.enter_async_context(
+                monitored(metrics, ready=lambda: app.ready, connected=lambda: app.connected)
+            )
+        sources = [Source(wiring.backend(each, pool), each.rate_limit, each.label) for each in settings.accounts]
         await app.run(sources, on_started=lambda: report_ready(ready_fd))

@@ -1,0 +1,126 @@
+"""The manual says what the product does: its commands run, and its tables and links are true."""
+
+import asyncio
+import json
+import os
+import re
+import shlex
+import signal
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import pytest
+
+from foliocast import __version__
+from foliocast.cli import cli
+from foliocast.logins import read_login
+from foliocast.settings import read_settings
+from foliocast.variables import Variables
+from tests.harness.agent import stdio_agent
+from tests.harness.processes import FOLIOCAST, ROOT, free_port, run
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```sh\n(.*?)```", re.S)
+ENDLESS = re.compile(r"^(foliocast (watch|gateway)|python examples/subscriber)")
+SETTINGS = (ROOT / "docs" / "settings.md").read_text()
+KEYS = {
+    "alpaca": {"ALPACA_API_KEY": "k", "ALPACA_SECRET_KEY": "s"},
+    "schwab": {"SCHWAB_CLIENT_ID": "k", "SCHWAB_CLIENT_SECRET": "s", "SCHWAB_TOKEN_FILE": "/f"},
+}
+
+
+def lines_of(page, *, runnable):
+    blocks = BLOCK.findall(page.read_text())
+    return [line for marked, block in blocks if not (marked and runnable) for line in block.splitlines()]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if lines_of(page, runnable=True)], ids=lambda page: page.name)
+async def test_the_commands_run(page, newcomer, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    environ, sourced = newcomer | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{newcomer['PATH']}"}, "set -e\n"
+    for line in lines_of(page, runnable=True):
+        script = sourced + line.replace(":8800", f":{free_port()}")
+        shell = await asyncio.create_subprocess_exec(
+            "bash", "-c", script, env=environ, cwd=tmp_path, stdout=-1, stderr=-2, start_new_session=True
+        )
+        if ENDLESS.match(line):
+            assert re.search("paper-001|cash|gateway is at", (await shell.stdout.readline()).decode()), line
+            os.killpg(shell.pid, signal.SIGTERM)
+        output, _ = await shell.communicate()
+        assert ENDLESS.match(line) or shell.returncode == 0, f"{line}\n{output.decode()}"
+        sourced += f"{line}\n" if line.startswith(". ") else ""
+
+
+def test_the_commands_that_cannot_be_run_here_are_well_formed():
+    found = [
+        re.match(r"(?:\w+=\S+ )*foliocast (.*)", line) for page in PAGES for line in lines_of(page, runnable=False)
+    ]
+    calls = [shlex.split(match[1], comments=True) for match in found if match]
+    assert len(calls) > 15
+    for name, *arguments in calls:
+        cli.commands[name].make_parser(click.Context(cli.commands[name])).parse_args(arguments)
+
+
+def test_every_command_and_flag_is_in_the_table_and_has_an_example():
+    rows = dict(re.findall(r"^\| `foliocast (\w+)` \|(.*)", SETTINGS, re.M))
+    assert set(rows) == set(cli.commands)
+    for name, command in cli.commands.items():
+        flags = {p.opts[0] for p in command.params if isinstance(p, click.Option) and not p.hidden}
+        assert set(re.findall(r"--[a-z]+", rows[name])) == flags
+        assert all(f"foliocast {name}" in each.epilog for each in [command, *getattr(command, "commands", {}).values()])
+
+
+def everything_read(**environ):
+    logins = [read_login(broker, Variables(keys | environ)) for broker, keys in KEYS.items()]
+    return replace(read_settings(environ), environ={}), logins
+
+
+def test_the_settings_table_has_every_variable_and_its_real_default(monkeypatch):
+    asked, text = set(), Variables.text
+    monkeypatch.setattr(Variables, "text", lambda self, name: asked.add(name) or text(self, name))
+    unset, rows = everything_read(), dict(re.findall(r"^\| `([A-Z_]+)` \| (.*?) \|", SETTINGS, re.M))
+    assert set(rows) == asked
+    defaults = {name: default.strip("`") for name, default in rows.items() if re.fullmatch("`[^`]*`", default)}
+    assert len(defaults) > 10 and everything_read(**defaults) == unset
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_each_guarantee_names_tests_that_exist():
+    defined = set(
+        re.findall(r"def (test_\w+)", "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py")))
+    )
+    sections = re.findall(r"^## G\d.*?(?=^## )", (ROOT / "docs" / "guarantees.md").read_text(), re.S | re.M)
+    named = [set(re.findall(r"`(test_\w+)`", section)) for section in sections]
+    assert len(named) == 9 and all(tests and tests <= defined for tests in named)
+
+
+async def test_each_client_s_entry_starts_a_gateway_with_a_bare_path(newcomer):
+    text = (ROOT / "README.md").read_text() + (ROOT / "docs" / "mcp.md").read_text()
+    entries = [
+        servers["foliocast"]
+        for block in re.findall(r"```json\n(.*?)```", text, re.S)
+        for servers in json.loads(block).values()
+    ]
+    assert len(entries) == 3
+    for entry in entries:
+        async with stdio_agent(newcomer | {"PATH": "/usr/bin:/bin"}, command=[FOLIOCAST, *entry["args"]]) as agent:
+            assert (await agent.status())["account"]["balance"] == 100_000
+
+
+async def test_the_version_and_completion(newcomer):
+    registry = json.loads((ROOT / "server.json").read_text())
+    assert (await run("--version", environ=newcomer)).stdout == f"foliocast {__version__}\n"
+    assert registry["version"] == registry["packages"][0]["version"] == __version__
+    typing = {"_FOLIOCAST_COMPLETE": "bash_complete", "COMP_WORDS": "foliocast account r", "COMP_CWORD": "2"}
+    assert (await run(environ=newcomer | typing)).stdout == "plain,reset\n"

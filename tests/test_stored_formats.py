@@ -1,0 +1,62 @@
+"""What an earlier version stored opens whole. Each folder holds one account, as that format wrote it."""
+
+import shutil
+from datetime import datetime
+
+import pytest
+
+from backends import Platform
+from paper_backend import outbox
+from schemas import wire
+from schemas.events import Event
+from schemas.snapshot import Snapshot
+from tests.harness import platform
+from tests.harness.adapters import pick, snapshot_of
+from tests.harness.agent import exact
+from tests.harness.processes import ROOT, run
+
+pytestmark = pytest.mark.parametrize(
+    "folder", sorted((ROOT / "tests" / "fixtures").glob("format-*")), ids=lambda f: f.name
+)
+
+
+def books(snapshot):
+    """All that does not depend on prices."""
+    positions = snapshot["stock_positions"] + snapshot["option_positions"]
+    held = [(*pick(p, "symbol", "quantity", "avg_price"), p.get("strike"), p.get("expiration")) for p in positions]
+    cash = pick(snapshot["account"], "account_id", "balance", "starting_balance", "buying_power")
+    return cash, held, snapshot["pending_trades"], snapshot["recent_trades"]
+
+
+def contains(new, old):
+    if isinstance(old, dict):
+        return all(name in new and contains(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(contains, new, old))
+    return new == old
+
+
+async def test_the_paper_database(folder, tmp_path, clock, pool):
+    then = exact((folder / "snapshot.json").read_text())
+    clock.now = datetime.fromisoformat(then["freshness"]["built_at"]).timestamp()
+    shutil.copy(folder / "paper.db", tmp_path / "platform.db")
+    async with platform.Platform(tmp_path, clock).running() as paper:
+        backend, trade = Platform(pool, paper.url, platform.TOKEN), then["recent_trades"][0]
+        assert books(await snapshot_of(backend)) == books(then)
+        assert (await backend.confirm(trade["trade_id"], 5)).executed_price == trade["price"]
+        assert (await backend.confirm(then["pending_trades"][0]["trade_id"], 5)).new_balance == then["account"][
+            "buying_power"
+        ]
+        assert len(outbox.unsent(paper.db, "new")) == len((folder / "recording.jsonl").read_text().splitlines())
+    paper.db.close()
+
+
+async def test_the_recording(folder, newcomer):
+    replayed = exact((await run("replay", folder / "recording.jsonl", "--json", environ=newcomer)).stdout)
+    assert books(replayed) == books(exact((folder / "snapshot.json").read_text()))
+
+
+@pytest.mark.parametrize(("name", "kind"), [("snapshot.json", Snapshot), ("event.json", Event)])
+def test_what_nats_holds(folder, name, kind):
+    stored = (folder / name).read_bytes()
+    assert contains(exact(wire.encode(wire.decode(stored, kind))), exact(stored))
