@@ -52,7 +52,7 @@ async def backlog(lab, quick):
     yield Result(
         f"A backlog of {events:,} events, two workers",
         "at most 2 rebuilds, at half of bare nats-py's rate",
-        f"{rebuilds:g} rebuild(s), {ours:,.0f} events/s: {ours / theirs:.2f} of bare nats-py",
+        f"rebuilds: {rebuilds:g}; {ours:,.0f} events/s: {ours / theirs:.2f} of bare nats-py",
         rebuilds <= 2 and ours >= theirs / 2,
     )
 

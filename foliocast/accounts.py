@@ -84,7 +84,9 @@ def _from_file(path: Path, variables: Variables, limit: float | None) -> tuple[A
     accounts = []
     for number, fields in enumerate(entries, 1):
         try:
-            accounts.append(_from_entry(f"entry {number}", msgspec.convert(fields, _Entry), variables, limit))
+            accounts.append(
+                _from_entry(f"entry {number}", msgspec.convert(fields, _Entry, strict=False), variables, limit)
+            )
         except (msgspec.ValidationError, Misconfigured) as error:
             raise Misconfigured(f"{where}, account {number}: {printable(str(error))}") from None
     return tuple(accounts)

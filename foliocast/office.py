@@ -1,6 +1,5 @@
 """A gateway's connections to NATS and to its backends, for as long as their addresses hold."""
 
-import contextlib
 import time
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +10,6 @@ from foliocast.accounts import AccountSettings
 from foliocast.settings import Settings
 from mcp_gateway.desk import Desk, Services
 from mcp_gateway.tokens import Admit, Tokens
-from schemas.errors import NatsUnavailable
 from snapshot_store import Link, Store
 
 
@@ -24,9 +22,7 @@ class Office:
         self._services = Services(self.store, settings.policy, time.time)
 
     async def open(self) -> None:
-        await self.store.link.open()
-        with contextlib.suppress(NatsUnavailable):
-            await self.store.create()
+        await self.store.open()
 
     @cached_property
     def own_desk(self) -> Desk:

@@ -70,9 +70,9 @@ class Trader:
         await self._announcer.announce(event, timeout)
 
     def _event(self, answer: Answer) -> Event:
-        event = partial(trade_event, account_id=self._account_id, source=SOURCE)
+        event, now = partial(trade_event, account_id=self._account_id, source=SOURCE), UtcTime.at(self._clock())
         if isinstance(answer, Plan):
-            return event("planned", data=answer.event_data(), time=UtcTime.at(self._clock()))
+            return event("planned", data=answer.event_data(), time=now)
         if isinstance(answer, Execution):
             return event("executed", data=answer.event_data(), time=UtcTime.of(answer.executed_at))
-        return event("cancelled", data=EventData(trade_id=answer.trade_id), time=answer.cancelled_at)
+        return event("cancelled", data=EventData(trade_id=answer.trade_id), time=answer.cancelled_at or now)

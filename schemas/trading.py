@@ -1,4 +1,7 @@
-"""The requests and answers of `plan_trade` and `execute_trade`."""
+"""The requests and answers of `plan_trade` and `execute_trade`.
+
+An answer requires only what its event needs: a trade that is known to be made must not be reported as unknown.
+"""
 
 from datetime import date
 from decimal import Decimal
@@ -24,12 +27,12 @@ class Order(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
     trade_id: Id
-    asset_type: str
+    asset_type: str | None = None
     symbol: Id
     side: Side
     quantity: Decimal
     price: Decimal
-    total: Decimal
+    total: Decimal | None = None
     expires_at: UtcTime
     status: Literal["pending"]
     option_type: OptionType | None = None
@@ -60,10 +63,10 @@ class Execution(Record, frozen=True, kw_only=True, omit_defaults=True):
     side: Side
     quantity: Decimal
     executed_price: Decimal
-    total: Decimal
+    total: Decimal | None = None
     executed_at: NewYorkTime
-    new_balance: Decimal
-    new_position: NewPosition | None
+    new_balance: Decimal | None = None
+    new_position: NewPosition | None = None
     option_type: OptionType | None = None
     strike: Decimal | None = None
     expiration: date | None = None
@@ -81,5 +84,5 @@ class Execution(Record, frozen=True, kw_only=True, omit_defaults=True):
 class Cancellation(Record, frozen=True, kw_only=True):
     trade_id: Id
     status: Literal["cancelled"]
-    cancelled_at: UtcTime
-    released_buying_power: Decimal
+    cancelled_at: UtcTime | None = None
+    released_buying_power: Decimal | None = None

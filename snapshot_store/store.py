@@ -45,6 +45,12 @@ class Store:
     def __init__(self, link: Link) -> None:
         self.link, self._names = link, link.options.names
 
+    async def open(self) -> None:
+        """Connect, and create what is missing. If NATS is away, both happen later."""
+        await self.link.open()
+        with contextlib.suppress(NatsUnavailable):
+            await self.create()
+
     async def create(self) -> None:
         """Create the stream and the bucket, if they are missing."""
         for stream in self._names.stream, layout.stream_of(self._names.bucket):

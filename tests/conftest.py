@@ -8,6 +8,8 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.harness")
 
 from backends import Pool  # noqa: E402
+from schemas.names import Names  # noqa: E402
+from snapshot_store import Link, NatsOptions, Store  # noqa: E402
 from tests.harness.platform import Platform  # noqa: E402
 from tests.harness.processes import NatsServer, clean_environ, run  # noqa: E402
 from tests.harness.rig import Rig  # noqa: E402
@@ -41,6 +43,14 @@ async def server(request, tmp_path):
     """Parametrize it indirectly to configure the server."""
     yield (server := await NatsServer(tmp_path / "nats", **getattr(request, "param", {})).up())
     server.kill()
+
+
+@pytest.fixture
+async def store(server):
+    link = Link(NatsOptions(urls=(server.url,), names=Names("foliocast")), "test")
+    await link.open()
+    yield Store(link)
+    await link.close()
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from tests.harness.processes import FOLIOCAST, ROOT, free_port, run
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```sh\n(.*?)```", re.S)
-ENDLESS = re.compile(r"^(foliocast (watch|gateway)|python examples/subscriber)")
+ENDLESS = re.compile(r"foliocast (watch|gateway)|.*examples/subscriber")
 SETTINGS = (ROOT / "docs" / "settings.md").read_text()
 KEYS = {
     "alpaca": {"ALPACA_API_KEY": "k", "ALPACA_SECRET_KEY": "s"},
@@ -39,9 +39,10 @@ def lines_of(page, *, runnable):
 @pytest.mark.parametrize("page", [page for page in PAGES if lines_of(page, runnable=True)], ids=lambda page: page.name)
 async def test_the_commands_run(page, newcomer, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    environ, sourced = newcomer | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{newcomer['PATH']}"}, "set -e\n"
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    environ = newcomer | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{newcomer['PATH']}"}
     for line in lines_of(page, runnable=True):
-        script = sourced + line.replace(":8800", f":{free_port()}")
+        script = line.replace(":8800", f":{free_port()}")
         shell = await asyncio.create_subprocess_exec(
             "bash", "-c", script, env=environ, cwd=tmp_path, stdout=-1, stderr=-2, start_new_session=True
         )
@@ -50,7 +51,6 @@ async def test_the_commands_run(page, newcomer, tmp_path):
             os.killpg(shell.pid, signal.SIGTERM)
         output, _ = await shell.communicate()
         assert ENDLESS.match(line) or shell.returncode == 0, f"{line}\n{output.decode()}"
-        sourced += f"{line}\n" if line.startswith(". ") else ""
 
 
 def test_the_commands_that_cannot_be_run_here_are_well_formed():

@@ -37,7 +37,7 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         if options.urls:
             store = Store(Link(options, "paper"))
             stack.push_async_callback(store.link.close)
-            await store.link.open()
+            await store.open()
         else:
             log.info("NATS_URL is not set, so its events are not published.")
         report_ready(ready_fd)

@@ -42,7 +42,7 @@ async def record(settings: Settings, path: Path, account_id: str | None, since: 
         await store.link.close()
     lines = _playable(sorted(lines, key=lambda line: line.event.time))
     _write(path, lines)
-    print(printable(f"Wrote {len(lines):,} lines to {path}.", 1000))
+    print(printable(f"Wrote {len(lines):,} line{'s' * (len(lines) > 1)} to {path}.", 1000))
 
 
 async def _verified_snapshot(store: Store, account_id: str, timeout: float) -> Snapshot:

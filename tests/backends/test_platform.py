@@ -147,3 +147,9 @@ async def test_routes_can_be_overridden(pool, platform):
 async def test_an_endless_reply_is_cut_off(backend, platform):
     with platform.answering(reply(" " * (http.MAX_REPLY_BYTES + 1))):
         assert "over 32 MiB" in str(await failure_of(backend.history()))
+
+
+async def test_a_trade_that_is_plainly_made_is_reported_so_without_the_rest_of_its_answer(backend, platform):
+    with platform.answering(reply(TRADE | {"status": "executed", "executed_price": 2})):
+        done = await backend.confirm("t", 5)
+    assert (done.status, done.new_balance) == ("executed", None)

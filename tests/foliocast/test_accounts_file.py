@@ -21,6 +21,7 @@ def settings_from(tmp_path, content, **variables):
         EXAMPLE,
         "\ufeff" + EXAMPLE,
         EXAMPLE.replace("\n", "\r\n"),
+        EXAMPLE.replace("600", '"600"'),
         EXAMPLE.replace("\n", " \n\n").rstrip(),
         EXAMPLE.replace('"platform"', '" Platform"').replace('8700"', '8700/"'),
     ],

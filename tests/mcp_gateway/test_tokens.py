@@ -8,8 +8,6 @@ from mcp_gateway.desk import Desk, Services
 from mcp_gateway.policy import Call, Policy
 from schemas.errors import Failure
 from schemas.leases import Voucher
-from schemas.names import Names
-from snapshot_store import Link, NatsOptions, Store
 from tests.harness.platform import TOKEN, reply
 
 
@@ -27,14 +25,6 @@ class Door:
             return await (await self.tokens.desk(token, call)).identity.account_id(call)
         except Failure as failure:
             return failure.code
-
-
-@pytest.fixture
-async def store(server):
-    link = Link(NatsOptions(urls=(server.url,), names=Names("foliocast")), "test")
-    await link.open()
-    yield Store(link)
-    await link.close()
 
 
 @pytest.fixture

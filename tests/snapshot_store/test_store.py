@@ -13,14 +13,6 @@ from tests.harness.samples import NOW, snapshot
 from tests.harness.waiting import until
 
 
-@pytest.fixture
-async def store(server):
-    link = Link(NatsOptions(urls=(server.url,), names=Names("foliocast")), "test")
-    await link.open()
-    yield Store(link)
-    await link.close()
-
-
 def changed(account_id="a"):
     return account_changed(account_id, "test", source="test", time=UtcTime.at(NOW))
 
