@@ -119,6 +119,8 @@ class Link:
         """Refuse at once while disconnected, and turn nats-py's errors into ours."""
         if not self.client.is_connected:
             raise NatsUnavailable(f"Cannot reach NATS at {self.options.address} ({self.trouble}).")
+        task = asyncio.current_task()
+        cancels = task.cancelling() if task else 0
         try:
             yield
         except nats.errors.NoRespondersError:
@@ -127,6 +129,10 @@ class Link:
             raise NoAnswer(f"NATS at {self.options.address} did not answer in time.") from None
         except (nats.errors.Error, OSError) as error:
             raise NatsUnavailable(f"NATS failed a request ({printable(str(error))}).") from error
+        finally:
+            # nats-py swallows a cancel that comes with a reply or during a flush, and a loop would then never stop.
+            if task and task.cancelling() > cancels:
+                raise asyncio.CancelledError
 
     async def _stay_connected(self) -> None:
         # nats-py reconnects by itself, but closes for good after some errors, such as a refused login.

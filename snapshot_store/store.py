@@ -124,8 +124,9 @@ class Store:
         try:
             while link.connections == connections:
                 try:
-                    entry = await watcher.updates(timeout=1)
-                except TimeoutError:
+                    with link.guarded():
+                        entry = await watcher.updates(timeout=1)
+                except NoAnswer:
                     if (await layout.ensure(link, stream)).created != created:
                         return
                     continue

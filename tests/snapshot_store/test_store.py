@@ -9,7 +9,7 @@ from schemas.events import EventData, account_changed, trade_event
 from schemas.names import Names
 from schemas.times import UtcTime
 from snapshot_store import Consumer, Link, NatsOptions, Store, delivery
-from tests.harness.samples import NOW, snapshot
+from tests.harness.samples import NOW, snapshot, stock
 from tests.harness.waiting import until
 
 
@@ -88,3 +88,23 @@ async def test_while_disconnected_a_request_is_refused_without_the_password(serv
     await server.up()
     await until(lambda: link.connected)
     await link.close()
+
+
+@pytest.mark.parametrize("server", [{"max_payload": 4096}], indirect=True)
+async def test_a_snapshot_just_under_max_payload_can_be_read_back(store):
+    large = snapshot(stocks=[stock(f"S{number}") for number in range(25)])
+    assert 3600 < len(store.packed(large)) < 4096
+    assert await store.write(large, 0)
+    assert (await store.read("a")).value == large
+
+
+async def test_a_cancel_that_nats_py_swallows_still_stops_the_task(store):
+    async def careless_request():
+        with store.link.guarded(), contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+    task = asyncio.create_task(careless_request())
+    await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
