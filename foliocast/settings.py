@@ -92,6 +92,8 @@ class Settings:
 def read_settings(environ: Mapping[str, str]) -> Settings:
     variables = Variables(environ)
     accounts = read_accounts(variables)
+    variables.flag("ALPACA_PAPER_TRADE")  # the brokers' other settings are checked only when they are used
+    variables.flag("SCHWAB_STREAM")
     namespace = variables.text("FOLIOCAST_NAMESPACE") or "foliocast"
     if not re.fullmatch("[A-Za-z0-9_-]{1,64}", namespace):
         raise variables.refuse("FOLIOCAST_NAMESPACE", "up to 64 letters, digits, _ and -")

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from schemas.errors import Misconfigured, printable
 
 MAX_SECONDS = 366 * 86_400
-LOWEST_RATE_LIMIT = 30
-"""Below this, half the limit has no room for a rebuild, the budget's margin and a refill."""
+LOWEST_RATE_LIMIT = 10
+"""Below this, half the limit has no room for one rebuild."""
 
 
 class Variables:

@@ -24,6 +24,7 @@ OPTION_TYPES: tuple[OptionType, ...] = ("call", "put")
 OPTION_FIELDS = ("option_type", "strike", "expiration")
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20})?")
+_OPTION_SYMBOL = re.compile(r"[0-9]{6}[CP][0-9]+$")
 _DATE = re.compile(r"([0-9]{4})([-/]?)([0-9]{2})\2([0-9]{2})")
 
 
@@ -51,6 +52,8 @@ def only(given: Mapping[str, object], known: Iterable[str]) -> None:
 def symbol(name: str, value: object) -> str:
     if not isinstance(value, str) or not value.isascii() or not SYMBOL.fullmatch(text := value.strip().upper()):
         raise refuse(name, value, "a ticker such as SPY or BRK.B")
+    if _OPTION_SYMBOL.search(text):  # simulated prices would take it for a stock
+        raise refuse(name, value, "the underlying's ticker (an option is given by option_type, strike and expiration)")
     return text
 
 

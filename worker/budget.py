@@ -24,8 +24,10 @@ class _Allowance:
     @classmethod
     def of(cls, calls: float, cost: int, *, bursty: float) -> "_Allowance":
         # One rebuild's worth is kept back, for calls that were granted earlier and are sent late.
-        burst = max(cost, calls * bursty)
-        return cls(burst, max(calls - cost - burst, 1) / WINDOW)
+        if (burst := calls * bursty) > cost:
+            return cls(burst, (calls - cost - burst) / WINDOW)
+        # A low limit has room for no burst, only for some evenly spaced rebuilds.
+        return cls(cost, cost * max(1, calls // cost - 1) / WINDOW)
 
     def owed(self, used: float, elapsed: float) -> float:
         return max(0, used - elapsed * self.per_second)

@@ -13,6 +13,7 @@ BAD = {
     "FOLIOCAST_RATE_LIMIT": ["5", "-1", "many", "nan"],
     "FOLIOCAST_MAX_POSITIONS": ["1.5"],
     "FOLIOCAST_READ_ONLY": ["maybe"],
+    "SCHWAB_STREAM": ["2"],
     "FOLIOCAST_REPLICAS": ["0", "6"],
     "FOLIOCAST_NAMESPACE": ["a.b", "*"],
     "FOLIOCAST_BACKEND": ["robinhood"],

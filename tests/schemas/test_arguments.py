@@ -41,6 +41,7 @@ def test_an_option():
         *(("strike", value) for value in (0, True, "540.0001", None)),
         *(("expiration", value) for value in ("06/07/2026", "2026-02-30", 20260618, None)),
         ("option_type", "straddle"),
+        ("symbol", "SPY260618C00540000"),
         ("limit_price", 500),
     ],
 )

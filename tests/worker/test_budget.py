@@ -20,7 +20,7 @@ def greedy(budget, turns):
 
 
 @given(
-    st.integers(30, 400),
+    st.integers(10, 45) | st.integers(45, 400),
     st.integers(3, 5),
     st.lists(st.tuples(st.sampled_from([0, 0, 0, 0, 1, 30]), st.booleans()), min_size=60, max_size=150),
 )
