@@ -4,9 +4,11 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 
 from schemas.errors import Misconfigured
+from schemas.times import UtcTime
 
 VERSION = 1
 APPLICATION_ID = 0x464F4C49  # "FOLI"
@@ -122,4 +124,5 @@ def one_moment(db: sqlite3.Connection) -> Iterator[None]:
 
 
 def micros(seconds: float) -> int:
-    return round(seconds * 1_000_000)
+    """Rounded as the times in answers are, so that a trade has one time wherever it is shown."""
+    return (UtcTime.at(seconds) - UtcTime.at(0)) // timedelta(microseconds=1)

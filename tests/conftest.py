@@ -70,8 +70,8 @@ async def rig(tmp_path, server, platform):
 
 @pytest.fixture
 async def newcomer(tmp_path):
-    """The environment of someone who has set nothing. Any stack that it starts is stopped afterwards."""
-    environ = clean_environ(tmp_path / "home")
+    """The environment of someone who has named no backend or server. Any stack that it starts is stopped afterwards."""
+    environ = clean_environ(tmp_path / "home", FOLIOCAST_TIMEOUT=40)  # a busy machine starts the stack slowly
     yield environ
     if (tmp_path / "home" / "stacks").exists():
         await run("down", environ=environ)

@@ -27,7 +27,7 @@ from worker.streams import StreamHolder
 log = logging.getLogger(__name__)
 
 CHECK_EVERY = 1.0
-STOP_GRACE = 2.0
+START_PATIENCE = STOP_GRACE = 2.0
 
 
 class WorkerApp:
@@ -62,7 +62,8 @@ class WorkerApp:
     async def run(self, sources: Sequence[Source], *, on_started: Callable[[], None]) -> None:
         """Work until cancelled. Raises `Misconfigured` if two sources are one account.
 
-        `on_started` is called once the worker serves every account whose backend answered promptly.
+        `on_started` is called once the worker serves each account whose backend answered promptly, and the first
+        snapshots are in the bucket.
         """
         await self._link.open()
         try:
@@ -73,7 +74,8 @@ class WorkerApp:
                 group.create_task(self._keep_consuming())
                 await self._consuming.wait()
                 if adopting:
-                    await asyncio.wait(adopting, timeout=2 + len(sources) / 100)
+                    await asyncio.wait(adopting, timeout=START_PATIENCE + len(sources) / 100)
+                await self._engine.settle(START_PATIENCE)
                 await self._flush()
                 log.info("The worker is ready.")
                 self._started = True

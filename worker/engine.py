@@ -81,13 +81,17 @@ class Engine:
             self._scheduler.add(account.id)
         self._dispatch()
 
+    async def settle(self, timeout: float) -> None:
+        """Wait for what is running now."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=timeout)
+
     async def stop(self, grace: float) -> None:
         """Start nothing more, and give what runs `grace` seconds to finish."""
         self._stopping = True
         if self._timer:
             self._timer.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=grace)
+        await self.settle(grace)
         for task in self._tasks:
             task.cancel()
 

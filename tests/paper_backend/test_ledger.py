@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paper_backend import accounts, database, outbox
+from paper_backend import accounts, database, outbox, statement
 from paper_backend.books import Refused, Ticket
 from paper_backend.ledger import Ledger, lapse_all, new_trade_id
 from schemas.errors import Misconfigured
@@ -168,3 +168,10 @@ def test_cash_and_holdings_are_a_fold_over_the_executed_trades(steps):
             assert {h.instrument: h.quantity for h in ledger.holdings()} == {i: n for i, n in shares.items() if n}
             assert ledger.buying_power(now) >= 0 and min(shares.values(), default=0) >= 0
         assert {row["trade_id"] for row in ledger.executed()} == set(executed)
+
+
+def test_a_trade_has_one_time_in_its_answer_and_in_the_history(ledger):
+    for step in range(200):
+        now = 1_779_804_873 + step * 2.4e-7
+        done = ledger.confirm(ledger.plan(ticket("buy", 1, 1), now).trade_id, now)
+        assert statement.history(ledger, 1)[0].executed_at == done.executed_at

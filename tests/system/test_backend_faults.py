@@ -25,6 +25,7 @@ async def test_one_failing_call_gives_the_right_error_in_time_and_the_last_good_
         (rig.platform.holding("/trades/pending"), "backend_unavailable"),
     ]
     async with rig.agent_process(options={"read_timeout_seconds": 4}) as agent:
+        await until(lambda: agent.reads_from("snapshot"))
         for shares, (fault, code) in enumerate(faults, 1):
             good = await rig.shows(shares - 1)
             with fault:
@@ -101,6 +102,7 @@ async def test_a_confirm_whose_reply_is_lost_is_sent_once_and_reaches_the_bucket
 async def test_a_confirm_that_lands_after_its_time_out_still_reaches_the_bucket(rig):
     await rig.worker_process()
     async with rig.agent_process(FOLIOCAST_TIMEOUT=2) as agent:
+        await until(lambda: agent.reads_from("snapshot"))
         trade_id = (await agent.plan("buy", 5))["trade_id"]
         with rig.platform.holding(f"/trades/{trade_id}/confirm"):
             assert (await agent.error("execute_trade", trade_id=trade_id, action="confirm"))[

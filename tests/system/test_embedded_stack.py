@@ -121,7 +121,7 @@ async def test_a_stack_that_a_client_started_stops_after_the_last_one_left(newco
 
 
 async def test_each_member_is_started_again_and_a_killed_stack_comes_back_with_the_next_call(newcomer, tmp_path):
-    async with stdio_agent(newcomer | {"FOLIOCAST_TIMEOUT": "40"}) as agent:
+    async with stdio_agent(newcomer) as agent:
         await agent.trade("buy", 1)
         for name in "worker", "paper backend", "nats-server":
             (old := member(newcomer, name)).kill()

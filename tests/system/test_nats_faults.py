@@ -18,7 +18,7 @@ RECONNECTS = 61
 async def test_without_nats_trades_work_and_reads_are_direct_and_both_return_to_normal(rig, fault):
     worker = await rig.worker_process()
     async with rig.agent_process(FOLIOCAST_TIMEOUT=5) as agent, contextlib.AsyncExitStack() as outage:
-        assert await agent.reads_from("snapshot")
+        await until(lambda: agent.reads_from("snapshot"))
         await rig.nats.close()
         if fault == "down":
             rig.server.kill()
