@@ -33,8 +33,8 @@ DEFAULT_RETRY_AFTER = 5.0
 class Pool:
     """The connections of one process.
 
-    Requests go straight to httpx's transports. Its client would add a cookie jar that all accounts share, and a third
-    to the cost. Callers set the deadlines.
+    Requests go straight to httpx's transports. Its client would add a cookie jar that all accounts share, and work
+    that no request needs. Callers set the deadlines.
     """
 
     def __init__(self) -> None:
