@@ -35,7 +35,9 @@ async def test_a_newcomer_is_healthy_and_is_told_where_the_log_is(newcomer, tmp_
 
 async def test_no_nats_server(newcomer, diagnosis, monkeypatch):
     monkeypatch.setattr(nats_server, "_FOLDERS", ())
-    assert "nats-server was not found. Install it with" in await diagnosis(newcomer | {"PATH": ""})
+    assert "nats-server was not found. Install it with" in await diagnosis(
+        newcomer | {"PATH": "", "FOLIOCAST_NATS_SERVER": ""}
+    )
 
 
 async def test_nats_that_is_down(rig, diagnosis):
