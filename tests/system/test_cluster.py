@@ -68,24 +68,25 @@ async def healthy(rig, stream):
     return await until(leader, 60)
 
 
+@pytest.mark.parametrize("stream", ["foliocast_trades", "KV_foliocast_snapshots"])
 @pytest.mark.timeout(300)
-async def test_reads_go_on_and_none_is_old_when_a_leader_is_killed(rig, cluster):
+async def test_reads_go_on_and_none_is_old_when_a_leader_is_killed(rig, cluster, stream):
+    rig.platform.db.execute("UPDATE accounts SET balance = '1000000000'")  # it trades for as long as the election takes
     workers = await asyncio.gather(*(rig.worker_process(**cluster.variables("worker")) for _ in range(2)))
     await rig.connect(**cluster.options("worker"), inbox_prefix="foliocast.inbox.worker")
-    variables, shares = cluster.variables("gateway"), 0
+    variables, shares, normal = cluster.variables("gateway"), 0, 0
     async with rig.agent_process(**variables) as trader, rig.agent_process(**variables) as other:
-        for stream in "foliocast_trades", "KV_foliocast_snapshots":
-            await until(lambda: other.reads_from("snapshot"), 60)
-            (node := cluster.nodes[await healthy(rig, stream)]).kill()
-            normal = 0
-            while normal < 3:
-                announced = (await trader.trade(symbol="F")).get("announced", True)
-                shares += 1
-                own, seen = await asyncio.gather(trader.status(), other.status())
-                assert held(own, "F") == shares
-                assert held(seen, "F") == shares or not announced
-                normal += own["freshness"]["source"] == seen["freshness"]["source"] == "snapshot"
-            node.start()
+        for agent in trader, other:
+            await until(lambda: agent.reads_from("snapshot"), 60)  # noqa: B023
+        await healthy(rig, "KV_foliocast_leases")
+        cluster.nodes[await healthy(rig, stream)].kill()
+        while normal < 3:
+            announced = (await trader.trade()).get("announced", True)
+            shares += 1
+            own, seen = await asyncio.gather(trader.status(), other.status())
+            assert held(own) == shares
+            assert held(seen) == shares or not announced
+            normal += own["freshness"]["source"] == seen["freshness"]["source"] == "snapshot"
     logs = "".join(worker.log for worker in workers) + (rig.folder / "gateway.log").read_text()
     assert "permissions violation" not in logs.lower() and "secret-of" not in logs
 
