@@ -1,6 +1,7 @@
 """Prints the table of docs/performance.md. It fails only if something does not work, never for a time."""
 
 import argparse
+import asyncio
 from pathlib import Path
 
 import uvloop
@@ -24,15 +25,24 @@ MEASUREMENTS = {
 }
 
 
-async def main(options):
-    print("| Measure | Target | Measured | Met |\n|---|---|---|---|")
-    for name in options.only or MEASUREMENTS:
+async def measure(names, options):
+    for name in names:
         async with laboratory() as lab:
             async for result in MEASUREMENTS[name](lab, options.quick):
                 verdict = "" if result.met is None or options.quick else "yes" if result.met else "**no**"
                 print(f"| {result.measure} | {result.target} | {result.measured} | {verdict} |", flush=True)
             if options.chart and name == "warm_reads":
                 options.chart.write_text(chart.bars(lab.medians))
+
+
+async def main(options):
+    print("| Measure | Target | Measured | Met |\n|---|---|---|---|")
+    names = options.only or list(MEASUREMENTS)
+    # A quick run's times mean nothing, so its measurements overlap. The soak must find its gateway alone.
+    overlapping = [name for name in names if options.quick and name != "soak"]
+    queue = iter(overlapping)
+    await asyncio.gather(*(measure(queue, options) for _ in range(3)))
+    await measure([name for name in names if name not in overlapping], options)
 
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
