@@ -1,9 +1,11 @@
 """Many events, many accounts and many positions."""
 
 import asyncio
+import contextlib
 import sys
 import time
 from statistics import median
+from typing import NamedTuple
 
 import httpx
 
@@ -57,24 +59,48 @@ async def backlog(lab, quick):
     )
 
 
-async def plain_httpx(lab, at_once, count):
-    """Fan-outs a second."""
-    limits, left = httpx.Limits(max_connections=None, max_keepalive_connections=None), iter(range(count))
-    async with httpx.AsyncClient(base_url=lab.platform.url, limits=limits, trust_env=False) as client:
+class PlainHttpx(NamedTuple):
+    """One way to make many fan-outs with plain httpx, which keeps its default limits.
 
-        async def keep_asking():
+    Lifting them (`max_keepalive_connections=None`) makes its pool take quadratic time, and more than halves its rate.
+    """
+
+    lanes: int
+    client_for_each_lane: bool
+
+    def __str__(self):
+        return f"{self.lanes} at once, " + ("a client for each" if self.client_for_each_lane else "on one client")
+
+    async def fan_outs_a_second(self, lab, count):
+        left = iter(range(count))
+
+        async def keep_asking(client):
             for _ in left:
                 await five_calls(client, "plain-20")
 
-        began = time.perf_counter()
-        await asyncio.gather(*(keep_asking() for _ in range(at_once)))
-        return count / (time.perf_counter() - began)
+        async with contextlib.AsyncExitStack() as stack:
+            clients = []
+            for _ in range(self.lanes if self.client_for_each_lane else 1):
+                client = httpx.AsyncClient(base_url=lab.platform.url, trust_env=False, verify=False)
+                clients.append(await stack.enter_async_context(client))
+                await five_calls(client, "plain-20")  # opens its connections, as the worker has by then
+            began = time.perf_counter()
+            await asyncio.gather(*(keep_asking(clients[lane % len(clients)]) for lane in range(self.lanes)))
+            return count / (time.perf_counter() - began)
+
+
+async def best_plain_httpx(lab, quick):
+    lanes = (4,) if quick else (2, 4, 8, 12, 20, 40, 80)
+    ways = [PlainHttpx(number, client_for_each) for number in lanes for client_for_each in (False, True)]
+    rates = {way: await way.fan_outs_a_second(lab, 10 if quick else 200) for way in ways}
+    return max(rates, key=rates.get)
 
 
 async def many_accounts(lab, quick):
-    jetstream, sizes, seconds, memory = lab.nats.jetstream(), (5, 50) if quick else (100, 1000), [], []
-    sweep = {n: await plain_httpx(lab, n, 10 if quick else 100) for n in ((4,) if quick else (2, 4, 6, 8, 12, 20, 40))}
-    best, plain = max(sweep, key=sweep.get), []
+    jetstream = lab.nats.jetstream()
+    sizes = (5, 50) if quick else (100, 1000)
+    best = await best_plain_httpx(lab, quick)
+    seconds, memory, plain = [], [], []
 
     async def writes():
         return (await jetstream.stream_info("KV_foliocast_snapshots")).state.last_seq
@@ -93,7 +119,7 @@ async def many_accounts(lab, quick):
             await until(lambda: written(total), 120)  # noqa: B023
             taken.append(time.perf_counter() - began)
             if number and size == sizes[-1]:
-                plain.append(await plain_httpx(lab, best, 10 if quick else 150))
+                plain.append(await best.fan_outs_a_second(lab, 10 if quick else 500))
         seconds.append(median(taken[1:]))
         memory.append(megabytes(worker))
         worker.kill()
@@ -101,7 +127,8 @@ async def many_accounts(lab, quick):
     yield Result(
         f"{sizes[-1]:,} accounts, an event for each",
         "3 times plain httpx's fan-outs; worker under 150 MB",
-        f"{rate:.0f}/s: {rate / median(plain):.1f} times httpx at its best ({best} at once); {memory[-1]:.0f} MB",
+        f"{rate:.0f}/s: {rate / median(plain):.1f} times httpx at its best ({median(plain):.0f}/s, {best}); "
+        f"{memory[-1]:.0f} MB",
         rate >= 3 * median(plain) and memory[-1] < 150,
     )
     measured = f"{seconds[0]:.2f} and {seconds[1]:.2f} s; {memory[0]:.0f} and {memory[1]:.0f} MB"
