@@ -5,7 +5,7 @@ their own modules, so that a process that needs none does not load OAuth and Web
 """
 
 from backends.cache import Cache
-from backends.fanout import fetch, fetch_in_order, together
+from backends.fanout import fetch, fetch_in_order
 from backends.http import Pool
 from backends.platform import Platform, Routes
 from backends.protocol import Backend, MarketData, PriceFeed, Signal, StreamingBackend, TradingBackend
@@ -23,5 +23,4 @@ __all__ = [
     "TradingBackend",
     "fetch",
     "fetch_in_order",
-    "together",
 ]

@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from backends.fanout import together
 from backends.http import Api, Pool, fingerprint, segment
+from runtime.tasks import together
 from schemas.assembly import History, Holdings
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes

@@ -4,7 +4,7 @@ import re
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from foliocast.variables import Variables
+from runtime.variables import Variables
 from schemas.errors import Misconfigured
 from schemas.logins import AlpacaLogin, Login, SchwabLogin
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from foliocast.accounts import AccountSettings, read_accounts
 from foliocast.logins import read_login
-from foliocast.variables import Variables, checked_url
 from mcp_gateway.policy import Policy
+from runtime.variables import Variables, checked_url
 from schemas.errors import Misconfigured
 from schemas.logins import Login
 

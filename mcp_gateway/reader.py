@@ -6,9 +6,10 @@ import math
 
 import msgspec
 
-from backends import Backend, fetch, together
+from backends import Backend, fetch
 from mcp_gateway.answers import Prepared, Reading, Source
 from mcp_gateway.policy import Call, Policy
+from runtime.tasks import together
 from schemas import wire
 from schemas.assembly import as_verified, assemble
 from schemas.errors import ErrorReply, Failure, NatsUnavailable, budget_spent

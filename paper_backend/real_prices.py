@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from decimal import Decimal
 
-from backends import Cache, PriceFeed, calendar, together
+from backends import Cache, PriceFeed, calendar
 from paper_backend.accounts import PriceKind
 from paper_backend.books import Refused
+from runtime.tasks import together
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Quote, Session
 from schemas.times import Clock

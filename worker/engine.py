@@ -14,7 +14,7 @@ from schemas.times import Clock
 from snapshot_store import Store
 from worker import metrics, refresh
 from worker.account import Account, Policy, Source
-from worker.rebuild import Rebuilder, backoff
+from worker.rebuild import BACKOFF, Rebuilder
 from worker.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class Engine:
                 failure = error
             log.warning("Cannot tell which account %s is: %s", source.label, failure)
             failures += 1
-            await asyncio.sleep(failure.retry_after_s or backoff(failures, self._jitter))
+            await asyncio.sleep(failure.retry_after_s or BACKOFF.jittered(failures, self._jitter))
 
     async def _on_refresh(self, account: Account, body: bytes, reply_to: str) -> None:
         account.read_at = self._clock()
@@ -156,7 +156,7 @@ class Engine:
             again_at = self._clock() + NATS_RETRY
         except Exception:
             log.exception("A rebuild hit a bug.", extra={"fields": {"account": account.id}})
-            again_at = self._clock() + backoff(16, self._jitter)
+            again_at = self._clock() + BACKOFF.jittered(16, self._jitter)
         self._scheduler.done(account.id, again_at)
         self._dispatch()
         held = self._held.get(account.id)

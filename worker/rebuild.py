@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from backends import fetch, fetch_in_order, together
+from backends import fetch, fetch_in_order
+from runtime.backoff import Backoff
+from runtime.tasks import together
 from schemas.assembly import as_verified, assemble
 from schemas.errors import Failure, NatsUnavailable, budget_spent
 from schemas.freshness import EventMark, covers, from_the_future
@@ -26,15 +28,11 @@ log = logging.getLogger(__name__)
 TRIES = 3
 LEASE = 2.0
 """How long other workers leave an account to the one that is rebuilding it."""
-FIRST_BACKOFF, LONGEST_BACKOFF = 0.25, 10.0
+BACKOFF = Backoff(first=0.5, longest=10)
 READER_BACKOFF = 0.25
 """A reader may ask a failing backend again this soon; rebuilds that nobody waits for back off further."""
 TOO_LARGE_PAUSE = 30.0
 VOUCH_EVERY = 10.0
-
-
-def backoff(failures: int, jitter: random.Random) -> float:
-    return min(LONGEST_BACKOFF, FIRST_BACKOFF * 2.0 ** min(failures, 16)) * jitter.uniform(0.5, 1)
 
 
 class Rebuilder:
@@ -177,7 +175,7 @@ class Rebuilder:
         if failure.code == "unsupported":
             account.retry_at = now + TOO_LARGE_PAUSE
         else:
-            account.retry_at = now + (failure.retry_after_s or backoff(account.failures, self._jitter))
+            account.retry_at = now + (failure.retry_after_s or BACKOFF.jittered(account.failures, self._jitter))
         account.answer(account.readers, failure)
         # Let go of the lease, and pass the backend's Retry-After on to the other workers.
         for _ in range(TRIES):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from backends import together
+from runtime.tasks import together
 from schemas import wire
 from schemas.errors import Failure, NatsUnavailable, budget_spent
 from schemas.freshness import Need, from_the_future

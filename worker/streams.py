@@ -7,6 +7,7 @@ import random
 from collections.abc import Collection
 
 from backends import Signal, StreamingBackend
+from runtime.backoff import Backoff
 from schemas.errors import Failure, NatsUnavailable
 from schemas.events import Event, account_changed, trade_event
 from schemas.leases import Lease
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 SOURCE = "foliocast/stream"
 LEASE, RENEW_EVERY = 5.0, 1.0
-LONGEST_BACKOFF = 60.0
+BACKOFF = Backoff(first=1, longest=60)
 """Schwab drops a stream when another program opens one, and two that both hurry back would never stop."""
 ANNOUNCE_AGAIN_AFTER = 3.0
 """A broker's stream can be ahead of its other routes, so the rebuild that a signal caused may have missed it."""
@@ -63,7 +64,8 @@ class StreamHolder:
         return until if await self._store.write_lease(self._key, Lease(holder=self._name, until=until), revision) else 0
 
     async def _keep_listening(self) -> None:
-        pause = 0.5
+        failures = 0
+        jitter = random.Random()
         while True:
             began = self._clock()
             try:
@@ -74,8 +76,8 @@ class StreamHolder:
                 log.warning("%s Until it is back, a change shows within the TTL.", failure)
             except Exception:
                 log.exception("An order stream hit a bug.")
-            pause = 1 if self._clock() - began > LONGEST_BACKOFF else min(2 * pause, LONGEST_BACKOFF)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            failures = 1 if self._clock() - began > BACKOFF.longest else failures + 1
+            await asyncio.sleep(BACKOFF.jittered(failures, jitter))
 
     async def _pass_on(self, signal: Signal) -> None:
         time = signal.time or UtcTime.at(self._clock())

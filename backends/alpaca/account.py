@@ -9,10 +9,10 @@ from backends.alpaca import readings, stream
 from backends.alpaca.hosts import MAX_PAGES, Hosts
 from backends.alpaca.market import AlpacaMarket
 from backends.broker import Broker, Positions
-from backends.fanout import together
 from backends.http import Pool, fingerprint
 from backends.protocol import Signal
 from backends.rows import Oddities, Row
+from runtime.tasks import together
 from schemas.assembly import History, Holdings
 from schemas.logins import AlpacaLogin
 from schemas.snapshot import RECENT_TRADES, Account

@@ -10,9 +10,9 @@ from typing import Any
 from backends import occ
 from backends.alpaca.hosts import MAX_PAGES, Hosts
 from backends.broker import GREEKS, batches, chain_of
-from backends.fanout import together
 from backends.http import Api, segment
 from backends.rows import Row
+from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Contract, Price, Quote

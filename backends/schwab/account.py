@@ -8,13 +8,13 @@ import msgspec
 
 from backends.broker import Broker, Positions
 from backends.cache import Cache
-from backends.fanout import together
 from backends.http import Pool, fingerprint, segment
 from backends.protocol import Signal
 from backends.rows import Oddities, Row
 from backends.schwab import readings, stream
 from backends.schwab.market import SchwabMarket
 from backends.schwab.session import Session, query_time
+from runtime.tasks import together
 from schemas.assembly import History, Holdings
 from schemas.errors import Failure
 from schemas.logins import SchwabLogin

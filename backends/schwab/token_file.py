@@ -1,12 +1,12 @@
 """The token file, in schwab-py's format, which other programs may share."""
 
 import json
-import os
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+
+from runtime.files import write_atomically
 
 LOGIN_DAYS = 7
 
@@ -45,13 +45,7 @@ class TokenFile(NamedTuple):
         return cls.of(json.loads(path.read_text(encoding="utf-8-sig")))
 
     def write(self, path: Path) -> None:
-        """By rename, so that no reader meets half a file, and with mode 0600."""
-        path = path.resolve()
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
-            json.dump(self.document, draft)
-            draft.flush()
-            os.fsync(draft.fileno())
-        Path(draft.name).replace(path)
+        write_atomically(path, json.dumps(self.document).encode())
 
     def __repr__(self) -> str:
         return "TokenFile(…)"

@@ -10,6 +10,7 @@ from authlib.integrations.httpx_client import AsyncOAuth2Client, OAuthError
 from filelock import AsyncFileLock
 
 from backends.schwab.token_file import TokenFile
+from runtime.backoff import Backoff
 from schemas.errors import Failure
 from schemas.logins import SchwabLogin
 from schemas.times import Clock
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 LOG_IN = "Log in to Schwab again: run `foliocast login schwab`."
 REFRESH_EARLY = 300
 TIMEOUT = 8.0
-LONGEST_BACKOFF = 30.0
+BACKOFF = Backoff(first=1, longest=30)
 _DEAD = ("invalid_grant", "refresh_token_authentication_error", "invalid_client")
 
 
@@ -87,7 +88,7 @@ class Tokens:
     def _fail(self, failure: Failure) -> None:
         # A dead refresh token stays dead, so nothing is sent until the file changes.
         self._failure, self._failures = failure, self._failures + 1
-        pause = min(LONGEST_BACKOFF, 0.5 * 2.0 ** min(self._failures, 16))
+        pause = BACKOFF.pause(self._failures)
         self._retry_at = float("inf") if failure.code == "unauthorized" else self._clock() + pause
         log.warning("Schwab's access token was not refreshed: %s", failure)
 

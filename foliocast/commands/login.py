@@ -10,7 +10,7 @@ import uvloop
 from backends.schwab import tokens
 from foliocast import logins
 from foliocast.settings import Settings
-from foliocast.variables import Variables
+from runtime.variables import Variables
 from schemas.errors import CommandFailed, Failure, Misconfigured
 from schemas.times import NewYorkTime
 

@@ -14,6 +14,7 @@ from foliocast.recordings.player import Player
 from foliocast.settings import Settings
 from foliocast.stack.attachment import Attachment
 from paper_backend import database
+from runtime.files import ORDINARY, write_atomically
 from schemas import wire
 from schemas.errors import CommandFailed, NatsUnavailable, printable
 from schemas.refresh import RefreshRequest
@@ -80,12 +81,11 @@ def _rehearsed(player: Player, line: Line) -> Line:
 
 def _write(path: Path, lines: list[Line]) -> None:
     """An existing file is replaced only by a whole recording."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.part") if path.is_file() else path
+    content = b"".join(line.encoded() for line in lines)
     try:
-        with draft.open("wb") as file:
-            file.writelines(line.encoded() for line in lines)
-        if draft != path:
-            draft.replace(path)
+        if path.is_file():
+            write_atomically(path, content, mode=ORDINARY)
+        else:
+            path.write_bytes(content)  # a new file, or a device or a pipe, which cannot be replaced
     except OSError as error:
         raise CommandFailed(f"Cannot write {path}: {error.strerror}.") from None

@@ -15,6 +15,7 @@ from foliocast.lobby import Lobby
 from foliocast.settings import Settings
 from mcp_gateway.desk import Desk
 from mcp_gateway.policy import Call
+from runtime.tasks import together
 from schemas import wire
 from schemas.errors import Failure, printable
 from schemas.snapshot import Snapshot
@@ -58,12 +59,7 @@ class _Feed:
             if not await self._read():
                 await asyncio.sleep(READ_EVERY)
         account_id = self._last.account.account_id
-        tasks = [asyncio.create_task(self._follow(account_id)), asyncio.create_task(self._keep_fresh(account_id))]
-        try:
-            await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
+        await together(self._follow(account_id), self._keep_fresh(account_id))
 
     async def _follow(self, account_id: str) -> None:
         async with contextlib.aclosing(self._desk.store.watch(account_id)) as snapshots:

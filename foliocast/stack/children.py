@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import psutil
 
+from runtime.backoff import Backoff
 from schemas.errors import CommandFailed
 
 START_TIMEOUT = 60.0
 STOP_TIMEOUT = 5.0
-LONGEST_RESTART_PAUSE = 10.0
+RESTART_BACKOFF = Backoff(first=0.1, longest=10)
 
 
 class Child:
@@ -55,14 +56,15 @@ class Child:
             raise CommandFailed(self._obituary(f"stopped at start-up with status {process.returncode}"))
 
     async def keep_running(self, report: Callable[[str], None]) -> None:
-        pause, loop = 0.1, asyncio.get_running_loop()
+        loop = asyncio.get_running_loop()
+        failures = 1
         while True:
             assert self._process
             started = loop.time()
             status = await self._process.wait()
             report(f"{self.name} stopped with status {status}. Starting it again.")
-            pause = 0.1 if loop.time() - started > 1 else min(2 * pause, LONGEST_RESTART_PAUSE)
-            await asyncio.sleep(pause)
+            failures = 1 if loop.time() - started > 1 else failures + 1
+            await asyncio.sleep(RESTART_BACKOFF.pause(failures))
             try:
                 await self.start()
             except CommandFailed:

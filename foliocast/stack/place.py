@@ -7,7 +7,6 @@ import contextlib
 import fcntl
 import hashlib
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -15,6 +14,7 @@ from typing import Self
 import msgspec
 
 from foliocast.settings import Settings
+from runtime.files import write_atomically
 from schemas.errors import Misconfigured
 
 
@@ -103,12 +103,4 @@ def home_errors() -> Iterator[None]:
 def write_private(path: Path, text: str, *, replace: bool = True) -> None:
     """Write a file of mode 0600 whole, or not at all. Without `replace`, one that exists stays."""
     with home_errors():
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-            file.write(text)
-        draft = Path(file.name)
-        if replace:
-            draft.replace(path)
-            return
-        with contextlib.suppress(FileExistsError):
-            os.link(draft, path)
-        draft.unlink()
+        write_atomically(path, text.encode(), replace=replace)

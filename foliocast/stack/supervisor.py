@@ -8,7 +8,7 @@ import secrets
 import shlex
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from logging.handlers import RotatingFileHandler
 
 from foliocast.logs import Lines
@@ -18,6 +18,7 @@ from foliocast.stack import children, nats_server
 from foliocast.stack.children import Child
 from foliocast.stack.place import Place, State, write_private
 from paper_backend import accounts, database
+from runtime.tasks import together
 
 LOG_BYTES, OLD_LOGS = 5 * 2**20, 3
 
@@ -54,7 +55,7 @@ class Supervisor:
             for member in members:
                 stack.push_async_callback(member.stop)
             await members[0].start()
-            await _all_or_none([member.start for member in members[1:]])
+            await together(*(member.start() for member in members[1:]))
             for member in members:
                 stack.callback(asyncio.create_task(member.keep_running(self._report)).cancel)
             while not self._place.ready.take():
@@ -131,13 +132,3 @@ def embedded_token(settings: Settings) -> str:
         token = path.read_text().strip()
         accounts.open_account(db, token, accounts.kind_of(settings.prices), time.time())
     return token
-
-
-async def _all_or_none(starts: list[Callable[[], Awaitable[None]]]) -> None:
-    tasks = [asyncio.ensure_future(start()) for start in starts]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)

@@ -2,7 +2,7 @@ from backends import fetch
 from backends.alpaca.account import Alpaca
 from backends.schwab.account import Schwab
 from foliocast.logins import read_login
-from foliocast.variables import Variables
+from runtime.variables import Variables
 from schemas import wire
 from schemas.assembly import assemble
 from schemas.errors import Failure

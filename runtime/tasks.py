@@ -1,0 +1,61 @@
+"""Running coroutines side by side."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar, overload
+
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+Work = Coroutine[Any, Any, A]
+
+
+@overload
+async def together(a: Work[A], b: Work[B], /) -> tuple[A, B]: ...
+@overload
+async def together(a: Work[A], b: Work[B], c: Work[C], /) -> tuple[A, B, C]: ...
+@overload
+async def together(a: Work[A], b: Work[B], c: Work[C], d: Work[D], /) -> tuple[A, B, C, D]: ...
+@overload
+async def together(*work: Work[A]) -> tuple[A, ...]: ...
+async def together(*work: Work[Any]) -> tuple[Any, ...]:
+    """Run the coroutines at once, and return their results in order.
+
+    The first failure cancels the rest, and is raised once they have ended. It is raised as itself, where a
+    `TaskGroup` would wrap it in an `ExceptionGroup`.
+    """
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        return tuple(await asyncio.gather(*tasks))
+    finally:
+        unfinished = [task for task in tasks if not task.done()]
+        for task in unfinished:
+            task.cancel()
+        if unfinished:
+            await asyncio.wait(unfinished)
+
+
+class BackgroundTasks:
+    """Tasks that run on by themselves. The event loop holds only weak references to tasks, so this holds them."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, work: Work[A]) -> asyncio.Task[A]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def wait(self, timeout: float | None = None) -> None:
+        """Wait for the tasks that are running now, but not for any that they start."""
+        if self._running:
+            await asyncio.wait(self._running, timeout=timeout)
+
+    def cancel(self) -> None:
+        for task in self._running:
+            task.cancel()
