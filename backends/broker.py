@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from backends import calendar
 from backends.protocol import PriceFeed
 from backends.rows import Row
-from schemas.assembly import total
 from schemas.errors import Failure
 from schemas.instruments import Instrument, OptionType
 from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Pulse, Quote
-from schemas.pulse import INDEX_FUNDS, derive_pulse
+from schemas.rules.assembly import total
+from schemas.rules.pulse import INDEX_FUNDS, derive_pulse
 from schemas.snapshot import Notice, OptionPosition, Position, StockPosition
 from schemas.times import Clock, NewYorkTime, UtcTime
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import holidays
 
-from schemas.market import Session
+from schemas.market import MarketSession
 from schemas.times import NEW_YORK
 
 OPEN, CLOSE, EARLY_CLOSE = time(9, 30), time(16), time(13)
@@ -26,7 +26,7 @@ def closes_at(day: date) -> datetime:
     return datetime.combine(day, EARLY_CLOSE if day in _days("half_day") else CLOSE, NEW_YORK)
 
 
-def session(now: float) -> Session:
+def session(now: float) -> MarketSession:
     moment = datetime.fromtimestamp(now, NEW_YORK)
     if not is_trading_day(day := moment.date()):
         return "CLOSED_WEEKEND" if day.weekday() >= 5 else "CLOSED_HOLIDAY"

@@ -10,9 +10,9 @@ import msgspec
 
 from backends.http import Api, Pool, fingerprint, segment
 from runtime.tasks import together
-from schemas.assembly import History, Holdings
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
+from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import Clock
 from schemas.trading import Cancellation, Execution, Order, Plan
@@ -87,8 +87,8 @@ class Platform:
             warnings=[SIMULATED] if account.price_source == "simulated" else [],
         )
 
-    async def history(self) -> History:
-        return History(await self._trades(self._routes.history, Trade, _Trades[Trade]))
+    async def history(self) -> RecentTrades:
+        return RecentTrades(await self._trades(self._routes.history, Trade, _Trades[Trade]))
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         if len(symbols) == 1 and "/" not in symbols[0]:

@@ -5,10 +5,10 @@ from datetime import date
 from decimal import Decimal
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from schemas.assembly import History, Holdings
 from schemas.events import EventData, Step
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
+from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.times import UtcTime
 from schemas.trading import Cancellation, Execution, Order, Plan
 
@@ -39,7 +39,7 @@ class Backend(MarketData, Protocol):
     async def holdings(self) -> Holdings:
         """Account, stocks, options and pending trades, asked for at once."""
 
-    async def history(self) -> History: ...
+    async def history(self) -> RecentTrades: ...
 
     async def pulse(self) -> Pulse: ...
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from backends import Backend
 from mcp_gateway.policy import Call, Policy
 from schemas.errors import Failure, NatsUnavailable
-from schemas.leases import Voucher
+from schemas.leases import CheckedCredentials
 from schemas.times import CLOCK_SKEW, Clock
 from snapshot_store import Store
 
@@ -23,7 +23,7 @@ class Identity:
     ) -> None:
         """`admit` may refuse, with a `Failure`, to ask the backend about a token that never worked."""
         self._backend, self._store, self._policy, self._clock, self._admit = backend, store, policy, clock, admit
-        self._voucher: Voucher | None = None
+        self._voucher: CheckedCredentials | None = None
         self._checking: asyncio.Task[Failure | None] | None = None
 
     async def account_id(self, call: Call) -> str:
@@ -64,7 +64,7 @@ class Identity:
     async def _check(self) -> Failure | None:
         # A worker with the same token has usually just used it, so that many agents cost no more calls than one.
         with contextlib.suppress(NatsUnavailable):
-            voucher = await self._store.read_voucher(self._backend.fingerprint)
+            voucher = await self._store.read_checked_credentials(self._backend.fingerprint)
             if voucher and self._clock() - voucher.checked_at < self._age():
                 self._voucher = voucher
         if self._age() < RECHECK_AFTER:
@@ -74,7 +74,7 @@ class Identity:
             if self._admit and self._voucher is None:
                 self._admit()
             async with asyncio.timeout(self._policy.timeout):
-                self._voucher = Voucher(await self._backend.identify(), began)
+                self._voucher = CheckedCredentials(await self._backend.identify(), began)
         except TimeoutError:
             return _NO_ANSWER
         except Failure as failure:

@@ -11,13 +11,13 @@ from mcp_gateway.answers import Prepared, Reading, Source
 from mcp_gateway.policy import Call, Policy
 from runtime.tasks import together
 from schemas import wire
-from schemas.assembly import as_verified, assemble
 from schemas.errors import ErrorReply, Failure, NatsUnavailable, budget_spent
-from schemas.freshness import Need, covers, from_the_future
 from schemas.refresh import PACED, WORKING, Poll, RefreshRequest
+from schemas.rules.assembly import as_verified, assemble
+from schemas.rules.freshness import ReadRequirement, covers, from_the_future
+from schemas.rules.verifying import VerifiedState, adds_up
 from schemas.snapshot import Snapshot
 from schemas.times import Clock, UtcTime
-from schemas.verifying import Basis, adds_up
 from snapshot_store import Store
 
 KEEP_WARM_EVERY = 1.0
@@ -58,22 +58,22 @@ class Reader:
                 raise budget_spent(1) from None  # the wait for the budget took the time
             raise
 
-    async def _look(self, call: Call) -> Need:
+    async def _look(self, call: Call) -> ReadRequirement:
         """Fix what the read needs. While the known snapshot is fresh, that takes one question to the stream."""
         began, ttl = UtcTime.at(call.began), self._policy.ttl
-        if self._known and Need(began, None, ttl).fresh(self._known.freshness):
-            need = Need(began, await self._store.last_event(self.account_id), ttl)
+        if self._known and ReadRequirement(began, None, ttl).fresh(self._known.freshness):
+            need = ReadRequirement(began, await self._store.last_event(self.account_id), ttl)
             if not covers(self._known.freshness, need.event):
                 await self._load()
             return need
         event, _ = await together(self._store.last_event(self.account_id), self._load())
-        return Need(began, event, ttl)
+        return ReadRequirement(began, event, ttl)
 
     async def _load(self) -> None:
         if snapshot := (await self._store.read(self.account_id)).value:
             self._known = Prepared(snapshot, self._policy.max_positions)
 
-    async def _known_if_met(self, need: Need) -> Prepared | None:
+    async def _known_if_met(self, need: ReadRequirement) -> Prepared | None:
         known, now = self._known, self._clock()
         if known is None or not need.met_by(known.freshness) or from_the_future(known.freshness, now):
             return None
@@ -82,7 +82,7 @@ class Reader:
             await self._store.keep_warm(self.account_id)
         return known
 
-    async def _ask_workers(self, need: Need, call: Call, paced: asyncio.Event) -> Prepared | None:
+    async def _ask_workers(self, need: ReadRequirement, call: Call, paced: asyncio.Event) -> Prepared | None:
         """None if no worker can serve the read. A worker's error is passed on: direct calls would defeat its budget."""
         timeout, heard_at = self._policy.timeout, self._clock()
         hold = min(LONGEST_HOLD, timeout / 10)
@@ -112,7 +112,7 @@ class Reader:
             return None
         raise Failure(problem.code, problem.message, problem.retry_after_s)
 
-    async def _direct(self, need: Need | None, call: Call) -> Prepared:
+    async def _direct(self, need: ReadRequirement | None, call: Call) -> Prepared:
         try:
             # Reads that wait their turn share the next five calls, which begin after each of them did.
             async with asyncio.timeout(call.deadline - self._clock()), self._direct_turn:
@@ -122,14 +122,14 @@ class Reader:
                 # Taken before the calls: against a snapshot that is newer than their history, the sum proves nothing.
                 bases = [p.snapshot for p in (self._last_direct, self._known) if p and p.freshness.verified]
                 snapshot = assemble(*await fetch(self._backend), began=began, ttl=self._policy.ttl, event=event)
-                if any(adds_up(Basis.of(basis), snapshot) for basis in bases):
+                if any(adds_up(VerifiedState.of(basis), snapshot) for basis in bases):
                     snapshot = as_verified(snapshot)
                 self._last_direct = Prepared(snapshot, self._policy.max_positions)
                 return self._last_direct
         except TimeoutError:
             raise _TooSlow(self._policy.timeout) from None
 
-    def _stale(self, need: Need) -> Prepared | None:
+    def _stale(self, need: ReadRequirement) -> Prepared | None:
         # Old prices can be labelled. A trade that is missing cannot, so the snapshot must still cover the stream.
         known, limit = self._known, self._policy.stale_if_error
         if limit and known and covers(known.freshness, need.event) and 0 <= self._clock() - known.built_at <= limit:

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from mcp_gateway.policy import Call
-from schemas import arguments
+from schemas.instruments import OPTION_TYPES, SIDES
+from schemas.rules import arguments
+from schemas.rules.order_validation import validate_order
 
 if TYPE_CHECKING:
     from mcp_gateway.desk import Desk
@@ -50,7 +52,7 @@ async def _status(desk: "Desk", call: Call) -> str:
 
 
 def _plan_trade(given: Arguments) -> Work:
-    order = arguments.order(given)
+    order = validate_order(given)
 
     async def work(desk: "Desk", call: Call) -> str:
         return await (await desk.trader(call)).plan(order, call)
@@ -136,9 +138,9 @@ TOOLS = {
         ),
         properties={
             "symbol": {"type": "string", "description": "Ticker, such as SPY"},
-            "side": {"type": "string", "enum": list(arguments.SIDES)},
+            "side": {"type": "string", "enum": list(SIDES)},
             "quantity": {"type": "integer", "minimum": 1, "description": "Whole shares or contracts"},
-            "option_type": {"type": "string", "enum": list(arguments.OPTION_TYPES)},
+            "option_type": {"type": "string", "enum": list(OPTION_TYPES)},
             "strike": {"type": "number"},
             "expiration": _DATE,
         },

@@ -8,10 +8,11 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from paper_backend import outbox
-from paper_backend.books import Holding, Refused, columns
+from paper_backend.books import Refused, columns
 from paper_backend.database import micros, transaction
 from schemas.errors import printable
 from schemas.events import account_changed
+from schemas.rules.holdings import Holding
 from schemas.times import UtcTime
 
 PriceKind = Literal["simulated", "real"]

@@ -13,14 +13,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from paper_backend import accounts, statement
-from paper_backend.books import Refused, Ticket
+from paper_backend.books import Refused, ticket_of
 from paper_backend.ledger import Ledger, new_trade_id
 from paper_backend.market_routes import MarketRoutes
 from paper_backend.prices import PriceSource
 from paper_backend.statement import Statement
-from schemas import arguments, wire
+from schemas import wire
 from schemas.errors import Failure
 from schemas.instruments import Instrument
+from schemas.rules import arguments
+from schemas.rules.holdings import Ticket
+from schemas.rules.order_validation import validate_order
 from schemas.snapshot import RECENT_TRADES
 from schemas.times import Clock
 
@@ -98,7 +101,7 @@ class PaperRoutes:
         return {"trades": statement.history(ledger, limit)}
 
     async def _plan(self, request: Request, ledger: Ledger) -> object:
-        order = arguments.order(await _body(request))
+        order = validate_order(await _body(request))
         instrument = Instrument.of(order)
         if instrument.is_option != request.url.path.endswith("/options"):
             raise Refused("An option, with option_type, strike and expiration, goes to /trades/options.", 422)
@@ -114,7 +117,7 @@ class PaperRoutes:
     async def _confirm(self, request: Request, ledger: Ledger) -> object:
         trade_id = request.path_params["id"]
         if (row := ledger.trade(trade_id)) and row["status"] == "pending":  # a repeat is answered at any hour
-            self._check_tradable(Ticket.of(row).instrument)
+            self._check_tradable(ticket_of(row).instrument)
         return ledger.confirm(trade_id, self._clock())
 
     async def _cancel(self, request: Request, ledger: Ledger) -> object:

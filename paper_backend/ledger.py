@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from paper_backend import outbox
 from paper_backend.accounts import store_holding
-from paper_backend.books import Books, Refused, Ticket, columns
+from paper_backend.books import Books, Refused, columns, ticket_of
 from paper_backend.database import micros, transaction
 from schemas import wire
 from schemas.errors import printable
 from schemas.events import EventData, Step, trade_event
 from schemas.instruments import Instrument
+from schemas.rules.holdings import Ticket
 from schemas.times import NewYorkTime, UtcTime
 from schemas.trading import PLAN_SECONDS, Cancellation, Execution, NewPosition, Plan
 
@@ -29,7 +30,7 @@ class Ledger(Books):
         """Lock the price. A buy reserves its total, and a sell its quantity."""
         expires = UtcTime.at(now + PLAN_SECONDS if expires_at is None else expires_at)
         with transaction(self.db):
-            pending = [Ticket.of(row) for row in self.pending(now)]
+            pending = [ticket_of(row) for row in self.pending(now)]
             if len(pending) >= MAX_PENDING:
                 raise Refused(f"{MAX_PENDING:,} plans are pending, which is the limit. Confirm or cancel some.")
             self._check_covered(ticket, pending)
@@ -52,7 +53,7 @@ class Ledger(Books):
             row = self._undecided(trade_id, now, repeat="executed")
             if row["answer"]:
                 return wire.decode(row["answer"], Execution)
-            ticket = Ticket.of(row)
+            ticket = ticket_of(row)
             # The reservation normally ensures this, but not if an option was settled or the clock was set back.
             self._check_covered(ticket, [])
             return self._execute(ticket, now)
@@ -62,7 +63,7 @@ class Ledger(Books):
             row = self._undecided(trade_id, now, repeat="cancelled")
             if row["answer"]:
                 return wire.decode(row["answer"], Cancellation)
-            ticket = Ticket.of(row)
+            ticket = ticket_of(row)
             answer = Cancellation(
                 trade_id=trade_id,
                 status="cancelled",
@@ -75,7 +76,7 @@ class Ledger(Books):
     def lapse(self, trade_id: str, now: float) -> None:
         with transaction(self.db):
             if (row := self.trade(trade_id)) and row["status"] == "pending":
-                self._close(Ticket.of(row), "expired", now)
+                self._close(ticket_of(row), "expired", now)
 
     def fill(self, ticket: Ticket, now: float) -> None:
         """Execute a trade on the given terms, whether or not it was planned."""

@@ -4,9 +4,9 @@ from starlette.requests import Request
 
 from paper_backend.books import Books, Refused
 from paper_backend.prices import PriceSource
-from schemas import arguments
 from schemas.market import Pulse, Quotes
-from schemas.pulse import INDEX_FUNDS, derive_pulse
+from schemas.rules import arguments
+from schemas.rules.pulse import INDEX_FUNDS, derive_pulse
 from schemas.times import Clock, UtcTime
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from backends import MarketData
 from paper_backend.accounts import PriceKind
 from schemas.instruments import Instrument
-from schemas.market import Price, Session
+from schemas.market import MarketSession, Price
 
 
 class PriceSource(MarketData, Protocol):
@@ -24,7 +24,7 @@ class PriceSource(MarketData, Protocol):
     async def close(self, symbol: str, day: date) -> Decimal | None:
         """The closing price of a day that has ended, for settling options."""
 
-    def session(self, now: float) -> Session: ...
+    def session(self, now: float) -> MarketSession: ...
 
     def check_open(self, now: float) -> None:
         """Raises `Refused`, with the time of the next open, while the market is closed."""

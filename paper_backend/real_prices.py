@@ -9,7 +9,7 @@ from paper_backend.accounts import PriceKind
 from paper_backend.books import Refused
 from runtime.tasks import together
 from schemas.instruments import Instrument
-from schemas.market import Chain, ChainRequest, Price, Quote, Session
+from schemas.market import Chain, ChainRequest, MarketSession, Price, Quote
 from schemas.times import Clock
 
 PRICE_TTL, CHAIN_TTL = 2.0, 5.0
@@ -46,7 +46,7 @@ class RealPrices:
             return None
         return await self._closes.one((symbol, day), lambda: self._feed.close(symbol, day))
 
-    def session(self, now: float) -> Session:
+    def session(self, now: float) -> MarketSession:
         return calendar.session(now)
 
     def check_open(self, now: float) -> None:

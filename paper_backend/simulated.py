@@ -8,12 +8,11 @@ from decimal import Decimal
 from functools import lru_cache
 
 from paper_backend.accounts import PriceKind
-from paper_backend.black_scholes import Valuation, valuation
-from paper_backend.books import CENT
-from schemas.arguments import OPTION_TYPES
 from schemas.errors import Failure
-from schemas.instruments import Instrument
-from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Quote, Session
+from schemas.instruments import OPTION_TYPES, Instrument
+from schemas.market import Chain, ChainRequest, Contract, Expiration, MarketSession, Price, Quote
+from schemas.rules.black_scholes import Valuation, valuation
+from schemas.rules.holdings import CENT
 from schemas.times import NEW_YORK, Clock, NewYorkTime, new_york_midnight
 
 LISTED_WEEKS = 13
@@ -88,7 +87,7 @@ class SimulatedPrices:
             available_expirations=None if request.expiration else listed,
         )
 
-    def session(self, now: float) -> Session:
+    def session(self, now: float) -> MarketSession:
         return "OPEN"
 
     def check_open(self, now: float) -> None:

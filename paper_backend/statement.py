@@ -4,13 +4,14 @@ from collections import defaultdict
 from decimal import Decimal
 from typing import Self
 
-from paper_backend.books import Books, Holding, Ticket, cents, worth
+from paper_backend.books import Books, ticket_of
 from paper_backend.database import micros, one_moment
 from paper_backend.prices import PriceSource
-from schemas.assembly import total
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Price
+from schemas.rules.assembly import total
+from schemas.rules.holdings import Holding, cents, worth
 from schemas.snapshot import Account, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 
@@ -31,7 +32,7 @@ class Statement:
             self._account, self._buying_power = books.account(), books.buying_power(now)
             self._holdings = books.holdings()
             self._first_day = self._account["opened_at"] >= micros(day_began)
-            self._today = [] if self._first_day else [Ticket.of(row) for row in books.executed(since=day_began)]
+            self._today = [] if self._first_day else [ticket_of(row) for row in books.executed(since=day_began)]
         self._prices: dict[Instrument, Price] = {}
 
     async def priced(self, *, or_not: bool = False) -> Self:
@@ -130,7 +131,7 @@ def pending_trades(books: Books, now: float) -> list[PendingTrade]:
             **ticket.instrument.fields(),
         )
         for row in books.pending(now)
-        for ticket in [Ticket.of(row)]
+        for ticket in [ticket_of(row)]
     ]
 
 
@@ -145,5 +146,5 @@ def history(books: Books, limit: int) -> list[Trade]:
             **ticket.instrument.fields(),
         )
         for row in books.executed(limit=limit)
-        for ticket in [Ticket.of(row)]
+        for ticket in [ticket_of(row)]
     ]

@@ -42,6 +42,13 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     data: EventData = EventData()
 
 
+class EventMark(msgspec.Struct, frozen=True):
+    """An event's place in the stream: its sequence, and the server's timestamp cut to microseconds."""
+
+    seq: int
+    time: UtcTime
+
+
 def trade_event(step: Step, account_id: str, data: EventData, *, source: str, time: UtcTime) -> Event:
     # Everyone who announces this step of this trade arrives at the same id.
     return Event(

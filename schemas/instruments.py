@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple, Protocol, Self, TypedDict
 
 Side = Literal["buy", "sell"]
 OptionType = Literal["call", "put"]
+SIDES: tuple[Side, ...] = ("buy", "sell")
+OPTION_TYPES: tuple[OptionType, ...] = ("call", "put")
 
 SHARES_PER_CONTRACT = 100
 SYMBOL = re.compile(r"[$^]?[A-Z0-9]{1,21}([./-][A-Z0-9]{1,4})?")

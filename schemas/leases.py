@@ -20,7 +20,7 @@ class Lease(msgspec.Struct, frozen=True, kw_only=True):
     """The backend's Retry-After."""
 
 
-class Voucher(msgspec.Struct, frozen=True):
+class CheckedCredentials(msgspec.Struct, frozen=True):
     """A worker's word that the backend took a token for this account at this time."""
 
     account_id: str

@@ -10,7 +10,7 @@ import msgspec
 from schemas.times import NewYorkTime, UtcTime
 from schemas.wire import Record
 
-Session = Literal["PRE_MARKET", "OPEN", "POST_MARKET", "CLOSED_WEEKEND", "CLOSED_HOLIDAY", "CLOSED_EARLY"]
+MarketSession = Literal["PRE_MARKET", "OPEN", "POST_MARKET", "CLOSED_WEEKEND", "CLOSED_HOLIDAY", "CLOSED_EARLY"]
 
 
 class Quote(Record, frozen=True, kw_only=True):
@@ -76,7 +76,7 @@ class Chain(Record, frozen=True, kw_only=True, omit_defaults=True):
     available_expirations: list[date] | None = None
 
 
-class Alerts(msgspec.Struct, frozen=True, kw_only=True):
+class PulseAlerts(msgspec.Struct, frozen=True, kw_only=True):
     """Counts. A platform's own pulse may put something else here, which is passed on."""
 
     critical: Any
@@ -89,7 +89,7 @@ class Pulse(Record, frozen=True, kw_only=True):
     summary: str
     regime: Any
     health_score: Decimal | None
-    active_alerts: Alerts
+    active_alerts: PulseAlerts
     what_changed_since_last_report: Any
     key_numbers: Any
     generated_at: UtcTime

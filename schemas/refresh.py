@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from schemas.freshness import EventMark
+from schemas.events import EventMark
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 

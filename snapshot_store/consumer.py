@@ -6,7 +6,7 @@ from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import NotFoundError
 
-from schemas.freshness import EventMark
+from schemas.events import EventMark
 from schemas.names import account_of
 from schemas.times import UtcTime
 from snapshot_store import layout

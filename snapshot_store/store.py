@@ -10,9 +10,8 @@ from nats.aio.msg import Msg
 
 from schemas import wire
 from schemas.errors import NatsUnavailable
-from schemas.events import Event
-from schemas.freshness import EventMark
-from schemas.leases import Lease, Voucher
+from schemas.events import Event, EventMark
+from schemas.leases import CheckedCredentials, Lease
 from schemas.names import account_key, account_of
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
@@ -142,10 +141,10 @@ class Store:
     async def write_lease(self, account_id: str, lease: Lease, revision: int) -> bool:
         return await self._set(self._names.leases, account_key(account_id), wire.encode(lease), revision)
 
-    async def read_voucher(self, fingerprint: str) -> Voucher | None:
-        return (await self._get(self._names.tokens, fingerprint, Voucher)).value
+    async def read_checked_credentials(self, fingerprint: str) -> CheckedCredentials | None:
+        return (await self._get(self._names.tokens, fingerprint, CheckedCredentials)).value
 
-    async def write_voucher(self, fingerprint: str, voucher: Voucher) -> None:
+    async def write_checked_credentials(self, fingerprint: str, voucher: CheckedCredentials) -> None:
         await self._set(self._names.tokens, fingerprint, wire.encode(voucher), None)
 
     async def refresh(self, account_id: str, request: RefreshRequest, timeout: float) -> bytes | None:

@@ -7,9 +7,10 @@ from typing import Literal
 
 from backends import Backend
 from schemas.errors import Failure
-from schemas.freshness import EventMark, Need, covers, first_expiry
+from schemas.events import EventMark
+from schemas.rules.freshness import ReadRequirement, covers, first_expiry
+from schemas.rules.verifying import VerifiedState
 from schemas.snapshot import Freshness, Snapshot
-from schemas.verifying import Basis
 
 Cause = Literal["read", "missing", "event", "resync", "expiry", "unverified", "keep_warm"]
 
@@ -36,7 +37,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    need: Need
+    need: ReadRequirement
     deadline: float
     answer: asyncio.Future[Snapshot | Failure]
 
@@ -53,7 +54,7 @@ class Account:
     # Of the newest snapshot seen in the bucket.
     stored: Freshness | None = None
     # Of the last verified snapshot seen.
-    basis: Basis | None = None
+    basis: VerifiedState | None = None
     build_time: float = 0
     # When the budget last kept readers waiting.
     paced_until: float = -math.inf

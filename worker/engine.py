@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any
 
 from schemas.errors import Failure, Misconfigured, NatsUnavailable, printable
-from schemas.freshness import EventMark, covers
+from schemas.events import EventMark
+from schemas.rules.freshness import covers
 from schemas.times import Clock
 from snapshot_store import Store
 from worker import metrics, refresh

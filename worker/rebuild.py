@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from backends import fetch, fetch_in_order
 from runtime.backoff import Backoff
 from runtime.tasks import together
-from schemas.assembly import as_verified, assemble
 from schemas.errors import Failure, NatsUnavailable, budget_spent
-from schemas.freshness import EventMark, covers, from_the_future
-from schemas.leases import Lease, Voucher
+from schemas.events import EventMark
+from schemas.leases import CheckedCredentials, Lease
+from schemas.rules.assembly import as_verified, assemble
+from schemas.rules.freshness import covers, from_the_future
+from schemas.rules.verifying import VerifiedState, adds_up, undisturbed
 from schemas.snapshot import Snapshot, Trade
 from schemas.times import CLOCK_SKEW, Clock, UtcTime
-from schemas.verifying import Basis, adds_up, undisturbed
 from snapshot_store import Store, Stored, TooLarge
 from worker import metrics
 from worker.account import Account, Cause, Reader
@@ -131,7 +132,7 @@ class Rebuilder:
         # A history that was read before this try's calls: with it, the calls prove themselves.
         witness = None
         if previous and previous.freshness.verified:
-            account.basis = Basis.of(previous)
+            account.basis = VerifiedState.of(previous)
         elif previous:
             witness = previous.recent_trades
         for tries in range(1, TRIES + 1):
@@ -192,7 +193,9 @@ class Rebuilder:
         """Say that the credentials worked, which spares each gateway that has the same ones a call of its own."""
         if abs(checked_at - account.vouched_at) >= VOUCH_EVERY:
             with contextlib.suppress(NatsUnavailable):
-                await self._store.write_voucher(account.source.backend.fingerprint, Voucher(account.id, checked_at))
+                await self._store.write_checked_credentials(
+                    account.source.backend.fingerprint, CheckedCredentials(account.id, checked_at)
+                )
                 account.vouched_at = checked_at
 
 

@@ -8,8 +8,8 @@ import msgspec
 from runtime.tasks import together
 from schemas import wire
 from schemas.errors import Failure, NatsUnavailable, budget_spent
-from schemas.freshness import Need, from_the_future
 from schemas.refresh import PACED, WORKING, RefreshRequest
+from schemas.rules.freshness import ReadRequirement, from_the_future
 from schemas.snapshot import Snapshot
 from schemas.times import Clock, UtcTime
 from snapshot_store import Store, TooLarge
@@ -25,7 +25,7 @@ async def answer(account: Account, body: bytes, store: Store, clock: Clock, queu
         if (poll := request.poll) is None:
             return store.packed(await _snapshot(account, request.max_age_s, store, clock, queue))
         began = clock() - poll.waited
-        need = Need(UtcTime.at(began), poll.event, request.max_age_s)
+        need = ReadRequirement(UtcTime.at(began), poll.event, request.max_age_s)
         if snapshot := await _wait(account, need, clock() + poll.patience, poll.hold, queue):
             return store.packed(snapshot)
         return PACED if account.paced_until > began else WORKING
@@ -50,7 +50,7 @@ async def _snapshot(
 ) -> Snapshot:
     now = clock()
     (_, stored), event = await together(store.read(account.id), store.last_event(account.id))
-    need = Need(UtcTime.at(now), event, max_age)
+    need = ReadRequirement(UtcTime.at(now), event, max_age)
     if stored and need.met_by(stored.freshness) and not from_the_future(stored.freshness, clock()):
         queue()  # for keep-warm
         return stored
@@ -63,7 +63,7 @@ async def _snapshot(
 
 
 async def _wait(
-    account: Account, need: Need, deadline: float, hold: float, queue: Callable[[], None]
+    account: Account, need: ReadRequirement, deadline: float, hold: float, queue: Callable[[], None]
 ) -> Snapshot | None:
     if len(account.readers) >= MAX_READERS:
         raise Failure("rate_limited", f"Over {MAX_READERS:,} readers are waiting for this account. Try again.", 1)

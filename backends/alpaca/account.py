@@ -13,8 +13,8 @@ from backends.http import Pool, fingerprint
 from backends.protocol import Signal
 from backends.rows import Oddities, Row
 from runtime.tasks import together
-from schemas.assembly import History, Holdings
 from schemas.logins import AlpacaLogin
+from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.snapshot import RECENT_TRADES, Account
 from schemas.times import Clock, NewYorkTime
 
@@ -56,7 +56,7 @@ class Alpaca(Broker):
             warnings=[*oddities.warnings(), *positions.mismatch(account.balance, equity, drift=DRIFT)],
         )
 
-    async def history(self) -> History:
+    async def history(self) -> RecentTrades:
         return readings.history(
             await self._list("/v2/account/activities/FILL", direction="desc", page_size=RECENT_TRADES)
         )

@@ -8,8 +8,8 @@ from decimal import Decimal
 from backends import occ
 from backends.broker import Positions
 from backends.rows import UNKNOWN, Oddities, Row
-from schemas.assembly import History, Progress
 from schemas.instruments import Instrument
+from schemas.rules.assembly import FillProgress, RecentTrades
 from schemas.snapshot import PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 
@@ -64,7 +64,7 @@ def _position(row: Row, symbol: str) -> StockPosition:
     )
 
 
-def pending(rows: Iterable[object], oddities: Oddities) -> tuple[list[PendingTrade], dict[str, Progress]]:
+def pending(rows: Iterable[object], oddities: Oddities) -> tuple[list[PendingTrade], dict[str, FillProgress]]:
     trades, progress = {}, {}
     for fields in rows:
         for row, in_spread in _orders(Row(fields, f"Order {Row(fields).text('id')}", oddities)):
@@ -76,7 +76,7 @@ def pending(rows: Iterable[object], oddities: Oddities) -> tuple[list[PendingTra
             if not (order_id and traded and side):
                 row.odd("it is left out, because its id, symbol or side cannot be read")
                 continue
-            progress[order_id] = Progress(order_id, filled or Decimal(0))
+            progress[order_id] = FillProgress(order_id, filled or Decimal(0))
             trades[order_id] = PendingTrade(
                 trade_id=order_id,
                 side=side,
@@ -101,7 +101,7 @@ def _orders(parent: Row) -> Iterator[tuple[Row, bool]]:
         yield leg, in_spread
 
 
-def history(rows: Iterable[object]) -> History:
+def history(rows: Iterable[object]) -> RecentTrades:
     oddities, trades, filled = Oddities(), [], defaultdict[str, Decimal](Decimal)
     for fields in rows:
         row = Row(fields, f"Fill {Row(fields).text('id')}", oddities)
@@ -118,4 +118,4 @@ def history(rows: Iterable[object]) -> History:
             )
         )
         filled[row.text("order_id")] = max(filled[row.text("order_id")], row.number("cum_qty") or abs(quantity))
-    return History(trades, oddities.warnings(), filled)
+    return RecentTrades(trades, oddities.warnings(), filled)

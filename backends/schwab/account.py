@@ -15,9 +15,9 @@ from backends.schwab import readings, stream
 from backends.schwab.market import SchwabMarket
 from backends.schwab.session import Session, query_time
 from runtime.tasks import together
-from schemas.assembly import History, Holdings
 from schemas.errors import Failure
 from schemas.logins import SchwabLogin
+from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.snapshot import Account, Id
 from schemas.times import Clock, NewYorkTime
 
@@ -93,7 +93,7 @@ class Schwab(Broker):
             warnings=[*oddities.warnings(), *positions.mismatch(cash, value)],
         )
 
-    async def history(self) -> History:
+    async def history(self) -> RecentTrades:
         path = _path(await self._chosen.one(None, self._choose)) + "/transactions"
         while True:
             query = {"types": "TRADE", **self._window("startDate", "endDate", self._history_days)}

@@ -8,8 +8,8 @@ from decimal import Decimal
 from backends import occ
 from backends.broker import Positions
 from backends.rows import UNKNOWN, Oddities, Row
-from schemas.assembly import History, Progress, total
 from schemas.instruments import SHARES_PER_CONTRACT, Instrument, OptionType
+from schemas.rules.assembly import FillProgress, RecentTrades, total
 from schemas.snapshot import PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 
@@ -84,7 +84,7 @@ def _ratio(part: Decimal | None, whole: Decimal | None, places: int) -> Decimal 
     return None if part is None or not whole else Decimal(f"{part / whole:.{places}f}").normalize()
 
 
-def pending(rows: Iterable[object], oddities: Oddities) -> tuple[list[PendingTrade], dict[str, Progress]]:
+def pending(rows: Iterable[object], oddities: Oddities) -> tuple[list[PendingTrade], dict[str, FillProgress]]:
     trades, progress = {}, {}
     for order in _working(Row(fields, f"Order {Row(fields).text('orderId')}", oddities) for fields in rows):
         order_id, legs = order.text("orderId"), order.children("orderLegCollection")
@@ -101,7 +101,7 @@ def pending(rows: Iterable[object], oddities: Oddities) -> tuple[list[PendingTra
             in_shares = leg.text("quantityType") != "DOLLARS"
             left = _ratio(size * remaining, ordered, 9) if size and remaining is not None and in_shares else None
             if size and left is not None:
-                progress[trade_id] = Progress(f"{order_id} {traded}", size - left)
+                progress[trade_id] = FillProgress(f"{order_id} {traded}", size - left)
             trades[trade_id] = PendingTrade(
                 trade_id=trade_id,
                 side=side,
@@ -123,7 +123,7 @@ def _working(orders: Iterable[Row]) -> Iterator[Row]:
             yield order
 
 
-def history(rows: Iterable[object]) -> History:
+def history(rows: Iterable[object]) -> RecentTrades:
     oddities, trades, filled = Oddities(), [], defaultdict[str, Decimal](Decimal)
     for fields in rows:
         row = Row(fields, f"Transaction {Row(fields).text('activityId')}", oddities)
@@ -150,4 +150,4 @@ def history(rows: Iterable[object]) -> History:
                 )
             )
     # Transactions come unsorted, and the legs of a spread share their time.
-    return History(sorted(trades, key=lambda trade: trade.trade_id, reverse=True), oddities.warnings(), filled)
+    return RecentTrades(sorted(trades, key=lambda trade: trade.trade_id, reverse=True), oddities.warnings(), filled)

@@ -11,10 +11,12 @@ from typing import Any
 
 import msgspec
 
-from schemas import arguments, wire
+from schemas import wire
 from schemas.errors import CommandFailed, Failure, printable
 from schemas.events import Event
 from schemas.instruments import Instrument, OptionType
+from schemas.rules import arguments
+from schemas.rules.order_validation import names_option
 from schemas.snapshot import Id
 
 log = logging.getLogger(__name__)
@@ -112,7 +114,7 @@ def _tidy(fields: object) -> dict[str, Any]:
 
 
 def _terms(data: dict[str, Any]) -> dict[str, Any]:
-    if arguments.names_option(data):
+    if names_option(data):
         data["strike"] = arguments.strike("strike", data["strike"])
         data["expiration"] = arguments.day("expiration", data["expiration"])
     return data

@@ -7,13 +7,14 @@ from datetime import date
 from decimal import Decimal
 
 from foliocast.recordings.lines import Impossible, Line, Opening
-from paper_backend import accounts
-from paper_backend.books import Holding, Refused, Ticket, worth
+from paper_backend import accounts, books
+from paper_backend.books import Refused
 from paper_backend.ledger import Ledger, lapse_all
 from paper_backend.simulated import SimulatedPrices
 from schemas.events import Event
 from schemas.instruments import Instrument
 from schemas.market import Price
+from schemas.rules.holdings import Holding, Ticket, worth
 from schemas.times import Clock
 
 MAX_ACCOUNTS = 1000
@@ -109,7 +110,7 @@ class Player:
             if status in (None, "pending", "expired"):
                 ledger.fill(ticket, at)
                 account.prices.note(ticket.instrument, ticket.price)
-            elif row and (status == "cancelled" or Ticket.of(row) != ticket):
+            elif row and (status == "cancelled" or books.ticket_of(row) != ticket):
                 raise Impossible(f"The trade {data.trade_id} was already {status}. Give each trade its own trade_id.")
         elif event.type in ("trade.cancelled", "trade.expired"):
             if status == "executed" or data.trade_id is None:

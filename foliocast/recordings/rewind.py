@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from foliocast.recordings.lines import OPENED, Impossible, Line, Opening, OpeningPosition, parse
 from foliocast.recordings.player import ticket_of
 from paper_backend.accounts import RESET
-from paper_backend.books import Holding, Ticket, cents, worth
 from schemas.errors import CommandFailed, printable
-from schemas.events import Event
-from schemas.freshness import EventMark
+from schemas.events import Event, EventMark
 from schemas.instruments import Instrument
+from schemas.rules.holdings import Holding, Ticket, cents, worth
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
 

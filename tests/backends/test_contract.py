@@ -7,9 +7,9 @@ import pytest
 
 from backends import Platform, fetch
 from paper_backend.accounts import Start
-from paper_backend.books import Ticket
 from schemas.instruments import Instrument
 from schemas.market import ChainRequest
+from schemas.rules.holdings import Ticket
 from tests.harness import platform as paper
 from tests.harness.adapters import adapter_of, failure_of, pick, snapshot_of
 from tests.harness.alpaca import AlpacaStandIn

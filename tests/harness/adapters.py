@@ -4,8 +4,8 @@ from backends.schwab.account import Schwab
 from foliocast.logins import read_login
 from runtime.variables import Variables
 from schemas import wire
-from schemas.assembly import assemble
 from schemas.errors import Failure
+from schemas.rules.assembly import assemble
 from schemas.times import UtcTime
 from tests.harness.agent import exact
 

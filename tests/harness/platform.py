@@ -12,10 +12,10 @@ from starlette.responses import Response
 from foliocast import serving
 from paper_backend import accounts, database
 from paper_backend.app import PREFIX, PaperRoutes
-from paper_backend.books import Ticket
 from paper_backend.ledger import Ledger, new_trade_id
 from paper_backend.simulated import SimulatedPrices
 from schemas.instruments import Instrument
+from schemas.rules.holdings import Ticket
 from tests.harness.processes import free_port
 
 FIVE = ("/account", "/positions", "/positions/options", "/trades/pending", "/history")

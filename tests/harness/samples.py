@@ -3,7 +3,7 @@
 from datetime import date
 from decimal import Decimal
 
-from schemas.assembly import History, Holdings, assemble
+from schemas.rules.assembly import Holdings, RecentTrades, assemble
 from schemas.snapshot import Account, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 
@@ -51,4 +51,4 @@ def snapshot(cash=1000, stocks=(), options=(), pending=(), trades=(), *, at=NOW,
         as_of=NewYorkTime.at(at),
     )
     holdings = Holdings(account=account, stocks=list(stocks), options=list(options), pending=list(pending))
-    return assemble(holdings, History(list(trades)), began=UtcTime.at(at), ttl=ttl, event=event)
+    return assemble(holdings, RecentTrades(list(trades)), began=UtcTime.at(at), ttl=ttl, event=event)

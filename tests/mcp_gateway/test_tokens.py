@@ -7,7 +7,7 @@ from mcp_gateway import tokens as module
 from mcp_gateway.desk import Desk, Services
 from mcp_gateway.policy import Call, Policy
 from schemas.errors import Failure
-from schemas.leases import Voucher
+from schemas.leases import CheckedCredentials
 from tests.harness.platform import TOKEN, reply
 
 
@@ -33,7 +33,9 @@ def door(store, platform, pool, clock):
 
 
 async def test_a_revoked_token_stops_within_60_s_even_if_a_worker_vouched_for_it(door, store, platform, pool, clock):
-    await store.write_voucher(Platform(pool, platform.url, TOKEN).fingerprint, Voucher("paper-001", clock.now))
+    await store.write_checked_credentials(
+        Platform(pool, platform.url, TOKEN).fingerprint, CheckedCredentials("paper-001", clock.now)
+    )
     platform.revoke()
     assert (await door.knock(), platform.requests) == ("paper-001", [])
     clock.now += 59

@@ -13,10 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paper_backend import accounts, database, outbox, statement
-from paper_backend.books import Refused, Ticket
+from paper_backend.books import Refused
 from paper_backend.ledger import Ledger, lapse_all, new_trade_id
 from schemas.errors import Misconfigured
 from schemas.instruments import Instrument
+from schemas.rules.holdings import Ticket
 
 SPY, CALL = Instrument("SPY"), Instrument("SPY", "call", Decimal(540), date(2026, 6, 18))
 

@@ -5,9 +5,9 @@ import httpx
 import pytest
 
 from paper_backend import chores, outbox
-from paper_backend.black_scholes import valuation
 from paper_backend.simulated import SimulatedPrices
 from schemas.instruments import Instrument
+from schemas.rules.black_scholes import valuation
 from tests.harness.agent import exact
 from tests.harness.platform import TOKEN, Platform
 

@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from schemas import arguments
 from schemas.errors import Failure
+from schemas.rules.order_validation import validate_order
 from schemas.trading import Order
 
 BUY = {"symbol": "SPY", "side": "buy", "quantity": 2}
@@ -21,11 +21,11 @@ PUT = {"option_type": "put", "strike": 540.5, "expiration": "2026-06-18"}
     ],
 )
 def test_what_is_unambiguous_is_accepted(given):
-    assert arguments.order(BUY | given) == Order(**BUY)
+    assert validate_order(BUY | given) == Order(**BUY)
 
 
 def test_an_option():
-    order = arguments.order(BUY | {"option_type": "PUT ", "strike": "540.50", "expiration": "2026/06/18"})
+    order = validate_order(BUY | {"option_type": "PUT ", "strike": "540.50", "expiration": "2026/06/18"})
     assert order == Order(**BUY, option_type="put", strike=Decimal("540.5"), expiration=date(2026, 6, 18))
 
 
@@ -47,5 +47,5 @@ def test_an_option():
 )
 def test_the_rest_is_refused_by_name(name, value):
     with pytest.raises(Failure, match=f"`{name}`") as refusal:
-        arguments.order(BUY | PUT | {name: value})
+        validate_order(BUY | PUT | {name: value})
     assert refusal.value.code == "invalid_request"

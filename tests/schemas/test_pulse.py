@@ -3,8 +3,8 @@ from decimal import Decimal
 import pytest
 
 from schemas.errors import Failure
-from schemas.market import Alerts, Quote
-from schemas.pulse import INDEX_FUNDS, derive_pulse
+from schemas.market import PulseAlerts, Quote
+from schemas.rules.pulse import INDEX_FUNDS, derive_pulse
 from schemas.times import UtcTime
 
 
@@ -26,7 +26,7 @@ def test_the_rule(changes, regime, score):
 
 def test_alerts_and_what_changed():
     second = pulse("-3", "-1.5", "0", session="POST_MARKET", last=pulse("0"))
-    assert second.active_alerts == Alerts(critical=1, warning=1, info=1)
+    assert second.active_alerts == PulseAlerts(critical=1, warning=1, info=1)
     assert second.what_changed_since_last_report == [
         "The regime went from neutral to risk_off.",
         "The session went from OPEN to POST_MARKET.",

@@ -3,10 +3,11 @@ from decimal import Decimal
 
 import pytest
 
-from schemas.freshness import EventMark, Need, covers, from_the_future
+from schemas.events import EventMark
+from schemas.rules.freshness import ReadRequirement, covers, from_the_future
+from schemas.rules.verifying import VerifiedState, adds_up, undisturbed
 from schemas.snapshot import Greeks
 from schemas.times import UtcTime
-from schemas.verifying import Basis, adds_up, undisturbed
 from tests.harness.samples import NOW, option, pending, snapshot, stock, trade
 
 
@@ -33,13 +34,13 @@ def test_covering(built_after, last, covered):
 
 def test_a_snapshot_is_fresh_for_a_read_that_begins_by_fresh_until():
     freshness = snapshot(ttl=10).freshness
-    assert Need(UtcTime.at(NOW + 10), None).met_by(freshness)
-    assert not Need(UtcTime.at(NOW + 10.000001), None).met_by(freshness)
-    assert not Need(UtcTime.at(NOW + 3), None, max_age=2).met_by(freshness)
+    assert ReadRequirement(UtcTime.at(NOW + 10), None).met_by(freshness)
+    assert not ReadRequirement(UtcTime.at(NOW + 10.000001), None).met_by(freshness)
+    assert not ReadRequirement(UtcTime.at(NOW + 3), None, max_age=2).met_by(freshness)
 
 
 def test_calls_that_began_after_the_read_meet_it_even_if_its_event_was_lost():
-    need = Need(UtcTime.at(NOW), mark(41, -1))
+    need = ReadRequirement(UtcTime.at(NOW), mark(41, -1))
     assert need.met_by(snapshot(at=NOW + 0.1).freshness, skew=0)
     assert not need.met_by(snapshot(at=NOW + 0.1).freshness)  # another host's clock may be ahead
     assert not need.met_by(snapshot(at=NOW - 0.1).freshness, skew=0)
@@ -81,7 +82,7 @@ def test_no_trade_is_both_pending_and_executed():
     assert snapshot(pending=[pending("t", NOW + 5)], trades=[trade("t")]).pending_trades == []
 
 
-FLAT = Basis.of(snapshot(1000))
+FLAT = VerifiedState.of(snapshot(1000))
 CALL = {"option_type": "call", "strike": Decimal("540.0"), "expiration": date(2026, 6, 18)}
 
 

@@ -4,9 +4,9 @@ import asyncio
 from decimal import Decimal
 
 from schemas import wire
-from schemas.assembly import History, Holdings
 from schemas.errors import Failure, NatsUnavailable
-from schemas.freshness import EventMark
+from schemas.events import EventMark
+from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.snapshot import Account, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 from snapshot_store import Stored
@@ -106,7 +106,7 @@ class BackendPort:
 
     async def history(self):
         try:
-            return History(await self.get(lambda: self.broker.trades[:-21:-1]))
+            return RecentTrades(await self.get(lambda: self.broker.trades[:-21:-1]))
         except Failure as failure:
             if failure.retry_after_s and self.is_worker:
                 self.broker.record.told_to_wait.append((now() + 1, self.broker.limiting_until, self.host.name))
@@ -193,10 +193,10 @@ class StorePort:
     def write_lease(self, account_id, lease, revision):
         return self.ask(lambda: self.nats.swap("lease", lease, revision))
 
-    def read_voucher(self, fingerprint):
+    def read_checked_credentials(self, fingerprint):
         return self.ask(lambda: self.nats.buckets["voucher"].value)
 
-    def write_voucher(self, fingerprint, voucher):
+    def write_checked_credentials(self, fingerprint, voucher):
         return self.ask(lambda: self.nats.buckets.update(voucher=Stored(1, voucher)))
 
     async def serve_refresh(self, account_id, handler):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from mcp_gateway import reader
-from schemas import freshness
+from schemas.rules import freshness
 from tests.simulation import checker
 from tests.simulation.ports import StorePort
 from tests.simulation.scenario import simulate

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from schemas.assembly import as_verified
-from schemas.freshness import EventMark
+from schemas.events import EventMark
+from schemas.rules.assembly import as_verified
 from schemas.times import UtcTime
 from tests.harness.samples import NOW, pending, snapshot
 from worker.account import Account, Policy

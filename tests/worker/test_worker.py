@@ -6,8 +6,8 @@ from decimal import Decimal
 import nats.errors
 import pytest
 
-from paper_backend.books import Ticket
 from schemas.instruments import Instrument
+from schemas.rules.holdings import Ticket
 from tests.harness.agent import held
 from tests.harness.waiting import until
 

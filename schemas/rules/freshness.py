@@ -4,17 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-import msgspec
-
+from schemas.events import EventMark
 from schemas.snapshot import Freshness, PendingTrade
 from schemas.times import CLOCK_SKEW, UtcTime
-
-
-class EventMark(msgspec.Struct, frozen=True):
-    """An event's place in the stream: its sequence, and the server's timestamp cut to microseconds."""
-
-    seq: int
-    time: UtcTime
 
 
 def covers(freshness: Freshness, event: EventMark | None) -> bool:
@@ -37,7 +29,7 @@ def fresh_until(built_at: UtcTime, ttl: float, pending: Iterable[PendingTrade]) 
 
 
 @dataclass(frozen=True, slots=True)
-class Need:
+class ReadRequirement:
     """What one read needs. It is fixed when the read begins, or endless events would starve the reader."""
 
     began: UtcTime

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 from schemas.errors import Failure
-from schemas.market import Alerts, Pulse, Quote, Session
+from schemas.market import MarketSession, Pulse, PulseAlerts, Quote
 from schemas.times import UtcTime
 
 INDEX_FUNDS = ("SPY", "QQQ", "IWM")
@@ -12,7 +12,7 @@ TRENDING, WARNING, CRITICAL = Decimal("0.5"), Decimal("1.5"), Decimal(3)
 """Changes since the previous close, in percent."""
 
 
-def derive_pulse(quotes: Mapping[str, Quote], session: Session, now: UtcTime, last: Pulse | None) -> Pulse:
+def derive_pulse(quotes: Mapping[str, Quote], session: MarketSession, now: UtcTime, last: Pulse | None) -> Pulse:
     changes = {s: change for s in INDEX_FUNDS if s in quotes and (change := quotes[s].change_pct) is not None}
     if not changes:
         raise Failure("backend_unavailable", f"There are no quotes for {', '.join(INDEX_FUNDS)}. Try again shortly.")
@@ -28,7 +28,7 @@ def derive_pulse(quotes: Mapping[str, Quote], session: Session, now: UtcTime, la
         ),
         regime=regime,
         health_score=round(min(Decimal(100), max(Decimal(0), 50 + 20 * mean)), 0),
-        active_alerts=Alerts(
+        active_alerts=PulseAlerts(
             critical=sum(abs(change) >= CRITICAL for change in changes.values()),
             warning=sum(WARNING <= abs(change) < CRITICAL for change in changes.values()),
             info=int(session != "OPEN"),

@@ -9,19 +9,15 @@ from typing import TypeVar
 import msgspec
 
 from schemas.errors import Failure, printable
-from schemas.instruments import SYMBOL, OptionType, Side
+from schemas.instruments import SYMBOL
 from schemas.market import ChainRequest
 from schemas.snapshot import MAX_ID_LENGTH
-from schemas.trading import Order
 
 Word = TypeVar("Word", bound=str)
 
 MAX_QUANTITY = 1_000_000_000
 MAX_QUOTES = 10
 MAX_STRIKE = 100_000
-SIDES: tuple[Side, ...] = ("buy", "sell")
-OPTION_TYPES: tuple[OptionType, ...] = ("call", "put")
-OPTION_FIELDS = ("option_type", "strike", "expiration")
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20})?")
 _OPTION_SYMBOL = re.compile(r"[0-9]{6}[CP][0-9]+$")
@@ -121,26 +117,4 @@ def chain(given: Mapping[str, object]) -> ChainRequest:
         symbol("symbol", given.get("symbol")),
         None if absent(expiration) else day("expiration", expiration),
         50 if absent(count) else whole("strike_count", count, 5, 100),
-    )
-
-
-def names_option(given: Mapping[str, object]) -> bool:
-    """Half an option is refused: it would pass for a trade in the underlying."""
-    missing = [name for name in OPTION_FIELDS if absent(given.get(name))]
-    if 0 < len(missing) < len(OPTION_FIELDS):
-        names = " and ".join(f"`{name}`" for name in missing)
-        raise Failure("invalid_request", f"An option needs option_type, strike and expiration. Add {names}.")
-    return not missing
-
-
-def order(given: Mapping[str, object]) -> Order:
-    only(given, Order.__struct_fields__)
-    option = names_option(given)
-    return Order(
-        symbol=symbol("symbol", given.get("symbol")),
-        side=choice("side", given.get("side"), SIDES),
-        quantity=whole("quantity", given.get("quantity"), 1, MAX_QUANTITY),
-        option_type=choice("option_type", given["option_type"], OPTION_TYPES) if option else None,
-        strike=strike("strike", given["strike"]) if option else None,
-        expiration=day("expiration", given["expiration"]) if option else None,
     )

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from schemas.freshness import EventMark, fresh_until
+from schemas.events import EventMark
 from schemas.instruments import SHARES_PER_CONTRACT, Instrument
+from schemas.rules.freshness import fresh_until
 from schemas.snapshot import (
     RECENT_TRADES,
     Account,
@@ -27,7 +28,7 @@ from schemas.snapshot import (
 from schemas.times import UtcTime
 
 
-class Progress(NamedTuple):
+class FillProgress(NamedTuple):
     """How much of a broker's order was filled when its pending trade was read."""
 
     order: str
@@ -44,21 +45,23 @@ class Holdings:
     pending: list[PendingTrade]
     day_pl: Decimal | None = None
     warnings: Sequence[Notice] = ()
-    progress: Mapping[str, Progress] = field(default_factory=dict)
+    progress: Mapping[str, FillProgress] = field(default_factory=dict)
     """By pending trade, where executions have ids of their own."""
     unsummable: Collection[str] = ()
     """Underlyings whose greeks cannot be totalled. The adapter has warned of each."""
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class RecentTrades:
     trades: list[Trade]
     warnings: Sequence[Notice] = ()
     filled: Mapping[str, Decimal] = field(default_factory=dict)
-    """How much of each `Progress.order` the history shows as filled."""
+    """How much of each `FillProgress.order` the history shows as filled."""
 
 
-def assemble(holdings: Holdings, history: History, *, began: UtcTime, ttl: float, event: EventMark | None) -> Snapshot:
+def assemble(
+    holdings: Holdings, history: RecentTrades, *, began: UtcTime, ttl: float, event: EventMark | None
+) -> Snapshot:
     """The snapshot, not yet verified. `event` is the account's last one at `began`."""
     pending = list(_still_pending(holdings, history))
     return Snapshot(
@@ -78,7 +81,7 @@ def assemble(holdings: Holdings, history: History, *, began: UtcTime, ttl: float
     )
 
 
-def _still_pending(holdings: Holdings, history: History) -> Iterator[PendingTrade]:
+def _still_pending(holdings: Holdings, history: RecentTrades) -> Iterator[PendingTrade]:
     """What was executed between the two calls is no longer pending."""
     executed = {trade.trade_id for trade in history.trades}
     for trade in holdings.pending:

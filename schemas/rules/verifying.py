@@ -14,7 +14,7 @@ from schemas.snapshot import RECENT_TRADES, Snapshot, Trade
 
 
 @dataclass(frozen=True, slots=True)
-class Basis:
+class VerifiedState:
     """As much of a verified snapshot as it takes to verify the next one."""
 
     cash: Decimal
@@ -30,7 +30,7 @@ class Basis:
         return cls(snapshot.account.balance, quantities, frozenset(t.trade_id for t in snapshot.recent_trades))
 
 
-def adds_up(basis: Basis, snapshot: Snapshot) -> bool:
+def adds_up(basis: VerifiedState, snapshot: Snapshot) -> bool:
     """Whether cash and quantities are exactly the basis plus the trades that are new in the history."""
     new = [trade for trade in snapshot.recent_trades if trade.trade_id not in basis.trade_ids]
     if len(new) >= RECENT_TRADES:
@@ -42,7 +42,7 @@ def adds_up(basis: Basis, snapshot: Snapshot) -> bool:
         cash -= quantity * trade.price * instrument.multiplier
     if new and cash == basis.cash:
         return False  # the cash may have been read before them all, and lack their fees
-    seen = Basis.of(snapshot)
+    seen = VerifiedState.of(snapshot)
     return cash == seen.cash and _held(quantities) == _held(seen.quantities)
 
 

@@ -1,0 +1,76 @@
+"""The arithmetic of holding and trading, at average cost and to the cent."""
+
+from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal
+
+from schemas.events import EventData
+from schemas.instruments import Instrument, Side, signed
+
+CENT = Decimal("0.01")
+PRICE_STEP = Decimal("0.0001")
+
+
+def cents(amount: Decimal) -> Decimal:
+    return amount.quantize(CENT, ROUND_HALF_UP)
+
+
+def worth(instrument: Instrument, quantity: Decimal, price: Decimal) -> Decimal:
+    return cents(quantity * price * instrument.multiplier)
+
+
+@dataclass(frozen=True)
+class Holding:
+    instrument: Instrument
+    quantity: Decimal = Decimal(0)
+    cost: Decimal = Decimal(0)
+    """What was paid for all that is held, at average cost."""
+
+    @property
+    def avg_price(self) -> Decimal | None:
+        if not self.quantity:
+            return None
+        price = (self.cost / self.quantity / self.instrument.multiplier).quantize(PRICE_STEP, ROUND_HALF_UP)
+        return cents(price) if price == cents(price) else price
+
+    def after(self, ticket: "Ticket") -> "Holding":
+        quantity = self.quantity + ticket.change
+        if self.quantity * ticket.change >= 0:
+            cost = self.cost - ticket.cash_flow
+        elif self.quantity * quantity >= 0:  # what remains keeps its average
+            cost = cents(self.cost * quantity / self.quantity)
+        else:  # a recording can open short, and then buy more than it owes
+            cost = worth(self.instrument, quantity, ticket.price)
+        return Holding(self.instrument, quantity, cost)
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """The terms of one trade."""
+
+    trade_id: str
+    instrument: Instrument
+    side: Side
+    quantity: Decimal
+    price: Decimal
+
+    @property
+    def total(self) -> Decimal:
+        return worth(self.instrument, self.quantity, self.price)
+
+    @property
+    def change(self) -> Decimal:
+        return signed(self.side, self.quantity)
+
+    @property
+    def cash_flow(self) -> Decimal:
+        return -signed(self.side, self.total)
+
+    @property
+    def reserves(self) -> Decimal:
+        """The buying power that it holds while it is pending."""
+        return self.total if self.side == "buy" else Decimal("0.00")
+
+    def event_data(self) -> EventData:
+        return EventData(
+            trade_id=self.trade_id, side=self.side, quantity=self.quantity, price=self.price, **self.instrument.fields()
+        )
