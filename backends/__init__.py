@@ -6,19 +6,19 @@ their own modules, so that a process that needs none does not load OAuth and Web
 
 from backends.cache import Cache
 from backends.fanout import fetch, fetch_in_order
-from backends.http import Pool
-from backends.platform import Platform, Routes
-from backends.protocol import Backend, MarketData, PriceFeed, Signal, StreamingBackend, TradingBackend
+from backends.http import HttpPool
+from backends.platform import PlatformBackend, Routes
+from backends.protocol import Backend, PriceFeed, QuoteSource, StreamingBackend, StreamUpdate, TradingBackend
 
 __all__ = [
     "Backend",
     "Cache",
-    "MarketData",
-    "Platform",
-    "Pool",
+    "HttpPool",
+    "PlatformBackend",
     "PriceFeed",
+    "QuoteSource",
     "Routes",
-    "Signal",
+    "StreamUpdate",
     "StreamingBackend",
     "TradingBackend",
     "fetch",

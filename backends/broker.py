@@ -24,7 +24,7 @@ GREEKS = ("delta", "gamma", "theta", "vega")
 GREEKS_TIMEOUT = 2.0
 
 
-class Broker:
+class DerivedPulse:
     """The part of `Backend` that follows from a broker's market data."""
 
     forwards_token = False

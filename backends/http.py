@@ -30,7 +30,7 @@ MAX_RETRY_AFTER = 3600.0
 DEFAULT_RETRY_AFTER = 5.0
 
 
-class Pool:
+class HttpPool:
     """The connections of one process.
 
     Requests go straight to httpx's transports. Its client would add a cookie jar that all accounts share, and work
@@ -76,12 +76,12 @@ class Reply:
     body: bytes
 
 
-class Api:
+class ApiClient:
     """One account's calls to one host. After a 429 it sends nothing until the host allows it again."""
 
     def __init__(
         self,
-        pool: Pool,
+        pool: HttpPool,
         origin: str,
         *,
         name: str,

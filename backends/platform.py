@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from backends.http import Api, Pool, fingerprint, segment
+from backends.http import ApiClient, HttpPool, fingerprint, segment
 from runtime.tasks import together
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
@@ -55,15 +55,15 @@ class _Trades(msgspec.Struct, Generic[Row]):
     rows: list[Row] = msgspec.field(name="trades")
 
 
-class Platform:
+class PlatformBackend:
     cost = 5
     forwards_token = True
 
     def __init__(
-        self, pool: Pool, url: str, token: str, routes: Routes | None = None, *, clock: Clock = time.time
+        self, pool: HttpPool, url: str, token: str, routes: Routes | None = None, *, clock: Clock = time.time
     ) -> None:
         advice = "Check the token (TRADING_TOKEN)."
-        self._api = Api(pool, url, name="The backend", advice=advice, secrets=[token], clock=clock)
+        self._api = ApiClient(pool, url, name="The backend", advice=advice, secrets=[token], clock=clock)
         self._headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
         self._routes = routes or Routes()
         self.fingerprint = fingerprint(token, url.rstrip("/"))

@@ -13,14 +13,14 @@ from schemas.times import UtcTime
 from schemas.trading import Cancellation, Execution, Order, Plan
 
 
-class MarketData(Protocol):
+class QuoteSource(Protocol):
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         """A symbol that has no quote is left out."""
 
     async def chain(self, request: ChainRequest) -> Chain: ...
 
 
-class Backend(MarketData, Protocol):
+class Backend(QuoteSource, Protocol):
     @property
     def cost(self) -> int:
         """The requests that `holdings` and `history` take together, out of the account's rate limit."""
@@ -55,7 +55,7 @@ class TradingBackend(Protocol):
     async def cancel(self, trade_id: str, timeout: float) -> Cancellation: ...
 
 
-class Signal(NamedTuple):
+class StreamUpdate(NamedTuple):
     """A backend's word that an account has changed."""
 
     account_id: str | None = None
@@ -72,11 +72,11 @@ class StreamingBackend(Protocol):
     def stream_key(self) -> str | None:
         """After `identify`: equal for the accounts that share a stream, and None if streaming is off."""
 
-    def signals(self) -> AsyncGenerator[Signal]:
+    def signals(self) -> AsyncGenerator[StreamUpdate]:
         """One connection. It begins with a `connected` signal and ends in a `Failure`."""
 
 
-class PriceFeed(MarketData, Protocol):
+class PriceFeed(QuoteSource, Protocol):
     """A broker as the paper ledger's source of prices."""
 
     @property

@@ -17,7 +17,7 @@ UNKNOWN = "UNKNOWN"
 """The symbol of a position that has none. Its value still counts."""
 
 
-class Oddities:
+class RowWarnings:
     """What was only partly understood."""
 
     def __init__(self) -> None:
@@ -36,9 +36,9 @@ class Oddities:
 class Row:
     """A JSON object. A field that is absent, null or empty is None; one that cannot be read is also noted."""
 
-    def __init__(self, fields: object, name: str = "", oddities: Oddities | None = None) -> None:
+    def __init__(self, fields: object, name: str = "", oddities: RowWarnings | None = None) -> None:
         self.fields: dict[str, Any] = fields if isinstance(fields, dict) else {}
-        self.name, self._oddities = name, oddities or Oddities()
+        self.name, self._oddities = name, oddities or RowWarnings()
 
     def odd(self, what: str) -> None:
         self._oddities.add(f"{self.name}: {what}.")

@@ -30,7 +30,7 @@ class Lobby:
 
     @property
     def connected(self) -> bool:
-        return self._office is not None and self._office.store.link.connected
+        return self._office is not None and self._office.store.connection.connected
 
     def prepare(self) -> None:
         """Begin to open the office, unless that was done before."""

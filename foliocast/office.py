@@ -4,21 +4,23 @@ import time
 from dataclasses import replace
 from functools import cached_property
 
-from backends import Pool
+from backends import HttpPool
 from foliocast import wiring
 from foliocast.accounts import AccountSettings
 from foliocast.settings import Settings
 from mcp_gateway.desk import Desk, Services
 from mcp_gateway.tokens import Admit, Tokens
-from snapshot_store import Link, Store
+from snapshot_store import NatsConnection, Store
 
 
 class Office:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self._pool = settings, Pool()
+        self.settings, self._pool = settings, HttpPool()
         # A frozen NATS must leave most of a call's time for the backend.
-        link = Link(wiring.nats_options(settings), "gateway", timeout=min(1, settings.policy.timeout / 6))
-        self.store = Store(link)
+        connection = NatsConnection(
+            wiring.nats_options(settings), "gateway", timeout=min(1, settings.policy.timeout / 6)
+        )
+        self.store = Store(connection)
         self._services = Services(self.store, settings.policy, time.time)
 
     async def open(self) -> None:
@@ -46,5 +48,5 @@ class Office:
 
     async def close(self) -> None:
         await self._services.announcer.drain()
-        await self.store.link.close()
+        await self.store.connection.close()
         await self._pool.close()

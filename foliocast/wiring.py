@@ -1,6 +1,6 @@
 """From settings to the objects that talk to NATS and to backends."""
 
-from backends import Backend, Platform, Pool, PriceFeed, Routes
+from backends import Backend, HttpPool, PlatformBackend, PriceFeed, Routes
 from foliocast.accounts import RATE_LIMITS, AccountSettings
 from foliocast.settings import Settings
 from schemas.logins import AlpacaLogin, Login, SchwabLogin
@@ -19,27 +19,27 @@ def nats_options(settings: Settings) -> NatsOptions:
     )
 
 
-def backend(account: AccountSettings, pool: Pool) -> Backend:
+def backend(account: AccountSettings, pool: HttpPool) -> Backend:
     if isinstance(account.login, AlpacaLogin):
-        from backends.alpaca.account import Alpaca
+        from backends.alpaca.account import AlpacaBackend
 
-        return Alpaca(pool, account.login)
+        return AlpacaBackend(pool, account.login)
     if isinstance(account.login, SchwabLogin):
-        from backends.schwab.account import Schwab
+        from backends.schwab.account import SchwabBackend
 
-        return Schwab(pool, account.login)
+        return SchwabBackend(pool, account.login)
     assert account.url and account.token
-    return Platform(pool, account.url, account.token, Routes(**account.routes))
+    return PlatformBackend(pool, account.url, account.token, Routes(**account.routes))
 
 
-def price_feed(login: Login, pool: Pool, clock: Clock) -> PriceFeed:
+def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:
     """It keeps to 80% of the broker's limit."""
     if isinstance(login, AlpacaLogin):
         from backends.alpaca.hosts import Hosts
         from backends.alpaca.market import AlpacaMarket
 
         return AlpacaMarket(Hosts(pool, login, clock, limit=RATE_LIMITS["alpaca"] * 4 // 5), clock)
+    from backends.schwab.client import SchwabClient
     from backends.schwab.market import SchwabMarket
-    from backends.schwab.session import Session
 
-    return SchwabMarket(Session(pool, login, clock, limit=RATE_LIMITS["schwab"] * 4 // 5), clock)
+    return SchwabMarket(SchwabClient(pool, login, clock, limit=RATE_LIMITS["schwab"] * 4 // 5), clock)

@@ -5,13 +5,13 @@ from datetime import date
 from decimal import Decimal
 from typing import Protocol
 
-from backends import MarketData
+from backends import QuoteSource
 from paper_backend.accounts import PriceKind
 from schemas.instruments import Instrument
 from schemas.market import MarketSession, Price
 
 
-class PriceSource(MarketData, Protocol):
+class PriceSource(QuoteSource, Protocol):
     @property
     def name(self) -> str: ...
 

@@ -3,8 +3,8 @@
 Every way in which NATS can fail leaves this package as `NatsUnavailable`.
 """
 
-from snapshot_store.consumer import Consumer, delivery, stored_at
-from snapshot_store.link import Link, NatsOptions
+from snapshot_store.connection import NatsConnection, NatsOptions
+from snapshot_store.consumer import DurableConsumer, delivery, stored_at
 from snapshot_store.store import Store, Stored, TooLarge
 
-__all__ = ["Consumer", "Link", "NatsOptions", "Store", "Stored", "TooLarge", "delivery", "stored_at"]
+__all__ = ["DurableConsumer", "NatsConnection", "NatsOptions", "Store", "Stored", "TooLarge", "delivery", "stored_at"]

@@ -10,7 +10,7 @@ from schemas.events import EventMark
 from schemas.names import account_of
 from schemas.times import UtcTime
 from snapshot_store import layout
-from snapshot_store.link import Link
+from snapshot_store.connection import NatsConnection
 
 ACK_WAIT = 3.0
 """How soon a dead worker's event goes to another."""
@@ -20,11 +20,11 @@ WINDOW = 30_000
 _EPOCH = UtcTime.at(0)
 
 
-class Consumer:
+class DurableConsumer:
     """A push consumer: a worker receives its share by subscribing to `Names.deliveries` in `Names.workers`."""
 
-    def __init__(self, link: Link) -> None:
-        self._link, self._names = link, link.options.names
+    def __init__(self, connection: NatsConnection) -> None:
+        self._connection, self._names = connection, connection.options.names
         self._created: list[datetime | None] | None = None
         self._emptied_at = 0
         self.lag = 0
@@ -32,8 +32,8 @@ class Consumer:
 
     async def ensure(self) -> bool:
         """Create whatever is missing. True if anything was lost since the last call, whoever made it anew."""
-        stream = await layout.ensure(self._link, self._names.stream)
-        bucket = await layout.ensure(self._link, layout.stream_of(self._names.bucket))
+        stream = await layout.ensure(self._connection, self._names.stream)
+        bucket = await layout.ensure(self._connection, layout.stream_of(self._names.bucket))
         consumer = await self._ensure_consumer()
         created = [stream.created, bucket.created, consumer.created]
         # Keys never expire, so a bucket that was written to and is empty has been purged.
@@ -45,8 +45,8 @@ class Consumer:
 
     async def _ensure_consumer(self) -> api.ConsumerInfo:
         names = self._names
-        with self._link.guarded():
-            jetstream = self._link.client.jetstream(timeout=self._link.timeout)
+        with self._connection.guarded():
+            jetstream = self._connection.client.jetstream(timeout=self._connection.timeout)
             try:
                 info: api.ConsumerInfo = await jetstream.consumer_info(names.stream, names.workers)
             except NotFoundError:

@@ -4,7 +4,7 @@ from nats.js import api
 from nats.js.errors import NotFoundError, ServiceUnavailableError
 
 from schemas.errors import NatsUnavailable
-from snapshot_store.link import Link
+from snapshot_store.connection import NatsConnection
 
 EVENT_DAYS = 7
 SNAPSHOT_HISTORY = 16
@@ -16,19 +16,19 @@ def stream_of(bucket: str) -> str:
     return f"KV_{bucket}"
 
 
-async def ensure(link: Link, stream: str) -> api.StreamInfo:
+async def ensure(connection: NatsConnection, stream: str) -> api.StreamInfo:
     """Create the stream, or the bucket behind it, if it is missing. One that exists is left as it is."""
-    with link.guarded():
-        jetstream = link.client.jetstream(timeout=link.timeout)
+    with connection.guarded():
+        jetstream = connection.client.jetstream(timeout=connection.timeout)
         try:
             return await jetstream.stream_info(stream)
         except ServiceUnavailableError:
             raise NatsUnavailable(
-                f"NATS at {link.options.address} offers no JetStream right now. "
+                f"NATS at {connection.options.address} offers no JetStream right now. "
                 "If that lasts, start nats-server with `-js`, or enable JetStream for this NATS account."
             ) from None
         except NotFoundError:
-            names, replicas = link.options.names, link.options.replicas
+            names, replicas = connection.options.names, connection.options.replicas
         if stream == names.stream:
             return await jetstream.add_stream(
                 name=stream, subjects=[names.all_trades], max_age=EVENT_DAYS * 86_400, num_replicas=replicas

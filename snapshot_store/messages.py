@@ -10,7 +10,7 @@ import msgspec
 
 from schemas.errors import NatsUnavailable, printable
 from snapshot_store import layout
-from snapshot_store.link import Link, NoResponder
+from snapshot_store.connection import NatsConnection, NoResponder
 
 NO_MESSAGE, NO_STREAM, WRONG_LAST_SEQUENCE = 10037, 10059, 10071
 SEQUENCE_IN_FLUX = 10164  # nats-server 2.11's answer while another write to the key is in flight
@@ -42,34 +42,36 @@ class _Reply(msgspec.Struct, Generic[M]):
 _DECODERS = {Head: msgspec.json.Decoder(_Reply[Head]), Message: msgspec.json.Decoder(_Reply[Message])}
 
 
-async def last(link: Link, stream: str, subject: str, kind: type[M]) -> M | None:
+async def last(connection: NatsConnection, stream: str, subject: str, kind: type[M]) -> M | None:
     """`Head` leaves the body undecoded."""
-    return await _get(link, stream, {"last_by_subj": subject}, kind)
+    return await _get(connection, stream, {"last_by_subj": subject}, kind)
 
 
-async def following(link: Link, stream: str, subject: str, seq: int) -> Message | None:
+async def following(connection: NatsConnection, stream: str, subject: str, seq: int) -> Message | None:
     """The subject's first message after `seq`."""
-    return await _get(link, stream, {"seq": seq + 1, "next_by_subj": subject}, Message)
+    return await _get(connection, stream, {"seq": seq + 1, "next_by_subj": subject}, Message)
 
 
-async def _get(link: Link, stream: str, which: dict[str, str | int], kind: type[M]) -> M | None:
+async def _get(connection: NatsConnection, stream: str, which: dict[str, str | int], kind: type[M]) -> M | None:
     request = f"$JS.API.STREAM.MSG.GET.{stream}", msgspec.json.encode(which)
-    reply = _parse(await link.request(*request), kind)
+    reply = _parse(await connection.request(*request), kind)
     if reply.error and reply.error.err_code == NO_STREAM:
-        await layout.ensure(link, stream)
-        reply = _parse(await link.request(*request), kind)
+        await layout.ensure(connection, stream)
+        reply = _parse(await connection.request(*request), kind)
     if reply.error and reply.error.err_code != NO_MESSAGE:
         raise _refused(reply.error)
     return reply.message
 
 
-async def put(link: Link, stream: str, subject: str, body: bytes, headers: dict[str, str] | None = None) -> int | None:
+async def put(
+    connection: NatsConnection, stream: str, subject: str, body: bytes, headers: dict[str, str] | None = None
+) -> int | None:
     """The stored message's sequence, or None if an expectation in `headers` failed."""
     try:
-        answer = await link.request(subject, body, headers)
+        answer = await connection.request(subject, body, headers)
     except NoResponder:
-        await layout.ensure(link, stream)
-        answer = await link.request(subject, body, headers)
+        await layout.ensure(connection, stream)
+        answer = await connection.request(subject, body, headers)
     reply = _parse(answer, Head)
     if reply.error is None:
         return reply.seq

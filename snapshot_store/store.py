@@ -17,7 +17,7 @@ from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
 from snapshot_store import layout, messages
-from snapshot_store.link import Link, NoAnswer
+from snapshot_store.connection import NatsConnection, NoAnswer
 
 T = TypeVar("T")
 
@@ -41,44 +41,46 @@ class Stored(NamedTuple, Generic[T]):
 
 
 class Store:
-    def __init__(self, link: Link) -> None:
-        self.link, self._names = link, link.options.names
+    def __init__(self, connection: NatsConnection) -> None:
+        self.connection, self._names = connection, connection.options.names
 
     async def open(self) -> None:
         """Connect, and create what is missing. If NATS is away, both happen later."""
-        await self.link.open()
+        await self.connection.open()
         with contextlib.suppress(NatsUnavailable):
             await self.create()
 
     async def create(self) -> None:
         """Create the stream and the bucket, if they are missing."""
         for stream in self._names.stream, layout.stream_of(self._names.bucket):
-            await layout.ensure(self.link, stream)
+            await layout.ensure(self.connection, stream)
 
     async def publish(self, event: Event) -> None:
         """Return once the stream has the event."""
         headers = {"Nats-Msg-Id": f"{account_key(event.subject)}:{event.id}"}
         await messages.put(
-            self.link, self._names.stream, self._names.trades(event.subject), wire.encode(event), headers
+            self.connection, self._names.stream, self._names.trades(event.subject), wire.encode(event), headers
         )
 
     async def last_event(self, account_id: str) -> EventMark | None:
-        head = await messages.last(self.link, self._names.stream, self._names.trades(account_id), messages.Head)
+        head = await messages.last(self.connection, self._names.stream, self._names.trades(account_id), messages.Head)
         return None if head is None else EventMark(head.seq, UtcTime.parse(head.time))
 
     async def events(self, account_id: str) -> AsyncGenerator[tuple[EventMark, bytes]]:
         """The bodies of the account's events so far, oldest first."""
         stream, subject = self._names.stream, self._names.trades(account_id)
         seq, last = 0, await self.last_event(account_id)
-        while last and seq < last.seq and (message := await messages.following(self.link, stream, subject, seq)):
+        while last and seq < last.seq and (message := await messages.following(self.connection, stream, subject, seq)):
             seq = message.seq
             yield EventMark(seq, UtcTime.parse(message.time)), message.data
 
     async def account_ids(self) -> list[str]:
         """The accounts that have a snapshot."""
-        await layout.ensure(self.link, stream := layout.stream_of(self._names.bucket))
-        with self.link.guarded():
-            info = await self.link.client.jetstream(timeout=self.link.timeout).stream_info(stream, subjects_filter=">")
+        await layout.ensure(self.connection, stream := layout.stream_of(self._names.bucket))
+        with self.connection.guarded():
+            info = await self.connection.client.jetstream(timeout=self.connection.timeout).stream_info(
+                stream, subjects_filter=">"
+            )
         return sorted(map(account_of, info.state.subjects or ()))
 
     async def read(self, account_id: str) -> Stored[Snapshot]:
@@ -89,7 +91,7 @@ class Store:
         """When the snapshot was stored, by the server's clock."""
         bucket = self._names.bucket
         head = await messages.last(
-            self.link, layout.stream_of(bucket), f"$KV.{bucket}.{account_key(account_id)}", messages.Head
+            self.connection, layout.stream_of(bucket), f"$KV.{bucket}.{account_key(account_id)}", messages.Head
         )
         return None if head is None else UtcTime.parse(head.time)
 
@@ -99,7 +101,7 @@ class Store:
         return await self._set(self._names.bucket, key, self.packed(snapshot), revision)
 
     def packed(self, snapshot: Snapshot) -> bytes:
-        body, limit = wire.encode(snapshot), self.link.client.max_payload
+        body, limit = wire.encode(snapshot), self.connection.client.max_payload
         if len(body) + HEADER_ROOM > limit:
             raise TooLarge(len(body), limit)
         return body
@@ -115,18 +117,18 @@ class Store:
 
     async def _watch_until_disturbed(self, account_id: str) -> AsyncGenerator[Snapshot]:
         # nats-py's watch stalls after a restart, and for good after a loss of data, so either one ends it.
-        link, stream = self.link, layout.stream_of(self._names.bucket)
-        connections, created = link.connections, (await layout.ensure(link, stream)).created
-        with link.guarded():
-            bucket = await link.client.jetstream(timeout=link.timeout).key_value(self._names.bucket)
+        connection, stream = self.connection, layout.stream_of(self._names.bucket)
+        connections, created = connection.connections, (await layout.ensure(connection, stream)).created
+        with connection.guarded():
+            bucket = await connection.client.jetstream(timeout=connection.timeout).key_value(self._names.bucket)
             watcher = await bucket.watch(account_key(account_id), inactive_threshold=30)
         try:
-            while link.connections == connections:
+            while connection.connections == connections:
                 try:
-                    with link.guarded():
+                    with connection.guarded():
                         entry = await watcher.updates(timeout=1)
                 except NoAnswer:
-                    if (await layout.ensure(link, stream)).created != created:
+                    if (await layout.ensure(connection, stream)).created != created:
                         return
                     continue
                 if entry and (snapshot := _readable(entry.value or b"", Snapshot)):
@@ -150,13 +152,13 @@ class Store:
     async def refresh(self, account_id: str, request: RefreshRequest, timeout: float) -> bytes | None:
         """A worker's reply, or None if the worker that got the request is silent."""
         try:
-            return await self.link.request(self._names.refresh(account_id), wire.encode(request), timeout=timeout)
+            return await self.connection.request(self._names.refresh(account_id), wire.encode(request), timeout=timeout)
         except NoAnswer:
             return None
 
     async def keep_warm(self, account_id: str) -> None:
         """Tell a worker that the account was read."""
-        await self.link.send(self._names.refresh(account_id))
+        await self.connection.send(self._names.refresh(account_id))
 
     async def serve_refresh(self, account_id: str, handler: Callable[[bytes, str], Awaitable[None]]) -> None:
         """`handler` gets each request's body and its reply subject, which may be empty."""
@@ -164,19 +166,21 @@ class Store:
         async def on_request(message: Msg) -> None:
             await handler(message.data, message.reply)
 
-        await self.link.subscribe(self._names.refresh(account_id), self._names.workers, on_request)
+        await self.connection.subscribe(self._names.refresh(account_id), self._names.workers, on_request)
 
     async def reply(self, subject: str, body: bytes = b"") -> None:
         """Answer a request. An empty reply to a delivered event acknowledges it."""
-        await self.link.send(subject, body)
+        await self.connection.send(subject, body)
 
     async def _get(self, bucket: str, key: str, kind: type[T]) -> Stored[T]:
-        message = await messages.last(self.link, layout.stream_of(bucket), f"$KV.{bucket}.{key}", messages.Message)
+        message = await messages.last(
+            self.connection, layout.stream_of(bucket), f"$KV.{bucket}.{key}", messages.Message
+        )
         return Stored(0, None) if message is None else Stored(message.seq, _readable(message.data, kind))
 
     async def _set(self, bucket: str, key: str, body: bytes, revision: int | None) -> bool:
         headers = None if revision is None else {"Nats-Expected-Last-Subject-Sequence": str(revision)}
-        stored = await messages.put(self.link, layout.stream_of(bucket), f"$KV.{bucket}.{key}", body, headers)
+        stored = await messages.put(self.connection, layout.stream_of(bucket), f"$KV.{bucket}.{key}", body, headers)
         return stored is not None
 
 

@@ -7,9 +7,9 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.harness")
 
-from backends import Pool  # noqa: E402
+from backends import HttpPool  # noqa: E402
 from schemas.names import Names  # noqa: E402
-from snapshot_store import Link, NatsOptions, Store  # noqa: E402
+from snapshot_store import NatsConnection, NatsOptions, Store  # noqa: E402
 from tests.harness.platform import Platform  # noqa: E402
 from tests.harness.processes import NatsServer, clean_environ, run  # noqa: E402
 from tests.harness.rig import Rig  # noqa: E402
@@ -34,7 +34,7 @@ def reference():
 
 @pytest.fixture
 async def pool():
-    yield (pool := Pool())
+    yield (pool := HttpPool())
     await pool.close()
 
 
@@ -47,10 +47,10 @@ async def server(request, tmp_path):
 
 @pytest.fixture
 async def store(server):
-    link = Link(NatsOptions(urls=(server.url,), names=Names("foliocast")), "test")
-    await link.open()
-    yield Store(link)
-    await link.close()
+    connection = NatsConnection(NatsOptions(urls=(server.url,), names=Names("foliocast")), "test")
+    await connection.open()
+    yield Store(connection)
+    await connection.close()
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from backends import Platform
+from backends import PlatformBackend
 from paper_backend import outbox
 from schemas import wire
 from schemas.events import Event
@@ -40,8 +40,8 @@ async def test_the_paper_database(folder, tmp_path, clock, pool):
     then = exact((folder / "snapshot.json").read_text())
     clock.now = datetime.fromisoformat(then["freshness"]["built_at"]).timestamp()
     shutil.copy(folder / "paper.db", tmp_path / "platform.db")
-    async with platform.Platform(tmp_path, clock).running() as paper:
-        backend, trade = Platform(pool, paper.url, platform.TOKEN), then["recent_trades"][0]
+    async with platform.PlatformBackend(tmp_path, clock).running() as paper:
+        backend, trade = PlatformBackend(pool, paper.url, platform.TOKEN), then["recent_trades"][0]
         assert books(await snapshot_of(backend)) == books(then)
         assert (await backend.confirm(trade["trade_id"], 5)).executed_price == trade["price"]
         assert (await backend.confirm(then["pending_trades"][0]["trade_id"], 5)).new_balance == then["account"][

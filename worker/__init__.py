@@ -3,7 +3,7 @@
 `app` connects the FastStream consumer to `engine`, which runs one `rebuild` at a time for each account.
 """
 
-from worker.account import Policy, Source
 from worker.app import WorkerApp
+from worker.state import AccountConfig, WorkerOptions
 
-__all__ = ["Policy", "Source", "WorkerApp"]
+__all__ = ["AccountConfig", "WorkerApp", "WorkerOptions"]

@@ -17,11 +17,11 @@ from nats.aio.msg import Msg
 from backends import StreamingBackend
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
-from snapshot_store import Consumer, Link, NatsOptions, Store, delivery
+from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, Store, delivery
 from worker import metrics
-from worker.account import Policy, Source
 from worker.engine import Engine
 from worker.sieve import Sieve
+from worker.state import AccountConfig, WorkerOptions
 from worker.streams import StreamHolder
 
 log = logging.getLogger(__name__)
@@ -31,10 +31,10 @@ START_PATIENCE = STOP_GRACE = 2.0
 
 
 class WorkerApp:
-    def __init__(self, options: NatsOptions, policy: Policy, *, clock: Clock = time.time) -> None:
+    def __init__(self, options: NatsOptions, policy: WorkerOptions, *, clock: Clock = time.time) -> None:
         self._options = options
-        self._link = Link(options, "worker")
-        self._store, self._clock = Store(self._link), clock
+        self._connection = NatsConnection(options, "worker")
+        self._store, self._clock = Store(self._connection), clock
         self._engine = Engine(self._store, policy, clock, random.Random())
         self._streams: dict[str, list[str]] = {}
         self._turns = asyncio.Semaphore(32)
@@ -44,28 +44,28 @@ class WorkerApp:
 
     @property
     def connected(self) -> bool:
-        return self._link.connected
+        return self._connection.connected
 
     @property
     def ready(self) -> bool:
         return self._started and self.connected and self._laid_out.is_set()
 
-    async def adopt(self, source: Source) -> None:
+    async def adopt(self, source: AccountConfig) -> None:
         """Return once the account's refresh requests are answered."""
         await self._engine.adopt(source, self._turns)
         await self._flush()
 
     async def _flush(self) -> None:
         with contextlib.suppress(NatsUnavailable):
-            await self._link.flush()
+            await self._connection.flush()
 
-    async def run(self, sources: Sequence[Source], *, on_started: Callable[[], None]) -> None:
+    async def run(self, sources: Sequence[AccountConfig], *, on_started: Callable[[], None]) -> None:
         """Work until cancelled. Raises `Misconfigured` if two sources are one account.
 
         `on_started` is called once the worker serves each account whose backend answered promptly, and the first
         snapshots are in the bucket.
         """
-        await self._link.open()
+        await self._connection.open()
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._keep_laid_out())
@@ -84,9 +84,9 @@ class WorkerApp:
             raise errors.exceptions[0] from None
         finally:
             await self._engine.stop(STOP_GRACE)
-            await self._link.close()
+            await self._connection.close()
 
-    async def _serve(self, source: Source, group: asyncio.TaskGroup) -> None:
+    async def _serve(self, source: AccountConfig, group: asyncio.TaskGroup) -> None:
         account_id, backend = await self._engine.adopt(source, self._turns), source.backend
         if isinstance(backend, StreamingBackend) and (key := backend.stream_key):
             if key not in self._streams:
@@ -96,7 +96,7 @@ class WorkerApp:
 
     async def _keep_laid_out(self) -> None:
         # NATS does not say when a consumer is deleted, so the worker asks.
-        consumer, connections = Consumer(self._link), self._link.connections
+        consumer, connections = DurableConsumer(self._connection), self._connection.connections
         while True:
             try:
                 lost = await consumer.ensure()
@@ -106,8 +106,8 @@ class WorkerApp:
             else:
                 if lost:
                     log.warning("NATS has lost the stream, the bucket or the consumer. Rebuilding every account.")
-                if lost or connections != self._link.connections:
-                    connections = self._link.connections
+                if lost or connections != self._connection.connections:
+                    connections = self._connection.connections
                     self._engine.queue_all(after_loss=lost)
                 metrics.CONSUMER_LAG.set(consumer.lag)
                 self._laid_out.set()

@@ -37,7 +37,7 @@ class _Allowance:
         return excess / self.per_second if excess > 1e-3 else 0
 
 
-class Budget:
+class RateBudget:
     def __init__(self, limit: float, cost: int) -> None:
         """`limit` is the backend's, in requests a minute; 0 is none. `cost` is one rebuild's."""
         self._unlimited, self._cost = not limit, cost

@@ -14,9 +14,9 @@ from schemas.rules.freshness import covers
 from schemas.times import Clock
 from snapshot_store import Store
 from worker import metrics, refresh
-from worker.account import Account, Policy, Source
 from worker.rebuild import BACKOFF, Rebuilder
 from worker.scheduler import Scheduler
+from worker.state import AccountConfig, AccountState, WorkerOptions
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +24,11 @@ NATS_RETRY = 0.5
 
 
 class Engine:
-    def __init__(self, store: Store, policy: Policy, clock: Clock, jitter: random.Random) -> None:
+    def __init__(self, store: Store, policy: WorkerOptions, clock: Clock, jitter: random.Random) -> None:
         self._store, self._policy, self._clock, self._jitter = store, policy, clock, jitter
         self._rebuilder = Rebuilder(store, clock, jitter)
         self._scheduler = Scheduler(clock)
-        self._accounts: dict[str, Account] = {}
+        self._accounts: dict[str, AccountState] = {}
         self._unidentified = 0
         # Each account's newest unacknowledged event, which stands for the older ones, and where to acknowledge it.
         self._held: dict[str, tuple[EventMark, str]] = {}
@@ -40,7 +40,7 @@ class Engine:
     def failing(self) -> int:
         return self._unidentified + sum(account.failure is not None for account in self._accounts.values())
 
-    async def adopt(self, source: Source, first_try: asyncio.Semaphore) -> str:
+    async def adopt(self, source: AccountConfig, first_try: asyncio.Semaphore) -> str:
         """Learn which account the source is, however long its backend fails, and serve it from then on."""
         self._unidentified += 1
         checked_at, account_id = await self._identify(source, first_try)
@@ -49,7 +49,7 @@ class Engine:
                 f"{twin.source.label} and {source.label} are both the account {printable(account_id)!r}. "
                 "Remove one, or give it a FOLIOCAST_NAMESPACE of its own."
             )
-        account = self._accounts[account_id] = Account(account_id, source, self._policy)
+        account = self._accounts[account_id] = AccountState(account_id, source, self._policy)
         account.distrust_before = checked_at - self._policy.ttl
         self._unidentified -= 1
         await self._store.serve_refresh(account_id, partial(self._on_refresh, account))
@@ -96,7 +96,7 @@ class Engine:
         for task in self._tasks:
             task.cancel()
 
-    async def _identify(self, source: Source, first_try: asyncio.Semaphore) -> tuple[float, str]:
+    async def _identify(self, source: AccountConfig, first_try: asyncio.Semaphore) -> tuple[float, str]:
         # Accounts take turns, but one that is slow to answer gives up its turn.
         await first_try.acquire()
         asking = asyncio.ensure_future(self._identify_with_retries(source))
@@ -107,7 +107,7 @@ class Engine:
         finally:
             asking.cancel()
 
-    async def _identify_with_retries(self, source: Source) -> tuple[float, str]:
+    async def _identify_with_retries(self, source: AccountConfig) -> tuple[float, str]:
         failures = 1
         while True:
             began = self._clock()
@@ -122,18 +122,18 @@ class Engine:
             failures += 1
             await asyncio.sleep(failure.retry_after_s or BACKOFF.jittered(failures, self._jitter))
 
-    async def _on_refresh(self, account: Account, body: bytes, reply_to: str) -> None:
+    async def _on_refresh(self, account: AccountState, body: bytes, reply_to: str) -> None:
         account.read_at = self._clock()
         if reply_to:
             self._spawn(self._serve(account, body, reply_to))
         elif self._policy.keep_warm and self._policy.ttl:
             self._queue(account)
 
-    async def _serve(self, account: Account, body: bytes, reply_to: str) -> None:
+    async def _serve(self, account: AccountState, body: bytes, reply_to: str) -> None:
         queue = partial(self._queue, account)
         await self._store.reply(reply_to, await refresh.answer(account, body, self._store, self._clock, queue))
 
-    def _queue(self, account: Account) -> None:
+    def _queue(self, account: AccountState) -> None:
         self._scheduler.add(account.id, urgent=bool(account.readers))
         self._dispatch()
 
@@ -149,7 +149,7 @@ class Engine:
             delay = min(max(wake - self._clock(), 0.001), 1)
             self._timer = asyncio.get_running_loop().call_later(delay, self._dispatch)
 
-    async def _run(self, account: Account) -> None:
+    async def _run(self, account: AccountState) -> None:
         try:
             again_at = await self._rebuilder.rebuild(account)
         except NatsUnavailable as error:

@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from schemas.errors import Failure
 from schemas.leases import Lease
 from schemas.snapshot import Freshness, Snapshot
-from worker.budget import Budget
+from worker.budget import RateBudget
 
 log = logging.getLogger("worker")
 
@@ -27,13 +27,13 @@ CONSUMER_LAG = Gauge("foliocast_consumer_lag_events", "Events that the workers h
 FAILING = Gauge("foliocast_failing_accounts", "Accounts that are not identified, or whose last rebuild failed.")
 BUDGET_LEFT = Gauge("foliocast_budget_left_ratio", "The least that any account has left of its burst of requests.")
 
-_budgets: dict[str, tuple[Budget, Lease]] = {}
+_budgets: dict[str, tuple[RateBudget, Lease]] = {}
 BUDGET_LEFT.set_function(
     lambda: min((budget.left(lease, time.time()) for budget, lease in list(_budgets.values())), default=1)
 )
 
 
-def note_budget(account_id: str, budget: Budget, lease: Lease) -> None:
+def note_budget(account_id: str, budget: RateBudget, lease: Lease) -> None:
     _budgets[account_id] = budget, lease
 
 

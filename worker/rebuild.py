@@ -21,8 +21,8 @@ from schemas.snapshot import Snapshot, Trade
 from schemas.times import CLOCK_SKEW, Clock, UtcTime
 from snapshot_store import Store, Stored, TooLarge
 from worker import metrics
-from worker.account import Account, Cause, Reader
-from worker.budget import Budget
+from worker.budget import RateBudget
+from worker.state import AccountState, Cause, WaitingRead
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Rebuilder:
         self._store, self._clock, self._jitter = store, clock, jitter
         self._name = f"{jitter.getrandbits(64):016x}"
 
-    async def rebuild(self, account: Account) -> float | None:
+    async def rebuild(self, account: AccountState) -> float | None:
         """Do what the account needs now, and return when to look at it again. Raises `NatsUnavailable`."""
         if (resume_at := self._pause(account)) > self._clock():
             return resume_at
@@ -66,7 +66,7 @@ class Rebuilder:
             return retry_at
         return await self._replace(account, cause, Stored(revision, snapshot), event)
 
-    def _pause(self, account: Account) -> float:
+    def _pause(self, account: AccountState) -> float:
         """When a failing account may be tried again."""
         if account.failure is None or account.retry_at <= self._clock():
             return 0
@@ -75,7 +75,7 @@ class Rebuilder:
             return account.retry_at
         return min(account.retry_at, account.failed_at + READER_BACKOFF) if account.readers else account.retry_at
 
-    async def _claim(self, account: Account, stored: Stored[Lease], revision: int) -> float | None:
+    async def _claim(self, account: AccountState, stored: Stored[Lease], revision: int) -> float | None:
         """Take the lease and one round of calls from the budget, or say when to try again."""
         lease, now = stored.value or Lease(), self._clock()
         if now < lease.blocked_until:
@@ -86,7 +86,7 @@ class Rebuilder:
         if lease.holder != self._name and lease.revision == revision and 0 < left <= LEASE + CLOCK_SKEW:
             # Look again soon while the other worker may be about to finish, and less often once it seems stuck.
             return now + max(0.01, (LEASE - left) / 8)
-        budget = Budget(account.source.rate_limit, account.source.backend.cost)
+        budget = RateBudget(account.source.rate_limit, account.source.backend.cost)
         if wait := budget.wait(lease, now, for_reader=bool(account.readers)):
             # If failed tries spent it, their cause is the more useful answer.
             cause = account.failure if account.failure and account.failure.code != "rate_limited" else None
@@ -99,7 +99,7 @@ class Rebuilder:
         return None if granted and self._clock() < now + LEASE else self._clock()
 
     async def _replace(
-        self, account: Account, cause: Cause, stored: Stored[Snapshot], event: EventMark | None
+        self, account: AccountState, cause: Cause, stored: Stored[Snapshot], event: EventMark | None
     ) -> float | None:
         started = self._clock()
         try:
@@ -127,7 +127,7 @@ class Rebuilder:
         demand = account.demand(snapshot, _last_event(snapshot), self._clock())
         return demand[0] if demand else None
 
-    async def _build(self, account: Account, stored: Stored[Snapshot], event: EventMark | None) -> Snapshot:
+    async def _build(self, account: AccountState, stored: Stored[Snapshot], event: EventMark | None) -> Snapshot:
         previous = stored.value
         # A history that was read before this try's calls: with it, the calls prove themselves.
         witness = None
@@ -145,13 +145,13 @@ class Rebuilder:
                 break
         return snapshot
 
-    def _affordable(self, account: Account, stored: Stored[Lease]) -> bool:
+    def _affordable(self, account: AccountState, stored: Stored[Lease]) -> bool:
         """Whether another try can start at once. If not, readers get the unverified result rather than an error."""
         lease, now = stored.value or Lease(), self._clock()
-        budget = Budget(account.source.rate_limit, account.source.backend.cost)
+        budget = RateBudget(account.source.rate_limit, account.source.backend.cost)
         return now >= lease.blocked_until and not budget.wait(lease, now, for_reader=bool(account.readers))
 
-    async def _try(self, account: Account, event: EventMark | None, witness: Sequence[Trade] | None) -> Snapshot:
+    async def _try(self, account: AccountState, event: EventMark | None, witness: Sequence[Trade] | None) -> Snapshot:
         began, patience = self._clock(), 0.8 * account.policy.timeout
         try:
             async with asyncio.timeout(patience):
@@ -170,7 +170,7 @@ class Rebuilder:
             return as_verified(snapshot)
         return snapshot
 
-    async def _fail(self, account: Account, failure: Failure) -> None:
+    async def _fail(self, account: AccountState, failure: Failure) -> None:
         now = self._clock()
         account.failure, account.failures, account.failed_at = failure, account.failures + 1, now
         if failure.code == "unsupported":
@@ -189,7 +189,7 @@ class Rebuilder:
             if await self._store.write_lease(account.id, lease, revision):
                 break
 
-    async def vouch(self, account: Account, checked_at: float) -> None:
+    async def vouch(self, account: AccountState, checked_at: float) -> None:
         """Say that the credentials worked, which spares each gateway that has the same ones a call of its own."""
         if abs(checked_at - account.vouched_at) >= VOUCH_EVERY:
             with contextlib.suppress(NatsUnavailable):
@@ -199,7 +199,7 @@ class Rebuilder:
                 account.vouched_at = checked_at
 
 
-def _current(reader: Reader, snapshot: Snapshot, event: EventMark | None) -> bool:
+def _current(reader: WaitingRead, snapshot: Snapshot, event: EventMark | None) -> bool:
     """For a reader who came before `event` was asked for: the stream may have lost the one that it needs."""
     return reader.need.fresh(snapshot.freshness) and covers(snapshot.freshness, event)
 

@@ -13,12 +13,12 @@ from schemas.rules.freshness import ReadRequirement, from_the_future
 from schemas.snapshot import Snapshot
 from schemas.times import Clock, UtcTime
 from snapshot_store import Store, TooLarge
-from worker.account import Account, Reader
+from worker.state import AccountState, WaitingRead
 
 MAX_READERS = 10_000
 
 
-async def answer(account: Account, body: bytes, store: Store, clock: Clock, queue: Callable[[], None]) -> bytes:
+async def answer(account: AccountState, body: bytes, store: Store, clock: Clock, queue: Callable[[], None]) -> bytes:
     """The reply to `body`. `queue` asks for a rebuild of the account."""
     try:
         request = _parse(body)
@@ -46,7 +46,7 @@ def _parse(body: bytes) -> RefreshRequest:
 
 
 async def _snapshot(
-    account: Account, max_age: float | None, store: Store, clock: Clock, queue: Callable[[], None]
+    account: AccountState, max_age: float | None, store: Store, clock: Clock, queue: Callable[[], None]
 ) -> Snapshot:
     now = clock()
     (_, stored), event = await together(store.read(account.id), store.last_event(account.id))
@@ -63,11 +63,11 @@ async def _snapshot(
 
 
 async def _wait(
-    account: Account, need: ReadRequirement, deadline: float, hold: float, queue: Callable[[], None]
+    account: AccountState, need: ReadRequirement, deadline: float, hold: float, queue: Callable[[], None]
 ) -> Snapshot | None:
     if len(account.readers) >= MAX_READERS:
         raise Failure("rate_limited", f"Over {MAX_READERS:,} readers are waiting for this account. Try again.", 1)
-    reader = Reader(need, deadline, asyncio.get_running_loop().create_future())
+    reader = WaitingRead(need, deadline, asyncio.get_running_loop().create_future())
     account.readers.append(reader)
     queue()
     await asyncio.wait([reader.answer], timeout=hold)

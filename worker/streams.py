@@ -6,7 +6,7 @@ import logging
 import random
 from collections.abc import Collection
 
-from backends import Signal, StreamingBackend
+from backends import StreamingBackend, StreamUpdate
 from runtime.backoff import Backoff
 from schemas.errors import Failure, NatsUnavailable
 from schemas.events import Event, account_changed, trade_event
@@ -79,7 +79,7 @@ class StreamHolder:
             failures = 1 if self._clock() - began > BACKOFF.longest else failures + 1
             await asyncio.sleep(BACKOFF.jittered(failures, jitter))
 
-    async def _pass_on(self, signal: Signal) -> None:
+    async def _pass_on(self, signal: StreamUpdate) -> None:
         time = signal.time or UtcTime.at(self._clock())
         for account_id in [name for name in self._account_ids if signal.account_id in (None, name)]:
             if signal.trade:

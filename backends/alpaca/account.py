@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator
 from decimal import Decimal
 from typing import Any
 
-from backends.alpaca import readings, stream
+from backends.alpaca import parsing, stream
 from backends.alpaca.hosts import MAX_PAGES, Hosts
 from backends.alpaca.market import AlpacaMarket
-from backends.broker import Broker, Positions
-from backends.http import Pool, fingerprint
-from backends.protocol import Signal
-from backends.rows import Oddities, Row
+from backends.broker import DerivedPulse, Positions
+from backends.http import HttpPool, fingerprint
+from backends.protocol import StreamUpdate
+from backends.rows import Row, RowWarnings
 from runtime.tasks import together
 from schemas.logins import AlpacaLogin
 from schemas.rules.assembly import Holdings, RecentTrades
@@ -23,8 +23,8 @@ DRIFT = Decimal("0.002")
 """The account and its positions are two requests, and prices move between them."""
 
 
-class Alpaca(Broker):
-    def __init__(self, pool: Pool, login: AlpacaLogin, *, clock: Clock = time.time) -> None:
+class AlpacaBackend(DerivedPulse):
+    def __init__(self, pool: HttpPool, login: AlpacaLogin, *, clock: Clock = time.time) -> None:
         self._login, self._hosts = login, Hosts(pool, login, clock)
         self._data = AlpacaMarket(self._hosts, clock)
         super().__init__(self._data, clock)
@@ -33,16 +33,16 @@ class Alpaca(Broker):
         self.stream_key: str | None = None
 
     async def identify(self) -> str:
-        account, _ = await self._account(Oddities())
+        account, _ = await self._account(RowWarnings())
         self.stream_key = f"alpaca {account.account_id}"
         return account.account_id
 
     async def holdings(self) -> Holdings:
-        oddities = Oddities()
+        oddities = RowWarnings()
         (account, row), positions, orders = await together(
             self._account(oddities), self._positions(oddities), self._orders()
         )
-        pending, progress = readings.pending(orders, oddities)
+        pending, progress = parsing.pending(orders, oddities)
         equity, last_equity = row.number("equity"), row.number("last_equity")
         return Holdings(
             account=account,
@@ -57,14 +57,14 @@ class Alpaca(Broker):
         )
 
     async def history(self) -> RecentTrades:
-        return readings.history(
+        return parsing.history(
             await self._list("/v2/account/activities/FILL", direction="desc", page_size=RECENT_TRADES)
         )
 
-    def signals(self) -> AsyncGenerator[Signal]:
+    def signals(self) -> AsyncGenerator[StreamUpdate]:
         return stream.signals(self._login)
 
-    async def _account(self, oddities: Oddities) -> tuple[Account, Row]:
+    async def _account(self, oddities: RowWarnings) -> tuple[Account, Row]:
         api = self._hosts.trading
         row = Row(await api.get("/v2/account", dict[str, Any], self._hosts.headers), "The account", oddities)
         if not (account_id := row.text("id")) or (cash := row.number("cash")) is None:
@@ -79,8 +79,8 @@ class Alpaca(Broker):
         )
         return account, row
 
-    async def _positions(self, oddities: Oddities) -> Positions:
-        positions = readings.positions(await self._list("/v2/positions"), oddities)
+    async def _positions(self, oddities: RowWarnings) -> Positions:
+        positions = parsing.positions(await self._list("/v2/positions"), oddities)
         await positions.add_greeks(self._data.contract_prices)
         return positions
 

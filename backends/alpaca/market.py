@@ -10,7 +10,7 @@ from typing import Any
 from backends import occ
 from backends.alpaca.hosts import MAX_PAGES, Hosts
 from backends.broker import GREEKS, batches, chain_of
-from backends.http import Api, segment
+from backends.http import ApiClient, segment
 from backends.rows import Row
 from runtime.tasks import together
 from schemas.errors import Failure
@@ -104,7 +104,7 @@ class AlpacaMarket:
             for row in page.children("option_contracts")
         }
 
-    async def _pages(self, api: Api, path: str, field: str, /, **query: str) -> list[Row]:
+    async def _pages(self, api: ApiClient, path: str, field: str, /, **query: str) -> list[Row]:
         pages = []
         for _ in range(MAX_PAGES):
             pages.append(page := Row(await api.look_up(path, dict[str, Any], self._hosts.headers, query)))

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import AsyncGenerator
 
-from backends.alpaca import readings
-from backends.protocol import Signal
+from backends.alpaca import parsing
+from backends.protocol import StreamUpdate
 from backends.rows import Row
 from backends.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from schemas.errors import Failure
@@ -21,7 +21,7 @@ _STEPS: dict[str, Step] = {
 }
 
 
-async def signals(login: AlpacaLogin) -> AsyncGenerator[Signal]:
+async def signals(login: AlpacaLogin) -> AsyncGenerator[StreamUpdate]:
     async with json_socket(login.stream_url, "Alpaca") as socket:
         async with asyncio.timeout(HANDSHAKE_TIMEOUT):
             await socket.send({"action": "authenticate", "data": {"key_id": login.key, "secret_key": login.secret}})
@@ -29,7 +29,7 @@ async def signals(login: AlpacaLogin) -> AsyncGenerator[Signal]:
                 raise Failure("unauthorized", "Alpaca's order stream refused the keys. Check ALPACA_API_KEY.")
             await socket.send({"action": "listen", "data": {"streams": ["trade_updates"]}})
             await _next(socket, "listening")
-        yield Signal(connected=True)
+        yield StreamUpdate(connected=True)
         while True:
             yield _signal(await _next(socket, "trade_updates"))
 
@@ -40,13 +40,13 @@ async def _next(socket: JsonSocket, stream: str) -> Row:
     return message.child("data")
 
 
-def _signal(update: Row) -> Signal:
+def _signal(update: Row) -> StreamUpdate:
     step, order = _STEPS.get(update.text("event")), update.child("order")
-    traded, side = readings.instrument(order), order.side("side")
+    traded, side = parsing.instrument(order), order.side("side")
     # Each partial fill is a trade of its own. Under the order's id, the stream would drop all but the first.
     trade_id = update.text("execution_id") if step == "executed" else order.text("id")
     if not (step and trade_id and traded and side):
-        return Signal()
+        return StreamUpdate()
     terms = (update, "price") if step == "executed" else (order, "limit_price")
     data = EventData(
         trade_id=trade_id,
@@ -55,4 +55,4 @@ def _signal(update: Row) -> Signal:
         price=terms[0].number(terms[1]),
         **traded.fields(),
     )
-    return Signal(trade=(step, data), time=update.time("timestamp", UtcTime))
+    return StreamUpdate(trade=(step, data), time=update.time("timestamp", UtcTime))

@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
-from backends.broker import Broker, Positions
+from backends.broker import DerivedPulse, Positions
 from backends.cache import Cache
-from backends.http import Pool, fingerprint, segment
-from backends.protocol import Signal
-from backends.rows import Oddities, Row
-from backends.schwab import readings, stream
+from backends.http import HttpPool, fingerprint, segment
+from backends.protocol import StreamUpdate
+from backends.rows import Row, RowWarnings
+from backends.schwab import parsing, stream
+from backends.schwab.client import SchwabClient, query_time
 from backends.schwab.market import SchwabMarket
-from backends.schwab.session import Session, query_time
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.logins import SchwabLogin
@@ -42,9 +42,9 @@ class _Reply(msgspec.Struct, rename="camel"):
     securities_account: _Securities
 
 
-class Schwab(Broker):
-    def __init__(self, pool: Pool, login: SchwabLogin, *, clock: Clock = time.time) -> None:
-        self._login, self._session = login, Session(pool, login, clock)
+class SchwabBackend(DerivedPulse):
+    def __init__(self, pool: HttpPool, login: SchwabLogin, *, clock: Clock = time.time) -> None:
+        self._login, self._session = login, SchwabClient(pool, login, clock)
         self._data = SchwabMarket(self._session, clock)
         super().__init__(self._data, clock)
         self._chosen = Cache[None, _Number](ttl=DAY, size=1, timeout=30, clock=clock)
@@ -59,12 +59,12 @@ class Schwab(Broker):
         return chosen.account_number
 
     async def holdings(self) -> Holdings:
-        oddities, chosen = Oddities(), await self._chosen.one(None, self._choose)
+        oddities, chosen = RowWarnings(), await self._chosen.one(None, self._choose)
         (securities, positions), orders = await together(
             self._account(chosen, oddities), self._orders(chosen, oddities)
         )
         balances = Row(securities.current_balances, "The account", oddities)
-        if (cash := readings.cash(balances)) is None:
+        if (cash := parsing.cash(balances)) is None:
             raise self._session.api.bad_reply(
                 f"GET {_path(chosen)}", "the cash in `currentBalances` is missing or mistyped"
             )
@@ -73,7 +73,7 @@ class Schwab(Broker):
             Row(securities.initial_balances).number("liquidationValue"),
         )
         power = "cashAvailableForTrading" if securities.type == "CASH" else "buyingPower"
-        pending, progress = readings.pending(orders, oddities)
+        pending, progress = parsing.pending(orders, oddities)
         self.cost = 3 + bool(positions.options)
         return Holdings(
             account=Account(
@@ -99,13 +99,13 @@ class Schwab(Broker):
             query = {"types": "TRADE", **self._window("startDate", "endDate", self._history_days)}
             rows = await self._session.get(path, list[Any], query)
             if len(rows) < MAX_ROWS:
-                return readings.history(rows)
+                return parsing.history(rows)
             # The rows are unsorted, so those that were cut off may be the newest.
             if self._history_days == 1:
                 raise self._session.api.bad_reply(f"GET {path}", f"one day has over {MAX_ROWS:,} trades")
             self._history_days = max(1, self._history_days // 8)
 
-    def signals(self) -> AsyncGenerator[Signal]:
+    def signals(self) -> AsyncGenerator[StreamUpdate]:
         return stream.signals(self._session)
 
     async def _choose(self) -> _Number:
@@ -120,13 +120,13 @@ class Schwab(Broker):
             )
         return wanted[0]
 
-    async def _account(self, chosen: _Number, oddities: Oddities) -> tuple[_Securities, Positions]:
+    async def _account(self, chosen: _Number, oddities: RowWarnings) -> tuple[_Securities, Positions]:
         securities = (await self._session.get(_path(chosen), _Reply, {"fields": "positions"})).securities_account
-        positions = readings.positions(securities.positions or (), oddities)
+        positions = parsing.positions(securities.positions or (), oddities)
         await positions.add_greeks(self._data.contract_prices)
         return securities, positions
 
-    async def _orders(self, chosen: _Number, oddities: Oddities) -> list[Any]:
+    async def _orders(self, chosen: _Number, oddities: RowWarnings) -> list[Any]:
         window = self._window("fromEnteredTime", "toEnteredTime", self._order_days)
         reply = await self._session.ask(f"{_path(chosen)}/orders", window)
         if reply.status == 400 and self._order_days > 60:  # sources differ on how far back a window may begin

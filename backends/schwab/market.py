@@ -9,7 +9,7 @@ from typing import Any
 from backends import occ
 from backends.broker import GREEKS, batches, chain_of
 from backends.rows import Row
-from backends.schwab.session import Session
+from backends.schwab.client import SchwabClient
 from schemas.instruments import Instrument, OptionType
 from schemas.market import Chain, ChainRequest, Contract, Price, Quote
 from schemas.times import NEW_YORK, Clock, NewYorkTime
@@ -22,7 +22,7 @@ _MAPS: dict[OptionType, str] = {"call": "callExpDateMap", "put": "putExpDateMap"
 class SchwabMarket:
     name = "schwab"
 
-    def __init__(self, session: Session, clock: Clock) -> None:
+    def __init__(self, session: SchwabClient, clock: Clock) -> None:
         self._session, self._clock = session, clock
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:

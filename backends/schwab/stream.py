@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from backends.protocol import Signal
+from backends.protocol import StreamUpdate
 from backends.rows import Row
-from backends.schwab.session import Session
+from backends.schwab.client import SchwabClient
 from backends.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from schemas.errors import Failure
 
 PREFERENCES = "/trader/v1/userPreference"
 
 
-async def signals(session: Session) -> AsyncGenerator[Signal]:
+async def signals(session: SchwabClient) -> AsyncGenerator[StreamUpdate]:
     info = await _streamer_info(session)
     async with json_socket(info["streamerSocketUrl"], "Schwab") as socket:
         login = {
@@ -23,16 +23,16 @@ async def signals(session: Session) -> AsyncGenerator[Signal]:
         }
         await _command(socket, info, 0, "ADMIN", "LOGIN", login)
         await _command(socket, info, 1, "ACCT_ACTIVITY", "SUBS", {"keys": "Account Activity", "fields": "0,1,2,3"})
-        yield Signal(connected=True)
+        yield StreamUpdate(connected=True)
         while True:
             message = await socket.receive()
             activity = [data for data in message.children("data") if data.text("service") == "ACCT_ACTIVITY"]
             items = [item for data in activity for item in data.children("content") if item.text("2") != "SUBSCRIBED"]
             for account_id in dict.fromkeys(item.text("1") for item in items):
-                yield Signal(account_id or None)
+                yield StreamUpdate(account_id or None)
 
 
-async def _streamer_info(session: Session) -> dict[str, Any]:
+async def _streamer_info(session: SchwabClient) -> dict[str, Any]:
     try:
         async with asyncio.timeout(HANDSHAKE_TIMEOUT):
             preferences = Row(await session.get(PREFERENCES, dict[str, Any]))

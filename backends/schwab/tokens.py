@@ -24,7 +24,7 @@ BACKOFF = Backoff(first=1, longest=30)
 _DEAD = ("invalid_grant", "refresh_token_authentication_error", "invalid_client")
 
 
-class Tokens:
+class TokenRefresher:
     def __init__(self, login: SchwabLogin, clock: Clock) -> None:
         self._login, self._clock, self._path = login, clock, login.token_file
         self._token: TokenFile | None = None

@@ -11,7 +11,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from backends import Pool
+from backends import HttpPool
 from backends.schwab.token_file import TokenFile
 from foliocast import wiring
 from foliocast.accounts import AccountSettings
@@ -25,7 +25,7 @@ from schemas.logins import Login, SchwabLogin
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
 from schemas.times import CLOCK_SKEW, NewYorkTime
-from snapshot_store import Link, Store
+from snapshot_store import NatsConnection, Store
 
 OLDEST_NATS = (2, 9, 10)
 HTTP_DATE_LAG = 2.0
@@ -94,7 +94,7 @@ def _check_login_age(path: Path, report: Report) -> None:
 
 
 async def _check_prices(login: Login, timeout: float, report: Report) -> None:
-    feed = wiring.price_feed(login, pool := Pool(), time.time)
+    feed = wiring.price_feed(login, pool := HttpPool(), time.time)
     try:
         async with asyncio.timeout(timeout):
             await feed.quotes(["SPY"])
@@ -106,7 +106,11 @@ async def _check_prices(login: Login, timeout: float, report: Report) -> None:
 
 
 async def _examine_services(settings: Settings, report: Report) -> None:
-    store, pool, turns = Store(Link(wiring.nats_options(settings), "gateway")), Pool(), asyncio.Semaphore(16)
+    store, pool, turns = (
+        Store(NatsConnection(wiring.nats_options(settings), "gateway")),
+        HttpPool(),
+        asyncio.Semaphore(16),
+    )
 
     async def examine_account(account: AccountSettings) -> None:
         async with turns:
@@ -121,29 +125,31 @@ async def _examine_services(settings: Settings, report: Report) -> None:
             with contextlib.suppress(ValueError):
                 report.clock(origin, parsedate_to_datetime(date).timestamp(), received - HTTP_DATE_LAG, received)
     finally:
-        await store.link.close()
+        await store.connection.close()
         await pool.close()
 
 
 async def _check_nats(store: Store, report: Report) -> bool:
-    link = store.link
-    await link.open()
-    if not link.connected:
+    connection = store.connection
+    await connection.open()
+    if not connection.connected:
         fix = "Start it, check NATS_URL and its credentials, or unset NATS_URL to use the embedded server."
-        report.add("FAIL", "NATS", f"Cannot reach NATS at {link.options.address} ({link.trouble}). {fix}")
+        report.add("FAIL", "NATS", f"Cannot reach NATS at {connection.options.address} ({connection.trouble}). {fix}")
         return False
-    if link.version < OLDEST_NATS:
+    if connection.version < OLDEST_NATS:
         report.add("warn", "NATS", "nats-server is older than 2.9.10, the oldest that is supported. Upgrade it.")
     try:
         await store.create()
     except NatsUnavailable as error:
         report.add("FAIL", "JetStream", error)
         return False
-    report.add("ok", "NATS", f"{link.options.address}, version {'.'.join(map(str, link.version))}, with JetStream.")
+    report.add(
+        "ok", "NATS", f"{connection.options.address}, version {'.'.join(map(str, connection.version))}, with JetStream."
+    )
     return True
 
 
-async def _check_backend(account: AccountSettings, pool: Pool, timeout: float, report: Report) -> str | None:
+async def _check_backend(account: AccountSettings, pool: HttpPool, timeout: float, report: Report) -> str | None:
     try:
         async with asyncio.timeout(timeout):
             account_id = await wiring.backend(account, pool).identify()

@@ -6,22 +6,22 @@ import hashlib
 import logging
 import time
 
-from backends import Pool
+from backends import HttpPool
 from foliocast import serving, wiring
 from foliocast.process import report_ready
 from foliocast.settings import Settings
-from paper_backend import chores, database
+from paper_backend import database, settlement
 from paper_backend.app import PaperRoutes
 from paper_backend.prices import PriceSource
 from paper_backend.real_prices import RealPrices
 from paper_backend.simulated import SimulatedPrices
-from snapshot_store import Link, Store
+from snapshot_store import NatsConnection, Store
 
 log = logging.getLogger(__name__)
 
 
 async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | None) -> None:
-    options, login, pool = wiring.nats_options(settings), settings.price_login(), Pool()
+    options, login, pool = wiring.nats_options(settings), settings.price_login(), HttpPool()
     source: PriceSource = (
         RealPrices(wiring.price_feed(login, pool, time.time), time.time) if login else SimulatedPrices(time.time)
     )
@@ -35,13 +35,13 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         )
         log.info("The paper backend is at %s, on %s prices.", serving.origin(listener), source.name)
         if options.urls:
-            store = Store(Link(options, "paper"))
-            stack.push_async_callback(store.link.close)
+            store = Store(NatsConnection(options, "paper"))
+            stack.push_async_callback(store.connection.close)
             await store.open()
         else:
             log.info("NATS_URL is not set, so its events are not published.")
         report_ready(ready_fd)
         destination = hashlib.sha256(f"{options.address} {settings.namespace}".encode()).hexdigest()[:16]
         async with asyncio.TaskGroup() as group:
-            group.create_task(chores.keep_announcing(db, store, destination, time.time, changed))
-            group.create_task(chores.keep_settling(db, source, time.time))
+            group.create_task(settlement.keep_announcing(db, store, destination, time.time, changed))
+            group.create_task(settlement.keep_settling(db, source, time.time))

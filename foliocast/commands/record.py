@@ -20,15 +20,15 @@ from schemas.errors import CommandFailed, NatsUnavailable, printable
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
-from snapshot_store import Link, Store
+from snapshot_store import NatsConnection, Store
 
 log = logging.getLogger(__name__)
 
 
 async def record(settings: Settings, path: Path, account_id: str | None, since: UtcTime | None) -> None:
     attachment = Attachment(settings)
-    store = Store(Link(wiring.nats_options(await attachment.settings()), "gateway"))
-    await store.link.open()
+    store = Store(NatsConnection(wiring.nats_options(await attachment.settings()), "gateway"))
+    await store.connection.open()
     try:
         known = await store.account_ids()
         if not known or account_id not in (None, *known):
@@ -40,7 +40,7 @@ async def record(settings: Settings, path: Path, account_id: str | None, since: 
             messages = [message async for message in store.events(name)]
             lines += rewind.recording(snapshot, rewind.shown_by(snapshot, messages, since))
     finally:
-        await store.link.close()
+        await store.connection.close()
     lines = _playable(sorted(lines, key=lambda line: line.event.time))
     _write(path, lines)
     print(printable(f"Wrote {len(lines):,} line{'s' * (len(lines) > 1)} to {path}.", 1000))

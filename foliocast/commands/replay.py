@@ -11,7 +11,7 @@ from rich.console import Console
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from backends import Platform, Pool
+from backends import HttpPool, PlatformBackend
 from foliocast import serving, tables
 from foliocast.recordings import lines
 from foliocast.recordings.player import Player
@@ -25,8 +25,8 @@ from schemas.events import Event
 from schemas.names import Names
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
-from snapshot_store import Link, NatsOptions, Store
-from worker import Policy, Source, WorkerApp
+from snapshot_store import NatsConnection, NatsOptions, Store
+from worker import AccountConfig, WorkerApp, WorkerOptions
 
 TIMEOUT = 60.0
 
@@ -59,7 +59,7 @@ async def replay(settings: Settings, path: Path, *, as_json: bool, each: bool) -
 
 
 class _Stage:
-    def __init__(self, player: Player, store: Store, worker: WorkerApp, pool: Pool, url: str) -> None:
+    def __init__(self, player: Player, store: Store, worker: WorkerApp, pool: HttpPool, url: str) -> None:
         self.player, self._store, self._worker, self._pool, self._url = player, store, worker, pool, url
         self._apps: dict[bytes, ASGIApp] = {}
 
@@ -72,7 +72,9 @@ class _Stage:
         account = self.player.accounts[event.subject]
         if (bearer := f"Bearer {account.token}".encode()) not in self._apps:
             self._apps[bearer] = PaperRoutes(self.player.db, account.prices, self.player.clock, lambda: None).app()
-            await self._worker.adopt(Source(Platform(self._pool, self._url, account.token), 0, event.subject))
+            await self._worker.adopt(
+                AccountConfig(PlatformBackend(self._pool, self._url, account.token), 0, event.subject)
+            )
         await self._store.publish(event)
 
     async def snapshot(self, account_id: str) -> bytes:
@@ -89,16 +91,20 @@ async def _stage(settings: Settings, folder: Path) -> AsyncIterator[_Stage]:
         url = await stack.enter_async_context(nats_server.throwaway(settings, folder))
         options = NatsOptions(urls=(url,), names=Names("foliocast"))
         db = stack.enter_context(contextlib.closing(database.connect(folder / "paper.db", durable=False)))
-        store, pool, listener = Store(Link(options, "replay", timeout=TIMEOUT)), Pool(), serving.listen("127.0.0.1", 0)
-        worker = WorkerApp(options, Policy(keep_warm=0, timeout=TIMEOUT))
+        store, pool, listener = (
+            Store(NatsConnection(options, "replay", timeout=TIMEOUT)),
+            HttpPool(),
+            serving.listen("127.0.0.1", 0),
+        )
+        worker = WorkerApp(options, WorkerOptions(keep_warm=0, timeout=TIMEOUT))
         stage = _Stage(Player(db), store, worker, pool, serving.origin(listener))
         await stack.enter_async_context(serving.serving(stage.backend, listener))
         stack.push_async_callback(pool.close)
-        stack.push_async_callback(store.link.close)
+        stack.push_async_callback(store.connection.close)
         started = asyncio.Event()
         working = asyncio.create_task(worker.run([], on_started=started.set))
         stack.push_async_callback(asyncio.wait, [working])
         stack.callback(working.cancel)
         await started.wait()
-        await store.link.open()
+        await store.connection.open()
         yield stage

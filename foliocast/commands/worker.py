@@ -2,22 +2,22 @@
 
 import contextlib
 
-from backends import Pool
+from backends import HttpPool
 from foliocast import wiring
 from foliocast.process import report_ready
 from foliocast.settings import Settings
 from foliocast.stack.attachment import Attachment
-from worker import Policy, Source, WorkerApp
+from worker import AccountConfig, WorkerApp, WorkerOptions
 
 
-def policy(settings: Settings) -> Policy:
-    return Policy(ttl=settings.policy.ttl, keep_warm=settings.keep_warm, timeout=settings.policy.timeout)
+def policy(settings: Settings) -> WorkerOptions:
+    return WorkerOptions(ttl=settings.policy.ttl, keep_warm=settings.keep_warm, timeout=settings.policy.timeout)
 
 
 async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:
     settings.require_backend()
     settings = await Attachment(settings).settings()
-    app, pool = WorkerApp(wiring.nats_options(settings), policy(settings)), Pool()
+    app, pool = WorkerApp(wiring.nats_options(settings), policy(settings)), HttpPool()
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(pool.close)
         if metrics:
@@ -26,5 +26,5 @@ async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: in
             await stack.enter_async_context(
                 monitored(metrics, ready=lambda: app.ready, connected=lambda: app.connected)
             )
-        sources = [Source(wiring.backend(each, pool), each.rate_limit, each.label) for each in settings.accounts]
+        sources = [AccountConfig(wiring.backend(each, pool), each.rate_limit, each.label) for each in settings.accounts]
         await app.run(sources, on_started=lambda: report_ready(ready_fd))

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from backends import Platform, fetch
+from backends import PlatformBackend, fetch
 from paper_backend.accounts import Start
 from schemas.instruments import Instrument
 from schemas.market import ChainRequest
@@ -52,7 +52,9 @@ ROUTES = {
 async def subject(request, tmp_path, pool, clock):
     async with request.param(tmp_path, clock).running() as rig:
         is_platform = isinstance(rig, PlatformRig)
-        rig.backend = Platform(pool, rig.url, "desk-token", clock=clock) if is_platform else adapter_of(rig, pool)
+        rig.backend = (
+            PlatformBackend(pool, rig.url, "desk-token", clock=clock) if is_platform else adapter_of(rig, pool)
+        )
         assert await rig.backend.identify() == rig.account_id
         yield rig
     if is_platform:

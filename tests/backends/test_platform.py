@@ -5,7 +5,7 @@ from email.utils import formatdate
 import httpx
 import pytest
 
-from backends import Platform, Routes, fetch, http
+from backends import PlatformBackend, Routes, fetch, http
 from schemas.trading import Order
 from tests.harness.adapters import failure_of
 from tests.harness.platform import FIVE, TOKEN, reply
@@ -26,7 +26,7 @@ ORDER = Order(symbol="SPY", side="buy", quantity=1)
 
 @pytest.fixture
 def backend(pool, platform, clock):
-    return Platform(pool, platform.url, TOKEN, clock=clock)
+    return PlatformBackend(pool, platform.url, TOKEN, clock=clock)
 
 
 def without(row, name):
@@ -114,7 +114,7 @@ def test_retry_after_in_each_spelling(value, wait):
 
 
 async def test_a_trade_that_could_not_connect_is_known_not_to_have_happened(pool):
-    failure = await failure_of(Platform(pool, f"http://127.0.0.1:{free_port()}", TOKEN).confirm("t", 5))
+    failure = await failure_of(PlatformBackend(pool, f"http://127.0.0.1:{free_port()}", TOKEN).confirm("t", 5))
     assert (failure.code, "Nothing was sent" in str(failure)) == ("backend_unavailable", True)
 
 
@@ -127,7 +127,7 @@ async def test_a_trade_whose_connection_drops_is_sent_once_and_unknown(pool, act
         writer.close()
 
     async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
-        backend = Platform(pool, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", TOKEN)
+        backend = PlatformBackend(pool, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", TOKEN)
         assert (await failure_of(getattr(backend, action)("t", 5))).code == "outcome_unknown"
     assert len(received) == 1
 
@@ -141,7 +141,9 @@ async def test_a_trade_id_cannot_change_its_route(backend, platform):
 
 async def test_routes_can_be_overridden(pool, platform):
     with platform.answering(reply([TRADE]), "/fills"):
-        assert len((await Platform(pool, platform.url, TOKEN, Routes(history="/fills?n=20")).history()).trades) == 1
+        assert (
+            len((await PlatformBackend(pool, platform.url, TOKEN, Routes(history="/fills?n=20")).history()).trades) == 1
+        )
 
 
 async def test_an_endless_reply_is_cut_off(backend, platform):

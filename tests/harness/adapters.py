@@ -1,6 +1,6 @@
 from backends import fetch
-from backends.alpaca.account import Alpaca
-from backends.schwab.account import Schwab
+from backends.alpaca.account import AlpacaBackend
+from backends.schwab.account import SchwabBackend
 from foliocast.logins import read_login
 from runtime.variables import Variables
 from schemas import wire
@@ -15,7 +15,7 @@ def login_of(stand_in, **variables):
 
 
 def adapter_of(stand_in, pool, **variables):
-    return {"alpaca": Alpaca, "schwab": Schwab}[stand_in.name](
+    return {"alpaca": AlpacaBackend, "schwab": SchwabBackend}[stand_in.name](
         pool, login_of(stand_in, **variables), clock=stand_in.clock
     )
 

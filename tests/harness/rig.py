@@ -9,7 +9,7 @@ import nats
 import nats.js.errors
 from mcp import Client
 
-from backends import Pool
+from backends import HttpPool
 from foliocast import wiring
 from foliocast.commands import worker as worker_command
 from foliocast.office import Office
@@ -21,7 +21,7 @@ from tests.harness.agent import Agent, exact, held, stdio_agent
 from tests.harness.platform import ACCOUNT, TOKEN
 from tests.harness.processes import FOLIOCAST, Process, clean_environ, free_port, run
 from tests.harness.waiting import until
-from worker import Source, WorkerApp
+from worker import AccountConfig, WorkerApp
 
 
 class Rig:
@@ -67,9 +67,9 @@ class Rig:
     # In this process: quick, for what does not depend on being a process.
 
     async def worker(self, **variables):
-        settings, pool, started = read_settings(self.environ(**variables)), Pool(), asyncio.Event()
+        settings, pool, started = read_settings(self.environ(**variables)), HttpPool(), asyncio.Event()
         app = WorkerApp(wiring.nats_options(settings), worker_command.policy(settings))
-        sources = [Source(wiring.backend(a, pool), a.rate_limit, a.label) for a in settings.accounts]
+        sources = [AccountConfig(wiring.backend(a, pool), a.rate_limit, a.label) for a in settings.accounts]
         task = asyncio.create_task(app.run(sources, on_started=started.set))
         self.stack.push_async_callback(pool.close)
         self.stack.push_async_callback(asyncio.wait, [task])

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from backends import Platform
+from backends import PlatformBackend
 from mcp_gateway import tokens as module
 from mcp_gateway.desk import Desk, Services
 from mcp_gateway.policy import Call, Policy
@@ -15,7 +15,7 @@ class Door:
     def __init__(self, store, platform, pool, clock, **policy):
         services, self.clock = Services(store, Policy(**policy), clock), clock
         self.tokens = module.Tokens(
-            {}, lambda token, admit: Desk(Platform(pool, platform.url, token), services, admit), clock
+            {}, lambda token, admit: Desk(PlatformBackend(pool, platform.url, token), services, admit), clock
         )
 
     async def knock(self, token=TOKEN):
@@ -34,7 +34,7 @@ def door(store, platform, pool, clock):
 
 async def test_a_revoked_token_stops_within_60_s_even_if_a_worker_vouched_for_it(door, store, platform, pool, clock):
     await store.write_checked_credentials(
-        Platform(pool, platform.url, TOKEN).fingerprint, CheckedCredentials("paper-001", clock.now)
+        PlatformBackend(pool, platform.url, TOKEN).fingerprint, CheckedCredentials("paper-001", clock.now)
     )
     platform.revoke()
     assert (await door.knock(), platform.requests) == ("paper-001", [])

@@ -3,9 +3,9 @@ from decimal import Decimal
 
 import pytest
 
-from backends import Platform, calendar
+from backends import PlatformBackend, calendar
 from foliocast import wiring
-from paper_backend import accounts, chores
+from paper_backend import accounts, settlement
 from paper_backend.real_prices import RealPrices
 from schemas.trading import Order
 from tests.harness import platform
@@ -24,8 +24,8 @@ def at(text):
 async def paper(request, tmp_path, pool, clock):
     async with request.param(tmp_path, clock).running() as broker:
         source = RealPrices(wiring.price_feed(login_of(broker), pool, clock), clock)
-        async with platform.Platform(tmp_path, clock, source).running() as paper:
-            paper.broker, paper.client = broker, Platform(pool, paper.url, platform.TOKEN, clock=clock)
+        async with platform.PlatformBackend(tmp_path, clock, source).running() as paper:
+            paper.broker, paper.client = broker, PlatformBackend(pool, paper.url, platform.TOKEN, clock=clock)
             yield paper
     paper.db.close()
 
@@ -94,7 +94,7 @@ async def test_the_source_s_limit_is_kept_however_much_is_asked(paper):
 async def test_an_account_refuses_the_other_kind_of_prices(paper, pool):
     accounts.open_account(paper.db, "old-token", "simulated", 0)
     assert "was opened with simulated prices" in str(
-        await failure_of(Platform(pool, paper.url, "old-token").identify())
+        await failure_of(PlatformBackend(pool, paper.url, "old-token").identify())
     )
 
 
@@ -102,7 +102,7 @@ async def test_an_option_is_settled_at_the_close_of_its_last_day(paper, clock):
     await trade(paper, **CALL)
     for time, cash in ("2036-06-20T16:05-04:00", 99_100), ("2036-06-24T12:00-04:00", 99_100 + 1500):
         clock.now = at(time)
-        await chores.settle_expired(paper.db, paper.source, clock)
+        await settlement.settle_expired(paper.db, paper.source, clock)
         assert paper.ledger().balance() == cash
 
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 import httpx
 import pytest
 
-from paper_backend import chores, outbox
+from paper_backend import outbox, settlement
 from paper_backend.simulated import SimulatedPrices
 from schemas.instruments import Instrument
 from schemas.rules.black_scholes import valuation
@@ -105,13 +105,13 @@ async def test_an_expired_option_is_settled_once_at_its_intrinsic_value_and_anno
         await trade(paper, "buy", 2, option_type=option_type, strike=450, expiration="2026-05-29")
     cash, expiry = paper.ledger().balance(), paper.source.expires_at(date(2026, 5, 29))
     clock.now = expiry - 1
-    await chores.settle_expired(paper.db, paper.source, clock)
+    await settlement.settle_expired(paper.db, paper.source, clock)
     assert len(paper.ledger().holdings()) == 2
     clock.now = expiry
     close = (await price(paper)).mark
     clock.now += 5 * DAY
     for _ in range(2):
-        await chores.settle_expired(paper.db, paper.source, clock)
+        await settlement.settle_expired(paper.db, paper.source, clock)
     assert (paper.ledger().holdings(), paper.ledger().balance()) == ([], cash + 200 * (close - 450))
     settlements = [event for _, event in outbox.unsent(paper.db, "test")][4:]
     assert {(e.type, e.data.option_type, e.data.price) for e in settlements} == {

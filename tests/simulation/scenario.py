@@ -13,7 +13,7 @@ from schemas.errors import Failure
 from tests.simulation import checker
 from tests.simulation.loop import VirtualLoop, now
 from tests.simulation.ports import BackendPort, Broker, Host, Nats, StorePort
-from worker import Policy, Source
+from worker import AccountConfig, WorkerOptions
 from worker.engine import Engine
 
 BUSY, SETTLING, IDLE = 70, 130, 30
@@ -58,7 +58,7 @@ class Scenario:
             skew=random.choice([0, 0, 1]),
             stale_limit=random.choice([0, 0, 30]),
         )
-        self.policy = Policy(ttl=self.record.ttl, keep_warm=random.choice([0, 20]))
+        self.policy = WorkerOptions(ttl=self.record.ttl, keep_warm=random.choice([0, 20]))
         # No number of these fees equals a trade's amount, which is the one coincidence that G5 excepts.
         self.fee = random.choice([0, 0, Decimal("1.01")])
         self.broker = Broker(self.record, random.choice([0.02, 0.1, 0.3]))
@@ -106,7 +106,7 @@ class Scenario:
         host = self.host("worker")
         engine = self.workers[host] = Engine(StorePort(self.nats, host), self.policy, host.clock, self.random)
         self.nats.consumers[host] = engine.on_event
-        source = Source(BackendPort(self.broker, host), self.record.limit, host.name)
+        source = AccountConfig(BackendPort(self.broker, host), self.record.limit, host.name)
         self.nats.spawn(engine.adopt(source, asyncio.Semaphore()))
 
     def start_gateway(self):

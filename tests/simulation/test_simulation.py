@@ -9,7 +9,7 @@ from tests.simulation import checker
 from tests.simulation.ports import StorePort
 from tests.simulation.scenario import simulate
 from worker import rebuild
-from worker.budget import Budget
+from worker.budget import RateBudget
 
 
 @pytest.mark.parametrize("first", range(1, 301, 50))
@@ -56,7 +56,7 @@ def without_the_history_as_witness(monkeypatch):
 
 
 def without_the_budget(monkeypatch):
-    monkeypatch.setattr(Budget, "wait", lambda *_, **__: 0)
+    monkeypatch.setattr(RateBudget, "wait", lambda *_, **__: 0)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from schemas.errors import NatsUnavailable
 from schemas.events import EventData, account_changed, trade_event
 from schemas.names import Names
 from schemas.times import UtcTime
-from snapshot_store import Consumer, Link, NatsOptions, Store, delivery
+from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, Store, delivery
 from tests.harness.samples import NOW, snapshot, stock
 from tests.harness.waiting import until
 
@@ -43,8 +43,8 @@ async def test_the_last_event_is_the_account_s_own(store):
 
 async def test_a_delivered_event_has_the_same_mark_as_the_stream_gives(store):
     delivered = asyncio.Queue()
-    await Consumer(store.link).ensure()
-    await store.link.subscribe("foliocast.deliveries", "foliocast_workers", delivered.put)
+    await DurableConsumer(store.connection).ensure()
+    await store.connection.subscribe("foliocast.deliveries", "foliocast_workers", delivered.put)
     for _ in range(30):
         await store.publish(changed("é.1"))
         assert delivery(await delivered.get()) == ("é.1", await store.last_event("é.1"))
@@ -74,20 +74,22 @@ async def test_a_watch_goes_on_after_the_server_loses_everything(store, server):
     async with contextlib.aclosing(store.watch("a")) as snapshots:
         assert await anext(snapshots) == snapshot(1)
         await server.restart(empty=True)
-        await until(lambda: store.link.connections == 2)
+        await until(lambda: store.connection.connections == 2)
         await store.write(snapshot(2), 0)
         assert await anext(snapshots) == snapshot(2)
 
 
 async def test_while_disconnected_a_request_is_refused_without_the_password(server):
     server.kill()
-    link = Link(NatsOptions(urls=(server.url.replace("//", "//me:hunter2@"),), names=Names("foliocast")), "test")
-    await link.open()
+    connection = NatsConnection(
+        NatsOptions(urls=(server.url.replace("//", "//me:hunter2@"),), names=Names("foliocast")), "test"
+    )
+    await connection.open()
     with pytest.raises(NatsUnavailable, match=f"Cannot reach NATS at {server.url} "):
-        await Store(link).last_event("a")
+        await Store(connection).last_event("a")
     await server.up()
-    await until(lambda: link.connected)
-    await link.close()
+    await until(lambda: connection.connected)
+    await connection.close()
 
 
 @pytest.mark.parametrize("server", [{"max_payload": 4096}], indirect=True)
@@ -100,7 +102,7 @@ async def test_a_snapshot_just_under_max_payload_can_be_read_back(store):
 
 async def test_a_cancel_that_nats_py_swallows_still_stops_the_task(store):
     async def careless_request():
-        with store.link.guarded(), contextlib.suppress(asyncio.CancelledError):
+        with store.connection.guarded(), contextlib.suppress(asyncio.CancelledError):
             await asyncio.Event().wait()
 
     task = asyncio.create_task(careless_request())

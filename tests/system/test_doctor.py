@@ -11,7 +11,7 @@ from foliocast.stack import nats_server
 from schemas.errors import CommandFailed
 from tests.harness.platform import TOKEN
 from tests.harness.processes import free_port, run
-from worker import Policy, Source, WorkerApp
+from worker import AccountConfig, WorkerApp, WorkerOptions
 
 
 @pytest.fixture
@@ -68,8 +68,8 @@ async def test_no_worker(rig, diagnosis):
 @pytest.mark.parametrize(("offset", "word"), [(30, "ahead of"), (-30, "behind")])
 async def test_a_worker_whose_clock_disagrees(rig, pool, diagnosis, offset, word):
     settings, started = read_settings(rig.environ()), asyncio.Event()
-    app = WorkerApp(wiring.nats_options(settings), Policy(), clock=lambda: time.time() + offset)
-    source = Source(wiring.backend(settings.accounts[0], pool), 0, "test")
+    app = WorkerApp(wiring.nats_options(settings), WorkerOptions(), clock=lambda: time.time() + offset)
+    source = AccountConfig(wiring.backend(settings.accounts[0], pool), 0, "test")
     working = asyncio.create_task(app.run([source], on_started=started.set))
     await started.wait()
     failures = await diagnosis(rig.environ())

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas.leases import Lease
-from worker.budget import Budget
+from worker.budget import RateBudget
 
 NOW = 1_779_804_873.0
 
@@ -25,7 +25,7 @@ def greedy(budget, turns):
     st.lists(st.tuples(st.sampled_from([0, 0, 0, 0, 1, 30]), st.booleans()), min_size=60, max_size=150),
 )
 def test_no_minute_holds_more_than_its_share(limit, cost, turns):
-    spent = greedy(Budget(limit, cost), turns)
+    spent = greedy(RateBudget(limit, cost), turns)
     for start, _ in spent:
         minute = [for_reader for at, for_reader in spent if start <= at <= start + 60]
         assert cost * len(minute) <= 0.8 * limit
@@ -33,17 +33,17 @@ def test_no_minute_holds_more_than_its_share(limit, cost, turns):
 
 
 def test_at_the_default_limit_endless_events_rebuild_often_enough_to_keep_warm():
-    times = [at for at, _ in greedy(Budget(120, 5), [(0, False)] * 40)]
+    times = [at for at, _ in greedy(RateBudget(120, 5), [(0, False)] * 40)]
     assert max(later - earlier for earlier, later in zip(times, times[1:], strict=False)) < 8  # noqa: RUF007
 
 
 def test_a_reader_does_not_wait_behind_endless_events():
-    *_, (background, _), (read, _) = greedy(Budget(120, 5), [(0, False)] * 40 + [(0, True)])
+    *_, (background, _), (read, _) = greedy(RateBudget(120, 5), [(0, False)] * 40 + [(0, True)])
     assert read == background
 
 
 def test_a_clock_that_was_set_back_does_not_stop_rebuilds():
-    budget = Budget(120, 5)
+    budget = RateBudget(120, 5)
     lease = Lease(counted_at=NOW + 3600, used=32, used_background=15)
     assert budget.wait(lease, NOW, for_reader=False) == 0
     assert budget.spend(lease, NOW).counted_at == NOW

@@ -55,7 +55,7 @@ class NatsOptions:
         }
 
 
-class Link:
+class NatsConnection:
     def __init__(self, options: NatsOptions, role: str, *, timeout: float = 2.0) -> None:
         """`timeout` is how long a request waits for its reply."""
         self.options, self.timeout, self._role = options, timeout, role

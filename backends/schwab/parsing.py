@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from backends import occ
 from backends.broker import Positions
-from backends.rows import UNKNOWN, Oddities, Row
+from backends.rows import UNKNOWN, Row, RowWarnings
 from schemas.instruments import SHARES_PER_CONTRACT, Instrument, OptionType
 from schemas.rules.assembly import FillProgress, RecentTrades, total
 from schemas.snapshot import PendingTrade, StockPosition, Trade
@@ -44,7 +44,7 @@ def instrument(row: Row) -> Instrument | None:
     return option if all(option) else None
 
 
-def positions(rows: Iterable[object], oddities: Oddities) -> Positions:
+def positions(rows: Iterable[object], oddities: RowWarnings) -> Positions:
     found = Positions()
     for fields in rows:
         symbol = Row(fields).child("instrument").text("symbol") or Row(fields).child("instrument").text("cusip")
@@ -84,7 +84,7 @@ def _ratio(part: Decimal | None, whole: Decimal | None, places: int) -> Decimal 
     return None if part is None or not whole else Decimal(f"{part / whole:.{places}f}").normalize()
 
 
-def pending(rows: Iterable[object], oddities: Oddities) -> tuple[list[PendingTrade], dict[str, FillProgress]]:
+def pending(rows: Iterable[object], oddities: RowWarnings) -> tuple[list[PendingTrade], dict[str, FillProgress]]:
     trades, progress = {}, {}
     for order in _working(Row(fields, f"Order {Row(fields).text('orderId')}", oddities) for fields in rows):
         order_id, legs = order.text("orderId"), order.children("orderLegCollection")
@@ -124,7 +124,7 @@ def _working(orders: Iterable[Row]) -> Iterator[Row]:
 
 
 def history(rows: Iterable[object]) -> RecentTrades:
-    oddities, trades, filled = Oddities(), [], defaultdict[str, Decimal](Decimal)
+    oddities, trades, filled = RowWarnings(), [], defaultdict[str, Decimal](Decimal)
     for fields in rows:
         row = Row(fields, f"Transaction {Row(fields).text('activityId')}", oddities)
         if row.text("type") not in ("TRADE", "") or row.text("status") == "INVALID":

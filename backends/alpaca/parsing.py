@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from backends import occ
 from backends.broker import Positions
-from backends.rows import UNKNOWN, Oddities, Row
+from backends.rows import UNKNOWN, Row, RowWarnings
 from schemas.instruments import Instrument
 from schemas.rules.assembly import FillProgress, RecentTrades
 from schemas.snapshot import PendingTrade, StockPosition, Trade
@@ -26,7 +26,7 @@ def instrument(row: Row) -> Instrument | None:
     return Instrument(symbol) if symbol else None
 
 
-def positions(rows: Iterable[object], oddities: Oddities) -> Positions:
+def positions(rows: Iterable[object], oddities: RowWarnings) -> Positions:
     found = Positions()
     for fields in rows:
         symbol = Row(fields).text("symbol").replace("/", "")
@@ -64,7 +64,7 @@ def _position(row: Row, symbol: str) -> StockPosition:
     )
 
 
-def pending(rows: Iterable[object], oddities: Oddities) -> tuple[list[PendingTrade], dict[str, FillProgress]]:
+def pending(rows: Iterable[object], oddities: RowWarnings) -> tuple[list[PendingTrade], dict[str, FillProgress]]:
     trades, progress = {}, {}
     for fields in rows:
         for row, in_spread in _orders(Row(fields, f"Order {Row(fields).text('id')}", oddities)):
@@ -102,7 +102,7 @@ def _orders(parent: Row) -> Iterator[tuple[Row, bool]]:
 
 
 def history(rows: Iterable[object]) -> RecentTrades:
-    oddities, trades, filled = Oddities(), [], defaultdict[str, Decimal](Decimal)
+    oddities, trades, filled = RowWarnings(), [], defaultdict[str, Decimal](Decimal)
     for fields in rows:
         row = Row(fields, f"Fill {Row(fields).text('id')}", oddities)
         if row.text("activity_type").upper() not in ("FILL", ""):

@@ -20,14 +20,14 @@ REVERIFY_AFTER = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class WorkerOptions:
     ttl: float = 10
     keep_warm: float = 120
     timeout: float = 10
 
 
 @dataclass(frozen=True)
-class Source:
+class AccountConfig:
     """An account as the settings give it, before its backend has said which it is."""
 
     backend: Backend
@@ -36,18 +36,18 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
+class WaitingRead:
     need: ReadRequirement
     deadline: float
     answer: asyncio.Future[Snapshot | Failure]
 
 
 @dataclass(eq=False)
-class Account:
+class AccountState:
     id: str
-    source: Source
-    policy: Policy
-    readers: list[Reader] = field(default_factory=list)
+    source: AccountConfig
+    policy: WorkerOptions
+    readers: list[WaitingRead] = field(default_factory=list)
     read_at: float = -math.inf
     # A snapshot built before this may lack a change whose event was lost.
     distrust_before: float = -math.inf
@@ -93,7 +93,7 @@ class Account:
         keep_warm = self.policy.keep_warm
         return keep_warm if keep_warm == math.inf else self.read_at + keep_warm if keep_warm else -math.inf
 
-    def answer(self, readers: list[Reader], result: Snapshot | Failure) -> None:
+    def answer(self, readers: list[WaitingRead], result: Snapshot | Failure) -> None:
         for reader in readers:
             reader.answer.set_result(result)
         self.readers = [reader for reader in self.readers if not reader.answer.done()]
@@ -104,6 +104,6 @@ class Account:
         if self.readers:
             self.paced_until = moment
 
-    def too_hurried(self, moment: float) -> list[Reader]:
+    def too_hurried(self, moment: float) -> list[WaitingRead]:
         """The readers for whom calls that begin at `moment` may be too late."""
         return [reader for reader in self.readers if reader.deadline < moment + 2 * self.build_time]

@@ -3,19 +3,19 @@
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from backends.http import Api, Pool, Query, Reply
-from backends.schwab.tokens import LOG_IN, Tokens
+from backends.http import ApiClient, HttpPool, Query, Reply
+from backends.schwab.tokens import LOG_IN, TokenRefresher
 from schemas.logins import SchwabLogin
 from schemas.times import Clock
 
 T = TypeVar("T")
 
 
-class Session:
-    def __init__(self, pool: Pool, login: SchwabLogin, clock: Clock, *, limit: int | None = None) -> None:
+class SchwabClient:
+    def __init__(self, pool: HttpPool, login: SchwabLogin, clock: Clock, *, limit: int | None = None) -> None:
         """With `limit`, no more requests than that are sent in a minute."""
-        self.login, self.tokens = login, Tokens(login, clock)
-        self.api = Api(pool, login.api_url, name="Schwab", advice=LOG_IN, clock=clock, limit=limit)
+        self.login, self.tokens = login, TokenRefresher(login, clock)
+        self.api = ApiClient(pool, login.api_url, name="Schwab", advice=LOG_IN, clock=clock, limit=limit)
 
     async def get(self, path: str, kind: type[T], query: Query | None = None, *, asked: bool = False) -> T:
         return self.api.read(await self.ask(path, query), kind, asked=asked)

@@ -6,11 +6,11 @@ from schemas.events import EventMark
 from schemas.rules.assembly import as_verified
 from schemas.times import UtcTime
 from tests.harness.samples import NOW, pending, snapshot
-from worker.account import Account, Policy
+from worker.state import AccountState, WorkerOptions
 
 
 def demand(stored=None, *, read_at=-math.inf, event=None, now=NOW, build_time=0, **policy):
-    account = Account("a", None, Policy(**policy), read_at=read_at, build_time=build_time)
+    account = AccountState("a", None, WorkerOptions(**policy), read_at=read_at, build_time=build_time)
     return account.demand(stored or as_verified(snapshot()), event, now)
 
 
