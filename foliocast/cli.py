@@ -215,7 +215,7 @@ def replay(file: Path, as_json: bool, each: bool) -> None:
 
 
 def _settings(level: int = logging.INFO, *, throwaway: bool = False) -> "Settings":
-    from foliocast import logs
+    from foliocast.process import logs
     from foliocast.settings import read_settings, throwaway_settings
 
     settings = throwaway_settings(os.environ, tempfile.gettempdir()) if throwaway else read_settings(os.environ)
@@ -225,7 +225,7 @@ def _settings(level: int = logging.INFO, *, throwaway: bool = False) -> "Setting
 
 def _serve(work: Coroutine[Any, Any, None]) -> bool:
     """For a command that a signal is meant to end."""
-    from foliocast.process import run
+    from foliocast.process.lifecycle import run
 
     return run(work)
 

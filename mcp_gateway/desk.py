@@ -8,9 +8,10 @@ from mcp_gateway.announcer import Announcer
 from mcp_gateway.answers import Reading
 from mcp_gateway.identity import Identity
 from mcp_gateway.markets import Markets
-from mcp_gateway.policy import Call, Policy
 from mcp_gateway.reader import Reader
 from mcp_gateway.trader import Trader
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
 from schemas.errors import Failure
 from schemas.times import Clock
 from snapshot_store import Store
@@ -19,7 +20,7 @@ from snapshot_store import Store
 class Services:
     """What the desks of one gateway share."""
 
-    def __init__(self, store: Store, policy: Policy, clock: Clock) -> None:
+    def __init__(self, store: Store, policy: ServiceOptions, clock: Clock) -> None:
         self.store, self.policy, self.clock = store, policy, clock
         self.announcer, self.markets = Announcer(store), Markets(policy, clock)
 
@@ -36,7 +37,7 @@ class Desk:
     def read_only(self) -> bool:
         return self.policy.read_only or self._trading is None
 
-    async def read(self, call: Call) -> Reading:
+    async def read(self, call: Deadline) -> Reading:
         try:
             account_id = await self.identity.account_id(call)
             if self._reader is None or self._reader.account_id != account_id:
@@ -49,6 +50,6 @@ class Desk:
         metrics.AGE_AT_READ.observe(reading.age_ms / 1000)
         return reading
 
-    async def trader(self, call: Call) -> Trader:
+    async def trader(self, call: Deadline) -> Trader:
         assert self._trading, "a read-only desk is offered no trades"
         return Trader(await self.identity.account_id(call), self._trading, self._announcer, self.clock)

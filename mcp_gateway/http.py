@@ -11,9 +11,10 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_gateway.desk import Desk
-from mcp_gateway.policy import MAX_REQUEST_BYTES, Call, Policy
-from mcp_gateway.server import create_server
+from mcp_gateway.server import MAX_REQUEST_BYTES, create_server
 from mcp_gateway.visits import ByToken, Visit
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
 from schemas import wire
 from schemas.errors import Failure
 from schemas.times import Clock
@@ -23,9 +24,9 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 @contextlib.asynccontextmanager
 async def http_app(
-    authenticate: Callable[[str, Call], Awaitable[Desk]],
+    authenticate: Callable[[str, Deadline], Awaitable[Desk]],
     hosts: Iterable[str],
-    policy: Policy,
+    policy: ServiceOptions,
     clock: Clock,
     *,
     version: str,
@@ -46,7 +47,7 @@ async def http_app(
             return PlainTextResponse("MCP is served at /mcp.", 404)
         if refusal := await guard.validate_request(request):
             return PlainTextResponse("This Host or Origin is not in FOLIOCAST_ALLOWED_HOSTS.", refusal.status_code)
-        call = Call.starting(clock(), policy.timeout)
+        call = Deadline.starting(clock(), policy.timeout)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         try:
             request.scope[ByToken.KEY] = Visit(

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable
 
 from backends import Backend
-from mcp_gateway.policy import Call, Policy
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
 from schemas.errors import Failure, NatsUnavailable
 from schemas.leases import CheckedCredentials
 from schemas.times import CLOCK_SKEW, Clock
@@ -19,25 +20,30 @@ TRUST_FOR = 55.0
 
 class Identity:
     def __init__(
-        self, backend: Backend, store: Store, policy: Policy, clock: Clock, admit: Callable[[], None] | None = None
+        self,
+        backend: Backend,
+        store: Store,
+        policy: ServiceOptions,
+        clock: Clock,
+        admit: Callable[[], None] | None = None,
     ) -> None:
         """`admit` may refuse, with a `Failure`, to ask the backend about a token that never worked."""
         self._backend, self._store, self._policy, self._clock, self._admit = backend, store, policy, clock, admit
         self._voucher: CheckedCredentials | None = None
         self._checking: asyncio.Task[Failure | None] | None = None
 
-    async def account_id(self, call: Call) -> str:
+    async def account_id(self, call: Deadline) -> str:
         if (age := self._age()) >= RECHECK_AFTER and (self._checking is None or self._checking.done()):
             self._checking = asyncio.create_task(self._check())
         if self._voucher and age < TRUST_FOR:
             return self._voucher.account_id
         assert self._checking
-        checking, left = self._checking, call.deadline - self._clock()
+        checking, left = self._checking, call.at - self._clock()
         await asyncio.wait([checking], timeout=left / 2 if self._policy.stale_if_error else left)
         # While the backend cannot be asked, a token is trusted for as long as its snapshot may be served stale.
         if self._voucher and self._age() < max(TRUST_FOR, self._policy.stale_if_error):
             return self._voucher.account_id
-        await asyncio.wait([checking], timeout=max(0, call.deadline - self._clock()))
+        await asyncio.wait([checking], timeout=max(0, call.at - self._clock()))
         if not checking.done():
             raise _NO_ANSWER.with_traceback(None)
         if failure := checking.result():
@@ -52,7 +58,7 @@ class Identity:
     async def refused(self) -> bool:
         """For a caller that stays connected, and asks every few seconds whether the token was revoked."""
         try:
-            await self.account_id(Call.starting(self._clock(), self._policy.timeout))
+            await self.account_id(Deadline.starting(self._clock(), self._policy.timeout))
         except Failure as failure:
             return failure.code == "unauthorized"
         return False

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Awaitable
 
 from backends import Backend, Cache
-from mcp_gateway.policy import Call, Policy
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
 from schemas import wire
 from schemas.errors import Failure
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
@@ -14,7 +15,7 @@ MAX_QUOTES, MAX_CHAINS, MAX_PULSES = 4096, 256, 1024
 
 
 class Markets:
-    def __init__(self, policy: Policy, clock: Clock) -> None:
+    def __init__(self, policy: ServiceOptions, clock: Clock) -> None:
         self._clock, timeout = clock, policy.timeout
         self._quotes = Cache[tuple[str, str], Quote](
             ttl=policy.quote_ttl, size=MAX_QUOTES, timeout=timeout, clock=clock
@@ -24,7 +25,7 @@ class Markets:
         )
         self._pulses = Cache[str, Pulse](ttl=policy.pulse_ttl, size=MAX_PULSES, timeout=timeout, clock=clock)
 
-    async def quotes(self, backend: Backend, symbols: list[str], call: Call) -> str:
+    async def quotes(self, backend: Backend, symbols: list[str], call: Deadline) -> str:
         async def fetch(keys: list[tuple[str, str]]) -> dict[tuple[str, str], Quote]:
             quotes = await backend.quotes([symbol for _, symbol in keys])
             return {(backend.fingerprint, symbol): quote for symbol, quote in quotes.items()}
@@ -38,17 +39,17 @@ class Markets:
 
         return await self._in_time(answer(), call)
 
-    async def chain(self, backend: Backend, request: ChainRequest, call: Call) -> str:
+    async def chain(self, backend: Backend, request: ChainRequest, call: Deadline) -> str:
         return await self._in_time(
             self._chains.one((backend.fingerprint, request), lambda: backend.chain(request)), call
         )
 
-    async def pulse(self, backend: Backend, call: Call) -> str:
+    async def pulse(self, backend: Backend, call: Deadline) -> str:
         return await self._in_time(self._pulses.one(backend.fingerprint, backend.pulse), call)
 
-    async def _in_time(self, answer: Awaitable[object], call: Call) -> str:
+    async def _in_time(self, answer: Awaitable[object], call: Deadline) -> str:
         try:
-            async with asyncio.timeout(call.deadline - self._clock()):
+            async with asyncio.timeout(call.at - self._clock()):
                 return wire.encode(await answer).decode()
         except TimeoutError:
             raise Failure("backend_unavailable", "The backend gave no market data in time. Try again.") from None

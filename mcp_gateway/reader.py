@@ -8,7 +8,8 @@ import msgspec
 
 from backends import Backend, fetch
 from mcp_gateway.answers import Prepared, Reading, Source
-from mcp_gateway.policy import Call, Policy
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
 from runtime.tasks import together
 from schemas import wire
 from schemas.errors import ErrorReply, Failure, NatsUnavailable, budget_spent
@@ -33,7 +34,7 @@ class _TooSlow(Failure):
 
 
 class Reader:
-    def __init__(self, account_id: str, backend: Backend, store: Store, policy: Policy, clock: Clock) -> None:
+    def __init__(self, account_id: str, backend: Backend, store: Store, policy: ServiceOptions, clock: Clock) -> None:
         self.account_id = account_id
         self._backend, self._store, self._policy, self._clock = backend, store, policy, clock
         self._known: Prepared | None = None
@@ -41,7 +42,7 @@ class Reader:
         self._direct_turn = asyncio.Lock()
         self._warmed_at = -math.inf
 
-    async def read(self, call: Call, *, direct: bool = False) -> Reading:
+    async def read(self, call: Deadline, *, direct: bool = False) -> Reading:
         """`direct` says that the stream lacks an event of ours, so no snapshot can be shown to cover it."""
         need, paced = None, asyncio.Event()
         try:
@@ -58,7 +59,7 @@ class Reader:
                 raise budget_spent(1) from None  # the wait for the budget took the time
             raise
 
-    async def _look(self, call: Call) -> ReadRequirement:
+    async def _look(self, call: Deadline) -> ReadRequirement:
         """Fix what the read needs. While the known snapshot is fresh, that takes one question to the stream."""
         began, ttl = UtcTime.at(call.began), self._policy.ttl
         if self._known and ReadRequirement(began, None, ttl).fresh(self._known.freshness):
@@ -82,14 +83,14 @@ class Reader:
             await self._store.keep_warm(self.account_id)
         return known
 
-    async def _ask_workers(self, need: ReadRequirement, call: Call, paced: asyncio.Event) -> Prepared | None:
+    async def _ask_workers(self, need: ReadRequirement, call: Deadline, paced: asyncio.Event) -> Prepared | None:
         """None if no worker can serve the read. A worker's error is passed on: direct calls would defeat its budget."""
         timeout, heard_at = self._policy.timeout, self._clock()
         hold = min(LONGEST_HOLD, timeout / 10)
-        while (now := self._clock()) < call.deadline:
+        while (now := self._clock()) < call.at:
             if now - heard_at >= min(LONGEST_SILENCE, timeout / 3):
                 return None
-            left = call.deadline - now
+            left = call.at - now
             poll = Poll(event=need.event, waited=max(0, now - call.began), patience=left, hold=hold)
             reply = await self._store.refresh(self.account_id, RefreshRequest(need.max_age, poll), min(2 * hold, left))
             if reply in (WORKING, PACED):
@@ -112,10 +113,10 @@ class Reader:
             return None
         raise Failure(problem.code, problem.message, problem.retry_after_s)
 
-    async def _direct(self, need: ReadRequirement | None, call: Call) -> Prepared:
+    async def _direct(self, need: ReadRequirement | None, call: Deadline) -> Prepared:
         try:
             # Reads that wait their turn share the next five calls, which begin after each of them did.
-            async with asyncio.timeout(call.deadline - self._clock()), self._direct_turn:
+            async with asyncio.timeout(call.at - self._clock()), self._direct_turn:
                 if self._last_direct and call.began < self._last_direct.built_at <= self._clock():
                     return self._last_direct
                 began, event = UtcTime.at(self._clock()), need.event if need else None

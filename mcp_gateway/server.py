@@ -14,6 +14,7 @@ from mcp_gateway.visits import Context, Reception
 from schemas import wire
 from schemas.errors import Failure, printable
 
+MAX_REQUEST_BYTES = 2**20
 INSTRUCTIONS = (
     "Read portfolio_status before you reason about holdings or trade. Every answer is JSON. A failure is "
     '{"error": {"code", "message"}}: its message says what to do, and retry_after_s how long to wait.'

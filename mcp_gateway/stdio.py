@@ -9,7 +9,7 @@ from typing import Any, cast
 from mcp import stdio_server, types
 from mcp.server import Server
 
-from mcp_gateway.policy import MAX_REQUEST_BYTES
+from mcp_gateway.server import MAX_REQUEST_BYTES
 from schemas import wire
 
 _TOO_LONG = {

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from cachetools import LRUCache, TTLCache
 
 from mcp_gateway.desk import Desk
-from mcp_gateway.policy import Call
+from portfolio.deadline import Deadline
 from schemas.errors import Failure
 from schemas.times import Clock
 
@@ -40,7 +40,7 @@ class Tokens:
         self._on_trial: dict[bytes, Desk] = {}
         self._guesses_left, self._counted_at = float(GUESSES), clock()
 
-    async def desk(self, token: str, call: Call) -> Desk:
+    async def desk(self, token: str, call: Deadline) -> Desk:
         digest = _digest(token)
         if digest in self._refused or not re.fullmatch("[!-~]{1,8192}", token):
             raise _refusal()
@@ -56,7 +56,7 @@ class Tokens:
             self._refused[digest] = True
             raise _refusal() from None
 
-    async def _recheck(self, desk: Desk, call: Call) -> Desk:
+    async def _recheck(self, desk: Desk, call: Deadline) -> Desk:
         try:
             await desk.identity.account_id(call)
         except Failure as failure:
@@ -65,7 +65,7 @@ class Tokens:
                 raise
         return desk
 
-    async def _try(self, digest: bytes, token: str, call: Call) -> Desk:
+    async def _try(self, digest: bytes, token: str, call: Deadline) -> Desk:
         if self._platform_desk is None:
             raise _refusal()
         guessed = False

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from mcp_gateway.policy import Call
+from portfolio.deadline import Deadline
 from schemas.instruments import OPTION_TYPES, SIDES
 from schemas.rules import arguments
 from schemas.rules.order_validation import validate_order
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_SYMBOLS = 1000
 
 Arguments = Mapping[str, Any]
-Work = Callable[["Desk", Call], Awaitable[str]]
+Work = Callable[["Desk", Deadline], Awaitable[str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,14 +47,14 @@ class Tool:
         }
 
 
-async def _status(desk: "Desk", call: Call) -> str:
+async def _status(desk: "Desk", call: Deadline) -> str:
     return (await desk.read(call)).status()
 
 
 def _plan_trade(given: Arguments) -> Work:
     order = validate_order(given)
 
-    async def work(desk: "Desk", call: Call) -> str:
+    async def work(desk: "Desk", call: Deadline) -> str:
         return await (await desk.trader(call)).plan(order, call)
 
     return work
@@ -65,7 +65,7 @@ def _execute_trade(given: Arguments) -> Work:
     trade_id = arguments.trade_id("trade_id", given.get("trade_id"))
     action = arguments.choice("action", given.get("action"), ("confirm", "cancel"))
 
-    async def work(desk: "Desk", call: Call) -> str:
+    async def work(desk: "Desk", call: Deadline) -> str:
         return await (await desk.trader(call)).execute(trade_id, confirm=action == "confirm", call=call)
 
     return work
@@ -77,7 +77,7 @@ def _list_positions(given: Arguments) -> Work:
     symbols = [] if arguments.absent(named) or named in ([], "[]") else arguments.symbols("symbols", named, MAX_SYMBOLS)
     offset = 0 if arguments.absent(start) else arguments.whole("offset", start, 0, arguments.MAX_QUANTITY)
 
-    async def work(desk: "Desk", call: Call) -> str:
+    async def work(desk: "Desk", call: Deadline) -> str:
         return (await desk.read(call)).page(set(symbols), offset, desk.policy.max_positions)
 
     return work

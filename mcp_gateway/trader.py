@@ -9,7 +9,7 @@ import msgspec
 from backends import TradingBackend
 from mcp_gateway import metrics
 from mcp_gateway.announcer import Announcer
-from mcp_gateway.policy import Call
+from portfolio.deadline import Deadline
 from schemas import wire
 from schemas.errors import Failure
 from schemas.events import Event, EventData, account_changed, trade_event
@@ -27,14 +27,14 @@ class Trader:
     def __init__(self, account_id: str, backend: TradingBackend, announcer: Announcer, clock: Clock) -> None:
         self._account_id, self._backend, self._announcer, self._clock = account_id, backend, announcer, clock
 
-    async def plan(self, order: Order, call: Call) -> str:
+    async def plan(self, order: Order, call: Deadline) -> str:
         advice = (
             "The plan may or may not exist. Look in `pending_trades` of portfolio_status before you plan again. "
             "A plan moves no money, and lapses unless it is confirmed."
         )
         return await self._trade(partial(self._backend.plan, order), advice, call)
 
-    async def execute(self, trade_id: str, *, confirm: bool, call: Call) -> str:
+    async def execute(self, trade_id: str, *, confirm: bool, call: Deadline) -> str:
         advice = (
             "It may or may not have gone through. Do not plan it again. Repeat this execute_trade call, which is "
             "safe, or look for the trade_id in `recent_trades` and `pending_trades` of portfolio_status."
@@ -42,12 +42,12 @@ class Trader:
         send = self._backend.confirm if confirm else self._backend.cancel
         return await self._trade(partial(send, trade_id), advice, call)
 
-    async def _trade(self, send: Callable[[float], Awaitable[Answer]], advice: str, call: Call) -> str:
+    async def _trade(self, send: Callable[[float], Awaitable[Answer]], advice: str, call: Deadline) -> str:
         return await asyncio.shield(self._announcer.carry_on(self._send_and_announce(send, advice, call)))
 
-    async def _send_and_announce(self, send: Callable[[float], Awaitable[Answer]], advice: str, call: Call) -> str:
-        for_the_event = min(1, (call.deadline - call.began) / 5)
-        if (timeout := call.deadline - self._clock() - for_the_event) <= 0:
+    async def _send_and_announce(self, send: Callable[[float], Awaitable[Answer]], advice: str, call: Deadline) -> str:
+        for_the_event = min(1, (call.at - call.began) / 5)
+        if (timeout := call.at - self._clock() - for_the_event) <= 0:
             raise Failure("backend_unavailable", "No time was left to send the trade. Nothing was sent. Try again.")
         try:
             answer = await send(timeout)
@@ -60,7 +60,7 @@ class Trader:
             raise Failure("outcome_unknown", f"{failure} {advice}") from None
         metrics.TRADES.labels(answer.status).inc()
         text = wire.encode(answer)
-        if not await self._announcer.announce(self._event(answer), call.deadline - self._clock()):
+        if not await self._announcer.announce(self._event(answer), call.at - self._clock()):
             text = wire.encode({**wire.decode(text, dict[str, msgspec.Raw]), "announced": False})
         return text.decode()
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from mcp.server import ServerRequestContext
 
-from mcp_gateway.policy import Call, Policy
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
 from schemas.times import Clock
 
 if TYPE_CHECKING:
@@ -15,25 +16,27 @@ Context = ServerRequestContext[Any, Any]
 
 
 class Reception(Protocol):
-    def call(self, context: Context) -> Call:
+    def call(self, context: Context) -> Deadline:
         """The time that the request has."""
 
     def read_only(self, context: Context) -> bool: ...
 
-    async def desk(self, context: Context, call: Call) -> "Desk": ...
+    async def desk(self, context: Context, call: Deadline) -> "Desk": ...
 
 
 class OneAccount:
-    def __init__(self, find_desk: Callable[[Call], Awaitable["Desk"]], policy: Policy, clock: Clock) -> None:
+    def __init__(
+        self, find_desk: Callable[[Deadline], Awaitable["Desk"]], policy: ServiceOptions, clock: Clock
+    ) -> None:
         self._find_desk, self._policy, self._clock = find_desk, policy, clock
 
-    def call(self, context: Context) -> Call:
-        return Call.starting(self._clock(), self._policy.timeout)
+    def call(self, context: Context) -> Deadline:
+        return Deadline.starting(self._clock(), self._policy.timeout)
 
     def read_only(self, context: Context) -> bool:
         return self._policy.read_only
 
-    async def desk(self, context: Context, call: Call) -> "Desk":
+    async def desk(self, context: Context, call: Deadline) -> "Desk":
         return await self._find_desk(call)
 
 
@@ -41,19 +44,19 @@ class Visit(NamedTuple):
     """What authentication leaves in an HTTP request's scope."""
 
     desk: "Desk"
-    call: Call
+    call: Deadline
 
 
 class ByToken:
     KEY = "foliocast.visit"
 
-    def call(self, context: Context) -> Call:
+    def call(self, context: Context) -> Deadline:
         return self._visit(context).call
 
     def read_only(self, context: Context) -> bool:
         return self._visit(context).desk.read_only
 
-    async def desk(self, context: Context, call: Call) -> "Desk":
+    async def desk(self, context: Context, call: Deadline) -> "Desk":
         return self._visit(context).desk
 
     def _visit(self, context: Context) -> Visit:

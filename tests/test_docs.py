@@ -15,8 +15,8 @@ import pytest
 
 from foliocast import __version__
 from foliocast.cli import cli
-from foliocast.logins import read_login
 from foliocast.settings import read_settings
+from foliocast.settings.logins import read_login
 from runtime.variables import Variables
 from tests.harness.agent import stdio_agent
 from tests.harness.processes import FOLIOCAST, ROOT, free_port, run

@@ -8,8 +8,8 @@ from decimal import Decimal
 import click
 from rich.console import Console
 
-from foliocast import tables
 from foliocast.settings import Settings
+from foliocast.terminal import tables
 from paper_backend import accounts, database
 from schemas.errors import CommandFailed, Misconfigured, printable
 

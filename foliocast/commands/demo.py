@@ -8,11 +8,11 @@ from typing import Any
 from mcp import Client, StdioServerParameters, types
 from rich.console import Console
 
-from foliocast import tables
-from foliocast.process import FOLIOCAST
+from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings, throwaway_settings
-from foliocast.stack.place import Place
+from foliocast.stack.folder import StackFolder
 from foliocast.stack.supervisor import Supervisor
+from foliocast.terminal import tables
 from schemas import wire
 from schemas.errors import CommandFailed
 from schemas.times import NEW_YORK
@@ -22,7 +22,7 @@ async def demonstrate(settings: Settings) -> None:
     console = Console(highlight=False)
     with tempfile.TemporaryDirectory(prefix="foliocast-demo-") as home:
         settings = throwaway_settings(settings.environ, home)
-        supervisor = Supervisor(settings, Place.of(settings))
+        supervisor = Supervisor(settings, StackFolder.of(settings))
         await supervisor.claim()
         console.print("Starting nats-server, the paper backend, a worker and a gateway …")
         gateway = StdioServerParameters(

@@ -13,12 +13,12 @@ from rich.text import Text
 
 from backends import HttpPool
 from backends.schwab.token_file import TokenFile
-from foliocast import wiring
-from foliocast.accounts import AccountSettings
+from foliocast.bootstrap import wiring
 from foliocast.settings import Settings
+from foliocast.settings.accounts import AccountSettings
 from foliocast.stack import nats_server
-from foliocast.stack.attachment import Attachment
-from foliocast.stack.place import Place
+from foliocast.stack.client import StackClient
+from foliocast.stack.folder import StackFolder
 from schemas import wire
 from schemas.errors import CommandFailed, ErrorReply, Failure, NatsUnavailable, printable
 from schemas.logins import Login, SchwabLogin
@@ -64,17 +64,19 @@ async def examine(settings: Settings) -> None:
         _check_login_age(path, report)
     try:
         if prices:
-            await _check_prices(prices, settings.policy.timeout, report)
+            await _check_prices(prices, settings.service.timeout, report)
         if not settings.nats_urls:
-            report.add("ok", "log", Place.of(settings).log)
+            report.add("ok", "log", StackFolder.of(settings).log)
             report.add("ok", "nats-server", nats_server.find(settings))
-        attachment = Attachment(settings)
-        running = await attachment.settings()
+        stack_client = StackClient(settings)
+        running = await stack_client.settings()
     except CommandFailed as error:
         report.add("FAIL", "stack", error)
     else:
         if not settings.nats_urls:
-            report.add("ok", "stack", f"Running. Its addresses and credentials are in {Place.of(settings).env_file}.")
+            report.add(
+                "ok", "stack", f"Running. Its addresses and credentials are in {StackFolder.of(settings).env_file}."
+            )
         await _examine_services(running, report)
     if report.failures:
         raise CommandFailed(f"{report.failures} of the checks failed.")
@@ -114,9 +116,9 @@ async def _examine_services(settings: Settings, report: Report) -> None:
 
     async def examine_account(account: AccountSettings) -> None:
         async with turns:
-            account_id = await _check_backend(account, pool, settings.policy.timeout, report)
+            account_id = await _check_backend(account, pool, settings.service.timeout, report)
             if account_id and nats_works:
-                await _check_worker(account_id, store, settings.policy.timeout, report)
+                await _check_worker(account_id, store, settings.service.timeout, report)
 
     try:
         nats_works = await _check_nats(store, report)

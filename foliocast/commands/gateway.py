@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from foliocast import __version__
-from foliocast.lobby import Lobby
+from foliocast.bootstrap.connector import Connector
 from foliocast.settings import Settings
-from mcp_gateway.policy import Call
 from mcp_gateway.server import create_server
 from mcp_gateway.stdio import serve_stdio
 from mcp_gateway.visits import OneAccount
+from portfolio.deadline import Deadline
 
 if TYPE_CHECKING:
     from mcp_gateway.desk import Desk
@@ -25,47 +25,49 @@ Address = tuple[str, int]
 
 
 @contextlib.asynccontextmanager
-async def _lobby(settings: Settings, metrics: Address | None) -> AsyncIterator[Lobby]:
+async def _connector(settings: Settings, metrics: Address | None) -> AsyncIterator[Connector]:
     async with contextlib.AsyncExitStack() as stack:
-        lobby = await stack.enter_async_context(contextlib.aclosing(Lobby(settings)))
+        connector = await stack.enter_async_context(contextlib.aclosing(Connector(settings)))
         if metrics:
-            from foliocast.monitoring import monitored
+            from foliocast.process.monitoring import monitored
 
             await stack.enter_async_context(
-                monitored(metrics, ready=lambda: lobby.ready, connected=lambda: lobby.connected)
+                monitored(metrics, ready=lambda: connector.ready, connected=lambda: connector.connected)
             )
-            lobby.prepare()
-        yield lobby
+            connector.prepare()
+        yield connector
 
 
 async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     settings.require_backend()
-    policy = replace(settings.policy, read_only=settings.own_account().is_broker or settings.policy.read_only)
+    policy = replace(settings.service, read_only=settings.own_account().is_broker or settings.service.read_only)
 
-    async def find_desk(call: Call) -> "Desk":
-        return (await lobby.office(call)).own_desk
+    async def find_desk(call: Deadline) -> "Desk":
+        return (await connector.connections(call)).own_desk
 
-    async with _lobby(settings, metrics) as lobby:
+    async with _connector(settings, metrics) as connector:
         # The stack starts after the handshake is answered, so as not to compete with it.
-        await serve_stdio(create_server(OneAccount(find_desk, policy, time.time), version=__version__), lobby.prepare)
+        await serve_stdio(
+            create_server(OneAccount(find_desk, policy, time.time), version=__version__), connector.prepare
+        )
 
 
 async def on_http(settings: Settings, address: Address, metrics: Address | None) -> None:
-    from foliocast import serving
+    from foliocast.process import serving
     from mcp_gateway.http import http_app
 
     settings.require_backend(token=False)
     settings.require_bearers()
 
-    async def authenticate(token: str, call: Call) -> "Desk":
-        return await (await lobby.office(call)).tokens.desk(token, call)
+    async def authenticate(token: str, call: Deadline) -> "Desk":
+        return await (await connector.connections(call)).tokens.desk(token, call)
 
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(serving.listen(*address))
-        lobby = await stack.enter_async_context(_lobby(settings, metrics))
-        await lobby.open()
+        connector = await stack.enter_async_context(_connector(settings, metrics))
+        await connector.open()
         own = [] if address[0] in ("0.0.0.0", "::") else [f"[{address[0]}]" if ":" in address[0] else address[0]]
-        app = http_app(authenticate, [*own, *settings.allowed_hosts], settings.policy, time.time, version=__version__)
+        app = http_app(authenticate, [*own, *settings.allowed_hosts], settings.service, time.time, version=__version__)
         await stack.enter_async_context(serving.serving(await stack.enter_async_context(app), listener))
         log.info("The gateway is at %s/mcp.", serving.origin(listener))
         await asyncio.Event().wait()

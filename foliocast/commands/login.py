@@ -8,8 +8,7 @@ import click
 import uvloop
 
 from backends.schwab import tokens
-from foliocast import logins
-from foliocast.settings import Settings
+from foliocast.settings import Settings, logins
 from runtime.variables import Variables
 from schemas.errors import CommandFailed, Failure, Misconfigured
 from schemas.times import NewYorkTime

@@ -7,8 +7,9 @@ import logging
 import time
 
 from backends import HttpPool
-from foliocast import serving, wiring
-from foliocast.process import report_ready
+from foliocast.bootstrap import wiring
+from foliocast.process import serving
+from foliocast.process.lifecycle import report_ready
 from foliocast.settings import Settings
 from paper_backend import database, settlement
 from paper_backend.app import PaperRoutes

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from foliocast import wiring
+from foliocast.bootstrap import wiring
 from foliocast.recordings import rewind
 from foliocast.recordings.lines import Impossible, Line
 from foliocast.recordings.player import Player
 from foliocast.settings import Settings
-from foliocast.stack.attachment import Attachment
+from foliocast.stack.client import StackClient
 from paper_backend import database
 from runtime.files import ORDINARY, write_atomically
 from schemas import wire
@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 
 
 async def record(settings: Settings, path: Path, account_id: str | None, since: UtcTime | None) -> None:
-    attachment = Attachment(settings)
-    store = Store(NatsConnection(wiring.nats_options(await attachment.settings()), "gateway"))
+    stack_client = StackClient(settings)
+    store = Store(NatsConnection(wiring.nats_options(await stack_client.settings()), "gateway"))
     await store.connection.open()
     try:
         known = await store.account_ids()
@@ -36,7 +36,7 @@ async def record(settings: Settings, path: Path, account_id: str | None, since: 
             raise CommandFailed(f"The bucket has no such account to record. It has: {has}. Is its worker running?")
         lines = []
         for name in [account_id] if account_id else known:
-            snapshot = await _verified_snapshot(store, name, settings.policy.timeout)
+            snapshot = await _verified_snapshot(store, name, settings.service.timeout)
             messages = [message async for message in store.events(name)]
             lines += rewind.recording(snapshot, rewind.shown_by(snapshot, messages, since))
     finally:

@@ -12,11 +12,12 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from backends import HttpPool, PlatformBackend
-from foliocast import serving, tables
+from foliocast.process import serving
 from foliocast.recordings import lines
 from foliocast.recordings.player import Player
 from foliocast.settings import Settings
 from foliocast.stack import nats_server
+from foliocast.terminal import tables
 from paper_backend import database
 from paper_backend.app import PaperRoutes
 from schemas import wire

@@ -3,10 +3,10 @@
 import contextlib
 import time
 
-from foliocast import tables
-from foliocast.lobby import Lobby
+from foliocast.bootstrap.connector import Connector
 from foliocast.settings import Settings
-from mcp_gateway.policy import Call
+from foliocast.terminal import tables
+from portfolio.deadline import Deadline
 from schemas import wire
 from schemas.errors import Failure
 
@@ -14,10 +14,10 @@ from schemas.errors import Failure
 async def show(settings: Settings, *, as_json: bool) -> None:
     settings.require_backend()
     settings.own_account()
-    async with contextlib.aclosing(Lobby(settings)) as lobby:
-        desk = (await lobby.open()).own_desk
+    async with contextlib.aclosing(Connector(settings)) as connector:
+        desk = (await connector.open()).own_desk
         try:
-            answer = (await desk.read(Call.starting(time.time(), settings.policy.timeout))).status()
+            answer = (await desk.read(Deadline.starting(time.time(), settings.service.timeout))).status()
         except Failure as failure:
             if as_json:
                 print(wire.encode(failure.reply()).decode())

@@ -5,7 +5,7 @@ import shlex
 
 from foliocast.settings import Settings
 from foliocast.stack import children
-from foliocast.stack.place import Place
+from foliocast.stack.folder import StackFolder
 from foliocast.stack.supervisor import Supervisor
 from schemas.errors import CommandFailed, Misconfigured
 
@@ -15,7 +15,7 @@ async def up(settings: Settings, linger: float | None) -> None:
     if settings.nats_urls:
         raise Misconfigured("NATS_URL is set, so there is no embedded stack. Unset it, or run `foliocast worker`.")
     settings.require_backend()
-    place = Place.of(settings)
+    place = StackFolder.of(settings)
     supervisor = Supervisor(settings, place, echo=linger is None)
     while not await supervisor.claim():
         if linger is not None:
@@ -30,7 +30,7 @@ async def up(settings: Settings, linger: float | None) -> None:
         await (asyncio.Event().wait() if linger is None else supervisor.until_idle(linger))
 
 
-def _introduce(place: Place, headline: str) -> None:
+def _introduce(place: StackFolder, headline: str) -> None:
     ports = place.state().ports
     print(headline)
     print(f"  NATS           nats://127.0.0.1:{ports['nats']}")
@@ -41,11 +41,11 @@ def _introduce(place: Place, headline: str) -> None:
 
 
 async def down(settings: Settings) -> None:
-    stopped = sum(await asyncio.gather(*map(_stop, Place.all_in(settings.home))))
+    stopped = sum(await asyncio.gather(*map(_stop, StackFolder.all_in(settings.home))))
     print(f"Stopped {stopped} stack{'s' * (stopped > 1)}." if stopped else "No stack is running.")
 
 
-async def _stop(place: Place) -> bool:
+async def _stop(place: StackFolder) -> bool:
     ended = 0
     for _ in range(50):  # a supervisor that is just starting has not yet said who it is
         if supervisor := place.state().processes.get("supervisor"):

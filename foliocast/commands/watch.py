@@ -9,12 +9,12 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.live import Live
 
-from foliocast import tables
-from foliocast.live_view import LiveView
-from foliocast.lobby import Lobby
+from foliocast.bootstrap.connector import Connector
 from foliocast.settings import Settings
+from foliocast.terminal import tables
+from foliocast.terminal.live_view import LiveView
 from mcp_gateway.desk import Desk
-from mcp_gateway.policy import Call
+from portfolio.deadline import Deadline
 from runtime.tasks import together
 from schemas import wire
 from schemas.errors import Failure, printable
@@ -30,8 +30,8 @@ async def watch(settings: Settings, *, as_json: bool) -> None:
     settings.require_backend()
     settings.own_account()
     console = Console()
-    async with contextlib.aclosing(Lobby(settings)) as lobby:
-        desk = (await lobby.open()).own_desk
+    async with contextlib.aclosing(Connector(settings)) as connector:
+        desk = (await connector.open()).own_desk
         if as_json or not console.is_terminal:
             await _Feed(desk, _print_json if as_json else _print_tables, lambda text: log.warning("%s", text)).run()
             return
@@ -78,7 +78,9 @@ class _Feed:
 
     async def _read(self) -> bool:
         try:
-            self._take((await self._desk.read(Call.starting(time.time(), self._desk.policy.timeout))).prepared.snapshot)
+            self._take(
+                (await self._desk.read(Deadline.starting(time.time(), self._desk.policy.timeout))).prepared.snapshot
+            )
         except Failure as failure:
             if failure.code == "unauthorized":
                 raise

@@ -3,25 +3,25 @@
 import contextlib
 
 from backends import HttpPool
-from foliocast import wiring
-from foliocast.process import report_ready
+from foliocast.bootstrap import wiring
+from foliocast.process.lifecycle import report_ready
 from foliocast.settings import Settings
-from foliocast.stack.attachment import Attachment
+from foliocast.stack.client import StackClient
 from worker import AccountConfig, WorkerApp, WorkerOptions
 
 
 def policy(settings: Settings) -> WorkerOptions:
-    return WorkerOptions(ttl=settings.policy.ttl, keep_warm=settings.keep_warm, timeout=settings.policy.timeout)
+    return WorkerOptions(ttl=settings.service.ttl, keep_warm=settings.keep_warm, timeout=settings.service.timeout)
 
 
 async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:
     settings.require_backend()
-    settings = await Attachment(settings).settings()
+    settings = await StackClient(settings).settings()
     app, pool = WorkerApp(wiring.nats_options(settings), policy(settings)), HttpPool()
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(pool.close)
         if metrics:
-            from foliocast.monitoring import monitored
+            from foliocast.process.monitoring import monitored
 
             await stack.enter_async_context(
                 monitored(metrics, ready=lambda: app.ready, connected=lambda: app.connected)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from foliocast.settings import Settings
 from foliocast.stack.children import Child
-from foliocast.stack.place import write_private
+from foliocast.stack.folder import write_private
 from schemas.errors import CommandFailed
 
 USER = "foliocast"

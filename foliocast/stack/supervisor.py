@@ -11,12 +11,12 @@ import time
 from collections.abc import AsyncIterator
 from logging.handlers import RotatingFileHandler
 
-from foliocast.logs import Lines
-from foliocast.process import FOLIOCAST
+from foliocast.process.lifecycle import FOLIOCAST
+from foliocast.process.logs import Lines
 from foliocast.settings import Settings
 from foliocast.stack import children, nats_server
 from foliocast.stack.children import Child
-from foliocast.stack.place import Place, State, write_private
+from foliocast.stack.folder import StackFolder, State, write_private
 from paper_backend import accounts, database
 from runtime.tasks import together
 
@@ -24,7 +24,7 @@ LOG_BYTES, OLD_LOGS = 5 * 2**20, 3
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, place: Place, *, echo: bool = False) -> None:
+    def __init__(self, settings: Settings, place: StackFolder, *, echo: bool = False) -> None:
         """With `echo`, the log also goes to standard error."""
         self._settings, self._place, self._echo = settings, place, echo
         self._program = nats_server.find(settings)

@@ -1,8 +1,8 @@
 import pytest
 
 from backends import Routes
-from foliocast.accounts import ROUTES
 from foliocast.settings import read_settings
+from foliocast.settings.accounts import ROUTES
 from schemas.errors import Misconfigured
 from tests.harness.processes import ROOT
 

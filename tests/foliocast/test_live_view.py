@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from rich.console import Console
 
-from foliocast.live_view import LiveView, sparkline
+from foliocast.terminal.live_view import LiveView, sparkline
 from tests.harness.samples import NOW, option, pending, snapshot, stock, trade
 
 

@@ -1,7 +1,7 @@
 import json
 import logging
 
-from foliocast.logs import Lines, Repeats
+from foliocast.process.logs import Lines, Repeats
 
 
 def record(at, account="a", level=logging.WARNING, message="Rebuild failed: %s"):

@@ -39,7 +39,7 @@ def test_a_bad_value_is_refused_by_name_without_repeating_a_secret(name, value):
 
 def test_an_empty_value_counts_as_unset():
     empty, unset = read_settings(dict.fromkeys(BAD, " ")), read_settings({})
-    assert (empty.policy, empty.accounts, empty.home) == (unset.policy, unset.accounts, unset.home)
+    assert (empty.service, empty.accounts, empty.home) == (unset.service, unset.accounts, unset.home)
 
 
 def test_values_as_people_type_them():
@@ -51,7 +51,7 @@ def test_values_as_people_type_them():
             "NATS_URL": "a:1, tls://b",
         }
     )
-    assert (settings.policy.ttl, settings.keep_warm, settings.policy.read_only) == (0.5, math.inf, True)
+    assert (settings.service.ttl, settings.keep_warm, settings.service.read_only) == (0.5, math.inf, True)
     assert settings.nats_urls == ("nats://a:1", "tls://b")
 
 

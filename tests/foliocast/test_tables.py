@@ -1,6 +1,6 @@
 from rich.console import Console
 
-from foliocast import tables
+from foliocast.terminal import tables
 from mcp_gateway.answers import Prepared, Reading
 from tests.harness.samples import snapshot, stock
 

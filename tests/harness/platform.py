@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from starlette.responses import Response
 
-from foliocast import serving
+from foliocast.process import serving
 from paper_backend import accounts, database
 from paper_backend.app import PREFIX, PaperRoutes
 from paper_backend.ledger import Ledger, new_trade_id

@@ -10,9 +10,9 @@ import nats.js.errors
 from mcp import Client
 
 from backends import HttpPool
-from foliocast import wiring
+from foliocast.bootstrap import wiring
+from foliocast.bootstrap.connections import Connections
 from foliocast.commands import worker as worker_command
-from foliocast.office import Office
 from foliocast.settings import read_settings
 from mcp_gateway.server import create_server
 from mcp_gateway.visits import OneAccount
@@ -79,19 +79,19 @@ class Rig:
 
     @contextlib.asynccontextmanager
     async def agent(self, **variables):
-        office = Office(read_settings(self.environ(**variables)))
-        await office.open()
+        connections = Connections(read_settings(self.environ(**variables)))
+        await connections.open()
 
         async def find_desk(call):
-            return office.own_desk
+            return connections.own_desk
 
         try:
             async with Client(
-                create_server(OneAccount(find_desk, office.settings.policy, time.time), version="0")
+                create_server(OneAccount(find_desk, connections.settings.service, time.time), version="0")
             ) as client:
                 yield Agent(client)
         finally:
-            await office.close()
+            await connections.close()
 
     # As real processes.
 

@@ -5,7 +5,8 @@ import pytest
 from backends import PlatformBackend
 from mcp_gateway import tokens as module
 from mcp_gateway.desk import Desk, Services
-from mcp_gateway.policy import Call, Policy
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
 from schemas.errors import Failure
 from schemas.leases import CheckedCredentials
 from tests.harness.platform import TOKEN, reply
@@ -13,7 +14,7 @@ from tests.harness.platform import TOKEN, reply
 
 class Door:
     def __init__(self, store, platform, pool, clock, **policy):
-        services, self.clock = Services(store, Policy(**policy), clock), clock
+        services, self.clock = Services(store, ServiceOptions(**policy), clock), clock
         self.tokens = module.Tokens(
             {}, lambda token, admit: Desk(PlatformBackend(pool, platform.url, token), services, admit), clock
         )
@@ -21,7 +22,7 @@ class Door:
     async def knock(self, token=TOKEN):
         """The account that the token reaches, or the code of its refusal."""
         try:
-            call = Call.starting(self.clock(), 10)
+            call = Deadline.starting(self.clock(), 10)
             return await (await self.tokens.desk(token, call)).identity.account_id(call)
         except Failure as failure:
             return failure.code

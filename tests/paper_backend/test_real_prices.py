@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from backends import PlatformBackend, calendar
-from foliocast import wiring
+from foliocast.bootstrap import wiring
 from paper_backend import accounts, settlement
 from paper_backend.real_prices import RealPrices
 from schemas.trading import Order

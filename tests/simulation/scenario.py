@@ -6,8 +6,8 @@ from decimal import Decimal
 from random import Random
 
 from mcp_gateway.desk import Desk, Services
-from mcp_gateway.policy import Call
-from mcp_gateway.policy import Policy as GatewayPolicy
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
 from schemas import wire
 from schemas.errors import Failure
 from tests.simulation import checker
@@ -113,14 +113,14 @@ class Scenario:
         host = self.host("gateway")
         store, policy = (
             StorePort(self.nats, host),
-            GatewayPolicy(ttl=self.record.ttl, stale_if_error=self.record.stale_limit),
+            ServiceOptions(ttl=self.record.ttl, stale_if_error=self.record.stale_limit),
         )
         return Desk(BackendPort(self.broker, host), Services(store, policy, host.clock))
 
     async def read(self, desk):
         began = now()
         try:
-            answer = (await desk.read(Call.starting(desk.clock(), desk.policy.timeout))).status()
+            answer = (await desk.read(Deadline.starting(desk.clock(), desk.policy.timeout))).status()
         except Failure as failure:
             answer = wire.encode(failure.reply())
         self.record.reads.append((began, now(), answer))

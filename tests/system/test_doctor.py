@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from foliocast import wiring
+from foliocast.bootstrap import wiring
 from foliocast.commands.doctor import examine
 from foliocast.settings import read_settings
 from foliocast.stack import nats_server

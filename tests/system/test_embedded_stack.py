@@ -10,7 +10,7 @@ import pytest
 
 from foliocast.settings import read_settings
 from foliocast.stack import nats_server
-from foliocast.stack.place import Place
+from foliocast.stack.folder import StackFolder
 from schemas.errors import CommandFailed
 from tests.harness.agent import exact, held, stdio_agent
 from tests.harness.processes import FOLIOCAST, Process, run
@@ -30,7 +30,7 @@ def processes_in(folder):
 
 
 def place_of(environ):
-    return Place.of(read_settings(environ))
+    return StackFolder.of(read_settings(environ))
 
 
 def member(environ, name):

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from foliocast.settings import read_settings
 from foliocast.stack import supervisor
-from foliocast.stack.place import Place
+from foliocast.stack.folder import StackFolder
 from tests.harness.agent import http_agent
 from tests.harness.platform import TOKEN, reply
 from tests.harness.processes import ROOT, free_port
@@ -122,7 +122,7 @@ def test_the_alert_rules():
 def test_the_stack_s_log_is_rotated(newcomer, monkeypatch):
     monkeypatch.setattr(supervisor, "LOG_BYTES", 1000)
     settings = read_settings(newcomer)
-    (place := Place.of(settings)).create()
+    (place := StackFolder.of(settings)).create()
     stack = supervisor.Supervisor(settings, place)
     for _ in range(500):
         stack._write("x" * 99)

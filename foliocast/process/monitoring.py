@@ -8,7 +8,7 @@ from prometheus_client import Gauge, make_asgi_app
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from foliocast import serving
+from foliocast.process import serving
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.text import Text
 
-from foliocast import tables
+from foliocast.terminal import tables
 from mcp_gateway.answers import largest
 from schemas.snapshot import Snapshot
 from schemas.times import Clock

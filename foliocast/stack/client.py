@@ -4,22 +4,22 @@ import asyncio
 import subprocess
 import threading
 
-from foliocast.process import FOLIOCAST
+from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings
 from foliocast.stack import nats_server
-from foliocast.stack.place import Place, home_errors
+from foliocast.stack.folder import StackFolder, home_errors
 from schemas.errors import CommandFailed, Misconfigured
 
 LINGER = 60
 """How long a stack that a client started outlives its last client."""
 
 
-class Attachment:
+class StackClient:
     """With `NATS_URL` set there is no stack, and the settings pass through unchanged."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._place = None if settings.nats_urls else Place.of(settings)
+        self._place = None if settings.nats_urls else StackFolder.of(settings)
         self._variables: dict[str, str] = {}
         if self._place and not (self._place.folder.exists() and self.alive):
             nats_server.find(settings)  # say now that it is missing, not at the first call
@@ -57,7 +57,7 @@ class Attachment:
         self._variables = place.state().variables
         return self._settings.with_variables(self._variables)
 
-    def _spawn(self, place: Place) -> subprocess.Popen[bytes]:
+    def _spawn(self, place: StackFolder) -> subprocess.Popen[bytes]:
         with (place.folder / "start.log").open("wb") as errors:
             supervisor = subprocess.Popen(
                 [*FOLIOCAST, "up", "--linger", str(LINGER)],

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from foliocast.accounts import AccountSettings, read_accounts
-from foliocast.logins import read_login
-from mcp_gateway.policy import Policy
+from foliocast.settings.accounts import AccountSettings, read_accounts
+from foliocast.settings.logins import read_login
+from portfolio.options import ServiceOptions
 from runtime.variables import Variables, checked_url
 from schemas.errors import Misconfigured
 from schemas.logins import Login
@@ -27,7 +27,7 @@ class Settings:
     nats_tls: ssl.SSLContext | None
     namespace: str
     replicas: int
-    policy: Policy
+    service: ServiceOptions
     keep_warm: float
     home: Path
     nats_server: Path | None
@@ -109,15 +109,15 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         nats_tls=_nats_tls(variables),
         namespace=namespace,
         replicas=variables.whole("FOLIOCAST_REPLICAS", 1, 1, 5),
-        policy=Policy(
-            ttl=variables.seconds("CACHE_TTL_PORTFOLIO", Policy.ttl),
-            timeout=variables.seconds("FOLIOCAST_TIMEOUT", Policy.timeout, positive=True),
-            stale_if_error=variables.seconds("FOLIOCAST_STALE_IF_ERROR", Policy.stale_if_error),
-            max_positions=variables.whole("FOLIOCAST_MAX_POSITIONS", Policy.max_positions, 0, 1_000_000),
+        service=ServiceOptions(
+            ttl=variables.seconds("CACHE_TTL_PORTFOLIO", ServiceOptions.ttl),
+            timeout=variables.seconds("FOLIOCAST_TIMEOUT", ServiceOptions.timeout, positive=True),
+            stale_if_error=variables.seconds("FOLIOCAST_STALE_IF_ERROR", ServiceOptions.stale_if_error),
+            max_positions=variables.whole("FOLIOCAST_MAX_POSITIONS", ServiceOptions.max_positions, 0, 1_000_000),
             read_only=variables.flag("FOLIOCAST_READ_ONLY"),
-            quote_ttl=variables.seconds("CACHE_TTL_QUOTE", Policy.quote_ttl),
-            chain_ttl=variables.seconds("CACHE_TTL_CHAIN", Policy.chain_ttl),
-            pulse_ttl=variables.seconds("CACHE_TTL_PULSE", Policy.pulse_ttl),
+            quote_ttl=variables.seconds("CACHE_TTL_QUOTE", ServiceOptions.quote_ttl),
+            chain_ttl=variables.seconds("CACHE_TTL_CHAIN", ServiceOptions.chain_ttl),
+            pulse_ttl=variables.seconds("CACHE_TTL_PULSE", ServiceOptions.pulse_ttl),
         ),
         keep_warm=variables.seconds("FOLIOCAST_KEEP_WARM", 120, endless=True),
         home=_home(variables),

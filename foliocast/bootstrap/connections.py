@@ -5,23 +5,23 @@ from dataclasses import replace
 from functools import cached_property
 
 from backends import HttpPool
-from foliocast import wiring
-from foliocast.accounts import AccountSettings
+from foliocast.bootstrap import wiring
 from foliocast.settings import Settings
+from foliocast.settings.accounts import AccountSettings
 from mcp_gateway.desk import Desk, Services
 from mcp_gateway.tokens import Admit, Tokens
 from snapshot_store import NatsConnection, Store
 
 
-class Office:
+class Connections:
     def __init__(self, settings: Settings) -> None:
         self.settings, self._pool = settings, HttpPool()
         # A frozen NATS must leave most of a call's time for the backend.
         connection = NatsConnection(
-            wiring.nats_options(settings), "gateway", timeout=min(1, settings.policy.timeout / 6)
+            wiring.nats_options(settings), "gateway", timeout=min(1, settings.service.timeout / 6)
         )
         self.store = Store(connection)
-        self._services = Services(self.store, settings.policy, time.time)
+        self._services = Services(self.store, settings.service, time.time)
 
     async def open(self) -> None:
         await self.store.open()

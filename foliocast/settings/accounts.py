@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from foliocast.logins import read_login
+from foliocast.settings.logins import read_login
 from runtime.variables import Variables, checked_rate_limit, checked_url
 from schemas.errors import Misconfigured, printable
 from schemas.logins import Login

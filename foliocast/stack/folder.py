@@ -53,7 +53,7 @@ class Lock:
         return True
 
 
-class Place:
+class StackFolder:
     def __init__(self, folder: Path) -> None:
         self.folder, self.log, self.env_file = folder, folder / "stack.log", folder / "env"
         self.running = Lock(folder / "running.lock")

@@ -1,8 +1,8 @@
 """From settings to the objects that talk to NATS and to backends."""
 
 from backends import Backend, HttpPool, PlatformBackend, PriceFeed, Routes
-from foliocast.accounts import RATE_LIMITS, AccountSettings
 from foliocast.settings import Settings
+from foliocast.settings.accounts import RATE_LIMITS, AccountSettings
 from schemas.logins import AlpacaLogin, Login, SchwabLogin
 from schemas.names import Names
 from schemas.times import Clock

@@ -1,0 +1,1 @@
+"""From settings to running objects. This is the one place that knows which class stands behind each protocol."""

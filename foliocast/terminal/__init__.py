@@ -1,0 +1,1 @@
+"""Snapshots as a person sees them in a terminal."""
