@@ -4,16 +4,13 @@ import asyncio
 import contextlib
 import math
 
-import msgspec
-
 from backends import Backend, fetch
 from mcp_gateway.answers import Prepared, Reading, Source
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
 from runtime.tasks import together
-from schemas import wire
-from schemas.errors import ErrorReply, Failure, NatsUnavailable, budget_spent
-from schemas.refresh import PACED, WORKING, Poll, RefreshRequest
+from schemas.errors import Failure, NatsUnavailable, Problem, budget_spent
+from schemas.refresh import NoReply, NotReady, Poll, RefreshRequest
 from schemas.rules.assembly import as_verified, assemble
 from schemas.rules.freshness import ReadRequirement, covers, from_the_future
 from schemas.rules.verifying import VerifiedState, adds_up
@@ -93,25 +90,21 @@ class Reader:
             left = call.at - now
             poll = Poll(event=need.event, waited=max(0, now - call.began), patience=left, hold=hold)
             reply = await self._store.refresh(self.account_id, RefreshRequest(need.max_age, poll), min(2 * hold, left))
-            if reply in (WORKING, PACED):
+            if isinstance(reply, NotReady):
                 heard_at = self._clock()
-                if reply == PACED:
+                if reply is NotReady.WAITING_FOR_BUDGET:
                     paced.set()
-            elif reply is not None:
+            elif reply is not NoReply.TIMED_OUT:
                 return self._take(reply)
         raise _TooSlow(timeout)
 
-    def _take(self, reply: bytes) -> Prepared | None:
-        try:
-            if not reply.startswith(b'{"error"'):
-                self._known = Prepared(wire.decode(reply, Snapshot), self._policy.max_positions)
-                return self._known
-            problem = wire.decode(reply, ErrorReply).error
-        except msgspec.DecodeError:
+    def _take(self, reply: Snapshot | Problem | NoReply) -> Prepared | None:
+        if isinstance(reply, Snapshot):
+            self._known = Prepared(reply, self._policy.max_positions)
+            return self._known
+        if isinstance(reply, NoReply) or reply.code == "unsupported":  # too large for NATS
             return None
-        if problem.code == "unsupported":  # too large for NATS
-            return None
-        raise Failure(problem.code, problem.message, problem.retry_after_s)
+        raise Failure(reply.code, reply.message, reply.retry_after_s)
 
     async def _direct(self, need: ReadRequirement | None, call: Deadline) -> Prepared:
         try:

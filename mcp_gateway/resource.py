@@ -114,7 +114,7 @@ class _Follower:
         while True:
             relaying = asyncio.create_task(self._relay(desk))
             try:
-                while not desk.store.connection.closed:
+                while not relaying.done():
                     await asyncio.sleep(CHECK_TOKEN_EVERY)
                     if await desk.identity.refused():
                         return

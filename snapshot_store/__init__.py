@@ -5,6 +5,18 @@ Every way in which NATS can fail leaves this package as `NatsUnavailable`.
 
 from snapshot_store.connection import NatsConnection, NatsOptions
 from snapshot_store.consumer import DurableConsumer, delivery, stored_at
-from snapshot_store.store import Store, Stored, TooLarge
+from snapshot_store.nats_store import NatsStore
+from snapshot_store.protocol import RefreshHandler, SnapshotTooLarge, Store, Stored
 
-__all__ = ["DurableConsumer", "NatsConnection", "NatsOptions", "Store", "Stored", "TooLarge", "delivery", "stored_at"]
+__all__ = [
+    "DurableConsumer",
+    "NatsConnection",
+    "NatsOptions",
+    "NatsStore",
+    "RefreshHandler",
+    "SnapshotTooLarge",
+    "Store",
+    "Stored",
+    "delivery",
+    "stored_at",
+]

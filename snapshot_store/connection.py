@@ -12,6 +12,7 @@ from typing import Any
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.js import JetStreamContext
 
 from schemas.errors import NatsUnavailable, printable
 from schemas.names import Names
@@ -34,6 +35,8 @@ class NoAnswer(NatsUnavailable):
 
 @dataclass(frozen=True, kw_only=True)
 class NatsOptions:
+    """Where NATS is, how to log in, and what foliocast calls its streams and subjects there."""
+
     urls: tuple[str, ...] = field(repr=False)
     names: Names
     replicas: int = 1
@@ -46,7 +49,7 @@ class NatsOptions:
         return ",".join(re.sub(r"(?<=://).*@", "", url) for url in self.urls)
 
     def timing(self) -> dict[str, Any]:
-        # The pings find a frozen server within three seconds.
+        """nats-py's options to reconnect for ever, and to notice a frozen server within three seconds."""
         return {
             "max_reconnect_attempts": -1,
             "reconnect_time_wait": RECONNECT_WAIT,
@@ -56,18 +59,24 @@ class NatsOptions:
 
 
 class NatsConnection:
+    """One process's connection in one role, such as "worker" or "gateway"."""
+
     def __init__(self, options: NatsOptions, role: str, *, timeout: float = 2.0) -> None:
         """`timeout` is how long a request waits for its reply."""
-        self.options, self.timeout, self._role = options, timeout, role
+        self.options = options
+        self.timeout = timeout
+        self._role = role
         self.client = Client()
-        self.connections = 0
-        """Grows with each connect, so that a caller can tell that it may have missed something."""
-        self.trouble = "not connected yet"
-        self._subscriptions: list[tuple[str, str, Handler]] = []
-        self._attempted = asyncio.Event()
-        self._failures = 0
+        # Grows with each connect and reconnect, so that a caller can tell that it may have missed something.
+        self.connects = 0
+        self.last_error = "not connected yet"
         self.closed = False
-        self._task: asyncio.Task[None] | None = None
+        # Subject, queue group and handler. Each new client subscribes to them all.
+        self._subscriptions: list[tuple[str, str, Handler]] = []
+        # Set once a connect has succeeded, or every server has failed one try.
+        self._attempted = asyncio.Event()
+        self._errors_since_connect = 0
+        self._connecting: asyncio.Task[None] | None = None
 
     @property
     def connected(self) -> bool:
@@ -78,17 +87,21 @@ class NatsConnection:
         server = self.client.connected_server_version
         return server.major, server.minor, server.patch
 
+    def jetstream(self) -> JetStreamContext:
+        """For use inside `guarded`."""
+        return self.client.jetstream(timeout=self.timeout)
+
     async def open(self) -> None:
         """Return once connected, or once every server has failed one try. Trying goes on in the background."""
-        self._task = asyncio.create_task(self._stay_connected())
+        self._connecting = asyncio.create_task(self._stay_connected())
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(min(FIRST_CONNECT_WAIT, 2 * self.timeout)):
                 await self._attempted.wait()
 
     async def close(self) -> None:
         self.closed = True
-        if self._task:
-            self._task.cancel()
+        if self._connecting:
+            self._connecting.cancel()
         with contextlib.suppress(OSError, nats.errors.Error):  # TimeoutError is an OSError
             async with asyncio.timeout(1):
                 await self.client.close()
@@ -97,7 +110,8 @@ class NatsConnection:
         self, subject: str, body: bytes = b"", headers: dict[str, str] | None = None, *, timeout: float | None = None
     ) -> bytes:
         with self.guarded():
-            return (await self.client.request(subject, body, timeout or self.timeout, headers=headers)).data
+            reply = await self.client.request(subject, body, timeout or self.timeout, headers=headers)
+        return reply.data
 
     async def send(self, subject: str, body: bytes = b"") -> None:
         """Publish if connected. What is sent this way may be lost."""
@@ -111,14 +125,14 @@ class NatsConnection:
 
     async def subscribe(self, subject: str, queue: str, handler: Handler) -> None:
         self._subscriptions.append((subject, queue, handler))
-        if self.connections and not self.client.is_closed:
+        if self.connects and not self.client.is_closed:
             await self.client.subscribe(subject, queue, handler)
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
         """Refuse at once while disconnected, and turn nats-py's errors into ours."""
         if not self.client.is_connected:
-            raise NatsUnavailable(f"Cannot reach NATS at {self.options.address} ({self.trouble}).")
+            raise NatsUnavailable(f"Cannot reach NATS at {self.options.address} ({self.last_error}).")
         task = asyncio.current_task()
         cancels = task.cancelling() if task else 0
         try:
@@ -168,17 +182,17 @@ class NatsConnection:
         await closed.wait()
 
     async def _on_connect(self) -> None:
-        if self._failures:
+        if self._errors_since_connect:
             log.info("Connected to NATS at %s.", self.options.address)
-        self.connections += 1
-        self._failures = 0
+        self.connects += 1
+        self._errors_since_connect = 0
         self._attempted.set()
 
     async def _on_error(self, error: Exception) -> None:
         if self.closed:
             return
-        self.trouble = printable(str(error).removeprefix("nats: ") or type(error).__name__)
-        log.warning("Trouble with NATS at %s: %s", self.options.address, self.trouble)
-        self._failures += 1
-        if self._failures >= len(self.options.urls):
+        self.last_error = printable(str(error).removeprefix("nats: ") or type(error).__name__)
+        log.warning("Trouble with NATS at %s: %s", self.options.address, self.last_error)
+        self._errors_since_connect += 1
+        if self._errors_since_connect >= len(self.options.urls):
             self._attempted.set()

@@ -14,8 +14,8 @@ from snapshot_store.connection import NatsConnection
 
 ACK_WAIT = 3.0
 """How soon a dead worker's event goes to another."""
-WINDOW = 30_000
-"""Unacknowledged events. Each worker holds at most one for each account, and the rest are in flight."""
+MAX_UNACKNOWLEDGED = 30_000
+"""Events. Each worker holds at most one for each account, and the rest are in flight."""
 
 _EPOCH = UtcTime.at(0)
 
@@ -24,29 +24,36 @@ class DurableConsumer:
     """A push consumer: a worker receives its share by subscribing to `Names.deliveries` in `Names.workers`."""
 
     def __init__(self, connection: NatsConnection) -> None:
-        self._connection, self._names = connection, connection.options.names
+        self._connection = connection
+        self._names = connection.options.names
+        # When the stream, the bucket and the consumer were created, as of the last `ensure`.
         self._created: list[datetime | None] | None = None
-        self._emptied_at = 0
+        # The bucket's last sequence if it was empty at the last `ensure`, and otherwise 0.
+        self._purged_at = 0
+        # Events that were undelivered or unacknowledged at the last `ensure`.
         self.lag = 0
-        """Events that were undelivered or unacknowledged at the last `ensure`."""
 
     async def ensure(self) -> bool:
         """Create whatever is missing. True if anything was lost since the last call, whoever made it anew."""
         stream = await layout.ensure(self._connection, self._names.stream)
         bucket = await layout.ensure(self._connection, layout.stream_of(self._names.bucket))
         consumer = await self._ensure_consumer()
-        created = [stream.created, bucket.created, consumer.created]
-        # Keys never expire, so a bucket that was written to and is empty has been purged.
-        emptied_at = 0 if bucket.state.messages else bucket.state.last_seq
-        lost = self._created not in (None, created) or emptied_at not in (0, self._emptied_at)
-        self._created, self._emptied_at = created, emptied_at
         self.lag = (consumer.num_pending or 0) + (consumer.num_ack_pending or 0)
-        return lost
+
+        created = [stream.created, bucket.created, consumer.created]
+        made_anew = self._created is not None and self._created != created
+        self._created = created
+
+        # Keys never expire, so a bucket that was written to and is now empty has been purged.
+        purged_at = 0 if bucket.state.messages else bucket.state.last_seq
+        newly_purged = purged_at != 0 and purged_at != self._purged_at
+        self._purged_at = purged_at
+        return made_anew or newly_purged
 
     async def _ensure_consumer(self) -> api.ConsumerInfo:
         names = self._names
         with self._connection.guarded():
-            jetstream = self._connection.client.jetstream(timeout=self._connection.timeout)
+            jetstream = self._connection.jetstream()
             try:
                 info: api.ConsumerInfo = await jetstream.consumer_info(names.stream, names.workers)
             except NotFoundError:
@@ -58,7 +65,7 @@ class DurableConsumer:
                     # Older events need no delivery: whoever creates the consumer then looks at every account.
                     deliver_policy=api.DeliverPolicy.NEW,
                     ack_wait=ACK_WAIT,
-                    max_ack_pending=WINDOW,
+                    max_ack_pending=MAX_UNACKNOWLEDGED,
                     headers_only=True,
                 )
         return info

@@ -12,16 +12,23 @@ from schemas.errors import NatsUnavailable, printable
 from snapshot_store import layout
 from snapshot_store.connection import NatsConnection, NoResponder
 
-NO_MESSAGE, NO_STREAM, WRONG_LAST_SEQUENCE = 10037, 10059, 10071
+# JetStream's error codes.
+NO_MESSAGE = 10037
+NO_STREAM = 10059
+WRONG_LAST_SEQUENCE = 10071
 SEQUENCE_IN_FLUX = 10164  # nats-server 2.11's answer while another write to the key is in flight
 
 
 class Head(msgspec.Struct):
+    """A stored message without its body."""
+
     seq: int
     time: str
 
 
 class Message(Head):
+    """A stored message."""
+
     data: bytes = b""
 
 
@@ -35,7 +42,6 @@ class _Error(msgspec.Struct):
 
 class _Reply(msgspec.Struct, Generic[M]):
     message: M | None = None
-    seq: int = 0
     error: _Error | None = None
 
 
@@ -43,7 +49,7 @@ _DECODERS = {Head: msgspec.json.Decoder(_Reply[Head]), Message: msgspec.json.Dec
 
 
 async def last(connection: NatsConnection, stream: str, subject: str, kind: type[M]) -> M | None:
-    """`Head` leaves the body undecoded."""
+    """The subject's newest message. Ask for a `Head` to leave its body undecoded."""
     return await _get(connection, stream, {"last_by_subj": subject}, kind)
 
 
@@ -53,11 +59,12 @@ async def following(connection: NatsConnection, stream: str, subject: str, seq: 
 
 
 async def _get(connection: NatsConnection, stream: str, which: dict[str, str | int], kind: type[M]) -> M | None:
-    request = f"$JS.API.STREAM.MSG.GET.{stream}", msgspec.json.encode(which)
-    reply = _parse(await connection.request(*request), kind)
+    subject = f"$JS.API.STREAM.MSG.GET.{stream}"
+    body = msgspec.json.encode(which)
+    reply = _parse(await connection.request(subject, body), kind)
     if reply.error and reply.error.err_code == NO_STREAM:
         await layout.ensure(connection, stream)
-        reply = _parse(await connection.request(*request), kind)
+        reply = _parse(await connection.request(subject, body), kind)
     if reply.error and reply.error.err_code != NO_MESSAGE:
         raise _refused(reply.error)
     return reply.message
@@ -65,8 +72,8 @@ async def _get(connection: NatsConnection, stream: str, which: dict[str, str | i
 
 async def put(
     connection: NatsConnection, stream: str, subject: str, body: bytes, headers: dict[str, str] | None = None
-) -> int | None:
-    """The stored message's sequence, or None if an expectation in `headers` failed."""
+) -> bool:
+    """Store a message. False if an expectation in `headers` failed."""
     try:
         answer = await connection.request(subject, body, headers)
     except NoResponder:
@@ -74,9 +81,9 @@ async def put(
         answer = await connection.request(subject, body, headers)
     reply = _parse(answer, Head)
     if reply.error is None:
-        return reply.seq
+        return True
     if reply.error.err_code in (WRONG_LAST_SEQUENCE, SEQUENCE_IN_FLUX):
-        return None
+        return False
     raise _refused(reply.error)
 
 

@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("tests.harness")
 
 from backends import HttpPool  # noqa: E402
 from schemas.names import Names  # noqa: E402
-from snapshot_store import NatsConnection, NatsOptions, Store  # noqa: E402
+from snapshot_store import NatsConnection, NatsOptions, NatsStore  # noqa: E402
 from tests.harness.platform import Platform  # noqa: E402
 from tests.harness.processes import NatsServer, clean_environ, run  # noqa: E402
 from tests.harness.rig import Rig  # noqa: E402
@@ -49,7 +49,7 @@ async def server(request, tmp_path):
 async def store(server):
     connection = NatsConnection(NatsOptions(urls=(server.url,), names=Names("foliocast")), "test")
     await connection.open()
-    yield Store(connection)
+    yield NatsStore(connection)
     await connection.close()
 
 

@@ -17,7 +17,7 @@ from nats.aio.msg import Msg
 from backends import StreamingBackend
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
-from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, Store, delivery
+from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore, delivery
 from worker import metrics
 from worker.engine import Engine
 from worker.sieve import Sieve
@@ -34,7 +34,7 @@ class WorkerApp:
     def __init__(self, options: NatsOptions, policy: WorkerOptions, *, clock: Clock = time.time) -> None:
         self._options = options
         self._connection = NatsConnection(options, "worker")
-        self._store, self._clock = Store(self._connection), clock
+        self._store, self._clock = NatsStore(self._connection), clock
         self._engine = Engine(self._store, policy, clock, random.Random())
         self._streams: dict[str, list[str]] = {}
         self._turns = asyncio.Semaphore(32)
@@ -96,7 +96,7 @@ class WorkerApp:
 
     async def _keep_laid_out(self) -> None:
         # NATS does not say when a consumer is deleted, so the worker asks.
-        consumer, connections = DurableConsumer(self._connection), self._connection.connections
+        consumer, connections = DurableConsumer(self._connection), self._connection.connects
         while True:
             try:
                 lost = await consumer.ensure()
@@ -106,8 +106,8 @@ class WorkerApp:
             else:
                 if lost:
                     log.warning("NATS has lost the stream, the bucket or the consumer. Rebuilding every account.")
-                if lost or connections != self._connection.connections:
-                    connections = self._connection.connections
+                if lost or connections != self._connection.connects:
+                    connections = self._connection.connects
                     self._engine.queue_all(after_loss=lost)
                 metrics.CONSUMER_LAG.set(consumer.lag)
                 self._laid_out.set()

@@ -19,7 +19,7 @@ from schemas.rules.freshness import covers, from_the_future
 from schemas.rules.verifying import VerifiedState, adds_up, undisturbed
 from schemas.snapshot import Snapshot, Trade
 from schemas.times import CLOCK_SKEW, Clock, UtcTime
-from snapshot_store import Store, Stored, TooLarge
+from snapshot_store import SnapshotTooLarge, Store, Stored
 from worker import metrics
 from worker.budget import RateBudget
 from worker.state import AccountState, Cause, WaitingRead
@@ -110,7 +110,7 @@ class Rebuilder:
             return account.retry_at
         try:
             written = await self._store.write(snapshot, stored.revision)
-        except TooLarge as error:
+        except SnapshotTooLarge as error:
             await self._fail(account, Failure("unsupported", str(error)))
             metrics.note_rebuild(account.id, cause, "too_large", self._clock() - started, account.failure)
             return account.retry_at

@@ -8,11 +8,11 @@ import msgspec
 from runtime.tasks import together
 from schemas import wire
 from schemas.errors import Failure, NatsUnavailable, budget_spent
-from schemas.refresh import PACED, WORKING, RefreshRequest
+from schemas.refresh import NotReady, RefreshRequest
 from schemas.rules.freshness import ReadRequirement, from_the_future
 from schemas.snapshot import Snapshot
 from schemas.times import Clock, UtcTime
-from snapshot_store import Store, TooLarge
+from snapshot_store import SnapshotTooLarge, Store
 from worker.state import AccountState, WaitingRead
 
 MAX_READERS = 10_000
@@ -23,15 +23,17 @@ async def answer(account: AccountState, body: bytes, store: Store, clock: Clock,
     try:
         request = _parse(body)
         if (poll := request.poll) is None:
-            return store.packed(await _snapshot(account, request.max_age_s, store, clock, queue))
+            return store.encode(await _snapshot(account, request.max_age_s, store, clock, queue))
         began = clock() - poll.waited
         need = ReadRequirement(UtcTime.at(began), poll.event, request.max_age_s)
         if snapshot := await _wait(account, need, clock() + poll.patience, poll.hold, queue):
-            return store.packed(snapshot)
-        return PACED if account.paced_until > began else WORKING
+            return store.encode(snapshot)
+        if account.paced_until > began:
+            return NotReady.WAITING_FOR_BUDGET.value
+        return NotReady.WORKING.value
     except Failure as error:
         failure = error
-    except TooLarge as error:
+    except SnapshotTooLarge as error:
         failure = Failure("unsupported", str(error))
     except NatsUnavailable as error:
         failure = Failure("backend_unavailable", str(error))

@@ -10,7 +10,7 @@ from foliocast.settings import Settings
 from foliocast.settings.accounts import AccountSettings
 from mcp_gateway.desk import Desk, Services
 from mcp_gateway.tokens import Admit, Tokens
-from snapshot_store import NatsConnection, Store
+from snapshot_store import NatsConnection, NatsStore
 
 
 class Connections:
@@ -20,7 +20,7 @@ class Connections:
         connection = NatsConnection(
             wiring.nats_options(settings), "gateway", timeout=min(1, settings.service.timeout / 6)
         )
-        self.store = Store(connection)
+        self.store = NatsStore(connection)
         self._services = Services(self.store, settings.service, time.time)
 
     async def open(self) -> None:

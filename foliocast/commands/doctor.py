@@ -7,7 +7,6 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Literal
 
-import msgspec
 from rich.console import Console
 from rich.text import Text
 
@@ -19,13 +18,12 @@ from foliocast.settings.accounts import AccountSettings
 from foliocast.stack import nats_server
 from foliocast.stack.client import StackClient
 from foliocast.stack.folder import StackFolder
-from schemas import wire
-from schemas.errors import CommandFailed, ErrorReply, Failure, NatsUnavailable, printable
+from schemas.errors import CommandFailed, Failure, NatsUnavailable, Problem, printable
 from schemas.logins import Login, SchwabLogin
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
 from schemas.times import CLOCK_SKEW, NewYorkTime
-from snapshot_store import NatsConnection, Store
+from snapshot_store import NatsConnection, NatsStore
 
 OLDEST_NATS = (2, 9, 10)
 HTTP_DATE_LAG = 2.0
@@ -109,7 +107,7 @@ async def _check_prices(login: Login, timeout: float, report: Report) -> None:
 
 async def _examine_services(settings: Settings, report: Report) -> None:
     store, pool, turns = (
-        Store(NatsConnection(wiring.nats_options(settings), "gateway")),
+        NatsStore(NatsConnection(wiring.nats_options(settings), "gateway")),
         HttpPool(),
         asyncio.Semaphore(16),
     )
@@ -131,12 +129,14 @@ async def _examine_services(settings: Settings, report: Report) -> None:
         await pool.close()
 
 
-async def _check_nats(store: Store, report: Report) -> bool:
+async def _check_nats(store: NatsStore, report: Report) -> bool:
     connection = store.connection
     await connection.open()
     if not connection.connected:
         fix = "Start it, check NATS_URL and its credentials, or unset NATS_URL to use the embedded server."
-        report.add("FAIL", "NATS", f"Cannot reach NATS at {connection.options.address} ({connection.trouble}). {fix}")
+        report.add(
+            "FAIL", "NATS", f"Cannot reach NATS at {connection.options.address} ({connection.last_error}). {fix}"
+        )
         return False
     if connection.version < OLDEST_NATS:
         report.add("warn", "NATS", "nats-server is older than 2.9.10, the oldest that is supported. Upgrade it.")
@@ -165,24 +165,20 @@ async def _check_backend(account: AccountSettings, pool: HttpPool, timeout: floa
     return None
 
 
-async def _check_worker(account_id: str, store: Store, timeout: float, report: Report) -> None:
+async def _check_worker(account_id: str, store: NatsStore, timeout: float, report: Report) -> None:
     asked = time.time()
     try:
-        reply = await store.refresh(account_id, RefreshRequest(max_age_s=0), timeout + 1)
+        result = await store.refresh(account_id, RefreshRequest(max_age_s=0), timeout + 1)
     except NatsUnavailable:
         fix = "Run `foliocast worker` with the same NATS_URL, namespace and account."
         report.add("FAIL", "worker", f"No worker serves {account_id}, so each read calls the backend. {fix}")
         return
-    try:
-        snapshot = wire.decode(reply or b"", Snapshot)
-    except msgspec.DecodeError:
-        cause = "it does not answer. Restart it."
-        with contextlib.suppress(msgspec.DecodeError):
-            cause = wire.decode(reply or b"", ErrorReply).error.message
+    if not isinstance(result, Snapshot):
+        cause = result.message if isinstance(result, Problem) else "it does not answer. Restart it."
         report.add("FAIL", "worker", f"The worker built no snapshot of {account_id}: {cause}")
         return
     report.add("ok", "worker", f"Rebuilt {account_id} in {(time.time() - asked) * 1000:.0f} ms.")
-    report.clock("the worker", snapshot.freshness.built_at.timestamp(), asked, time.time())
+    report.clock("the worker", result.freshness.built_at.timestamp(), asked, time.time())
     with contextlib.suppress(NatsUnavailable):
         if written := await store.written_at(account_id):
             report.clock("the NATS server", written.timestamp(), asked, time.time())

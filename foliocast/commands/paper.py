@@ -16,7 +16,7 @@ from paper_backend.app import PaperRoutes
 from paper_backend.prices import PriceSource
 from paper_backend.real_prices import RealPrices
 from paper_backend.simulated import SimulatedPrices
-from snapshot_store import NatsConnection, Store
+from snapshot_store import NatsConnection, NatsStore
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         )
         log.info("The paper backend is at %s, on %s prices.", serving.origin(listener), source.name)
         if options.urls:
-            store = Store(NatsConnection(options, "paper"))
+            store = NatsStore(NatsConnection(options, "paper"))
             stack.push_async_callback(store.connection.close)
             await store.open()
         else:

@@ -5,8 +5,6 @@ import logging
 import tempfile
 from pathlib import Path
 
-import msgspec
-
 from foliocast.bootstrap import wiring
 from foliocast.recordings import rewind
 from foliocast.recordings.lines import Impossible, Line
@@ -15,19 +13,18 @@ from foliocast.settings import Settings
 from foliocast.stack.client import StackClient
 from paper_backend import database
 from runtime.files import ORDINARY, write_atomically
-from schemas import wire
 from schemas.errors import CommandFailed, NatsUnavailable, printable
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
-from snapshot_store import NatsConnection, Store
+from snapshot_store import NatsConnection, NatsStore
 
 log = logging.getLogger(__name__)
 
 
 async def record(settings: Settings, path: Path, account_id: str | None, since: UtcTime | None) -> None:
     stack_client = StackClient(settings)
-    store = Store(NatsConnection(wiring.nats_options(await stack_client.settings()), "gateway"))
+    store = NatsStore(NatsConnection(wiring.nats_options(await stack_client.settings()), "gateway"))
     await store.connection.open()
     try:
         known = await store.account_ids()
@@ -46,13 +43,16 @@ async def record(settings: Settings, path: Path, account_id: str | None, since: 
     print(printable(f"Wrote {len(lines):,} line{'s' * (len(lines) > 1)} to {path}.", 1000))
 
 
-async def _verified_snapshot(store: Store, account_id: str, timeout: float) -> Snapshot:
+async def _verified_snapshot(store: NatsStore, account_id: str, timeout: float) -> Snapshot:
     request = RefreshRequest()
     for _ in range(3):
-        with contextlib.suppress(NatsUnavailable, msgspec.DecodeError):
-            snapshot = wire.decode(await store.refresh(account_id, request, timeout) or b"", Snapshot)
-            if snapshot.freshness.verified:
-                return snapshot
+        try:
+            result = await store.refresh(account_id, request, timeout)
+        except NatsUnavailable:
+            continue
+        if isinstance(result, Snapshot):
+            if result.freshness.verified:
+                return result
             request = RefreshRequest(max_age_s=0)
     if (stored := (await store.read(account_id)).value) and stored.freshness.verified:
         log.warning("No worker can refresh %r, so its recording ends at %s.", account_id, stored.freshness.built_at)

@@ -21,12 +21,12 @@ from foliocast.terminal import tables
 from paper_backend import database
 from paper_backend.app import PaperRoutes
 from schemas import wire
-from schemas.errors import CommandFailed, printable
+from schemas.errors import CommandFailed, Problem, printable
 from schemas.events import Event
 from schemas.names import Names
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
-from snapshot_store import NatsConnection, NatsOptions, Store
+from snapshot_store import NatsConnection, NatsOptions, NatsStore
 from worker import AccountConfig, WorkerApp, WorkerOptions
 
 TIMEOUT = 60.0
@@ -60,7 +60,7 @@ async def replay(settings: Settings, path: Path, *, as_json: bool, each: bool) -
 
 
 class _Stage:
-    def __init__(self, player: Player, store: Store, worker: WorkerApp, pool: HttpPool, url: str) -> None:
+    def __init__(self, player: Player, store: NatsStore, worker: WorkerApp, pool: HttpPool, url: str) -> None:
         self.player, self._store, self._worker, self._pool, self._url = player, store, worker, pool, url
         self._apps: dict[bytes, ASGIApp] = {}
 
@@ -80,10 +80,11 @@ class _Stage:
 
     async def snapshot(self, account_id: str) -> bytes:
         """Built now, because another account's line may have moved the clock since this one's last event."""
-        reply = await self._store.refresh(account_id, RefreshRequest(max_age_s=0), TIMEOUT) or b"no answer"
-        if not reply.startswith(b'{"schema_version"'):
-            raise CommandFailed(f"The worker built no snapshot: {printable(reply.decode())}")
-        return reply
+        result = await self._store.refresh(account_id, RefreshRequest(max_age_s=0), TIMEOUT)
+        if not isinstance(result, Snapshot):
+            cause = result.message if isinstance(result, Problem) else "it does not answer."
+            raise CommandFailed(f"The worker built no snapshot: {printable(cause)}")
+        return wire.encode(result)
 
 
 @contextlib.asynccontextmanager
@@ -93,7 +94,7 @@ async def _stage(settings: Settings, folder: Path) -> AsyncIterator[_Stage]:
         options = NatsOptions(urls=(url,), names=Names("foliocast"))
         db = stack.enter_context(contextlib.closing(database.connect(folder / "paper.db", durable=False)))
         store, pool, listener = (
-            Store(NatsConnection(options, "replay", timeout=TIMEOUT)),
+            NatsStore(NatsConnection(options, "replay", timeout=TIMEOUT)),
             HttpPool(),
             serving.listen("127.0.0.1", 0),
         )

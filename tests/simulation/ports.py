@@ -6,6 +6,7 @@ from decimal import Decimal
 from schemas import wire
 from schemas.errors import Failure, NatsUnavailable
 from schemas.events import EventMark
+from schemas.refresh import NoReply, read_refresh_reply
 from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.snapshot import Account, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
@@ -165,7 +166,7 @@ class Nats:
 
 
 class StorePort:
-    packed = staticmethod(wire.encode)
+    encode = staticmethod(wire.encode)
 
     def __init__(self, nats, host):
         self.nats, self.host = nats, host
@@ -212,7 +213,7 @@ class StorePort:
         inbox = asyncio.get_running_loop().create_future()
         nats.spawn(nats.hand_over(nats.responders, nats.latency, wire.encode(request), inbox))
         await asyncio.wait([inbox], timeout=timeout)
-        return inbox.result() if inbox.done() else None
+        return read_refresh_reply(inbox.result()) if inbox.done() else NoReply.TIMED_OUT
 
     async def reply(self, subject, body=b""):
         await self.host.awake.wait()

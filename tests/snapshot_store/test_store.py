@@ -8,7 +8,7 @@ from schemas.errors import NatsUnavailable
 from schemas.events import EventData, account_changed, trade_event
 from schemas.names import Names
 from schemas.times import UtcTime
-from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, Store, delivery
+from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore, delivery
 from tests.harness.samples import NOW, snapshot, stock
 from tests.harness.waiting import until
 
@@ -74,7 +74,7 @@ async def test_a_watch_goes_on_after_the_server_loses_everything(store, server):
     async with contextlib.aclosing(store.watch("a")) as snapshots:
         assert await anext(snapshots) == snapshot(1)
         await server.restart(empty=True)
-        await until(lambda: store.connection.connections == 2)
+        await until(lambda: store.connection.connects == 2)
         await store.write(snapshot(2), 0)
         assert await anext(snapshots) == snapshot(2)
 
@@ -86,7 +86,7 @@ async def test_while_disconnected_a_request_is_refused_without_the_password(serv
     )
     await connection.open()
     with pytest.raises(NatsUnavailable, match=f"Cannot reach NATS at {server.url} "):
-        await Store(connection).last_event("a")
+        await NatsStore(connection).last_event("a")
     await server.up()
     await until(lambda: connection.connected)
     await connection.close()
@@ -95,7 +95,7 @@ async def test_while_disconnected_a_request_is_refused_without_the_password(serv
 @pytest.mark.parametrize("server", [{"max_payload": 4096}], indirect=True)
 async def test_a_snapshot_just_under_max_payload_can_be_read_back(store):
     large = snapshot(stocks=[stock(f"S{number}") for number in range(25)])
-    assert 3600 < len(store.packed(large)) < 4096
+    assert 3600 < len(store.encode(large)) < 4096
     assert await store.write(large, 0)
     assert (await store.read("a")).value == large
 
