@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from backends import Backend, TradingBackend
+from backends.protocol import Backend, TradingBackend
 from mcp_gateway import metrics
 from mcp_gateway.announcer import Announcer
 from mcp_gateway.answers import Reading

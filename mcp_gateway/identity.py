@@ -5,7 +5,7 @@ import contextlib
 import math
 from collections.abc import Callable
 
-from backends import Backend
+from backends.protocol import Backend
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
 from schemas.errors import Failure, NatsUnavailable

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Awaitable
 
-from backends import Backend, Cache
+from backends.cache import Cache
+from backends.protocol import Backend
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
 from schemas import wire

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import math
 
-from backends import Backend, fetch
+from backends.fanout import fetch
+from backends.protocol import Backend
 from mcp_gateway.answers import Prepared, Reading, Source
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions

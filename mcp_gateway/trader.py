@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from backends import TradingBackend
+from backends.protocol import TradingBackend
 from mcp_gateway import metrics
 from mcp_gateway.announcer import Announcer
 from portfolio.deadline import Deadline

@@ -5,7 +5,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Protocol
 
-from backends import QuoteSource
+from backends.protocol import QuoteSource
 from paper_backend.accounts import PriceKind
 from schemas.instruments import Instrument
 from schemas.market import MarketSession, Price

@@ -4,7 +4,9 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from decimal import Decimal
 
-from backends import Cache, PriceFeed, calendar
+from backends import calendar
+from backends.cache import Cache
+from backends.protocol import PriceFeed
 from paper_backend.accounts import PriceKind
 from paper_backend.books import Refused
 from runtime.tasks import together

@@ -7,7 +7,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.harness")
 
-from backends import HttpPool  # noqa: E402
+from backends.http import HttpPool  # noqa: E402
 from schemas.names import Names  # noqa: E402
 from snapshot_store import NatsConnection, NatsOptions, NatsStore  # noqa: E402
 from tests.harness.platform import Platform  # noqa: E402

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from backends import PlatformBackend
+from backends.platform import PlatformBackend
 from paper_backend import outbox
 from schemas import wire
 from schemas.events import Event

@@ -14,7 +14,7 @@ from faststream.nats.security import NatsCredentials
 from faststream.security import BaseSecurity
 from nats.aio.msg import Msg
 
-from backends import StreamingBackend
+from backends.protocol import StreamingBackend
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
 from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore, delivery

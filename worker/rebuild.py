@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from backends import fetch, fetch_in_order
+from backends.fanout import fetch, fetch_in_order
 from runtime.backoff import Backoff
 from runtime.tasks import together
 from schemas.errors import Failure, NatsUnavailable, budget_spent

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from backends import Backend
+from backends.protocol import Backend
 from schemas.errors import Failure
 from schemas.events import EventMark
 from schemas.rules.freshness import ReadRequirement, covers, first_expiry

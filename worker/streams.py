@@ -6,7 +6,7 @@ import logging
 import random
 from collections.abc import Collection
 
-from backends import StreamingBackend, StreamUpdate
+from backends.protocol import StreamingBackend, StreamUpdate
 from runtime.backoff import Backoff
 from schemas.errors import Failure, NatsUnavailable
 from schemas.events import Event, account_changed, trade_event

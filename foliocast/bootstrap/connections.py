@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from functools import cached_property
 
-from backends import HttpPool
+from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.settings import Settings
 from foliocast.settings.accounts import AccountSettings

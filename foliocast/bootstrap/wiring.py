@@ -1,6 +1,8 @@
 """From settings to the objects that talk to NATS and to backends."""
 
-from backends import Backend, HttpPool, PlatformBackend, PriceFeed, Routes
+from backends.http import HttpPool
+from backends.platform import PlatformBackend, Routes
+from backends.protocol import Backend, PriceFeed
 from foliocast.settings import Settings
 from foliocast.settings.accounts import RATE_LIMITS, AccountSettings
 from schemas.logins import AlpacaLogin, Login, SchwabLogin

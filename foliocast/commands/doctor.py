@@ -10,7 +10,7 @@ from typing import Literal
 from rich.console import Console
 from rich.text import Text
 
-from backends import HttpPool
+from backends.http import HttpPool
 from backends.schwab.token_file import TokenFile
 from foliocast.bootstrap import wiring
 from foliocast.settings import Settings

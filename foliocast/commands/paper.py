@@ -6,7 +6,7 @@ import hashlib
 import logging
 import time
 
-from backends import HttpPool
+from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.process import serving
 from foliocast.process.lifecycle import report_ready

@@ -11,7 +11,8 @@ from rich.console import Console
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from backends import HttpPool, PlatformBackend
+from backends.http import HttpPool
+from backends.platform import PlatformBackend
 from foliocast.process import serving
 from foliocast.recordings import lines
 from foliocast.recordings.player import Player

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from backends import HttpPool
+from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.process.lifecycle import report_ready
 from foliocast.settings import Settings

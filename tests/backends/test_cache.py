@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from backends import Cache
+from backends.cache import Cache
 from schemas.errors import Failure
 
 

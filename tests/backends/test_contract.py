@@ -5,7 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from backends import PlatformBackend, fetch
+from backends.fanout import fetch
+from backends.platform import PlatformBackend
 from paper_backend.accounts import Start
 from schemas.instruments import Instrument
 from schemas.market import ChainRequest

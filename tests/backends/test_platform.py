@@ -5,7 +5,9 @@ from email.utils import formatdate
 import httpx
 import pytest
 
-from backends import PlatformBackend, Routes, fetch, http
+from backends import http
+from backends.fanout import fetch
+from backends.platform import PlatformBackend, Routes
 from schemas.trading import Order
 from tests.harness.adapters import failure_of
 from tests.harness.platform import FIVE, TOKEN, reply

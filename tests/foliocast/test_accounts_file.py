@@ -1,6 +1,6 @@
 import pytest
 
-from backends import Routes
+from backends.platform import Routes
 from foliocast.settings import read_settings
 from foliocast.settings.accounts import ROUTES
 from schemas.errors import Misconfigured

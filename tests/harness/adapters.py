@@ -1,5 +1,5 @@
-from backends import fetch
 from backends.alpaca.account import AlpacaBackend
+from backends.fanout import fetch
 from backends.schwab.account import SchwabBackend
 from foliocast.settings.logins import read_login
 from runtime.variables import Variables

@@ -9,7 +9,7 @@ import nats
 import nats.js.errors
 from mcp import Client
 
-from backends import HttpPool
+from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.bootstrap.connections import Connections
 from foliocast.commands import worker as worker_command

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from backends import PlatformBackend
+from backends.platform import PlatformBackend
 from mcp_gateway import tokens as module
 from mcp_gateway.desk import Desk, Services
 from portfolio.deadline import Deadline

@@ -3,7 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from backends import PlatformBackend, calendar
+from backends import calendar
+from backends.platform import PlatformBackend
 from foliocast.bootstrap import wiring
 from paper_backend import accounts, settlement
 from paper_backend.real_prices import RealPrices
