@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from decimal import Decimal
 
-from backends import calendar
+from backends.brokerage import calendar
 from backends.cache import Cache
 from backends.protocol import PriceFeed
 from paper_backend.accounts import PriceKind

@@ -8,10 +8,11 @@ from typing import Any
 from backends.alpaca import parsing, stream
 from backends.alpaca.hosts import MAX_PAGES, Hosts
 from backends.alpaca.market import AlpacaMarket
-from backends.broker import DerivedPulse, Positions
+from backends.brokerage.positions import Positions
+from backends.brokerage.pulse import DerivedPulse
+from backends.brokerage.rows import Row, RowWarnings
 from backends.http import HttpPool, fingerprint
 from backends.protocol import StreamUpdate
-from backends.rows import Row, RowWarnings
 from runtime.tasks import together
 from schemas.logins import AlpacaLogin
 from schemas.rules.assembly import Holdings, RecentTrades

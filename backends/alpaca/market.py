@@ -7,11 +7,13 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from backends import occ
 from backends.alpaca.hosts import MAX_PAGES, Hosts
-from backends.broker import GREEKS, batches, chain_of
+from backends.brokerage import occ
+from backends.brokerage.batches import batches
+from backends.brokerage.chains import chain_of
+from backends.brokerage.positions import GREEKS
+from backends.brokerage.rows import Row
 from backends.http import ApiClient, segment
-from backends.rows import Row
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.instruments import Instrument

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
-from backends import occ
-from backends.broker import Positions
-from backends.rows import UNKNOWN, Row, RowWarnings
+from backends.brokerage import occ
+from backends.brokerage.positions import Positions
+from backends.brokerage.rows import UNKNOWN, Row, RowWarnings
 from schemas.instruments import Instrument
 from schemas.rules.assembly import FillProgress, RecentTrades
 from schemas.snapshot import PendingTrade, StockPosition, Trade

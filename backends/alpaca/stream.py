@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from backends.alpaca import parsing
+from backends.brokerage.rows import Row
+from backends.brokerage.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from backends.protocol import StreamUpdate
-from backends.rows import Row
-from backends.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from schemas.errors import Failure
 from schemas.events import EventData, Step
 from schemas.logins import AlpacaLogin

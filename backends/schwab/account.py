@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 
-from backends.broker import DerivedPulse, Positions
+from backends.brokerage.positions import Positions
+from backends.brokerage.pulse import DerivedPulse
+from backends.brokerage.rows import Row, RowWarnings
 from backends.cache import Cache
 from backends.http import HttpPool, fingerprint, segment
 from backends.protocol import StreamUpdate
-from backends.rows import Row, RowWarnings
 from backends.schwab import parsing, stream
 from backends.schwab.client import SchwabClient, query_time
 from backends.schwab.market import SchwabMarket

@@ -6,9 +6,11 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from backends import occ
-from backends.broker import GREEKS, batches, chain_of
-from backends.rows import Row
+from backends.brokerage import occ
+from backends.brokerage.batches import batches
+from backends.brokerage.chains import chain_of
+from backends.brokerage.positions import GREEKS
+from backends.brokerage.rows import Row
 from backends.schwab.client import SchwabClient
 from schemas.instruments import Instrument, OptionType
 from schemas.market import Chain, ChainRequest, Contract, Price, Quote

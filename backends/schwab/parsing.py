@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from decimal import Decimal
 
-from backends import occ
-from backends.broker import Positions
-from backends.rows import UNKNOWN, Row, RowWarnings
+from backends.brokerage import occ
+from backends.brokerage.positions import Positions
+from backends.brokerage.rows import UNKNOWN, Row, RowWarnings
 from schemas.instruments import SHARES_PER_CONTRACT, Instrument, OptionType
 from schemas.rules.assembly import FillProgress, RecentTrades, total
 from schemas.snapshot import PendingTrade, StockPosition, Trade

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator
 from typing import Any
 
+from backends.brokerage.rows import Row
+from backends.brokerage.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from backends.protocol import StreamUpdate
-from backends.rows import Row
 from backends.schwab.client import SchwabClient
-from backends.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from schemas.errors import Failure
 
 PREFERENCES = "/trader/v1/userPreference"

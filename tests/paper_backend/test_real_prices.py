@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from backends import calendar
+from backends.brokerage import calendar
 from backends.platform import PlatformBackend
 from foliocast.bootstrap import wiring
 from paper_backend import accounts, settlement

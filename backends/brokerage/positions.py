@@ -1,48 +1,22 @@
-"""What the brokers' adapters have in common."""
+"""Collecting a broker's positions for a snapshot."""
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from decimal import Decimal
 
 from msgspec.structs import replace
 
-from backends import calendar
-from backends.protocol import PriceFeed
-from backends.rows import Row
+from backends.brokerage.rows import Row
 from schemas.errors import Failure
-from schemas.instruments import Instrument, OptionType
-from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Pulse, Quote
+from schemas.instruments import Instrument
+from schemas.market import Price
 from schemas.rules.assembly import total
-from schemas.rules.pulse import INDEX_FUNDS, derive_pulse
 from schemas.snapshot import Notice, OptionPosition, Position, StockPosition
-from schemas.times import Clock, NewYorkTime, UtcTime
 
 GREEKS = ("delta", "gamma", "theta", "vega")
 GREEKS_TIMEOUT = 2.0
-
-
-class DerivedPulse:
-    """The part of `Backend` that follows from a broker's market data."""
-
-    forwards_token = False
-
-    def __init__(self, market: PriceFeed, clock: Clock) -> None:
-        self._market, self._clock = market, clock
-        self._last_pulse: Pulse | None = None
-
-    async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
-        return await self._market.quotes(symbols)
-
-    async def chain(self, request: ChainRequest) -> Chain:
-        return await self._market.chain(request)
-
-    async def pulse(self) -> Pulse:
-        quotes, now = await self.quotes(INDEX_FUNDS), self._clock()
-        self._last_pulse = derive_pulse(quotes, calendar.session(now), UtcTime.at(now), self._last_pulse)
-        return self._last_pulse
 
 
 @dataclass
@@ -104,38 +78,3 @@ class Positions:
         if abs(equity - their_equity) <= max(Decimal("0.01") * (1 + len(positions)), drift * gross):
             return []
         return [Notice("mismatch", f"Cash and positions add up to {equity:,f}, but the broker says {their_equity:,f}.")]
-
-
-def chain_of(
-    request: ChainRequest,
-    contracts: Iterable[tuple[date, OptionType, Contract]],
-    *,
-    underlying_price: Decimal | None,
-    as_of: NewYorkTime | None,
-    listed: Iterable[date],
-) -> Chain:
-    """The asked-for or else the nearest expiration, cut to the strikes nearest the money."""
-    rows = list(contracts)
-    expiration = request.expiration or min((day for day, _, _ in rows), default=None)
-    sides = [(option_type, contract) for day, option_type, contract in rows if day == expiration]
-    if expiration is None or not sides:
-        when = f" that expire on {expiration}. Leave `expiration` out to see the dates" if request.expiration else ""
-        raise Failure("rejected", f"{request.symbol} has no options{when}.")
-    strikes = sorted({contract.strike for _, contract in sides})
-    centre = underlying_price or strikes[len(strikes) // 2]
-    kept = set(sorted(strikes, key=lambda strike: abs(strike - centre))[: request.strike_count])
-    calls, puts = (
-        sorted((c for kind, c in sides if kind == wanted and c.strike in kept), key=lambda c: c.strike)
-        for wanted in ("call", "put")
-    )
-    return Chain(
-        symbol=request.symbol,
-        underlying_price=underlying_price,
-        as_of=as_of,
-        expirations={expiration: Expiration(calls, puts)},
-        available_expirations=None if request.expiration else sorted({*listed, *(day for day, _, _ in rows)}),
-    )
-
-
-def batches(symbols: Sequence[str], size: int) -> list[Sequence[str]]:
-    return [symbols[start : start + size] for start in range(0, len(symbols), size)]

@@ -8,7 +8,7 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from backends.rows import Row
+from backends.brokerage.rows import Row
 from schemas import wire
 from schemas.errors import Failure
 

@@ -1,0 +1,7 @@
+"""Splitting symbols among requests, since a broker takes only so many in one."""
+
+from collections.abc import Sequence
+
+
+def batches(symbols: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [symbols[start : start + size] for start in range(0, len(symbols), size)]
