@@ -1,7 +1,8 @@
 """`foliocast demo`: trade through MCP on a throwaway stack, as an agent would."""
 
+import calendar
 import tempfile
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -32,13 +33,16 @@ async def demonstrate(settings: Settings) -> None:
             async with supervisor.running(), Client(gateway) as client:
                 await _trade(_Agent(client, console))
         except* CommandFailed as errors:
-            raise _first(errors) from None
+            raise _first_leaf(errors) from None
     console.print("\nDone. The stack and its account are gone.")
 
 
 class _Agent:
+    """An MCP client that prints each call that it makes."""
+
     def __init__(self, client: Client, console: Console) -> None:
-        self._client, self.console = client, console
+        self._client = client
+        self.console = console
 
     async def call(self, tool: str, **arguments: object) -> str:
         shown = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
@@ -50,23 +54,36 @@ class _Agent:
         return text
 
     async def buy(self, **order: object) -> Decimal:
+        """Plan and confirm a purchase, and show the portfolio after it. Returns the price paid."""
         plan = wire.decode(await self.call("plan_trade", side="buy", **order), dict[str, Any])
         self.console.print(f"       locked at {plan['price']}, {plan['total']:,} in all")
         await self.call("execute_trade", trade_id=plan["trade_id"], action="confirm")
-        tables.print_answer(await self.call("portfolio_status"), self.console)
+        await self.show_portfolio()
         return Decimal(plan["price"])
+
+    async def show_portfolio(self) -> None:
+        tables.print_answer(await self.call("portfolio_status"), self.console)
 
 
 async def _trade(agent: _Agent) -> None:
     agent.console.rule("A new account")
-    tables.print_answer(await agent.call("portfolio_status"), agent.console)
+    await agent.show_portfolio()
     agent.console.rule("Buy a stock")
     price = await agent.buy(symbol="SPY", quantity=10)
     agent.console.rule("Buy an option")
+    strike = 5 * round(price / 5)  # the multiple of 5 that is nearest the money
+    expiration = _friday_in_four_weeks()
+    await agent.buy(symbol="SPY", quantity=2, option_type="call", strike=strike, expiration=str(expiration))
+
+
+def _friday_in_four_weeks() -> date:
     today = datetime.now(NEW_YORK).date()
-    friday = today + timedelta(days=28 + (4 - today.weekday()) % 7)
-    await agent.buy(symbol="SPY", quantity=2, option_type="call", strike=5 * round(price / 5), expiration=str(friday))
+    days_to_friday = (calendar.FRIDAY - today.weekday()) % 7
+    return today + timedelta(weeks=4, days=days_to_friday)
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _first_leaf(error: BaseException) -> BaseException:
+    """The MCP client's task groups wrap an error in nested exception groups."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -11,11 +11,14 @@ from typing import Any
 import uvloop
 
 FOLIOCAST = (sys.executable, "-P", "-m", "foliocast")
-"""`-P` keeps a `worker.py` or `schemas.py` in the current folder from being taken for ours."""
+"""The command that runs foliocast.
+
+`-P` keeps a `worker.py` or `schemas.py` in the current folder from being taken for ours.
+"""
 
 
 def run(main: Coroutine[Any, Any, None]) -> bool:
-    """Run `main`. A signal cancels it, and then the result is False."""
+    """Run `main`, and return whether it ran to its end. A signal cancels it."""
 
     async def supervised() -> bool:
         task = asyncio.create_task(main)
@@ -24,9 +27,8 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
             if not task.cancelling():  # a second signal must not cut the clean-up short
                 task.cancel()
 
-        for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it
-                asyncio.get_running_loop().add_signal_handler(number, stop)
+        for number in _stop_signals():
+            asyncio.get_running_loop().add_signal_handler(number, stop)
         with contextlib.suppress(asyncio.CancelledError):
             await task
         return not task.cancelled()
@@ -34,7 +36,16 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
     return uvloop.run(supervised())
 
 
+def _stop_signals() -> list[signal.Signals]:
+    signals = [signal.SIGTERM, signal.SIGINT]
+    # `nohup` starts a process with SIGHUP ignored, and a handler would undo that.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
+    return signals
+
+
 def report_ready(descriptor: int | None) -> None:
+    """Tell the supervisor that start-up is done, through the pipe that it passed as `--ready-fd`."""
     if descriptor is not None:
         with contextlib.suppress(OSError), os.fdopen(descriptor, "wb") as pipe:
             pipe.write(b"ready")

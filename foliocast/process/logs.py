@@ -3,8 +3,9 @@
 import json
 import logging
 import sys
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple, Self, TextIO
 
 from cachetools import LRUCache
 
@@ -15,52 +16,86 @@ OUR_PACKAGES = ("backends", "foliocast", "mcp_gateway", "paper_backend", "portfo
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
+    """What the caller logged as `extra={"fields": ...}`."""
     return getattr(record, "fields", {})
 
 
-class Repeats(logging.Filter):
-    """Lets a warning through once a minute for each account, and then says how often it came in between."""
+def _package(record: logging.LogRecord) -> str:
+    return record.name.partition(".")[0]
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._seen: LRUCache[tuple[str, object], tuple[float, int]] = LRUCache(20_000)
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING:
-            return True
+class _WarningKey(NamedTuple):
+    """Two warnings with the same key are repeats of each other."""
+
+    text: str
+    account: object
+
+    @classmethod
+    def of(cls, record: logging.LogRecord) -> Self:
         # A library's warning may quote what a stranger sent, so only its template counts.
-        text = record.getMessage() if record.name.partition(".")[0] in OUR_PACKAGES else str(record.msg)
-        key = text, _fields(record).get("account")
-        shown_at, hidden = self._seen.get(key, (0, 0))
-        if 0 <= record.created - shown_at < REPEAT_AFTER:
-            self._seen[key] = shown_at, hidden + 1
-            return False
-        self._seen[key] = record.created, 0
-        if hidden:
-            record.fields = {**_fields(record), "repeats": hidden}
-        return True
+        text = record.getMessage() if _package(record) in OUR_PACKAGES else str(record.msg)
+        return cls(text, _fields(record).get("account"))
 
 
-class Lines(logging.Formatter):
+@dataclass
+class _WarningHistory:
+    shown_at: float = 0
+    hidden_since: int = 0
+    """How many repeats have been left out since `shown_at`."""
+
+
+class RepeatLimitingHandler(logging.StreamHandler[TextIO]):
+    """Writes a warning once a minute for each account, and then says how often it came in between."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._history: LRUCache[_WarningKey, _WarningHistory] = LRUCache(20_000)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.WARNING:
+            super().emit(record)
+            return
+        key = _WarningKey.of(record)
+        history = self._history.setdefault(key, _WarningHistory())
+        elapsed = record.created - history.shown_at  # negative if the clock was set back
+        if 0 <= elapsed < REPEAT_AFTER:
+            history.hidden_since += 1
+            return
+        self._history[key] = _WarningHistory(shown_at=record.created)
+        if history.hidden_since:
+            fields = {**_fields(record), "repeats": history.hidden_since}
+            record = logging.makeLogRecord({**vars(record), "fields": fields})
+        super().emit(record)
+
+
+class LogFormatter(logging.Formatter):
+    """Formats a record as one line of text or of JSON. In text, a traceback follows on lines of its own."""
+
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        part, level = record.name.partition(".")[0], record.levelname.lower()
-        trace = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
+        level = record.levelname.lower()
+        part = _package(record)
+        message = record.getMessage()
         if self._as_json:
-            line = {"time": time, "level": level, "part": part, "message": record.getMessage()}
-            return json.dumps({**line, **_fields(record), **trace})
+            entry = {"time": time, "level": level, "part": part, "message": message, **_fields(record)}
+            if record.exc_info:
+                entry["traceback"] = self.formatException(record.exc_info)
+            return json.dumps(entry)
         fields = "".join(f" {name}={value}" for name, value in _fields(record).items())
-        return "\n".join([printable(f"{time} {level:7} {part}: {record.getMessage()}{fields}", 2000), *trace.values()])
+        text = printable(f"{time} {level:7} {part}: {message}{fields}", 2000)
+        if record.exc_info:
+            text += "\n" + self.formatException(record.exc_info)
+        return text
 
 
 def configure(*, as_json: bool, level: int = logging.INFO) -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(Lines(as_json=as_json))
-    handler.addFilter(Repeats())
+    """Log our own packages from `level` up. Libraries log nothing below a warning."""
+    handler = RepeatLimitingHandler(sys.stderr)
+    handler.setFormatter(LogFormatter(as_json=as_json))
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     for package in OUR_PACKAGES:
         logging.getLogger(package).setLevel(level)

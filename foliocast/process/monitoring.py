@@ -19,18 +19,22 @@ NATS_CONNECTED = Gauge("foliocast_nats_connected", "1 while this process is conn
 async def monitored(
     address: tuple[str, int], *, ready: Callable[[], bool], connected: Callable[[], bool]
 ) -> AsyncIterator[None]:
+    """Serve `/metrics`, `/healthz` and `/readyz` at `address` while the block runs."""
     NATS_CONNECTED.set_function(connected)
-    metrics = make_asgi_app()
+    metrics: ASGIApp = make_asgi_app()
+
+    def route(path: str) -> ASGIApp:
+        if path == "/metrics":
+            return metrics
+        if path == "/healthz":
+            return PlainTextResponse("alive\n")
+        if path == "/readyz":
+            return PlainTextResponse("ready\n") if ready() else PlainTextResponse("not ready\n", 503)
+        return PlainTextResponse("Try /metrics, /healthz or /readyz.\n", 404)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        answers: dict[str, ASGIApp] = {
-            "/metrics": metrics,
-            "/healthz": PlainTextResponse("alive\n"),
-            "/readyz": PlainTextResponse("ready\n") if ready() else PlainTextResponse("not ready\n", 503),
-        }
-        await answers.get(scope["path"], PlainTextResponse("Try /metrics, /healthz or /readyz.\n", 404))(
-            scope, receive, send
-        )
+        respond = route(scope["path"])
+        await respond(scope, receive, send)
 
     with serving.listen(*address) as listener:
         async with serving.serving(app, listener):

@@ -13,52 +13,64 @@ from schemas.errors import CommandFailed, Misconfigured
 LINGER = 60
 """How long a stack that a client started outlives its last client."""
 
+_MISCONFIGURED_STATUS = 2
+
 
 class StackClient:
-    """With `NATS_URL` set there is no stack, and the settings pass through unchanged."""
+    """Gives a command the addresses of the embedded stack, which stays up for as long as the command's process does.
+
+    With `NATS_URL` set there is no stack, and the settings pass through unchanged.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._place = None if settings.nats_urls else StackFolder.of(settings)
+        self._folder = None if settings.nats_urls else StackFolder.of(settings)
         self._variables: dict[str, str] = {}
-        if self._place and not (self._place.folder.exists() and self.alive):
-            nats_server.find(settings)  # say now that it is missing, not at the first call
+        if self._folder and not (self._folder.path.exists() and self.alive):
+            # The stack will have to be started. If nats-server is missing, say so now and not at the first call.
+            nats_server.find(settings)
 
     @property
     def alive(self) -> bool:
+        """Whether the stack is ready, or none is needed."""
+        if self._folder is None:
+            return True
         try:
-            return self._place is None or self._place.ready.held_elsewhere()
+            return self._folder.ready.held_elsewhere()
         except FileNotFoundError:
             return False
 
     @property
     def moved(self) -> bool:
         """Whether the stack's addresses have changed since `settings`."""
-        return self._place is not None and self._place.state().variables != self._variables
+        return self._folder is not None and self._folder.state().variables != self._variables
 
     async def settings(self) -> Settings:
         """The settings with the stack's addresses filled in, once it is ready."""
-        if (place := self._place) is None:
+        folder = self._folder
+        if folder is None:
             return self._settings
-        place.create()
+        folder.create()
         with home_errors():
-            while not place.clients.take(shared=True):
+            while not folder.clients.take(shared=True):
                 await asyncio.sleep(0.01)
+        await self._ensure_running(folder)
+        self._variables = folder.state().variables
+        return self._settings.with_variables(self._variables)
+
+    async def _ensure_running(self, folder: StackFolder) -> None:
         supervisor = None
         while not self.alive:
             if supervisor and supervisor.returncode:
-                said = (place.folder / "start.log").read_text(errors="replace").strip().removeprefix("Error: ")
-                error = Misconfigured if supervisor.returncode == 2 else CommandFailed
-                raise error(said or f"The embedded stack did not start. See {place.log}.")
-            # Of two that are started at the same instant, one finds the other's lock and ends.
-            if (supervisor is None or supervisor.returncode == 0) and not place.running.held_elsewhere():
-                supervisor = self._spawn(place)
+                raise _start_failure(folder, supervisor.returncode)
+            # Of two supervisors that are started at the same instant, one finds the other's lock and exits with 0.
+            ours_is_running = supervisor is not None and supervisor.returncode != 0
+            if not ours_is_running and not folder.running.held_elsewhere():
+                supervisor = self._spawn_supervisor(folder)
             await asyncio.sleep(0.02)
-        self._variables = place.state().variables
-        return self._settings.with_variables(self._variables)
 
-    def _spawn(self, place: StackFolder) -> subprocess.Popen[bytes]:
-        with (place.folder / "start.log").open("wb") as errors:
+    def _spawn_supervisor(self, folder: StackFolder) -> subprocess.Popen[bytes]:
+        with folder.start_log.open("wb") as errors:
             supervisor = subprocess.Popen(
                 [*FOLIOCAST, "up", "--linger", str(LINGER)],
                 env=self._settings.environ,
@@ -67,5 +79,15 @@ class StackClient:
                 stderr=errors,
                 start_new_session=True,  # MCP clients end their server's whole process group
             )
+        # Waiting sets `returncode`, and keeps a supervisor that has ended from staying a zombie.
         threading.Thread(target=supervisor.wait, daemon=True).start()
         return supervisor
+
+
+def _start_failure(folder: StackFolder, exit_status: int) -> Misconfigured | CommandFailed:
+    """The error that ended the supervisor, rebuilt from what it printed and from its exit status."""
+    printed = folder.start_log.read_text(errors="replace").strip().removeprefix("Error: ")
+    message = printed or f"The embedded stack did not start. See {folder.log}."
+    if exit_status == _MISCONFIGURED_STATUS:
+        return Misconfigured(message)
+    return CommandFailed(message)

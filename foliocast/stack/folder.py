@@ -14,29 +14,36 @@ from typing import Self
 import msgspec
 
 from foliocast.settings import Settings
+from foliocast.stack.process_ids import ProcessId
 from runtime.files import write_atomically
 from schemas.errors import Misconfigured
 
 
-class State(msgspec.Struct):
+class StackState(msgspec.Struct):
+    """The contents of `state.json`, which the supervisor writes for its clients and for the next supervisor."""
+
     variables: dict[str, str] = {}
     """What a client adds to its environment to use the stack."""
     ports: dict[str, int] = {}
     password: str = ""
-    processes: dict[str, tuple[int, float]] = {}
-    """Each process's id and start time. An id alone may have passed to a stranger."""
+    processes: dict[str, ProcessId] = {}
+    """The supervisor and its children, by name."""
 
 
-class Lock:
+class FileLock:
+    """A lock between processes, either exclusive or shared. No method waits."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._descriptor: int | None = None
 
     def take(self, *, shared: bool = False) -> bool:
+        """False if another holder stands in the way."""
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600)
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         try:
-            fcntl.flock(self._descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            fcntl.flock(self._descriptor, kind | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         return True
@@ -47,6 +54,7 @@ class Lock:
             self._descriptor = None
 
     def held_elsewhere(self) -> bool:
+        """Whether another holds it exclusively. The test takes the lock for an instant, and leaves it released."""
         if self.take(shared=True):
             self.release()
             return False
@@ -54,21 +62,30 @@ class Lock:
 
 
 class StackFolder:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.log, self.env_file = folder, folder / "stack.log", folder / "env"
-        self.running = Lock(folder / "running.lock")
-        """The supervisor's, for as long as it lives."""
-        self.ready = Lock(folder / "ready.lock")
-        """The supervisor's, while the stack can be used."""
-        self.clients = Lock(folder / "clients.lock")
-        """Shared by the clients."""
+    """The files through which a stack's supervisor and its clients find each other."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log = path / "stack.log"
+        self.start_log = path / "start.log"
+        """The standard error of a supervisor that a client started."""
+        self.env_file = path / "env"
+        """The stack's variables, for a shell to source."""
+        self._state_file = path / "state.json"
+        self.running = FileLock(path / "running.lock")
+        """Held by the supervisor for as long as it lives."""
+        self.ready = FileLock(path / "ready.lock")
+        """Held by the supervisor while the stack can be used."""
+        self.clients = FileLock(path / "clients.lock")
+        """Shared by the clients, so the supervisor can take it only when there is none."""
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         """Each distinct backend and price source has a stack of its own."""
         first = settings.accounts[0]
         name = settings.prices if settings.embedded_paper else first.backend
-        if not settings.embedded_paper or first.token or settings.namespace != "foliocast":
+        is_default = settings.embedded_paper and not first.token and settings.namespace == "foliocast"
+        if not is_default:
             identity = [settings.namespace, *(account.identity() for account in settings.accounts)]
             name += "-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
         return cls(settings.home / "stacks" / name)
@@ -78,22 +95,27 @@ class StackFolder:
         return [cls(lock.parent) for lock in sorted(home.glob("stacks/*/running.lock"))]
 
     def create(self) -> None:
+        stacks = self.path.parent
+        home = stacks.parent
         with home_errors():
-            for folder in self.folder.parent.parent, self.folder.parent, self.folder:
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # One at a time, because `mkdir` does not apply the mode to the parents that it makes.
+            for path in home, stacks, self.path:
+                path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def state(self) -> State:
+    def state(self) -> StackState:
+        """The saved state, or an empty one if there is none that can be read."""
         try:
-            return msgspec.json.decode((self.folder / "state.json").read_bytes(), type=State)
+            return msgspec.json.decode(self._state_file.read_bytes(), type=StackState)
         except (FileNotFoundError, msgspec.DecodeError):
-            return State()
+            return StackState()
 
-    def save(self, state: State) -> None:
-        write_private(self.folder / "state.json", msgspec.json.encode(state).decode())
+    def save(self, state: StackState) -> None:
+        write_private(self._state_file, msgspec.json.encode(state).decode())
 
 
 @contextlib.contextmanager
 def home_errors() -> Iterator[None]:
+    """Report an `OSError` in the block as a fault of `FOLIOCAST_HOME`."""
     try:
         yield
     except OSError as error:

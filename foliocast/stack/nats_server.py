@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from foliocast.settings import Settings
-from foliocast.stack.children import Child
+from foliocast.stack.children import ChildProcess
 from foliocast.stack.folder import write_private
 from schemas.errors import CommandFailed
 
@@ -34,8 +34,13 @@ _FOLDERS = (
 
 
 def find(settings: Settings) -> str:
-    search = os.pathsep.join(filter(None, [settings.environ.get("PATH"), *map(os.path.expanduser, _FOLDERS)]))
-    if program := settings.nats_server or shutil.which("nats-server", path=search):
+    """The program's path: the one in the settings, or else the first in `PATH` or in the usual folders."""
+    folders = [os.path.expanduser(folder) for folder in _FOLDERS]  # noqa: PTH111 (pathlib's raises if there is no home)
+    path = settings.environ.get("PATH")
+    if path:
+        folders.insert(0, path)
+    program = settings.nats_server or shutil.which("nats-server", path=os.pathsep.join(folders))
+    if program:
         return str(program)
     raise CommandFailed(
         "The program nats-server was not found. Install it with `sudo apt install nats-server` or "
@@ -43,28 +48,37 @@ def find(settings: Settings) -> str:
     )
 
 
+def new_password() -> str:
+    return secrets.token_hex(24)
+
+
 def url(port: int, password: str) -> str:
     return f"nats://{USER}:{password}@127.0.0.1:{port}"
 
 
-def command_line(program: str, folder: Path, port: int, password: str) -> list[str]:
-    """Writes the configuration, as JSON. The password is in a file because anyone can read a command line."""
-    settings = {
+def configure(program: str, folder: Path, port: int, password: str) -> list[str]:
+    """Write the configuration into `folder`, and return the command that runs a server with it.
+
+    The password is in a file because anyone can read a command line.
+    """
+    config = {
         "listen": f"127.0.0.1:{port}",
         "max_payload": MAX_PAYLOAD,
         "authorization": {"user": USER, "password": password},
         "jetstream": {"store_dir": str(folder / "nats")},
     }
-    write_private(folder / "nats.conf", json.dumps(settings, indent=1, ensure_ascii=False))
-    return [program, "-c", str(folder / "nats.conf")]
+    config_file = folder / "nats.conf"
+    write_private(config_file, json.dumps(config, indent=1, ensure_ascii=False))
+    return [program, "-c", str(config_file)]
 
 
 @contextlib.asynccontextmanager
 async def throwaway(settings: Settings, folder: Path) -> AsyncIterator[str]:
     """A server that keeps its data in `folder` and ends with the block. Yields its URL."""
-    port, password = free_port(), secrets.token_hex(24)
-    command = command_line(find(settings), folder, port, password)
-    server = Child("nats-server", command, settings.environ, port=port)
+    port = free_port()
+    password = new_password()
+    command = configure(find(settings), folder, port, password)
+    server = ChildProcess("nats-server", command, settings.environ, port=port)
     try:
         await server.start()
         yield url(port, password)
@@ -73,7 +87,7 @@ async def throwaway(settings: Settings, folder: Path) -> AsyncIterator[str]:
 
 
 def free_port(wanted: int = 0) -> int:
-    """`wanted` if it is free, so that a stack keeps its addresses from one run to the next."""
+    """`wanted` if it is free, so that a stack keeps its addresses from one run to the next. Otherwise any free port."""
     try:
         with socket.create_server(("127.0.0.1", wanted)) as listener:
             return int(listener.getsockname()[1])

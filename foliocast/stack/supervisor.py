@@ -2,126 +2,137 @@
 
 import asyncio
 import contextlib
-import logging
 import os
-import secrets
 import shlex
-import sys
 import time
-from collections.abc import AsyncIterator
-from logging.handlers import RotatingFileHandler
+from collections.abc import AsyncIterator, Callable
 
 from foliocast.process.lifecycle import FOLIOCAST
-from foliocast.process.logs import Lines
 from foliocast.settings import Settings
-from foliocast.stack import children, nats_server
-from foliocast.stack.children import Child
-from foliocast.stack.folder import StackFolder, State, write_private
+from foliocast.stack import nats_server, process_ids
+from foliocast.stack.children import ChildProcess
+from foliocast.stack.folder import StackFolder, StackState, write_private
+from foliocast.stack.log import StackLog
 from paper_backend import accounts, database
 from runtime.tasks import together
 
-LOG_BYTES, OLD_LOGS = 5 * 2**20, 3
-
 
 class Supervisor:
-    def __init__(self, settings: Settings, place: StackFolder, *, echo: bool = False) -> None:
-        """With `echo`, the log also goes to standard error."""
-        self._settings, self._place, self._echo = settings, place, echo
-        self._program = nats_server.find(settings)
-        self._state = State()
-        self._log = RotatingFileHandler(
-            place.log, maxBytes=LOG_BYTES, backupCount=OLD_LOGS, encoding="utf-8", delay=True
-        )
-        self._lines = Lines(as_json=settings.json_logs)
+    """Owns the stack of one folder. With `echo`, the stack's log also goes to standard error."""
+
+    def __init__(self, settings: Settings, folder: StackFolder, *, echo: bool = False) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._nats_program = nats_server.find(settings)
+        self._state = StackState()
+        self._log = StackLog(folder.log, as_json=settings.json_logs, echo=echo)
 
     async def claim(self) -> bool:
         """Become the stack's supervisor. False if it has one."""
-        self._place.create()
-        for _ in range(10):  # a client that only looks at the lock holds it for an instant
-            if self._place.running.take():
+        self._folder.create()
+        # Several tries, because a client that tests the lock holds it for an instant.
+        for _ in range(10):
+            if self._folder.running.take():
                 return True
             await asyncio.sleep(0.02)
         return False
 
     @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[State]:
+    async def running(self) -> AsyncIterator[StackState]:
         """After `claim`: the stack is ready inside the block, and gone after it."""
-        async with contextlib.AsyncExitStack() as stack:
-            stack.callback(self._place.running.release)
-            stack.callback(self._log.close)
-            previous = self._place.state()
-            await children.end(previous.processes.values())  # orphans of a supervisor that was killed
-            members = self._prepare(previous)
-            for member in members:
-                stack.push_async_callback(member.stop)
-            await members[0].start()
-            await together(*(member.start() for member in members[1:]))
-            for member in members:
-                stack.callback(asyncio.create_task(member.keep_running(self._report)).cancel)
-            while not self._place.ready.take():
+        async with contextlib.AsyncExitStack() as cleanup:
+            cleanup.callback(self._folder.running.release)
+            cleanup.callback(self._log.close)
+            previous = self._folder.state()
+            await process_ids.terminate(previous.processes.values())  # orphans of a supervisor that was killed
+
+            self._state = self._new_state(previous)
+            nats = self._nats_child()
+            services = self._service_children()
+            self._write_env_file()
+            self._record_process("supervisor", os.getpid())
+
+            children = [nats, *services]
+            for child in children:
+                cleanup.push_async_callback(child.stop)
+            await nats.start()
+            await together(*(service.start() for service in services))
+            for child in children:
+                restarting = asyncio.create_task(child.keep_running(self._log.warn))
+                cleanup.callback(restarting.cancel)
+
+            while not self._folder.ready.take():
                 await asyncio.sleep(0.005)
-            stack.callback(self._place.ready.release)
+            cleanup.callback(self._folder.ready.release)
             yield self._state
 
     async def until_idle(self, seconds: float) -> None:
-        """Return when the stack has had no client for this long. From then on it takes no new one."""
-        place, loop = self._place, asyncio.get_running_loop()
+        """Return when the stack has had no client for this long, and from then on take no new one.
+
+        Also return if the stack's folder is deleted.
+        """
+        folder = self._folder
+        loop = asyncio.get_running_loop()
         used_at = loop.time()
-        while place.folder.exists():
-            if not place.clients.take():
+        while folder.path.exists():
+            has_clients = not folder.clients.take()
+            if has_clients:
                 used_at = loop.time()
             elif loop.time() - used_at >= seconds:
-                place.ready.release()
-                place.clients.release()
+                # In this order, so that a client that is waiting to join does not find the stack ready.
+                folder.ready.release()
+                folder.clients.release()
                 return
-            place.clients.release()
+            folder.clients.release()
             await asyncio.sleep(min(1, seconds / 4))
 
-    def _prepare(self, previous: State) -> list[Child]:
-        settings, place = self._settings, self._place
-        state = self._state = State(password=previous.password or secrets.token_hex(24))
-        port = state.ports["nats"] = nats_server.free_port(previous.ports.get("nats", 0))
-        state.variables["NATS_URL"] = nats_server.url(port, state.password)
-        state.variables.update(NATS_CREDS="", NATS_CA="", NATS_CERT="", NATS_KEY="")
-        commands = {"nats-server": nats_server.command_line(self._program, place.folder, port, state.password)}
+    def _new_state(self, previous: StackState) -> StackState:
+        """The password, ports and variables of this run. Where it can, it keeps those of the previous one."""
+        settings = self._settings
+        password = previous.password or nats_server.new_password()
+        ports = {"nats": nats_server.free_port(previous.ports.get("nats", 0))}
+        variables = {
+            "NATS_URL": nats_server.url(ports["nats"], password),
+            # Empty values override any credentials that the user has set for another server.
+            "NATS_CREDS": "",
+            "NATS_CA": "",
+            "NATS_CERT": "",
+            "NATS_KEY": "",
+        }
         if settings.embedded_paper:
-            paper = state.ports["paper"] = nats_server.free_port(previous.ports.get("paper", 0))
-            state.variables["TRADING_API_URL"] = f"http://127.0.0.1:{paper}"
-            state.variables["TRADING_TOKEN"] = settings.token or embedded_token(settings)
-            state.variables["FOLIOCAST_RATE_LIMIT"] = f"{settings.accounts[0].rate_limit:g}"
-            commands["paper backend"] = [*FOLIOCAST, "paper", "--listen", f"127.0.0.1:{paper}"]
-        commands["worker"] = [*FOLIOCAST, "worker"]
-        exports = (f"export {name}={shlex.quote(value)}\n" for name, value in state.variables.items() if value)
-        write_private(place.env_file, "".join(exports))
-        self._started("supervisor", os.getpid())
-        return [
-            Child(
-                name,
-                command,
-                {**settings.environ, **state.variables},
-                on_line=self._write if name != "nats-server" else self._from_nats,
-                on_start=self._started,
-                port=port if name == "nats-server" else None,
-            )
-            for name, command in commands.items()
-        ]
+            ports["paper"] = nats_server.free_port(previous.ports.get("paper", 0))
+            variables["TRADING_API_URL"] = f"http://127.0.0.1:{ports['paper']}"
+            variables["TRADING_TOKEN"] = settings.token or embedded_token(settings)
+            variables["FOLIOCAST_RATE_LIMIT"] = f"{settings.accounts[0].rate_limit:g}"
+        return StackState(variables=variables, ports=ports, password=password)
 
-    def _started(self, name: str, pid: int) -> None:
-        self._state.processes[name] = children.mark(pid)
-        self._place.save(self._state)
+    def _nats_child(self) -> ChildProcess:
+        port = self._state.ports["nats"]
+        command = nats_server.configure(self._nats_program, self._folder.path, port, self._state.password)
+        return self._child("nats-server", command, self._log.write_from_nats, port)
 
-    def _report(self, message: str) -> None:
-        self._write(self._lines.format(logging.LogRecord("foliocast", logging.WARNING, "", 0, message, None, None)))
+    def _service_children(self) -> list[ChildProcess]:
+        """The children that are foliocast's own commands."""
+        services = []
+        if self._settings.embedded_paper:
+            address = f"127.0.0.1:{self._state.ports['paper']}"
+            services.append(self._child("paper backend", [*FOLIOCAST, "paper", "--listen", address], self._log.write))
+        services.append(self._child("worker", [*FOLIOCAST, "worker"], self._log.write))
+        return services
 
-    def _from_nats(self, line: str) -> None:
-        if "[INF]" not in line and "Plaintext passwords" not in line:
-            self._write(self._lines.format(logging.LogRecord("nats-server", logging.WARNING, "", 0, line, None, None)))
+    def _child(
+        self, name: str, command: list[str], on_line: Callable[[str], None], port: int | None = None
+    ) -> ChildProcess:
+        environ = {**self._settings.environ, **self._state.variables}
+        return ChildProcess(name, command, environ, on_line=on_line, on_start=self._record_process, port=port)
 
-    def _write(self, line: str) -> None:
-        with contextlib.suppress(OSError):  # a full disk or a closed terminal must not stop the stack
-            self._log.emit(logging.makeLogRecord({"msg": line}))
-            if self._echo:
-                print(line, file=sys.stderr)
+    def _write_env_file(self) -> None:
+        exports = [f"export {name}={shlex.quote(value)}\n" for name, value in self._state.variables.items() if value]
+        write_private(self._folder.env_file, "".join(exports))
+
+    def _record_process(self, name: str, pid: int) -> None:
+        self._state.processes[name] = process_ids.identify(pid)
+        self._folder.save(self._state)
 
 
 def embedded_token(settings: Settings) -> str:

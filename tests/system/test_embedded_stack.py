@@ -29,12 +29,12 @@ def processes_in(folder):
     return found
 
 
-def place_of(environ):
+def stack_folder(environ):
     return StackFolder.of(read_settings(environ))
 
 
-def member(environ, name):
-    return psutil.Process(place_of(environ).state().processes[name][0])
+def stack_process(environ, name):
+    return psutil.Process(stack_folder(environ).state().processes[name].pid)
 
 
 async def test_the_demo_trades_a_stock_and_an_option_and_leaves_nothing_behind(newcomer, tmp_path):
@@ -92,8 +92,8 @@ async def test_the_gateway_writes_only_protocol_and_exits_when_its_input_closes(
 async def test_up_serves_a_trade_made_straight_over_http_to_subscribers(newcomer, tmp_path):
     up = Process([FOLIOCAST, "up"], tmp_path / "up.log", newcomer).start()
     await until(lambda: "credentials" in up.log, 60)
-    variables = place_of(newcomer).state().variables
-    assert variables["TRADING_TOKEN"] not in up.log and place_of(newcomer).state().password not in up.log
+    variables = stack_folder(newcomer).state().variables
+    assert variables["TRADING_TOKEN"] not in up.log and stack_folder(newcomer).state().password not in up.log
     async with await nats.connect(variables["NATS_URL"]) as connection:
         watcher = await (await connection.jetstream().key_value("foliocast_snapshots")).watch("paper-001")
         headers = {"Authorization": f"Bearer {variables['TRADING_TOKEN']}"}
@@ -108,14 +108,14 @@ async def test_up_serves_a_trade_made_straight_over_http_to_subscribers(newcomer
 
 
 async def test_a_stack_that_a_client_started_stops_after_the_last_one_left(newcomer, tmp_path):
-    place = place_of(newcomer)
-    place.create()
-    place.clients.take(shared=True)
+    folder = stack_folder(newcomer)
+    folder.create()
+    folder.clients.take(shared=True)
     up = Process([FOLIOCAST, "up", "--linger", "0.2"], tmp_path / "up.log", newcomer).start()
     await until(lambda: "credentials" in up.log, 60)
     assert (await run("status", environ=newcomer)).returncode == 0
     assert up.popen.poll() is None
-    place.clients.release()
+    folder.clients.release()
     assert await up.exited() == 0
     assert processes_in(tmp_path) == []
 
@@ -124,20 +124,20 @@ async def test_each_member_is_started_again_and_a_killed_stack_comes_back_with_t
     async with stdio_agent(newcomer) as agent:
         await agent.trade("buy", 1)
         for name in "worker", "paper backend", "nats-server":
-            (old := member(newcomer, name)).kill()
-            await until(lambda: member_changed(newcomer, name, old.pid))  # noqa: B023
+            (old := stack_process(newcomer, name)).kill()
+            await until(lambda: was_restarted(newcomer, name, old.pid))  # noqa: B023
         await until(lambda: traded(agent))
         await until(lambda: agent.reads_from("snapshot"))
         for names in ["supervisor"], ["supervisor", "worker", "paper backend", "nats-server"]:
-            for process in [member(newcomer, name) for name in names]:
+            for process in [stack_process(newcomer, name) for name in names]:
                 process.kill()
-            await until(lambda: not place_of(newcomer).running.held_elsewhere())
+            await until(lambda: not stack_folder(newcomer).running.held_elsewhere())
             assert held(await agent.reads_from("snapshot")) == 1
             assert len(processes_in(tmp_path)) == 5  # the gateway, and one whole stack
 
 
-def member_changed(environ, name, pid):
-    return place_of(environ).state().processes[name][0] != pid
+def was_restarted(environ, name, pid):
+    return stack_folder(environ).state().processes[name].pid != pid
 
 
 async def traded(agent):

@@ -11,7 +11,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from foliocast.settings import read_settings
-from foliocast.stack import supervisor
+from foliocast.stack import log
 from foliocast.stack.folder import StackFolder
 from tests.harness.agent import http_agent
 from tests.harness.platform import TOKEN, reply
@@ -120,11 +120,13 @@ def test_the_alert_rules():
 
 
 def test_the_stack_s_log_is_rotated(newcomer, monkeypatch):
-    monkeypatch.setattr(supervisor, "LOG_BYTES", 1000)
-    settings = read_settings(newcomer)
-    (place := StackFolder.of(settings)).create()
-    stack = supervisor.Supervisor(settings, place)
+    monkeypatch.setattr(log, "LOG_BYTES", 1000)
+    folder = StackFolder.of(read_settings(newcomer))
+    folder.create()
+    stack_log = log.StackLog(folder.log, as_json=False, echo=False)
     for _ in range(500):
-        stack._write("x" * 99)
-    stack._log.close()
-    assert [path.stat().st_size <= 1000 for path in place.folder.glob("stack.log*")] == [True] * 4
+        stack_log.write("x" * 99)
+    stack_log.close()
+    sizes = [path.stat().st_size for path in folder.path.glob("stack.log*")]
+    assert len(sizes) == 4
+    assert max(sizes) <= 1000
