@@ -9,71 +9,104 @@ from rich.text import Text
 
 from foliocast.terminal import tables
 from mcp_gateway.answers import largest
-from schemas.snapshot import Snapshot
+from schemas.snapshot import Position, Snapshot
 from schemas.times import Clock
 
 BARS = "▁▂▃▄▅▆▇█"
 TABLE_FRAME = 3
-"""A blank line, the titles and their rule."""
+"""The lines of a table that are not rows: a blank line, the titles and their rule."""
+TREND_MARGIN = 26
+"""The columns beside the sparkline, for its label and the change in equity."""
 
 
 def sparkline(values: Sequence[Decimal]) -> str:
-    low, high = min(values), max(values)
+    """One bar for each value, from the shortest for the lowest to the tallest for the highest."""
+    low = min(values)
+    high = max(values)
     if low == high:
         return BARS[3] * len(values)
-    return "".join(BARS[round((value - low) / (high - low) * (len(BARS) - 1))] for value in values)
+    tallest = len(BARS) - 1
+    heights = [round((value - low) / (high - low) * tallest) for value in values]
+    return "".join(BARS[height] for height in heights)
 
 
 class LiveView:
+    """A rich renderable that fits the newest snapshot, and the trend of its equity, to the terminal."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._snapshot: Snapshot | None = None
         self._equities: deque[Decimal] = deque(maxlen=500)
         self.trouble = ""
+        """An error to show until the next snapshot arrives."""
 
     def show(self, snapshot: Snapshot) -> None:
-        self._snapshot, self.trouble = snapshot, ""
+        self._snapshot = snapshot
+        self.trouble = ""
         if snapshot.summary.equity is not None:
             self._equities.append(snapshot.summary.equity)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        trouble = [Text(self.trouble, "red")] if self.trouble else []
-        if (snapshot := self._snapshot) is None:
-            yield from trouble or [Text("Waiting for the first snapshot …")]
+        snapshot = self._snapshot
+        if snapshot is None:
+            yield Text(self.trouble, "red") if self.trouble else Text("Waiting for the first snapshot …")
             return
-        top: list[RenderableType] = [
-            tables.heading(snapshot, self._age(snapshot)),
-            *trouble,
-            *self._trend(options.max_width),
-            "",
-        ]
-        top.append(tables.totals(snapshot))
-        bottom = tables.warnings(snapshot)
-        taken = len(console.render_lines(Group(*top, *bottom), options.update(height=None)))
-        yield Group(*top, *self._lists(snapshot, options.size.height - taken), *bottom)
+        header = self._header(snapshot, options.max_width)
+        footer = tables.warnings(snapshot)
+        lines_taken = len(console.render_lines(Group(*header, *footer), options.update(height=None)))
+        lists = self._lists(snapshot, options.size.height - lines_taken)
+        yield Group(*header, *lists, *footer)
+
+    def _header(self, snapshot: Snapshot, width: int) -> list[RenderableType]:
+        parts: list[RenderableType] = [tables.heading(snapshot, self._age(snapshot))]
+        if self.trouble:
+            parts.append(Text(self.trouble, "red"))
+        if self._equities:
+            parts.append(self._trend(width))
+        return [*parts, "", tables.totals(snapshot)]
 
     def _age(self, snapshot: Snapshot) -> Text:
-        now, freshness = self._clock(), snapshot.freshness
-        age = f"{max(0, now - freshness.built_at.timestamp()):.1f} s old"
-        return Text(f"{age}, stale", "bold red") if now > freshness.fresh_until.timestamp() else Text(age, "green")
+        now = self._clock()
+        age = max(0, now - snapshot.freshness.built_at.timestamp())
+        if now > snapshot.freshness.fresh_until.timestamp():
+            return Text(f"{age:.1f} s old, stale", "bold red")
+        return Text(f"{age:.1f} s old", "green")
 
-    def _trend(self, width: int) -> list[Text]:
-        if not (values := list(self._equities)[-max(1, width - 26) :]):
-            return []
+    def _trend(self, width: int) -> Text:
+        most_bars = max(1, width - TREND_MARGIN)
+        values = list(self._equities)[-most_bars:]
         change = values[-1] - values[0]
-        return [Text.assemble(("Equity ", "dim"), (sparkline(values), "cyan"), " ", tables.gain(change))]
+        return Text.assemble(("Equity ", "dim"), (sparkline(values), "cyan"), " ", tables.gain(change))
 
     def _lists(self, snapshot: Snapshot, lines: int) -> list[RenderableType]:
-        """Share the lines: each list gets a few, and positions get the rest before recent trades do."""
-        positions, pending, recent = snapshot.positions, snapshot.pending_trades, snapshot.recent_trades
-        lines -= TABLE_FRAME * (1 + bool(pending) + bool(recent))
-        some_pending, some_recent = min(len(pending), max(1, lines // 3)), min(len(recent), max(1, lines // 4))
-        room = max(2, lines - some_pending - some_recent)
-        shown = positions if len(positions) <= room else largest(positions, room - 1)
-        hidden = [Text(f"… and {len(positions) - len(shown):,} smaller", "dim")] if len(shown) < len(positions) else []
+        """Share the lines among the three tables.
+
+        Pending trades get up to a third of the rows, and recent trades up to a quarter. Positions get the rest, and
+        what they do not need goes to recent trades.
+        """
+        positions = snapshot.positions
+        pending = snapshot.pending_trades
+        recent = snapshot.recent_trades
+
+        rows = lines - TABLE_FRAME
+        if pending:
+            rows -= TABLE_FRAME
+        if recent:
+            rows -= TABLE_FRAME
+        pending_rows = min(len(pending), max(1, rows // 3))
+        recent_rows = min(len(recent), max(1, rows // 4))
+        position_rows = max(2, rows - pending_rows - recent_rows)
+        spare_rows = max(0, position_rows - len(positions))
         return [
-            *tables.positions(shown),
-            *hidden,
-            *tables.pending(pending[:some_pending], self._clock(), len(pending)),
-            *tables.recent(recent[: some_recent + max(0, room - len(positions))]),
+            *_largest_positions(positions, position_rows),
+            *tables.pending(pending[:pending_rows], self._clock(), out_of=len(pending)),
+            *tables.recent(recent[: recent_rows + spare_rows]),
         ]
+
+
+def _largest_positions(positions: list[Position], rows: int) -> list[RenderableType]:
+    """If they do not all fit, the last row says how many are left out."""
+    if len(positions) <= rows:
+        return tables.positions(positions)
+    shown = largest(positions, rows - 1)
+    return [*tables.positions(shown), Text(f"… and {len(positions) - len(shown):,} smaller", "dim")]

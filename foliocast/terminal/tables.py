@@ -17,23 +17,29 @@ from schemas.snapshot import PendingTrade, Position, Snapshot, Trade
 Cell = Text | str
 
 
-class _Served(msgspec.Struct):
+class _AnswerFreshness(msgspec.Struct):
     age_ms: int
     source: str
 
 
-class _Answer(msgspec.Struct):
-    freshness: _Served
+class _AnswerExtras(msgspec.Struct):
+    """What an answer of `portfolio_status` has beyond the snapshot."""
+
+    freshness: _AnswerFreshness
 
 
 def print_answer(answer: str, console: Console | None = None) -> None:
     """Print an answer of `portfolio_status`."""
-    snapshot, served = wire.decode(answer, Snapshot), wire.decode(answer, _Answer).freshness
-    age = Text(f"{served.age_ms:,} ms old, {served.source}", "red" if served.source == "stale" else "dim")
-    print_snapshot(snapshot, age, snapshot.freshness.built_at.timestamp() + served.age_ms / 1000, console)
+    snapshot = wire.decode(answer, Snapshot)
+    freshness = wire.decode(answer, _AnswerExtras).freshness
+    style = "red" if freshness.source == "stale" else "dim"
+    note = Text(f"{freshness.age_ms:,} ms old, {freshness.source}", style)
+    answered_at = snapshot.freshness.built_at.timestamp() + freshness.age_ms / 1000
+    print_snapshot(snapshot, note, answered_at, console)
 
 
 def print_snapshot(snapshot: Snapshot, note: Cell, now: float, console: Console | None = None) -> None:
+    """Print every table. `note` goes beside the account's name, and plans count down from `now`."""
     parts = [
         heading(snapshot, note),
         totals(snapshot),
@@ -43,64 +49,92 @@ def print_snapshot(snapshot: Snapshot, note: Cell, now: float, console: Console 
         *recent(snapshot.recent_trades),
         *warnings(snapshot),
     ]
-    (console or Console()).print(Group(*parts))
+    if console is None:
+        console = Console()
+    console.print(Group(*parts))
 
 
 def heading(snapshot: Snapshot, note: Cell) -> Text:
-    doubt = "" if snapshot.freshness.verified else ("  unverified", "yellow")
-    return Text.assemble((printable(snapshot.account.account_id), "bold"), f" ({snapshot.account.mode})  ", note, doubt)
+    account = snapshot.account
+    text = Text.assemble((printable(account.account_id), "bold"), f" ({account.mode})  ", note)
+    if not snapshot.freshness.verified:
+        text.append("  unverified", "yellow")
+    return text
 
 
 def totals(snapshot: Snapshot) -> Table:
-    account, summary = snapshot.account, snapshot.summary
-    amounts = money(summary.equity), money(account.balance), money(account.buying_power)
-    gains = gain(summary.unrealized_pl), gain(summary.day_pl), gain(summary.total_pl)
-    return table(["Equity", "Cash", "Buying power", "Open P&L", "Day P&L", "Total P&L"], [[*amounts, *gains]], left=0)
+    account = snapshot.account
+    summary = snapshot.summary
+    cells: dict[str, Cell] = {
+        "Equity": money(summary.equity),
+        "Cash": money(account.balance),
+        "Buying power": money(account.buying_power),
+        "Open P&L": gain(summary.unrealized_pl),
+        "Day P&L": gain(summary.day_pl),
+        "Total P&L": gain(summary.total_pl),
+    }
+    return table(list(cells), [list(cells.values())], left=0)
 
 
-def positions(rows: Sequence[Position]) -> list[RenderableType]:
-    if not rows:
+def positions(held: Sequence[Position]) -> list[RenderableType]:
+    if not held:
         return [Text("\nNo positions.", "dim")]
-    cells: Iterable[list[Cell]] = (
+    rows: list[list[Cell]] = [
         [
-            _name(p),
-            number(p.quantity),
-            price(p.avg_price),
-            price(p.current_price),
-            money(p.market_value),
-            gain(p.unrealized_pl),
+            _instrument_name(position),
+            number(position.quantity),
+            price(position.avg_price),
+            price(position.current_price),
+            money(position.market_value),
+            gain(position.unrealized_pl),
         ]
-        for p in rows
-    )
-    return ["", table(["Position", "Qty", "Avg", "Price", "Value", "Open P&L"], cells)]
+        for position in held
+    ]
+    return ["", table(["Position", "Qty", "Avg", "Price", "Value", "Open P&L"], rows)]
 
 
 def greeks(snapshot: Snapshot) -> list[RenderableType]:
-    cells = [
-        [printable(symbol), money(g.delta), money(g.gamma), money(g.theta), money(g.vega)]
-        for symbol, g in snapshot.summary.greeks.items()
+    if not snapshot.summary.greeks:
+        return []
+    rows = [
+        [printable(symbol), money(total.delta), money(total.gamma), money(total.theta), money(total.vega)]
+        for symbol, total in snapshot.summary.greeks.items()
     ]
-    return ["", table(["Greeks", "Delta", "Gamma", "Theta", "Vega"], cells)] if cells else []
+    return ["", table(["Greeks", "Delta", "Gamma", "Theta", "Vega"], rows)]
 
 
-def pending(rows: Sequence[PendingTrade], now: float, out_of: int = 0) -> list[RenderableType]:
-    title = f"Pending, {len(rows)} of {out_of:,}" if out_of > len(rows) else "Pending"
-    cells = (
+def pending(trades: Sequence[PendingTrade], now: float, out_of: int = 0) -> list[RenderableType]:
+    """If `trades` are only some of the pending trades, `out_of` is the number of all of them."""
+    if not trades:
+        return []
+    title = f"Pending, {len(trades)} of {out_of:,}" if out_of > len(trades) else "Pending"
+    rows = [
         [
-            _name(t),
-            t.side,
-            number(t.quantity),
-            price(t.price),
-            _left(t.expires_at.timestamp() - now) if t.expires_at else "",
+            _instrument_name(trade),
+            trade.side,
+            number(trade.quantity),
+            price(trade.price),
+            _time_left(trade.expires_at.timestamp() - now) if trade.expires_at else "",
         ]
-        for t in rows
-    )
-    return ["", table([title, "Side", "Qty", "Price", "Lapses in"], cells, left=2)] if rows else []
+        for trade in trades
+    ]
+    return ["", table([title, "Side", "Qty", "Price", "Lapses in"], rows, left=2)]
 
 
-def recent(rows: Sequence[Trade]) -> list[RenderableType]:
-    cells = ([_name(t), t.side, number(t.quantity), price(t.price), f"{t.executed_at:%b %d %H:%M:%S}"] for t in rows)
-    return ["", table(["Recent trade", "Side", "Qty", "Price", "New York time"], cells, left=2)] if rows else []
+def recent(trades: Sequence[Trade]) -> list[RenderableType]:
+    if not trades:
+        return []
+    rows = [
+        [
+            _instrument_name(trade),
+            trade.side,
+            number(trade.quantity),
+            price(trade.price),
+            f"{trade.executed_at:%b %d %H:%M:%S}",
+        ]
+        for trade in trades
+    ]
+    return ["", table(["Recent trade", "Side", "Qty", "Price", "New York time"], rows, left=2)]
 
 
 def warnings(snapshot: Snapshot) -> list[RenderableType]:
@@ -113,7 +147,10 @@ def money(amount: Decimal | None) -> str:
 
 
 def price(amount: Decimal | None) -> str:
-    return money(amount) if amount is None or abs(amount) >= 1 or amount == round(amount, 2) else f"{amount:.4g}"
+    """Like `money`, but a price below a dollar that has fractions of a cent keeps four significant digits."""
+    if amount is not None and abs(amount) < 1 and amount != round(amount, 2):
+        return f"{amount:.4g}"
+    return money(amount)
 
 
 def number(amount: Decimal | None) -> str:
@@ -126,14 +163,15 @@ def gain(amount: Decimal | None) -> Text:
     return Text(f"{amount:+,.2f}", "green" if amount > 0 else "red")
 
 
-def _left(seconds: float) -> str:
+def _time_left(seconds: float) -> str:
+    """In the largest unit of which at least two are left."""
     for unit, size in ("d", 86_400), ("h", 3600), ("min", 60):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
     return f"{max(0, seconds):.0f} s"
 
 
-def _name(row: NamesInstrument) -> str:
+def _instrument_name(row: NamesInstrument) -> str:
     return printable(str(Instrument.of(row)))
 
 
@@ -143,5 +181,7 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[Cell]], *, left: int = 
     for index, title in enumerate(titles):
         grid.add_column(title, justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        grid.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))  # a str would be markup
+        # rich would read a plain string as markup, and a cell may hold a backend's text.
+        cells = [Text(cell) if isinstance(cell, str) else cell for cell in row]
+        grid.add_row(*cells)
     return grid
