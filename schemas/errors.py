@@ -1,5 +1,6 @@
 """Failures, as agents and subscribers see them."""
 
+import math
 from typing import Literal
 
 import msgspec
@@ -16,12 +17,15 @@ Code = Literal[
 ]
 
 
+# A `Failure` as it is written in JSON. This struct and the next have comments because a docstring would become part
+# of docs/specs.
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     code: Code
     message: str
     retry_after_s: int | None = None
 
 
+# The whole body of an answer that reports a failure.
 class ErrorReply(msgspec.Struct, frozen=True):
     error: Problem
 
@@ -35,7 +39,10 @@ class Failure(Exception):
         self.retry_after_s = retry_after_s
 
     def reply(self) -> ErrorReply:
-        wait = None if self.retry_after_s is None else max(1, -int(-self.retry_after_s // 1))
+        """The wait is rounded up to whole seconds, and is at least one."""
+        wait = None
+        if self.retry_after_s is not None:
+            wait = max(1, math.ceil(self.retry_after_s))
         return ErrorReply(Problem(self.code, str(self), wait))
 
 
@@ -57,5 +64,12 @@ class CommandFailed(Exception):
 
 def printable(text: str, limit: int = 300) -> str:
     """Foreign text, made safe for one line of a log or a terminal."""
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
-    return shown + "…" if len(text) > limit else shown
+    shown = "".join(char if char.isprintable() else _escaped(char) for char in text[:limit])
+    if len(text) > limit:
+        return shown + "…"
+    return shown
+
+
+def _escaped(char: str) -> str:
+    """The character as a Python literal spells it, without the quotes."""
+    return ascii(char)[1:-1]

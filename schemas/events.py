@@ -13,6 +13,7 @@ from schemas.times import UtcTime
 from schemas.wire import Record
 
 Step = Literal["planned", "executed", "cancelled", "expired"]
+"""What can happen to a trade. Its event has the type `trade.STEP`."""
 
 
 class EventData(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -50,13 +51,16 @@ class EventMark(msgspec.Struct, frozen=True):
 
 
 def trade_event(step: Step, account_id: str, data: EventData, *, source: str, time: UtcTime) -> Event:
-    # Everyone who announces this step of this trade arrives at the same id.
+    """Everyone who announces this step of this trade arrives at the same id, so the stream keeps only one event."""
     return Event(
         id=f"{data.trade_id}:{step}", source=source, type=f"trade.{step}", subject=account_id, time=time, data=data
     )
 
 
 def account_changed(account_id: str, reason: str, *, source: str, time: UtcTime) -> Event:
-    # A random id: a trade's own would make the stream drop the real event as a duplicate.
+    """An event that names no trade.
+
+    Its id is random, because a trade's own id would make the stream drop that trade's real event as a duplicate.
+    """
     data = EventData(reason=reason)
     return Event(id=uuid.uuid4().hex, source=source, type="account.changed", subject=account_id, time=time, data=data)

@@ -12,14 +12,19 @@ OPTION_TYPES: tuple[OptionType, ...] = ("call", "put")
 
 SHARES_PER_CONTRACT = 100
 SYMBOL = re.compile(r"[$^]?[A-Z0-9]{1,21}([./-][A-Z0-9]{1,4})?")
+"""A ticker such as SPY, with an index's prefix ($SPX, ^VIX) or a share class (BRK.B) if it has one."""
 
 
 class NamesInstrument(Protocol):
+    """Any row with a symbol, such as a position, an order or a trade. An option's row also has the option's fields."""
+
     @property
     def symbol(self) -> str: ...
 
 
 class InstrumentFields(TypedDict):
+    """An instrument as keyword arguments, for building a row that names it."""
+
     symbol: str
     option_type: OptionType | None
     strike: Decimal | None
@@ -36,7 +41,8 @@ class Instrument(NamedTuple):
 
     @classmethod
     def of(cls, row: NamesInstrument) -> Self:
-        if (option_type := getattr(row, "option_type", None)) is None:
+        option_type = getattr(row, "option_type", None)
+        if option_type is None:
             return cls(row.symbol)
         return cls(row.symbol, option_type, getattr(row, "strike", None), getattr(row, "expiration", None))
 
@@ -46,6 +52,7 @@ class Instrument(NamedTuple):
 
     @property
     def multiplier(self) -> int:
+        """The shares in one unit. Prices are per share."""
         return SHARES_PER_CONTRACT if self.is_option else 1
 
     def fields(self) -> InstrumentFields:

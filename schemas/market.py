@@ -14,6 +14,8 @@ MarketSession = Literal["PRE_MARKET", "OPEN", "POST_MARKET", "CLOSED_WEEKEND", "
 
 
 class Quote(Record, frozen=True, kw_only=True):
+    """One symbol's latest prices. `change` and `change_pct` are since the previous close."""
+
     symbol: str
     last: Decimal | None
     bid: Decimal | None = None
@@ -26,20 +28,20 @@ class Quote(Record, frozen=True, kw_only=True):
 
 
 class Quotes(msgspec.Struct, frozen=True, kw_only=True):
-    """A symbol that has no quote is null."""
+    """The quotes of several symbols. A symbol that has no quote is null."""
 
     quotes: dict[str, Quote | None]
     as_of: NewYorkTime | None = None
 
     @classmethod
     def of(cls, symbols: Iterable[str], found: Mapping[str, Quote]) -> "Quotes":
-        """As of the oldest of them."""
+        """The quotes that were found for `symbols`. `as_of` is the time of the oldest."""
         oldest = min((quote.as_of for quote in found.values() if quote.as_of), default=None)
         return cls(quotes={symbol: found.get(symbol) for symbol in symbols}, as_of=oldest)
 
 
 class ChainRequest(NamedTuple):
-    """The `strike_count` strikes nearest the money, of `expiration` or else the nearest one."""
+    """Asks for the `strike_count` strikes nearest the money, of `expiration` or else the nearest one."""
 
     symbol: str
     expiration: date | None
@@ -47,7 +49,7 @@ class ChainRequest(NamedTuple):
 
 
 class Contract(Record, frozen=True, kw_only=True):
-    """`iv` is a ratio."""
+    """One option in a chain. `iv`, the implied volatility, is a ratio and not a percentage."""
 
     strike: Decimal
     bid: Decimal | None
@@ -64,11 +66,15 @@ class Contract(Record, frozen=True, kw_only=True):
 
 
 class Expiration(msgspec.Struct, frozen=True):
+    """The contracts in a chain that expire on one day."""
+
     calls: list[Contract]
     puts: list[Contract]
 
 
 class Chain(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """The answer of `option_chain`: one underlying's options, by the day on which they expire."""
+
     symbol: str
     underlying_price: Decimal | None
     as_of: NewYorkTime | None
@@ -77,7 +83,10 @@ class Chain(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class PulseAlerts(msgspec.Struct, frozen=True, kw_only=True):
-    """Counts. A platform's own pulse may put something else here, which is passed on."""
+    """How many alerts there are of each severity.
+
+    A platform's own pulse may put something else here, which is passed on.
+    """
 
     critical: Any
     warning: Any
@@ -85,6 +94,8 @@ class PulseAlerts(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Pulse(Record, frozen=True, kw_only=True):
+    """The answer of `market_pulse`. A field of type `Any` is passed on as a platform's own pulse gives it."""
+
     headline: str
     summary: str
     regime: Any

@@ -11,16 +11,25 @@ _UNSAFE = re.compile(rb"[^A-Za-z0-9_-]")
 @lru_cache(maxsize=16_384)
 def account_key(account_id: str) -> str:
     """The account id as one subject token, which no id can turn into a wildcard."""
-    return _UNSAFE.sub(lambda byte: b"=%02X" % byte[0][0], account_id.encode()).decode()
+    return _UNSAFE.sub(_escape, account_id.encode()).decode()
+
+
+def _escape(match: re.Match[bytes]) -> bytes:
+    """One unsafe byte as `=XX`, in hexadecimal."""
+    return b"=%02X" % ord(match.group())
 
 
 def account_of(subject: str) -> str:
     """The account id in a subject's last token."""
-    return unquote(subject.rpartition(".")[2].replace("%", "%25").replace("=", "%"))
+    key = subject.rpartition(".")[2]
+    # A key is percent-encoding with `=` in place of `%`. A real `%` is escaped first, so that it stays as it is.
+    return unquote(key.replace("%", "%25").replace("=", "%"))
 
 
 @dataclass(frozen=True)
 class Names:
+    """The names of the streams, buckets and subjects in one namespace."""
+
     namespace: str
 
     @property
@@ -41,7 +50,7 @@ class Names:
     def refresh(self, account_id: str) -> str:
         return f"{self.namespace}.refresh.{account_key(account_id)}"
 
-    # The names below are private.
+    # The names below are private: other programs must not rely on them.
 
     @property
     def leases(self) -> str:

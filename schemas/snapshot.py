@@ -1,4 +1,7 @@
-"""The snapshot: the value in the bucket and the answer of `portfolio_status`."""
+"""The snapshot: the value in the bucket and the answer of `portfolio_status`.
+
+The docstrings of these structs are published, because docs/specs is generated from them.
+"""
 
 from datetime import date
 from decimal import Decimal
@@ -12,6 +15,7 @@ from schemas.wire import Record
 
 SCHEMA_VERSION = 1
 RECENT_TRADES = 20
+"""How many of the newest trades a snapshot holds."""
 MAX_ID_LENGTH = 200
 
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -123,8 +127,10 @@ class Freshness(msgspec.Struct, frozen=True, kw_only=True):
 
     built_at: UtcTime
     fresh_until: UtcTime
+    # The last event's sequence and timestamp in the stream: 0 and null if the account had no event.
     event_seq: int
     event_time: UtcTime | None
+    # Whether the backend's separate replies are known to describe one moment, with no trade between them.
     verified: bool
 
 

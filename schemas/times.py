@@ -18,11 +18,13 @@ class Time(datetime):
 
     @classmethod
     def of(cls, moment: datetime) -> Self:
+        """The same moment, in this class's zone."""
         local = cls._localize(moment)
         return cls.combine(local.date(), local.timetz())
 
     @classmethod
     def at(cls, seconds: float) -> Self:
+        """The moment that many seconds after the epoch."""
         return cls.of(datetime.fromtimestamp(seconds, UTC))
 
     @classmethod
@@ -42,12 +44,16 @@ class Time(datetime):
 
 
 class UtcTime(Time):
+    """A moment that is written in UTC, as `+00:00`."""
+
     @classmethod
     def at(cls, seconds: float) -> Self:
         return cls.fromtimestamp(seconds, UTC)
 
 
 class NewYorkTime(Time):
+    """A moment that is written with the offset that New York had then."""
+
     @staticmethod
     def _localize(moment: datetime) -> datetime:
         # A fixed offset, because Python compares two times of one zone by their wall clocks,
@@ -58,4 +64,5 @@ class NewYorkTime(Time):
 
 def new_york_midnight(seconds: float) -> float:
     """When the New York day that holds this moment began."""
-    return datetime.fromtimestamp(seconds, NEW_YORK).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+    local = datetime.fromtimestamp(seconds, NEW_YORK)
+    return local.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()

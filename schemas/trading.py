@@ -1,6 +1,7 @@
 """The requests and answers of `plan_trade` and `execute_trade`.
 
-An answer requires only what its event needs: a trade that is known to be made must not be reported as unknown.
+An answer requires only the fields that its event needs. If more were required, a backend that left one out would have
+a trade that is known to be made reported as unknown.
 """
 
 from datetime import date
@@ -14,9 +15,12 @@ from schemas.times import NewYorkTime, UtcTime
 from schemas.wire import Record
 
 PLAN_SECONDS = 60
+"""How long a plan's price stays locked."""
 
 
 class Order(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """What `plan_trade` is asked for: shares of a stock, or with the last three fields contracts of an option."""
+
     symbol: str
     side: Side
     quantity: int
@@ -26,6 +30,8 @@ class Order(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """The answer of `plan_trade`: a price that is locked until `expires_at`, and awaits a confirm or a cancel."""
+
     trade_id: Id
     asset_type: str | None = None
     symbol: Id
@@ -51,12 +57,16 @@ class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class NewPosition(Record, frozen=True, kw_only=True):
+    """What the account holds of an instrument after a trade in it."""
+
     symbol: str
     quantity: Decimal
     avg_price: Decimal | None
 
 
 class Execution(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """The answer of `execute_trade` to a confirm."""
+
     trade_id: Id
     status: Literal["executed"]
     symbol: Id
@@ -82,6 +92,8 @@ class Execution(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Cancellation(Record, frozen=True, kw_only=True):
+    """The answer of `execute_trade` to a cancel."""
+
     trade_id: Id
     status: Literal["cancelled"]
     cancelled_at: UtcTime | None = None

@@ -15,6 +15,7 @@ MAX_DIGITS = 30
 
 
 def is_amount(value: Decimal) -> bool:
+    """Whether the value can be added up and written as a JSON number."""
     return value.is_finite() and -MAX_DIGITS < value.adjusted() < MAX_DIGITS
 
 
@@ -28,7 +29,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _write_decimal(value: Decimal) -> msgspec.Raw:
-    return msgspec.Raw(format(value or abs(value), "f"))  # abs() turns -0.00 into 0.00
+    if value.is_zero():
+        value = abs(value)  # -0.00 is written as 0.00
+    return msgspec.Raw(format(value, "f"))
 
 
 def _write_time(value: object) -> str:

@@ -1,7 +1,11 @@
-"""Arguments as models and people write them. What is unambiguous is accepted; the rest is refused by name."""
+"""Arguments as models and people write them. What is unambiguous is accepted; the rest is refused by name.
 
+Each parser takes an argument's name and its value. It returns the clean value, or raises an `invalid_request` failure.
+"""
+
+import contextlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import TypeVar
@@ -18,10 +22,11 @@ Word = TypeVar("Word", bound=str)
 MAX_QUANTITY = 1_000_000_000
 MAX_QUOTES = 10
 MAX_STRIKE = 100_000
+DEFAULT_STRIKE_COUNT = 50
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20})?")
 _OPTION_SYMBOL = re.compile(r"[0-9]{6}[CP][0-9]+$")
-_DATE = re.compile(r"([0-9]{4})([-/]?)([0-9]{2})\2([0-9]{2})")
+_DATE = re.compile(r"(?P<year>[0-9]{4})(?P<separator>[-/]?)(?P<month>[0-9]{2})(?P=separator)(?P<day>[0-9]{2})")
 
 
 def absent(value: object) -> bool:
@@ -30,8 +35,10 @@ def absent(value: object) -> bool:
 
 
 def refuse(name: str, value: object, expected: str) -> Failure:
+    """The failure to raise for an argument that is missing, or is not what was `expected`."""
     if value is None:
         return Failure("invalid_request", f"`{name}` is missing. Give {expected}.")
+    # Lower case spells True and False as the caller's JSON did.
     shown = repr(value) if isinstance(value, str) else str(value).lower()
     return Failure("invalid_request", f"`{name}` must be {expected}, not {printable(shown, 60)}.")
 
@@ -46,26 +53,38 @@ def only(given: Mapping[str, object], known: Iterable[str]) -> None:
 
 
 def symbol(name: str, value: object) -> str:
-    if not isinstance(value, str) or not value.isascii() or not SYMBOL.fullmatch(text := value.strip().upper()):
+    # Only ASCII, because `upper` turns some other letters into ASCII ones.
+    ticker = value.strip().upper() if isinstance(value, str) and value.isascii() else ""
+    if not SYMBOL.fullmatch(ticker):
         raise refuse(name, value, "a ticker such as SPY or BRK.B")
-    if _OPTION_SYMBOL.search(text):  # simulated prices would take it for a stock
+    if _OPTION_SYMBOL.search(ticker):  # simulated prices would take an option's own symbol for a stock's
         raise refuse(name, value, "the underlying's ticker (an option is given by option_type, strike and expiration)")
-    return text
+    return ticker
 
 
 def symbols(name: str, value: object, most: int) -> list[str]:
     """From a list, a list written as JSON, or text with commas. Repeats are dropped."""
-    items = value
-    if isinstance(value, str):
-        try:
-            items = msgspec.json.decode(value, type=list[str]) if value.lstrip().startswith("[") else value.split(",")
-        except (msgspec.DecodeError, UnicodeError):
-            items = None
-    if isinstance(items, list) and (named := list(dict.fromkeys(symbol(name, i) for i in items if not absent(i)))):
-        if len(named) > most:
-            raise Failure("invalid_request", f"`{name}` takes at most {most:,} tickers, not {len(named):,}.")
-        return named
-    raise refuse(name, value, "tickers separated by commas, such as SPY,AAPL")
+    given = [symbol(name, item) for item in _items(value) if not absent(item)]
+    tickers = list(dict.fromkeys(given))
+    if not tickers:
+        raise refuse(name, value, "tickers separated by commas, such as SPY,AAPL")
+    if len(tickers) > most:
+        raise Failure("invalid_request", f"`{name}` takes at most {most:,} tickers, not {len(tickers):,}.")
+    return tickers
+
+
+def _items(value: object) -> Sequence[object]:
+    """The items of a list in any of its three forms. Anything else has none."""
+    if isinstance(value, list):
+        return value
+    if not isinstance(value, str):
+        return []
+    if not value.lstrip().startswith("["):
+        return value.split(",")
+    try:
+        return msgspec.json.decode(value, type=list[str])
+    except (msgspec.DecodeError, UnicodeError):
+        return []
 
 
 def choice(name: str, value: object, words: tuple[Word, ...]) -> Word:
@@ -95,26 +114,31 @@ def strike(name: str, value: object) -> Decimal:
 
 
 def day(name: str, value: object) -> date:
-    if isinstance(value, str) and (parts := _DATE.fullmatch(value.strip())):
-        try:
-            return date(int(parts[1]), int(parts[3]), int(parts[4]))
-        except ValueError:
-            pass
+    parts = _DATE.fullmatch(value.strip()) if isinstance(value, str) else None
+    if parts:
+        with contextlib.suppress(ValueError):
+            return date(int(parts["year"]), int(parts["month"]), int(parts["day"]))
     raise refuse(name, value, "a date written YYYY-MM-DD")
 
 
 def trade_id(name: str, value: object) -> str:
-    text = value.strip() if isinstance(value, str) else str(value) if type(value) is int else ""
+    text = ""
+    if isinstance(value, str):
+        text = value.strip()
+    elif type(value) is int:  # `isinstance` would also accept a bool
+        text = str(value)
     if not 0 < len(text) <= MAX_ID_LENGTH or not text.isprintable():
         raise refuse(name, value, "the trade_id that plan_trade returned")
     return text
 
 
 def chain(given: Mapping[str, object]) -> ChainRequest:
+    """All the arguments of `option_chain`."""
     only(given, ChainRequest._fields)
-    expiration, count = given.get("expiration"), given.get("strike_count")
+    expiration = given.get("expiration")
+    count = given.get("strike_count")
     return ChainRequest(
-        symbol("symbol", given.get("symbol")),
-        None if absent(expiration) else day("expiration", expiration),
-        50 if absent(count) else whole("strike_count", count, 5, 100),
+        symbol=symbol("symbol", given.get("symbol")),
+        expiration=None if absent(expiration) else day("expiration", expiration),
+        strike_count=DEFAULT_STRIKE_COUNT if absent(count) else whole("strike_count", count, 5, 100),
     )
