@@ -23,16 +23,21 @@ def test_plans_count_down_and_the_age_turns_red_at_expiry(clock):
     view = LiveView(clock)
     view.show(snapshot(pending=[pending("t", NOW + 45)]))
     clock.now += 9
-    assert "\x1b[32m9.0 s old" in screen(view, colour="standard") and " 36 s" in screen(view)
+    assert "\x1b[32m9.0 s old" in screen(view, colour="standard")
+    assert " 36 s" in screen(view)
     clock.now += 2
-    assert "\x1b[1;31m11.0 s old, stale" in screen(view, colour="standard") and " 34 s" in screen(view)
+    assert "\x1b[1;31m11.0 s old, stale" in screen(view, colour="standard")
+    assert " 34 s" in screen(view)
 
 
 @pytest.mark.parametrize("height", [24, 50])
 def test_a_large_account_fits_the_terminal_and_says_what_is_left_out(clock, height):
-    view, stocks = LiveView(clock), [stock(f"S{n}", value=1_000_000 + n) for n in range(100)]
-    plans, trades = [pending(f"p{n}", NOW + 45) for n in range(30)], [trade(str(n)) for n in range(20)]
+    view = LiveView(clock)
+    stocks = [stock(f"S{n}", value=1_000_000 + n) for n in range(100)]
+    plans = [pending(f"p{n}", NOW + 45) for n in range(30)]
+    trades = [trade(str(n)) for n in range(20)]
     view.show(snapshot(12_345_678, stocks, [option(delta=None)], plans, trades))
     text = screen(view, height)
     assert len(text.splitlines()) <= height
-    assert all(part in text for part in ("S99 ", " smaller", " of 30", "Recent trade", "no_greeks", "112,351,478.00"))
+    for part in "S99 ", " smaller", " of 30", "Recent trade", "no_greeks", "112,351,478.00":
+        assert part in text

@@ -21,7 +21,9 @@ def pulse(*changes, session="OPEN", last=None):
     [(("0.1", "0.2", "0"), "neutral", 52), (("0.5",), "risk_on", 60), (("-4", "-2", "-3"), "risk_off", 0)],
 )
 def test_the_rule(changes, regime, score):
-    assert (pulse(*changes).regime, pulse(*changes).health_score) == (regime, score)
+    derived = pulse(*changes)
+    assert derived.regime == regime
+    assert derived.health_score == score
 
 
 def test_alerts_and_what_changed():

@@ -58,20 +58,28 @@ def test_the_first_future_expiry_ends_freshness():
 
 def test_totals_and_greeks():
     summary = snapshot(93822, [stock(value=5382, gain=24), stock("KO", 5, 0)], [option(gain=30)]).summary
-    assert (summary.equity, summary.market_value, summary.unrealized_pl, summary.total_pl) == (100054, 6232, 54, 99054)
+    assert summary.equity == 100054
+    assert summary.market_value == 6232
+    assert summary.unrealized_pl == 54
+    assert summary.total_pl == 99054
     assert summary.greeks == {"SPY": Greeks(delta=106, gamma=Decimal("2.4"), theta=-36, vega=84)}
     assert summary.warnings == []
 
 
 def test_a_total_that_needs_an_unknown_is_null_and_warned_of():
     summary = snapshot(stocks=[stock(), stock("KO", value=None, gain=None)], options=[option(delta=None)]).summary
-    assert (summary.equity, summary.market_value, summary.unrealized_pl, summary.total_pl) == (None,) * 4
-    assert (summary.greeks["SPY"].delta, summary.greeks["SPY"].vega) == (None, 84)
+    assert summary.equity is None
+    assert summary.market_value is None
+    assert summary.unrealized_pl is None
+    assert summary.total_pl is None
+    assert summary.greeks["SPY"].delta is None
+    assert summary.greeks["SPY"].vega == 84
     assert [warning.code for warning in summary.warnings] == ["unpriced", "no_greeks"]
 
 
 def test_history_is_the_newest_twenty_by_instant_through_the_hour_that_repeats():
-    one_thirty_summer, one_ten_winter = 1_793_511_000, 1_793_513_400
+    one_thirty_summer = 1_793_511_000
+    one_ten_winter = 1_793_513_400
     trades = [trade("summer", at=one_thirty_summer), trade("winter", at=one_ten_winter)]
     recent = snapshot(trades=trades + [trade(str(n)) for n in range(30)]).recent_trades
     assert [t.executed_at.isoformat() for t in recent[:2]] == ["2026-11-01T01:10:00-05:00", "2026-11-01T01:30:00-04:00"]

@@ -64,12 +64,15 @@ async def test_after_a_429_no_worker_calls_before_retry_after_and_readers_are_to
         limited_at = rig.platform.requests[0].at
         rig.platform.fill()
         errors = [first]
-        while "error" in (answer := await agent.attempt("portfolio_status")):
+        answer = await agent.attempt("portfolio_status")
+        while "error" in answer:
             errors.append(answer["error"])
             await rig.announce()
+            answer = await agent.attempt("portfolio_status")
     assert held(answer) == 1
     assert {error["code"] for error in errors} == {"rate_limited"}
-    assert (first["retry_after_s"], errors[-1]["retry_after_s"]) == (4, 1)
+    assert first["retry_after_s"] == 4
+    assert errors[-1]["retry_after_s"] == 1
     assert sum(request.at < limited_at + 4 for request in rig.platform.requests) <= 5
 
 
@@ -91,7 +94,8 @@ async def test_a_confirm_whose_reply_is_lost_is_sent_once_and_reaches_the_bucket
         with rig.platform.answering(losing_the_reply(rig.platform), f"/trades/{trade_id}/confirm"):
             error = await agent.error("execute_trade", trade_id=trade_id, action="confirm")
         assert error["code"] == "outcome_unknown"
-        assert "Repeat this execute_trade call" in error["message"] and "recent_trades" in error["message"]
+        assert "Repeat this execute_trade call" in error["message"]
+        assert "recent_trades" in error["message"]
         assert held(await agent.status()) == held(await rig.stored()) == 5
         assert len(rig.platform.calls(f"/trades/{trade_id}/confirm")) == 1
         await agent.call("execute_trade", trade_id=trade_id, action="confirm")
@@ -105,9 +109,8 @@ async def test_a_confirm_that_lands_after_its_time_out_still_reaches_the_bucket(
         await until(lambda: agent.reads_from("snapshot"))
         trade_id = (await agent.plan("buy", 5))["trade_id"]
         with rig.platform.holding(f"/trades/{trade_id}/confirm"):
-            assert (await agent.error("execute_trade", trade_id=trade_id, action="confirm"))[
-                "code"
-            ] == "outcome_unknown"
+            error = await agent.error("execute_trade", trade_id=trade_id, action="confirm")
+            assert error["code"] == "outcome_unknown"
             assert held(await agent.status()) == 0
         await rig.shows(5)
 
@@ -126,7 +129,8 @@ async def test_a_confirm_that_the_client_cancels_is_finished_and_announced(rig, 
     client = {"name": "test", "version": "0"}
     send("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}, id=1)
     send("notifications/initialized")
-    with rig.platform.holding(route := f"/trades/{trade_id}/confirm") as waiting:
+    route = f"/trades/{trade_id}/confirm"
+    with rig.platform.holding(route) as waiting:
         send("tools/call", {"name": "execute_trade", "arguments": {"trade_id": trade_id, "action": "confirm"}}, id=2)
         await until(lambda: waiting)
         send("notifications/cancelled", {"requestId": 2})
@@ -137,13 +141,15 @@ async def test_a_confirm_that_the_client_cancels_is_finished_and_announced(rig, 
             gateway.stdin.close()
     await rig.shows(5)
     gateway.stdin.close()
-    assert (await gateway.wait(), len(rig.platform.calls(route))) == (0, 1)
+    assert await gateway.wait() == 0
+    assert len(rig.platform.calls(route)) == 1
 
 
 async def test_the_paper_backend_keeps_and_announces_every_trade_that_it_acknowledged_before_it_was_killed(rig):
     with contextlib.closing(database.connect(rig.folder / "home" / "paper.db")) as db:
         accounts.open_account(db, TOKEN, "simulated", time.time())
-    port, acknowledged = free_port(), []
+    port = free_port()
+    acknowledged = []
     rig.variables["TRADING_API_URL"] = f"http://127.0.0.1:{port}"
     rig.server.kill()  # so that every event is still in the outbox at the kill
     paper = rig.spawn(FOLIOCAST, "paper", "--listen", f"127.0.0.1:{port}")
@@ -157,7 +163,8 @@ async def test_the_paper_backend_keeps_and_announces_every_trade_that_it_acknowl
                 if len(acknowledged) == 30:
                     paper.kill()
 
-    base, headers = f"http://127.0.0.1:{port}/api/v1/trading", {"Authorization": f"Bearer {TOKEN}"}
+    base = f"http://127.0.0.1:{port}/api/v1/trading"
+    headers = {"Authorization": f"Bearer {TOKEN}"}
     async with httpx.AsyncClient(base_url=base, headers=headers, trust_env=False) as http:
         await asyncio.gather(*(keep_trading(http) for _ in range(4)))
         await rig.server.up()

@@ -61,7 +61,8 @@ async def test_fills_reach_the_bucket_with_no_read_through_a_drop_and_a_takeover
     await rig.shows(6, broker.account_id)
     assert {request.method for request in broker.requests} == {"GET"}
     everything = " ".join([*traffic, first.log, second.log])
-    assert "Traceback" not in everything and not any(secret in everything for secret in broker.secrets)
+    assert "Traceback" not in everything
+    assert not any(secret in everything for secret in broker.secrets)
 
 
 async def test_with_a_dead_stream_the_ttl_holds_and_the_gateway_is_read_only(rig, broker):
@@ -89,15 +90,15 @@ async def test_over_http_the_operator_s_secret_selects_the_account_beside_a_plat
 
 
 async def test_the_embedded_stack_serves_a_broker_s_account_and_its_prices_apart(newcomer, broker):
-    accounts = []
-    for setting in "FOLIOCAST_BACKEND", "FOLIOCAST_PRICES":
-        answer = exact(
-            (await run("status", "--json", environ=newcomer | broker.variables | {setting: broker.name})).stdout
-        )
-        accounts.append((answer["account"]["account_id"], answer["freshness"]["source"], answer["summary"]["warnings"]))
+    for setting, account_id in ("FOLIOCAST_BACKEND", broker.account_id), ("FOLIOCAST_PRICES", "paper-001"):
+        result = await run("status", "--json", environ=newcomer | broker.variables | {setting: broker.name})
+        answer = exact(result.stdout)
+        assert answer["account"]["account_id"] == account_id
+        assert answer["freshness"]["source"] == "snapshot"
+        assert answer["summary"]["warnings"] == []
         missing = await run("status", environ=newcomer | {setting: broker.name})
-        assert (missing.returncode, f"{next(iter(broker.variables))} must be set" in missing.stderr) == (2, True)
-    assert accounts == [(broker.account_id, "snapshot", []), ("paper-001", "snapshot", [])]
+        assert missing.returncode == 2
+        assert f"{next(iter(broker.variables))} must be set" in missing.stderr
     assert (await run("down", environ=newcomer)).stdout == "Stopped 2 stacks.\n"
 
 
@@ -110,7 +111,8 @@ async def test_doctor_warns_a_day_before_the_login_ends_and_a_worker_picks_up_a_
     )
     broker.access = broker.refresh = "the seven days are up"
     error = (await rig.refresh(b'{"max_age_s": 0}', broker.account_id))["error"]
-    assert (error["code"], "foliocast login schwab" in error["message"]) == ("unauthorized", True)
+    assert error["code"] == "unauthorized"
+    assert "foliocast login schwab" in error["message"]
     broker.log_in()
     assert (await rig.refresh(b'{"max_age_s": 0}', broker.account_id))["account"]["balance"] == 10_000
     assert broker.connections == 0
@@ -124,11 +126,12 @@ async def test_logging_in(rig, broker, own_state):
     login = await asyncio.create_subprocess_exec(FOLIOCAST, "login", "schwab", env=environ, stdin=-1, stdout=-1)
     url = urlsplit((await login.stdout.readuntil(b"Paste")).decode().split()[5])
     query = parse_qs(url.query)
-    assert (url.path, query["redirect_uri"]) == ("/v1/oauth/authorize", ["https://127.0.0.1:8182/"])
-    await login.communicate(
-        f"https://127.0.0.1:8182/?code=C0.code%40&state={query['state'][0] if own_state else 'x'}\n".encode()
-    )
-    assert (login.returncode, broker.token_file.exists()) == (int(not own_state), own_state)
+    assert url.path == "/v1/oauth/authorize"
+    assert query["redirect_uri"] == ["https://127.0.0.1:8182/"]
+    state = query["state"][0] if own_state else "x"
+    await login.communicate(f"https://127.0.0.1:8182/?code=C0.code%40&state={state}\n".encode())
+    assert login.returncode == (0 if own_state else 1)
+    assert broker.token_file.exists() == own_state
     if own_state:
         assert stat.S_IMODE(broker.token_file.stat().st_mode) == 0o600
         assert list(json.loads(broker.token_file.read_text())) == ["creation_timestamp", "token"]

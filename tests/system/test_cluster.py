@@ -23,7 +23,9 @@ ROLES = ("worker", "gateway", "paper", "subscriber")
 class Cluster:
     def __init__(self, folder):
         subprocess.run([EXAMPLE / "make-certs"], cwd=folder, check=True, capture_output=True)
-        self.certs, self.ports, routes = folder / "certs", [free_port() for _ in "123"], [free_port() for _ in "123"]
+        self.certs = folder / "certs"
+        self.ports = [free_port() for _ in range(3)]
+        routes = [free_port() for _ in range(3)]
         shared = {f"ROUTE_{n}": f"nats://127.0.0.1:{port}" for n, port in enumerate(routes, 1)}
         shared |= {f"{role.upper()}_PASSWORD": f"secret-of-{role}" for role in ROLES}
         self.nodes = {}
@@ -74,21 +76,25 @@ async def test_reads_go_on_and_none_is_old_when_a_leader_is_killed(rig, cluster,
     rig.platform.db.execute("UPDATE accounts SET balance = '1000000000'")  # it trades for as long as the election takes
     workers = await asyncio.gather(*(rig.worker_process(**cluster.variables("worker")) for _ in range(2)))
     await rig.connect(**cluster.options("worker"), inbox_prefix="foliocast.inbox.worker")
-    variables, shares, normal = cluster.variables("gateway"), 0, 0
+    variables = cluster.variables("gateway")
+    shares = 0
+    normal_reads = 0
     async with rig.agent_process(**variables) as trader, rig.agent_process(**variables) as other:
         for agent in trader, other:
             await until(lambda: agent.reads_from("snapshot"), 60)  # noqa: B023
         await healthy(rig, "KV_foliocast_leases")
         cluster.nodes[await healthy(rig, stream)].kill()
-        while normal < 3:
+        while normal_reads < 3:
             announced = (await trader.trade()).get("announced", True)
             shares += 1
             own, seen = await asyncio.gather(trader.status(), other.status())
             assert held(own) == shares
             assert held(seen) == shares or not announced
-            normal += own["freshness"]["source"] == seen["freshness"]["source"] == "snapshot"
+            if own["freshness"]["source"] == seen["freshness"]["source"] == "snapshot":
+                normal_reads += 1
     logs = "".join(worker.log for worker in workers) + (rig.folder / "gateway.log").read_text()
-    assert "permissions violation" not in logs.lower() and "secret-of" not in logs
+    assert "permissions violation" not in logs.lower()
+    assert "secret-of" not in logs
 
 
 async def test_each_role_can_do_its_job_and_no_other_s(rig, cluster):
@@ -140,8 +146,10 @@ class Entity:
 
 
 async def test_a_credentials_file_logs_in(rig, tmp_path):
-    operator, user = Entity(nkeys.PREFIX_BYTE_OPERATOR), Entity(nkeys.PREFIX_BYTE_USER)
-    system, account = Entity(nkeys.PREFIX_BYTE_ACCOUNT), Entity(nkeys.PREFIX_BYTE_ACCOUNT)
+    operator = Entity(nkeys.PREFIX_BYTE_OPERATOR)
+    user = Entity(nkeys.PREFIX_BYTE_USER)
+    system = Entity(nkeys.PREFIX_BYTE_ACCOUNT)
+    account = Entity(nkeys.PREFIX_BYTE_ACCOUNT)
     unlimited = dict.fromkeys(["subs", "data", "payload"], -1)
     limits = unlimited | dict.fromkeys(["conn", "disk_storage", "streams", "consumer"], -1)
     accounts = {
@@ -160,7 +168,8 @@ async def test_a_credentials_file_logs_in(rig, tmp_path):
 
     rig.variables["NATS_URL"] = server.url
     refused = await rig.run("status", "--json")
-    assert exact(refused.stdout)["freshness"]["source"] == "direct" and "Authorization Violation" in refused.stderr
+    assert exact(refused.stdout)["freshness"]["source"] == "direct"
+    assert "Authorization Violation" in refused.stderr
     await rig.worker_process(NATS_CREDS=creds)
     await rig.connect(servers=server.url, user_credentials=str(creds))
     async with rig.agent(NATS_CREDS=creds) as agent:

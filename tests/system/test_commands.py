@@ -7,7 +7,10 @@ from tests.harness.waiting import until
 
 async def test_an_account_is_opened_traded_listed_and_reset_only_after_a_yes(newcomer):
     assert "no paper account yet" in (await run("account", "list", environ=newcomer)).stdout
-    tokens = [(await run("account", "new", environ=newcomer)).stdout.split("TRADING_TOKEN=")[1].strip() for _ in "12"]
+    tokens = []
+    for _ in range(2):
+        opened = await run("account", "new", environ=newcomer)
+        tokens.append(opened.stdout.split("TRADING_TOKEN=")[1].strip())
     async with stdio_agent(newcomer | {"TRADING_TOKEN": tokens[1]}) as agent:
         done = await agent.trade("buy", 3)
         listing = (await run("account", "list", environ=newcomer)).stdout
@@ -19,7 +22,7 @@ async def test_an_account_is_opened_traded_listed_and_reset_only_after_a_yes(new
 
         async def is_flat():
             status = await agent.status()
-            return (status["account"]["balance"], held(status), status["recent_trades"]) == (100_000, 0, [])
+            return status["account"]["balance"] == 100_000 and held(status) == 0 and status["recent_trades"] == []
 
         await until(is_flat, 5)
 
@@ -37,4 +40,5 @@ async def test_watch_prints_each_snapshot_once_keeps_it_warm_and_ends_quietly_wi
 
 async def test_status_reports_a_failure_in_the_form_that_was_asked_for(rig):
     result = await rig.run("status", "--json", TRADING_TOKEN="wrong")
-    assert (result.returncode, exact(result.stdout)["error"]["code"]) == (1, "unauthorized")
+    assert result.returncode == 1
+    assert exact(result.stdout)["error"]["code"] == "unauthorized"

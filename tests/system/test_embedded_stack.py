@@ -40,11 +40,15 @@ def stack_process(environ, name):
 async def test_the_demo_trades_a_stock_and_an_option_and_leaves_nothing_behind(newcomer, tmp_path):
     real_account = {"TRADING_API_URL": "http://127.0.0.1:1", "TRADING_TOKEN": "not-for-the-demo"}
     result = await run("demo", environ=newcomer | real_account | {"TMPDIR": str(tmp_path)})
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
+    assert result.stderr == ""
     new, stock, option = result.stdout.split("agent> portfolio_status()")[1:]
-    assert "No positions" in new and "\nSPY  " in stock and " call " in option
+    assert "No positions" in new
+    assert "\nSPY  " in stock
+    assert " call " in option
     assert result.stdout.count("ms old, snapshot") == 3
-    assert (processes_in(tmp_path), list(tmp_path.iterdir())) == ([], [])
+    assert processes_in(tmp_path) == []
+    assert list(tmp_path.iterdir()) == []
 
 
 async def test_no_settings_from_a_folder_with_our_package_names_and_the_account_survives_down(newcomer, tmp_path):
@@ -84,7 +88,8 @@ async def test_the_gateway_writes_only_protocol_and_exits_when_its_input_closes(
         message = json.loads(await gateway.stdout.readline())
         replies.setdefault(message["id"], message)
     gateway.stdin.close()
-    assert (await gateway.stdout.read(), await gateway.wait()) == (b"", 0)
+    assert await gateway.stdout.read() == b""
+    assert await gateway.wait() == 0
     assert "over 1 MiB" in replies[None]["error"]["message"]
     assert exact(replies[3]["result"]["content"][0]["text"])["account"]["account_id"] == "paper-001"
 
@@ -93,7 +98,8 @@ async def test_up_serves_a_trade_made_straight_over_http_to_subscribers(newcomer
     up = Process([FOLIOCAST, "up"], tmp_path / "up.log", newcomer).start()
     await until(lambda: "credentials" in up.log, 60)
     variables = stack_folder(newcomer).state().variables
-    assert variables["TRADING_TOKEN"] not in up.log and stack_folder(newcomer).state().password not in up.log
+    assert variables["TRADING_TOKEN"] not in up.log
+    assert stack_folder(newcomer).state().password not in up.log
     async with await nats.connect(variables["NATS_URL"]) as connection:
         watcher = await (await connection.jetstream().key_value("foliocast_snapshots")).watch("paper-001")
         headers = {"Authorization": f"Bearer {variables['TRADING_TOKEN']}"}
@@ -101,8 +107,10 @@ async def test_up_serves_a_trade_made_straight_over_http_to_subscribers(newcomer
         async with httpx.AsyncClient(base_url=base, headers=headers, trust_env=False) as http:
             plan = await http.post("/trades", json={"symbol": "SPY", "side": "buy", "quantity": 4})
             await http.post(f"/trades/{plan.json()['trade_id']}/confirm")
-        while not ((entry := await watcher.updates(20)) and held(exact(entry.value)) == 4):
-            pass
+        while True:
+            entry = await watcher.updates(20)
+            if entry and held(exact(entry.value)) == 4:
+                break
     assert await up.terminate() == 0
     assert processes_in(tmp_path) == []
 
@@ -124,7 +132,8 @@ async def test_each_member_is_started_again_and_a_killed_stack_comes_back_with_t
     async with stdio_agent(newcomer) as agent:
         await agent.trade("buy", 1)
         for name in "worker", "paper backend", "nats-server":
-            (old := stack_process(newcomer, name)).kill()
+            old = stack_process(newcomer, name)
+            old.kill()
             await until(lambda: was_restarted(newcomer, name, old.pid))  # noqa: B023
         await until(lambda: traded(agent))
         await until(lambda: agent.reads_from("snapshot"))

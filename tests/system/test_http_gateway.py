@@ -32,7 +32,8 @@ async def test_with_interleaved_requests_each_token_sees_only_its_own_account(ri
     async def keep_trading(agent, account_id, symbol):
         for shares in range(1, 6):
             await agent.trade(symbol=symbol)
-            status, page = await agent.status(), await agent.call("list_positions")
+            status = await agent.status()
+            page = await agent.call("list_positions")
             resource = exact((await agent.client.read_resource(URI)).contents[0].text)
             assert status["account"]["account_id"] == resource["account"]["account_id"] == account_id
             for answer in status, page, resource:
@@ -76,18 +77,17 @@ async def test_any_gateway_takes_any_request_and_a_token_that_no_worker_holds_is
         for token, source, shares in (TOKEN, "snapshot", 0), ("guest-token", "direct", 2):
             response = await post(url, token)
             answer = json.loads(response.json()["result"]["content"][0]["text"])
-            assert (answer["freshness"]["source"], held(answer), response.headers.get("mcp-session-id")) == (
-                source,
-                shares,
-                None,
-            )
+            assert answer["freshness"]["source"] == source
+            assert held(answer) == shares
+            assert response.headers.get("mcp-session-id") is None
 
 
 async def test_what_is_turned_away_at_the_door(rig):
     url = await rig.http_gateway(FOLIOCAST_ALLOWED_HOSTS="mcp.example.com")
     for token in "", "wrong", TOKEN.upper():
         response = await post(url, token)
-        assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+        assert response.status_code == 401
+        assert response.headers["www-authenticate"] == "Bearer"
         assert response.json()["error"]["code"] == "unauthorized"
     rig.platform.requests.clear()
     assert (await post(url, Host="evil.example")).status_code == 421
@@ -103,5 +103,6 @@ async def test_a_gateway_that_cannot_start_says_why(rig, problem):
     if problem == "same token":
         rig.with_accounts({"a": "first", "b": "first"})
     result = await rig.run("gateway", "--http", f"127.0.0.1:{rig.platform.port}")
-    expected = (2, "the same token") if problem == "same token" else (1, "Cannot listen on")
-    assert (result.returncode, expected[1] in result.stderr) == (expected[0], True)
+    status, reason = (2, "the same token") if problem == "same token" else (1, "Cannot listen on")
+    assert result.returncode == status
+    assert reason in result.stderr

@@ -49,22 +49,22 @@ class Probe:
 
 
 async def test_a_trade_a_read_and_an_outage_are_each_counted(rig):
-    worker, gateway = Probe(), Probe()
+    worker = Probe()
+    gateway = Probe()
     process = await rig.worker_process(
         "--metrics", worker.address, FOLIOCAST_RATE_LIMIT=600, FOLIOCAST_LOG_FORMAT="json"
     )
     await rig.settled()
     async with http_agent(await rig.http_gateway("--metrics", gateway.address), TOKEN) as agent:
-        assert [await gateway.value("reads_total"), await worker.value("rebuilds_total")] == [0, 1]
+        assert await gateway.value("reads_total") == 0
+        assert await worker.value("rebuilds_total") == 1
         await agent.trade()
         await rig.shows(1)
         await agent.status()
-        assert [await gateway.value("trades_total", outcome=outcome) for outcome in ("pending", "executed")] == [1, 1]
-        assert (
-            await gateway.value("reads_total", source="snapshot")
-            == await gateway.value("snapshot_age_seconds_count")
-            == 1
-        )
+        assert await gateway.value("trades_total", outcome="pending") == 1
+        assert await gateway.value("trades_total", outcome="executed") == 1
+        assert await gateway.value("reads_total", source="snapshot") == 1
+        assert await gateway.value("snapshot_age_seconds_count") == 1
         await worker.reaches("rebuilds_total", cause="event", outcome="written")
         await worker.reaches("event_to_snapshot_seconds_count")
         assert await worker.value("budget_left_ratio") > 0
@@ -90,15 +90,16 @@ async def test_a_trade_a_read_and_an_outage_are_each_counted(rig):
         rig.server.kill()
         await worker.turns(503)
         assert await agent.reads_from("direct")
-        assert [await gateway.value("reads_total", source="direct"), await gateway.value("nats_connected")] == [1, 0]
-        assert [
-            (await probe.get(path)).status_code for probe, path in [(worker, "/healthz"), (gateway, "/readyz")]
-        ] == [200, 200]
+        assert await gateway.value("reads_total", source="direct") == 1
+        assert await gateway.value("nats_connected") == 0
+        assert (await worker.get("/healthz")).status_code == 200
+        assert (await gateway.get("/readyz")).status_code == 200
         await rig.server.up()
         await worker.turns(200)
 
         exposed = (await worker.get("/metrics")).text + (await gateway.get("/metrics")).text
-    assert "paper-001" not in exposed and "stranger" not in exposed
+    assert "paper-001" not in exposed
+    assert "stranger" not in exposed
     documented = set(re.findall(r"`(foliocast_\w+)", (ROOT / "docs" / "operations.md").read_text()))
     assert documented == {
         name for name in re.findall(r"# TYPE (foliocast_\w+)", exposed) if not name.endswith("_created")
@@ -116,7 +117,8 @@ def test_the_alert_rules():
     tested = subprocess.run(
         [PROMTOOL, "test", "rules", ROOT / "tests/fixtures/alerts-test.yml"], capture_output=True, text=True
     )
-    assert (checked.returncode, tested.returncode) == (0, 0), (checked, tested)
+    assert checked.returncode == 0, checked
+    assert tested.returncode == 0, tested
 
 
 def test_the_stack_s_log_is_rotated(newcomer, monkeypatch):

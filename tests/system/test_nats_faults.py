@@ -48,7 +48,10 @@ async def test_without_nats_trades_work_and_reads_are_direct_and_both_return_to_
         assert held(await agent.reads_from("direct")) == 5
 
         await outage.aclose()
-        await rig.server.up() if fault == "down" else rig.server.thaw()
+        if fault == "down":
+            await rig.server.up()
+        else:
+            rig.server.thaw()
         await rig.connect()
         await rig.shows(5)
         assert held(await until(lambda: agent.reads_from("snapshot"))) == 5

@@ -33,8 +33,8 @@ async def test_two_workers_under_endless_events_keep_to_half_the_limit_and_still
     assert longest <= 10
 
 
-@pytest.mark.parametrize("fate", ["kill", "freeze"])
-async def test_a_worker_lost_in_mid_rebuild_causes_no_old_read_no_failed_read_and_no_step_back(rig, fate):
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+async def test_a_worker_lost_in_mid_rebuild_causes_no_old_read_no_failed_read_and_no_step_back(rig, fault):
     doomed = await rig.worker_process()
     await rig.settled()
     seen = await rig.watch()
@@ -43,17 +43,20 @@ async def test_a_worker_lost_in_mid_rebuild_causes_no_old_read_no_failed_read_an
             rig.platform.fill()
             await rig.announce()
             await until(lambda: waiting)
-            getattr(doomed, fate)()
+            getattr(doomed, fault)()
         await rig.worker_process()
         for shares, (trader, reader) in enumerate([(first, second), (second, first)] * 2, 2):
             await trader.trade()
-            assert list(map(held, await asyncio.gather(reader.status(), trader.status()))) == [shares, shares]
-        if fate == "freeze":
+            of_reader, of_trader = await asyncio.gather(reader.status(), trader.status())
+            assert held(of_reader) == shares
+            assert held(of_trader) == shares
+        if fault == "freeze":
             doomed.thaw()
             await until(lambda: doomed.log.count("cause=") >= 2)  # it has finished with what it held
         await rig.acknowledged()
         assert held(await rig.stored()) == held(await second.status()) == 5
-    assert seen == sorted(seen, key=built_at) == sorted(seen, key=held)
+    assert seen == sorted(seen, key=built_at)
+    assert seen == sorted(seen, key=held)
 
 
 async def test_a_killed_worker_s_event_goes_to_another_with_no_read(rig):
@@ -74,7 +77,8 @@ async def test_a_killed_worker_s_event_goes_to_another_with_no_read(rig):
 async def test_trades_between_the_five_calls_tear_no_verified_snapshot(rig, fee):
     await rig.worker_process()
     await rig.settled()
-    seen, trades = await rig.watch(), iter(range(20))
+    seen = await rig.watch()
+    trades = iter(range(20))
 
     async def trade_first(request):
         if next(trades, None) is not None:
@@ -105,7 +109,8 @@ async def test_an_account_that_hangs_with_3000_events_holds_up_no_other(rig):
         await rig.shows(6)
         assert len(waiting) == 5
         consumer = await rig.nats.jetstream().consumer_info("foliocast_trades", "foliocast_workers")
-        assert consumer.num_pending == 0 and consumer.num_ack_pending <= 2
+        assert consumer.num_pending == 0
+        assert consumer.num_ack_pending <= 2
 
 
 async def test_accounts_that_fail_at_start_up_delay_no_other_and_recover_whatever_their_ids(rig):
@@ -127,13 +132,16 @@ async def test_a_worker_refuses_two_accounts_with_one_id(rig):
     rig.with_accounts({"a": "first", "b": "first"})
     result = await rig.run("worker")
     assert result.returncode == 2
-    assert "are both the account 'a'" in result.stderr and "Traceback" not in result.stderr
+    assert "are both the account 'a'" in result.stderr
+    assert "Traceback" not in result.stderr
 
 
 async def test_when_the_budget_is_spent_a_read_is_rate_limited_and_not_sent_direct(rig):
     await rig.worker(FOLIOCAST_RATE_LIMIT=30, CACHE_TTL_PORTFOLIO=0)
     await until(rig.stored)
     async with rig.agent(FOLIOCAST_TIMEOUT=2) as agent:
-        began, error = time.time(), await agent.error()
-    assert (error["code"], error["retry_after_s"] > 2) == ("rate_limited", True)
+        began = time.time()
+        error = await agent.error()
+    assert error["code"] == "rate_limited"
+    assert error["retry_after_s"] > 2
     assert [request for request in rig.platform.requests if request.at > began] == []

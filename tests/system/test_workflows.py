@@ -15,29 +15,31 @@ URI = "portfolio://status"
 @contextlib.asynccontextmanager
 async def connected(rig, transport, **options):
     await rig.worker()
-    opened = (
-        rig.agent_process(options) if transport == "stdio" else http_agent(await rig.http_gateway(), TOKEN, **options)
-    )
+    if transport == "stdio":
+        opened = rig.agent_process(options)
+    else:
+        opened = http_agent(await rig.http_gateway(), TOKEN, **options)
     async with opened as agent:
         yield agent
 
 
 async def open_the_session(agent):
-    pulse, status = await agent.call("market_pulse"), await agent.status()
+    pulse = await agent.call("market_pulse")
+    status = await agent.status()
     assert pulse["regime"] in ("risk_on", "neutral", "risk_off")
     assert set(pulse["active_alerts"]) == {"critical", "warning", "info"}
-    assert (status["account"]["balance"], status["stock_positions"]) == (100_000, [])
+    assert status["account"]["balance"] == 100_000
+    assert status["stock_positions"] == []
 
 
 async def check_and_add_ten_shares(agent):
-    before, quote = await agent.status(), await agent.call("get_quote", symbols="SPY")
+    before = await agent.status()
+    quote = await agent.call("get_quote", symbols="SPY")
     assert 10 * quote["ask"] < before["account"]["buying_power"]
     done = await agent.trade(" Buy", "10")
     after = await agent.reads_from("snapshot")
-    assert (held(after), after["account"]["balance"]) == (
-        held(before) + 10,
-        before["account"]["balance"] - done["total"],
-    )
+    assert held(after) == held(before) + 10
+    assert after["account"]["balance"] == before["account"]["balance"] - done["total"]
 
 
 async def review_the_profit(agent):
@@ -62,7 +64,8 @@ async def buy_and_close_a_put(agent):
     assert status["summary"]["greeks"]["SPY"]["delta"] == 10 + 200 * position["delta"] < 0
     sold = await agent.trade("sell", 2, **put)
     status = await agent.status()
-    assert (status["option_positions"], status["account"]["balance"]) == ([], cash - bought["total"] + sold["total"])
+    assert status["option_positions"] == []
+    assert status["account"]["balance"] == cash - bought["total"] + sold["total"]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -96,7 +99,8 @@ async def test_a_2025_client_on_stdio_subscribes_and_unsubscribes(rig):
         await agent.client.subscribe_resource(URI)
         await rig.announce()
         notification = await heard.get()
-        assert (type(notification), notification.params.uri) == (types.ResourceUpdatedNotification, URI)
+        assert type(notification) is types.ResourceUpdatedNotification
+        assert notification.params.uri == URI
         await agent.client.unsubscribe_resource(URI)
         await agent.trade()
         await agent.status()
