@@ -60,7 +60,7 @@ class Reader:
     async def _look(self, call: Deadline) -> ReadRequirement:
         """Fix what the read needs. While the known snapshot is fresh, that takes one question to the stream."""
         began, ttl = UtcTime.at(call.began), self._policy.ttl
-        if self._known and ReadRequirement(began, None, ttl).fresh(self._known.freshness):
+        if self._known and ReadRequirement(began, None, ttl).within_ttl(self._known.freshness):
             need = ReadRequirement(began, await self._store.last_event(self.account_id), ttl)
             if not covers(self._known.freshness, need.event):
                 await self._load()

@@ -21,7 +21,7 @@ class Lease(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class CheckedCredentials(msgspec.Struct, frozen=True):
-    """A worker's word that the backend took a token for this account at this time."""
+    """The backend accepted some credentials at `checked_at`, and said that they select this account."""
 
     account_id: str
     checked_at: float

@@ -4,7 +4,7 @@ Every way in which NATS can fail leaves this package as `NatsUnavailable`.
 """
 
 from snapshot_store.connection import NatsConnection, NatsOptions
-from snapshot_store.consumer import DurableConsumer, delivery, stored_at
+from snapshot_store.consumer import DurableConsumer, delivered_event
 from snapshot_store.nats_store import NatsStore
 from snapshot_store.protocol import RefreshHandler, SnapshotTooLarge, Store, Stored
 
@@ -17,6 +17,5 @@ __all__ = [
     "SnapshotTooLarge",
     "Store",
     "Stored",
-    "delivery",
-    "stored_at",
+    "delivered_event",
 ]

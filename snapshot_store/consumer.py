@@ -71,14 +71,11 @@ class DurableConsumer:
         return info
 
 
-def delivery(message: Msg) -> tuple[str, EventMark]:
+def delivered_event(message: Msg) -> tuple[str, EventMark]:
     """The account and the mark of a delivered event."""
-    # `message.metadata` rounds the timestamp where the stream's own is cut, which would leave half uncovered.
-    time = _EPOCH + timedelta(microseconds=stored_at(message) // 1000)
-    return account_of(message.subject), EventMark(message.metadata.sequence.stream, time)
-
-
-def stored_at(message: Msg) -> int:
-    """A delivered event's timestamp in nanoseconds, from its reply subject, which has a short and a long form."""
+    # `message.metadata` rounds the timestamp, where `NatsStore.last_event` cuts it. Half of all events would then seem
+    # a microsecond newer than the snapshot that covers them. So it is read from the reply subject, in nanoseconds.
     tokens = message.reply.split(".")
-    return int(tokens[7 if len(tokens) == 9 else 9])
+    nanoseconds = int(tokens[7] if len(tokens) == 9 else tokens[9])  # the subject has a short and a long form
+    time = _EPOCH + timedelta(microseconds=nanoseconds // 1000)
+    return account_of(message.subject), EventMark(message.metadata.sequence.stream, time)

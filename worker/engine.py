@@ -4,152 +4,146 @@ import asyncio
 import logging
 import math
 import random
-from collections.abc import Coroutine
 from functools import partial
-from typing import Any
 
-from schemas.errors import Failure, Misconfigured, NatsUnavailable, printable
-from schemas.events import EventMark
+from runtime.backoff import Backoff
+from runtime.tasks import BackgroundTasks
+from schemas.errors import Misconfigured, NatsUnavailable, printable
 from schemas.rules.freshness import covers
 from schemas.times import Clock
 from snapshot_store import Store
-from worker import metrics, refresh
-from worker.rebuild import BACKOFF, Rebuilder
+from worker import metrics
+from worker.acks import Delivery, UnacknowledgedEvents
+from worker.identify import AccountIdentifier
+from worker.options import AccountConfig, WorkerOptions
+from worker.rebuild.rebuilder import Rebuilder
+from worker.refresh import RefreshResponder
 from worker.scheduler import Scheduler
-from worker.state import AccountConfig, AccountState, WorkerOptions
+from worker.state import AccountState
 
 log = logging.getLogger(__name__)
 
 NATS_RETRY = 0.5
+AFTER_A_BUG = Backoff(first=10, longest=10)
+SHORTEST_SLEEP = 0.001
+LONGEST_SLEEP = 1.0
+"""The scheduler is asked at least this often, since the wall clock can jump and a laptop can sleep."""
 
 
 class Engine:
-    def __init__(self, store: Store, policy: WorkerOptions, clock: Clock, jitter: random.Random) -> None:
-        self._store, self._policy, self._clock, self._jitter = store, policy, clock, jitter
+    """The worker without its connections. The simulation runs this same class."""
+
+    def __init__(self, store: Store, options: WorkerOptions, clock: Clock, jitter: random.Random) -> None:
+        self._store = store
+        self._options = options
+        self._clock = clock
+        self._jitter = jitter
+        self._identifier = AccountIdentifier(options.timeout, clock, jitter)
         self._rebuilder = Rebuilder(store, clock, jitter)
+        self._responder = RefreshResponder(store, clock, self._queue)
         self._scheduler = Scheduler(clock)
+        self._unacknowledged = UnacknowledgedEvents()
+        # The accounts whose backends have said which they are, by id. None is ever removed.
         self._accounts: dict[str, AccountState] = {}
+        # How many accounts are still to be identified. While there are any, an unknown id may yet be ours.
         self._unidentified = 0
-        # Each account's newest unacknowledged event, which stands for the older ones, and where to acknowledge it.
-        self._held: dict[str, tuple[EventMark, str]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        # The rebuilds and the answers to refresh requests that are in flight.
+        self._tasks = BackgroundTasks()
+        # Calls `_dispatch` when the scheduler next has an account due. None if it has never had one.
         self._timer: asyncio.TimerHandle | None = None
+        # Once set, no rebuild starts.
         self._stopping = False
 
     @property
-    def failing(self) -> int:
+    def failing_accounts(self) -> int:
+        """How many are not identified, or failed their last rebuild."""
         return self._unidentified + sum(account.failure is not None for account in self._accounts.values())
 
-    async def adopt(self, source: AccountConfig, first_try: asyncio.Semaphore) -> str:
-        """Learn which account the source is, however long its backend fails, and serve it from then on."""
+    async def add_account(self, config: AccountConfig) -> str:
+        """Learn the account's id, however long its backend fails, and serve it from then on. Returns the id."""
         self._unidentified += 1
-        checked_at, account_id = await self._identify(source, first_try)
-        if twin := self._accounts.get(account_id):
+        checked = await self._identifier.identify(config)
+        duplicate = self._accounts.get(checked.account_id)
+        if duplicate:
             raise Misconfigured(
-                f"{twin.source.label} and {source.label} are both the account {printable(account_id)!r}. "
+                f"{duplicate.config.label} and {config.label} are both the account {printable(duplicate.id)!r}. "
                 "Remove one, or give it a FOLIOCAST_NAMESPACE of its own."
             )
-        account = self._accounts[account_id] = AccountState(account_id, source, self._policy)
-        account.distrust_before = checked_at - self._policy.ttl
+        account = AccountState(checked.account_id, config, self._options)
+        # Nobody may have heard the account's events while no worker ran, so an expired snapshot is replaced now.
+        account.distrust_snapshots_before(checked.checked_at - self._options.ttl)
+        self._accounts[account.id] = account
         self._unidentified -= 1
-        await self._store.serve_refresh(account_id, partial(self._on_refresh, account))
+        await self._store.serve_refresh(account.id, partial(self._on_refresh, account))
         self._queue(account)
-        self._spawn(self._rebuilder.vouch(account, checked_at))
-        return account_id
+        self._tasks.start(self._rebuilder.share_credential_check(account, checked.checked_at))
+        return account.id
 
-    async def on_event(self, account_id: str, event: EventMark, acknowledge: str) -> None:
-        account = self._accounts.get(account_id)
-        (metrics.OWN_EVENTS if account else metrics.FOREIGN_EVENTS).inc()
-        # While a backend has not said which account it is, an unknown account may yet be ours.
-        settled = account.stored and covers(account.stored, event) if account else not self._unidentified
-        held = self._held.get(account_id)
-        if settled or (held and held[0].time > event.time):
-            await self._store.reply(acknowledge)
-            if held and held[0] == event:
-                self._held.pop(account_id, None)
+    async def on_event(self, delivery: Delivery) -> None:
+        account = self._accounts.get(delivery.account_id)
+        metrics.note_event(own=account is not None)
+        if self._needs_no_rebuild(account, delivery) or self._unacknowledged.has_newer(delivery):
+            self._unacknowledged.forget(delivery)
+            await self._acknowledge(delivery)
             return
-        self._held[account_id] = event, acknowledge
+        replaced = self._unacknowledged.hold(delivery)
         if account:
             self._queue(account)
-        if held and held[0] != event:  # an equal one is the same event, delivered again
-            await self._store.reply(held[1])
+        if replaced:
+            await self._acknowledge(replaced)
 
     def queue_all(self, *, after_loss: bool) -> None:
         """Look at every account. After a loss of data, a snapshot that covers the stream may still lack a change."""
         for account in self._accounts.values():
             if after_loss:
-                account.distrust_before = self._clock()
+                account.distrust_snapshots_before(self._clock())
             self._scheduler.add(account.id)
         self._dispatch()
 
-    async def settle(self, timeout: float) -> None:
-        """Wait for what is running now."""
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=timeout)
+    async def wait_for_work_in_flight(self, timeout: float) -> None:
+        await self._tasks.wait(timeout)
 
     async def stop(self, grace: float) -> None:
         """Start nothing more, and give what runs `grace` seconds to finish."""
         self._stopping = True
         if self._timer:
             self._timer.cancel()
-        await self.settle(grace)
-        for task in self._tasks:
-            task.cancel()
+        await self._tasks.wait(grace)
+        self._tasks.cancel()
 
-    async def _identify(self, source: AccountConfig, first_try: asyncio.Semaphore) -> tuple[float, str]:
-        # Accounts take turns, but one that is slow to answer gives up its turn.
-        await first_try.acquire()
-        asking = asyncio.ensure_future(self._identify_with_retries(source))
-        try:
-            await asyncio.wait([asking], timeout=0.25)
-            first_try.release()
-            return await asking
-        finally:
-            asking.cancel()
+    def _needs_no_rebuild(self, account: AccountState | None, delivery: Delivery) -> bool:
+        if account is None:
+            return self._unidentified == 0
+        return account.stored is not None and covers(account.stored, delivery.event)
 
-    async def _identify_with_retries(self, source: AccountConfig) -> tuple[float, str]:
-        failures = 1
-        while True:
-            began = self._clock()
-            try:
-                async with asyncio.timeout(self._policy.timeout):
-                    return began, await source.backend.identify()
-            except TimeoutError:
-                failure = Failure("backend_unavailable", "The backend did not answer.")
-            except Failure as error:
-                failure = error
-            log.warning("Cannot tell which account %s is: %s", source.label, failure)
-            failures += 1
-            await asyncio.sleep(failure.retry_after_s or BACKOFF.jittered(failures, self._jitter))
+    async def _acknowledge(self, delivery: Delivery) -> None:
+        await self._store.reply(delivery.ack_subject)
 
     async def _on_refresh(self, account: AccountState, body: bytes, reply_to: str) -> None:
-        account.read_at = self._clock()
+        account.note_read(self._clock())
         if reply_to:
-            self._spawn(self._serve(account, body, reply_to))
-        elif self._policy.keep_warm and self._policy.ttl:
+            self._tasks.start(self._responder.respond(account, body, reply_to))
+        elif self._options.keep_warm and self._options.ttl:
             self._queue(account)
 
-    async def _serve(self, account: AccountState, body: bytes, reply_to: str) -> None:
-        queue = partial(self._queue, account)
-        await self._store.reply(reply_to, await refresh.answer(account, body, self._store, self._clock, queue))
-
     def _queue(self, account: AccountState) -> None:
-        self._scheduler.add(account.id, urgent=bool(account.readers))
+        self._scheduler.add(account.id, urgent=bool(account.waiting_reads))
         self._dispatch()
 
     def _dispatch(self) -> None:
+        """Start every rebuild that is due and has a slot, and set the timer for the next."""
         if self._stopping:
             return
-        while (account_id := self._scheduler.take()) is not None:
-            self._spawn(self._run(self._accounts[account_id]))
+        for account_id in iter(self._scheduler.take, None):
+            self._tasks.start(self._rebuild(self._accounts[account_id]))
         if self._timer:
             self._timer.cancel()
-        if (wake := self._scheduler.next_wake()) < math.inf:
-            # At most a second, since the wall clock can jump and a laptop can sleep.
-            delay = min(max(wake - self._clock(), 0.001), 1)
+        wake_at = self._scheduler.next_wake()
+        if wake_at < math.inf:
+            delay = min(max(wake_at - self._clock(), SHORTEST_SLEEP), LONGEST_SLEEP)
             self._timer = asyncio.get_running_loop().call_later(delay, self._dispatch)
 
-    async def _run(self, account: AccountState) -> None:
+    async def _rebuild(self, account: AccountState) -> None:
         try:
             again_at = await self._rebuilder.rebuild(account)
         except NatsUnavailable as error:
@@ -157,14 +151,9 @@ class Engine:
             again_at = self._clock() + NATS_RETRY
         except Exception:
             log.exception("A rebuild hit a bug.", extra={"fields": {"account": account.id}})
-            again_at = self._clock() + BACKOFF.jittered(16, self._jitter)
+            again_at = self._clock() + AFTER_A_BUG.jittered(1, self._jitter)
         self._scheduler.done(account.id, again_at)
         self._dispatch()
-        held = self._held.get(account.id)
-        if held and account.stored and covers(account.stored, held[0]):
-            await self._store.reply(self._held.pop(account.id)[1])
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        covered = self._unacknowledged.release(account.id, account.stored)
+        if covered:
+            await self._acknowledge(covered)

@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from schemas.errors import Failure
 from schemas.leases import Lease
 from schemas.snapshot import Freshness, Snapshot
-from worker.budget import RateBudget
+from worker.rebuild.budget import RateBudget
 
 log = logging.getLogger("worker")
 
@@ -19,18 +19,31 @@ UNVERIFIED = Counter("foliocast_unverified_snapshots", "Snapshots written with v
 EVENT_TO_SNAPSHOT = Histogram(
     "foliocast_event_to_snapshot_seconds", "From a snapshot's last event to its write.", buckets=_SECONDS
 )
-EVENTS = Counter(
-    "foliocast_events", "Events that this worker took in. A burst for one account counts once.", ["account"]
-)
-OWN_EVENTS, FOREIGN_EVENTS = EVENTS.labels("own"), EVENTS.labels("foreign")
+EVENTS = Counter("foliocast_events", "Events that were delivered to this worker.", ["account"])
+_OWN_EVENTS = EVENTS.labels("own")
+_FOREIGN_EVENTS = EVENTS.labels("foreign")
 CONSUMER_LAG = Gauge("foliocast_consumer_lag_events", "Events that the workers have not yet acknowledged.")
 FAILING = Gauge("foliocast_failing_accounts", "Accounts that are not identified, or whose last rebuild failed.")
 BUDGET_LEFT = Gauge("foliocast_budget_left_ratio", "The least that any account has left of its burst of requests.")
 
+# By account: its budget, and the lease as this worker last claimed it.
 _budgets: dict[str, tuple[RateBudget, Lease]] = {}
-BUDGET_LEFT.set_function(
-    lambda: min((budget.left(lease, time.time()) for budget, lease in list(_budgets.values())), default=1)
-)
+
+
+def _least_budget_left() -> float:
+    now = time.time()
+    # A copy, because Prometheus's client may call this from another thread.
+    return min((budget.left(lease, now) for budget, lease in list(_budgets.values())), default=1)
+
+
+BUDGET_LEFT.set_function(_least_budget_left)
+
+
+def note_event(*, own: bool) -> None:
+    if own:
+        _OWN_EVENTS.inc()
+    else:
+        _FOREIGN_EVENTS.inc()
 
 
 def note_budget(account_id: str, budget: RateBudget, lease: Lease) -> None:

@@ -1,4 +1,4 @@
-"""Answering one refresh request."""
+"""Answering refresh requests."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,36 +8,93 @@ import msgspec
 from runtime.tasks import together
 from schemas import wire
 from schemas.errors import Failure, NatsUnavailable, budget_spent
-from schemas.refresh import NotReady, RefreshRequest
+from schemas.refresh import NotReady, Poll, RefreshRequest
 from schemas.rules.freshness import ReadRequirement, from_the_future
 from schemas.snapshot import Snapshot
 from schemas.times import Clock, UtcTime
 from snapshot_store import SnapshotTooLarge, Store
 from worker.state import AccountState, WaitingRead
 
-MAX_READERS = 10_000
+MAX_WAITING_READS = 10_000
 
 
-async def answer(account: AccountState, body: bytes, store: Store, clock: Clock, queue: Callable[[], None]) -> bytes:
-    """The reply to `body`. `queue` asks for a rebuild of the account."""
-    try:
-        request = _parse(body)
-        if (poll := request.poll) is None:
-            return store.encode(await _snapshot(account, request.max_age_s, store, clock, queue))
-        began = clock() - poll.waited
-        need = ReadRequirement(UtcTime.at(began), poll.event, request.max_age_s)
-        if snapshot := await _wait(account, need, clock() + poll.patience, poll.hold, queue):
-            return store.encode(snapshot)
-        if account.paced_until > began:
-            return NotReady.WAITING_FOR_BUDGET.value
-        return NotReady.WORKING.value
-    except Failure as error:
-        failure = error
-    except SnapshotTooLarge as error:
-        failure = Failure("unsupported", str(error))
-    except NatsUnavailable as error:
-        failure = Failure("backend_unavailable", str(error))
-    return wire.encode(failure.reply())
+class RefreshResponder:
+    """Answers a subscriber's request once it has a snapshot, and a gateway's poll promptly whether it has or not."""
+
+    def __init__(self, store: Store, clock: Clock, queue_rebuild: Callable[[AccountState], None]) -> None:
+        self._store = store
+        self._clock = clock
+        self._queue_rebuild = queue_rebuild
+
+    async def respond(self, account: AccountState, body: bytes, reply_to: str) -> None:
+        await self._store.reply(reply_to, await self._reply_to(account, body))
+
+    async def _reply_to(self, account: AccountState, body: bytes) -> bytes:
+        try:
+            request = _parse(body)
+            if request.poll is None:
+                return self._store.encode(await self._answer_request(account, request.max_age_s))
+            result = await self._answer_poll(account, request.poll, request.max_age_s)
+            if isinstance(result, NotReady):
+                return bytes(result.value)
+            return self._store.encode(result)
+        except Failure as error:
+            failure = error
+        except SnapshotTooLarge as error:
+            failure = Failure("unsupported", str(error))
+        except NatsUnavailable as error:
+            failure = Failure("backend_unavailable", str(error))
+        return wire.encode(failure.reply())
+
+    async def _answer_request(self, account: AccountState, max_age: float | None) -> Snapshot:
+        began = self._clock()
+        stored, last_event = await together(self._store.read(account.id), self._store.last_event(account.id))
+        requirement = ReadRequirement(UtcTime.at(began), last_event, max_age)
+        snapshot = stored.value
+        if (
+            snapshot
+            and requirement.met_by(snapshot.freshness)
+            and not from_the_future(snapshot.freshness, self._clock())
+        ):
+            self._queue_rebuild(account)  # which finds nothing to do now, but sets the timer for keep-warm
+            return snapshot
+
+        timeout = account.options.timeout
+        snapshot = await self._wait(account, requirement, deadline=began + timeout, hold=timeout)
+        if snapshot:
+            return snapshot
+        if account.budget_wait_until > began:
+            raise budget_spent(1)
+        raise Failure("backend_unavailable", f"No snapshot could be built within {timeout:g} s. Try again shortly.")
+
+    async def _answer_poll(self, account: AccountState, poll: Poll, max_age: float | None) -> Snapshot | NotReady:
+        began = self._clock() - poll.waited
+        requirement = ReadRequirement(UtcTime.at(began), poll.event, max_age)
+        snapshot = await self._wait(account, requirement, deadline=self._clock() + poll.patience, hold=poll.hold)
+        if snapshot:
+            return snapshot
+        if account.budget_wait_until > began:
+            return NotReady.WAITING_FOR_BUDGET
+        return NotReady.WORKING
+
+    async def _wait(
+        self, account: AccountState, requirement: ReadRequirement, *, deadline: float, hold: float
+    ) -> Snapshot | None:
+        """Queue a rebuild, and wait up to `hold` seconds for a snapshot that meets the requirement."""
+        if len(account.waiting_reads) >= MAX_WAITING_READS:
+            message = f"Over {MAX_WAITING_READS:,} readers are waiting for this account. Try again."
+            raise Failure("rate_limited", message, 1)
+        read = WaitingRead(requirement, deadline, asyncio.get_running_loop().create_future())
+        account.add_read(read)
+        self._queue_rebuild(account)
+        await asyncio.wait([read.answer], timeout=hold)
+        if not read.answer.done():
+            account.remove_read(read)
+            return None
+        result = read.answer.result()
+        if isinstance(result, Failure):
+            raise result.with_traceback(None)  # many reads share one failure, whose traceback would keep growing
+        return result
 
 
 def _parse(body: bytes) -> RefreshRequest:
@@ -45,37 +102,3 @@ def _parse(body: bytes) -> RefreshRequest:
         return wire.decode(body.strip() or b"{}", RefreshRequest)
     except msgspec.DecodeError as error:
         raise Failure("invalid_request", f'Send an empty body or one like {{"max_age_s": 2}}: {error}.') from None
-
-
-async def _snapshot(
-    account: AccountState, max_age: float | None, store: Store, clock: Clock, queue: Callable[[], None]
-) -> Snapshot:
-    now = clock()
-    (_, stored), event = await together(store.read(account.id), store.last_event(account.id))
-    need = ReadRequirement(UtcTime.at(now), event, max_age)
-    if stored and need.met_by(stored.freshness) and not from_the_future(stored.freshness, clock()):
-        queue()  # for keep-warm
-        return stored
-    timeout = account.policy.timeout
-    if snapshot := await _wait(account, need, now + timeout, timeout, queue):
-        return snapshot
-    if account.paced_until > now:
-        raise budget_spent(1)
-    raise Failure("backend_unavailable", f"No snapshot could be built within {timeout:g} s. Try again shortly.")
-
-
-async def _wait(
-    account: AccountState, need: ReadRequirement, deadline: float, hold: float, queue: Callable[[], None]
-) -> Snapshot | None:
-    if len(account.readers) >= MAX_READERS:
-        raise Failure("rate_limited", f"Over {MAX_READERS:,} readers are waiting for this account. Try again.", 1)
-    reader = WaitingRead(need, deadline, asyncio.get_running_loop().create_future())
-    account.readers.append(reader)
-    queue()
-    await asyncio.wait([reader.answer], timeout=hold)
-    if not reader.answer.done():
-        account.readers.remove(reader)
-        return None
-    if isinstance(result := reader.answer.result(), Failure):
-        raise result.with_traceback(None)
-    return result

@@ -16,15 +16,19 @@ from schemas.times import Clock
 
 
 class Scheduler:
+    """Add an account when it may need a rebuild, `take` the next, and say when that one is `done`."""
+
     def __init__(self, clock: Clock, *, slots: int = 32, slot_time: float = 0.25) -> None:
-        self._clock, self._slots, self._slot_time = clock, slots, slot_time
+        self._clock = clock
+        self._slots = slots
+        self._slot_time = slot_time
         # When each account that waits is due. One that runs waits too, if it was added since it was handed out.
         self._due: dict[str, float] = {}
         # An entry for each account in `_due` that is not running. Entries that disagree with `_due` are dead.
         self._timers: list[tuple[float, str]] = []
         # Accounts in `_due` that a reader waits for, and those of them that are not running, in order of arrival.
         self._urgent: set[str] = set()
-        self._express: deque[str] = deque()
+        self._urgent_queue: deque[str] = deque()
         self._running: set[str] = set()
         # When each running account that still holds a slot was handed out, oldest first.
         self._started: dict[str, float] = {}
@@ -40,7 +44,7 @@ class Scheduler:
         if urgent and account not in self._urgent:
             self._urgent.add(account)
             if idle:
-                self._express.append(account)
+                self._urgent_queue.append(account)
 
     def take(self) -> str | None:
         """The next account to rebuild, if one is due and a slot is free."""
@@ -51,8 +55,8 @@ class Scheduler:
             del self._started[account]
         if len(self._started) >= self._slots:
             return None
-        if self._express:
-            account = self._express.popleft()
+        if self._urgent_queue:
+            account = self._urgent_queue.popleft()
         elif self._first_timer() <= now:
             account = heapq.heappop(self._timers)[1]
         else:
@@ -63,16 +67,18 @@ class Scheduler:
         self._started[account] = now
         return account
 
-    def done(self, account: str, again_at: float | None = None) -> None:
+    def done(self, account: str, again_at: float = math.inf) -> None:
+        """The account is next due at `again_at`, or sooner if it was added while it ran."""
         self._running.remove(account)
         self._started.pop(account, None)
-        due, urgent = self._due.pop(account, math.inf), account in self._urgent
+        due = self._due.pop(account, math.inf)
+        urgent = account in self._urgent
         self._urgent.discard(account)
-        self.add(account, min(due, math.inf if again_at is None else again_at), urgent=urgent)
+        self.add(account, min(due, again_at), urgent=urgent)
 
     def next_wake(self) -> float:
         """When `take` may next have something, if nothing is added or done first."""
-        due = self._clock() if self._express else self._first_timer()
+        due = self._clock() if self._urgent_queue else self._first_timer()
         if len(self._started) >= self._slots:
             return max(due, next(iter(self._started.values())) + self._slot_time)
         return due

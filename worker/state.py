@@ -2,108 +2,169 @@
 
 import asyncio
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from backends.protocol import Backend
 from schemas.errors import Failure
 from schemas.events import EventMark
 from schemas.rules.freshness import ReadRequirement, covers, first_expiry
 from schemas.rules.verifying import VerifiedState
 from schemas.snapshot import Freshness, Snapshot
+from worker.options import AccountConfig, WorkerOptions
 
 Cause = Literal["read", "missing", "event", "resync", "expiry", "unverified", "keep_warm"]
 
-WARM_LEAD = 0.2
+NEVER = -math.inf
+"""The time of something that has not happened yet."""
+AT_ONCE = -math.inf
+"""The due time of something that cannot wait."""
+
+KEEP_WARM_LEAD = 0.2
 """The share of the TTL that is left when keep-warm rebuilds, unless the backend is slower than that."""
 REVERIFY_AFTER = 0.25
 
 
-@dataclass(frozen=True, kw_only=True)
-class WorkerOptions:
-    ttl: float = 10
-    keep_warm: float = 120
-    timeout: float = 10
+class Demand(NamedTuple):
+    """When the stored snapshot is to be replaced, and why."""
 
-
-@dataclass(frozen=True)
-class AccountConfig:
-    """An account as the settings give it, before its backend has said which it is."""
-
-    backend: Backend
-    rate_limit: float
-    label: str
+    due: float
+    cause: Cause
 
 
 @dataclass(frozen=True, eq=False)
 class WaitingRead:
-    need: ReadRequirement
+    """A refresh request that waits for a snapshot."""
+
+    requirement: ReadRequirement
     deadline: float
     answer: asyncio.Future[Snapshot | Failure]
 
 
 @dataclass(eq=False)
 class AccountState:
-    id: str
-    source: AccountConfig
-    policy: WorkerOptions
-    readers: list[WaitingRead] = field(default_factory=list)
-    read_at: float = -math.inf
-    # A snapshot built before this may lack a change whose event was lost.
-    distrust_before: float = -math.inf
-    # Of the newest snapshot seen in the bucket.
-    stored: Freshness | None = None
-    # Of the last verified snapshot seen.
-    basis: VerifiedState | None = None
-    build_time: float = 0
-    # When the budget last kept readers waiting.
-    paced_until: float = -math.inf
-    vouched_at: float = -math.inf
-    # The last failure, until a rebuild succeeds, and how many came in a row.
-    failure: Failure | None = None
-    failures: int = 0
-    failed_at: float = -math.inf
-    retry_at: float = -math.inf
+    """Anyone may read these fields. Only the methods below change them."""
 
-    def demand(self, snapshot: Snapshot | None, event: EventMark | None, now: float) -> tuple[float, Cause] | None:
-        """When the stored snapshot is to be replaced, and why, if nothing else happens."""
-        if self.readers:
-            return -math.inf, "read"
+    id: str
+    config: AccountConfig
+    options: WorkerOptions
+
+    # The reads that have no answer yet, oldest first.
+    waiting_reads: list[WaitingRead] = field(default_factory=list)
+    # When the account was last read. Keep-warm counts from then.
+    read_at: float = NEVER
+    # Until when the rate budget last made reads wait. A read that times out after it is told that the budget was why.
+    budget_wait_until: float = NEVER
+
+    # The freshness of the snapshot that the bucket held when this worker last looked or wrote.
+    stored: Freshness | None = None
+    # A snapshot built before this time may lack a change whose event was lost, even if it covers the stream.
+    distrust_before: float = NEVER
+    # Cash, quantities and trades of the last verified snapshot seen. The next one is checked against them.
+    last_verified: VerifiedState | None = None
+    # The seconds that the backend's calls last took.
+    build_time: float = 0
+    # The time of the last check of the credentials that the gateways were told of.
+    credentials_checked_at: float = NEVER
+
+    # Why the last rebuild failed. None once a rebuild succeeds, here or in another worker.
+    failure: Failure | None = None
+    failures_in_a_row: int = 0
+    failed_at: float = NEVER
+    # While there is a failure, no rebuild starts before this time unless a read waits for it.
+    retry_at: float = NEVER
+
+    def demand(self, snapshot: Snapshot | None, last_event: EventMark | None, now: float) -> Demand | None:
+        """The next rebuild if nothing else happens, given what the bucket and the stream hold."""
+        if self.waiting_reads:
+            return Demand(AT_ONCE, "read")
         if snapshot is None:
-            return -math.inf, "missing"
-        if not covers(snapshot.freshness, event):
-            return -math.inf, "event"
+            return Demand(AT_ONCE, "missing")
+        if not covers(snapshot.freshness, last_event):
+            return Demand(AT_ONCE, "event")
         built_at = snapshot.freshness.built_at.timestamp()
         if built_at < self.distrust_before:
-            return -math.inf, "resync"
-        timers: list[tuple[float, Cause]] = []
+            return Demand(AT_ONCE, "resync")
+
+        timers = []
         if not snapshot.freshness.verified:
-            timers.append((built_at + REVERIFY_AFTER, "unverified"))
-        if expiry := first_expiry(snapshot.freshness.built_at, snapshot.pending_trades):
-            timers.append((expiry.timestamp(), "expiry"))
-        # From built_at + TTL, not from fresh_until: a pending trade pins that, and rebuilding would not move it.
-        ttl = self.policy.ttl
-        warm_at = built_at + ttl - min(ttl / 2, max(ttl * WARM_LEAD, 2 * self.build_time))
-        if ttl and max(warm_at, now) < self.warm_until:
-            timers.append((warm_at, "keep_warm"))
+            timers.append(Demand(built_at + REVERIFY_AFTER, "unverified"))
+        expiry = first_expiry(snapshot.freshness.built_at, snapshot.pending_trades)
+        if expiry:
+            timers.append(Demand(expiry.timestamp(), "expiry"))
+        keep_warm_at = self._keep_warm_at(built_at)
+        if self.options.ttl and max(keep_warm_at, now) < self._warm_until():
+            timers.append(Demand(keep_warm_at, "keep_warm"))
         return min(timers, default=None)
 
-    @property
-    def warm_until(self) -> float:
-        keep_warm = self.policy.keep_warm
-        return keep_warm if keep_warm == math.inf else self.read_at + keep_warm if keep_warm else -math.inf
+    def _keep_warm_at(self, built_at: float) -> float:
+        """When to rebuild so that the new snapshot is ready before the old one's TTL ends.
 
-    def answer(self, readers: list[WaitingRead], result: Snapshot | Failure) -> None:
-        for reader in readers:
-            reader.answer.set_result(result)
-        self.readers = [reader for reader in self.readers if not reader.answer.done()]
+        It does not count from `fresh_until`. A pending trade's expiry can bring that forward, and an early rebuild
+        would not move it.
+        """
+        ttl = self.options.ttl
+        lead = max(ttl * KEEP_WARM_LEAD, 2 * self.build_time)
+        return built_at + ttl - min(lead, ttl / 2)
 
-    def refuse_until(self, moment: float, failure: Failure) -> None:
-        """Nothing can be built before `moment`: tell the readers who cannot wait that long."""
-        self.answer(self.too_hurried(moment), failure)
-        if self.readers:
-            self.paced_until = moment
+    def _warm_until(self) -> float:
+        keep_warm = self.options.keep_warm
+        if keep_warm == 0:
+            return -math.inf
+        if keep_warm == math.inf:
+            return math.inf
+        return self.read_at + keep_warm
 
-    def too_hurried(self, moment: float) -> list[WaitingRead]:
-        """The readers for whom calls that begin at `moment` may be too late."""
-        return [reader for reader in self.readers if reader.deadline < moment + 2 * self.build_time]
+    def note_read(self, now: float) -> None:
+        self.read_at = now
+
+    def add_read(self, read: WaitingRead) -> None:
+        self.waiting_reads.append(read)
+
+    def remove_read(self, read: WaitingRead) -> None:
+        self.waiting_reads.remove(read)
+
+    def answer(self, reads: Iterable[WaitingRead], result: Snapshot | Failure) -> None:
+        for read in reads:
+            read.answer.set_result(result)
+        self.waiting_reads = [read for read in self.waiting_reads if not read.answer.done()]
+
+    def fail_reads(self, failure: Failure) -> None:
+        self.answer(self.waiting_reads, failure)
+
+    def delay_reads(self, until: float, failure: Failure) -> None:
+        """The budget allows no calls before `until`. Reads that cannot wait so long get `failure`."""
+        self.answer(self.reads_due_before_build(until), failure)
+        if self.waiting_reads:
+            self.budget_wait_until = until
+
+    def reads_due_before_build(self, start: float) -> list[WaitingRead]:
+        """The reads whose deadline may pass before calls that begin at `start` have ended."""
+        return [read for read in self.waiting_reads if read.deadline < start + 2 * self.build_time]
+
+    def distrust_snapshots_before(self, moment: float) -> None:
+        self.distrust_before = moment
+
+    def note_stored(self, snapshot: Snapshot | None) -> None:
+        self.stored = snapshot.freshness if snapshot else None
+
+    def note_verified(self, snapshot: Snapshot) -> None:
+        self.last_verified = VerifiedState.of(snapshot)
+
+    def note_build_time(self, seconds: float) -> None:
+        self.build_time = seconds
+
+    def note_credentials_checked(self, checked_at: float) -> None:
+        self.credentials_checked_at = checked_at
+
+    def note_success(self) -> None:
+        self.failure = None
+        self.failures_in_a_row = 0
+
+    def note_failure(self, failure: Failure, now: float, pause: float) -> None:
+        """A rebuild failed. The waiting reads are told, and the account rests for `pause` seconds."""
+        self.failure = failure
+        self.failures_in_a_row += 1
+        self.failed_at = now
+        self.retry_at = now + pause
+        self.fail_reads(failure)

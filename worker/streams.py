@@ -1,10 +1,9 @@
-"""Turns a backend's own stream into trade events. One worker holds each stream, under a lease."""
+"""Turns a broker's own stream of order updates into trade events."""
 
 import asyncio
 import contextlib
 import logging
 import random
-from collections.abc import Collection
 
 from backends.protocol import StreamingBackend, StreamUpdate
 from runtime.backoff import Backoff
@@ -17,28 +16,40 @@ from snapshot_store import Store
 log = logging.getLogger(__name__)
 
 SOURCE = "foliocast/stream"
-LEASE, RENEW_EVERY = 5.0, 1.0
+LEASE_SECONDS = 5.0
+RENEW_EVERY = 1.0
 BACKOFF = Backoff(first=1, longest=60)
-"""Schwab drops a stream when another program opens one, and two that both hurry back would never stop."""
+"""A broker may drop a stream when another program opens one, and two that both hurry back would never stop."""
 ANNOUNCE_AGAIN_AFTER = 3.0
-"""A broker's stream can be ahead of its other routes, so the rebuild that a signal caused may have missed it."""
+"""A broker's stream can be ahead of its other routes, so the rebuild that an update caused may have missed it."""
 
 
-class StreamHolder:
-    def __init__(
-        self, key: str, backend: StreamingBackend, account_ids: Collection[str], store: Store, clock: Clock
-    ) -> None:
-        """`account_ids` are our accounts on this stream. More may join them."""
-        self._key, self._backend, self._account_ids = f"stream of {key}", backend, account_ids
-        self._store, self._clock, self._name = store, clock, f"{random.getrandbits(64):016x}"
-        self._echoes: dict[str, asyncio.Task[None]] = {}
+class OrderStream:
+    """One connection to a broker, for the accounts that share it. The worker that has its lease holds it."""
+
+    def __init__(self, key: str, backend: StreamingBackend, store: Store, clock: Clock) -> None:
+        self._lease_key = f"stream of {key}"
+        self._backend = backend
+        self._store = store
+        self._clock = clock
+        self._jitter = random.Random()
+        self._name = f"{self._jitter.getrandbits(64):016x}"
+        self._account_ids: list[str] = []
+        # By account: the task that will announce its last update once more.
+        self._second_announcements: dict[str, asyncio.Task[None]] = {}
+
+    def add_account(self, account_id: str) -> None:
+        self._account_ids.append(account_id)
 
     async def run(self) -> None:
-        listening, held_until = None, 0.0
+        """Listen whenever this worker has the lease, until cancelled."""
+        listening: asyncio.Task[None] | None = None
+        held_until = 0.0
         try:
             while True:
+                until = self._clock() + LEASE_SECONDS
                 with contextlib.suppress(NatsUnavailable):
-                    held_until = await self._renew(self._clock() + LEASE)
+                    held_until = until if await self._hold_lease(until) else 0
                 # Let go early, so that the stream is closed before another worker's clock says that it is free.
                 holds = self._clock() < held_until - RENEW_EVERY - CLOCK_SKEW
                 if holds and listening is None:
@@ -48,55 +59,65 @@ class StreamHolder:
                     listening = None
                 await asyncio.sleep(RENEW_EVERY)
         finally:
-            for echo in self._echoes.values():
-                echo.cancel()
+            for announcement in self._second_announcements.values():
+                announcement.cancel()
             if listening:
                 listening.cancel()
                 await asyncio.wait([listening])
                 with contextlib.suppress(NatsUnavailable):
-                    await self._renew(0)
+                    await self._hold_lease(until=0)  # so that another worker can take over at once
 
-    async def _renew(self, until: float) -> float:
-        """Until when the lease is now ours; 0 if it is another's."""
-        revision, lease = await self._store.read_lease(self._key)
-        if lease and lease.holder != self._name and 0 < lease.until - self._clock() <= LEASE + CLOCK_SKEW:
-            return 0
-        return until if await self._store.write_lease(self._key, Lease(holder=self._name, until=until), revision) else 0
+    async def _hold_lease(self, until: float) -> bool:
+        """Take or renew the lease. False if it is another worker's."""
+        revision, lease = await self._store.read_lease(self._lease_key)
+        # A lease that seems to last longer than any can was taken before a clock was set back.
+        if lease and lease.holder != self._name and 0 < lease.until - self._clock() <= LEASE_SECONDS + CLOCK_SKEW:
+            return False
+        return await self._store.write_lease(self._lease_key, Lease(holder=self._name, until=until), revision)
 
     async def _keep_listening(self) -> None:
         failures = 0
-        jitter = random.Random()
         while True:
             began = self._clock()
             try:
-                async with contextlib.aclosing(self._backend.signals()) as signals:
-                    async for signal in signals:
-                        await self._pass_on(signal)
+                async with contextlib.aclosing(self._backend.signals()) as updates:
+                    async for update in updates:
+                        await self._announce(update)
             except Failure as failure:
                 log.warning("%s Until it is back, a change shows within the TTL.", failure)
             except Exception:
                 log.exception("An order stream hit a bug.")
-            failures = 1 if self._clock() - began > BACKOFF.longest else failures + 1
-            await asyncio.sleep(BACKOFF.jittered(failures, jitter))
+            if self._clock() - began > BACKOFF.longest:
+                failures = 0  # the connection worked for a good while
+            failures += 1
+            await asyncio.sleep(BACKOFF.jittered(failures, self._jitter))
 
-    async def _pass_on(self, signal: StreamUpdate) -> None:
-        time = signal.time or UtcTime.at(self._clock())
-        for account_id in [name for name in self._account_ids if signal.account_id in (None, name)]:
-            if signal.trade:
-                await self._publish(trade_event(signal.trade[0], account_id, signal.trade[1], source=SOURCE, time=time))
+    async def _announce(self, update: StreamUpdate) -> None:
+        time = update.time or UtcTime.at(self._clock())
+        account_ids = [name for name in self._account_ids if update.account_id in (None, name)]
+        for account_id in account_ids:
+            if update.trade:
+                step, data = update.trade
+                await self._publish(trade_event(step, account_id, data, source=SOURCE, time=time))
             else:
                 await self._publish(account_changed(account_id, "stream", source=SOURCE, time=time))
-            if not signal.connected:
-                if echo := self._echoes.get(account_id):
-                    echo.cancel()
-                self._echoes[account_id] = asyncio.create_task(self._echo(account_id))
+            if not update.connected:
+                self._schedule_second_announcement(account_id)
 
-    async def _echo(self, account_id: str) -> None:
+    def _schedule_second_announcement(self, account_id: str) -> None:
+        earlier = self._second_announcements.get(account_id)
+        if earlier:
+            earlier.cancel()
+        self._second_announcements[account_id] = asyncio.create_task(self._announce_again(account_id))
+
+    async def _announce_again(self, account_id: str) -> None:
         await asyncio.sleep(ANNOUNCE_AGAIN_AFTER)
         await self._publish(account_changed(account_id, "stream", source=SOURCE, time=UtcTime.at(self._clock())))
 
     async def _publish(self, event: Event) -> None:
+        """Keep trying until NATS takes the event."""
         while True:
-            with contextlib.suppress(NatsUnavailable):
+            try:
                 return await self._store.publish(event)
-            await asyncio.sleep(RENEW_EVERY)
+            except NatsUnavailable:
+                await asyncio.sleep(RENEW_EVERY)

@@ -74,7 +74,7 @@ class _Stage:
         account = self.player.accounts[event.subject]
         if (bearer := f"Bearer {account.token}".encode()) not in self._apps:
             self._apps[bearer] = PaperRoutes(self.player.db, account.prices, self.player.clock, lambda: None).app()
-            await self._worker.adopt(
+            await self._worker.add_account(
                 AccountConfig(PlatformBackend(self._pool, self._url, account.token), 0, event.subject)
             )
         await self._store.publish(event)

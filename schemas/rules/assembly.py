@@ -53,6 +53,8 @@ class Holdings:
 
 @dataclass(frozen=True, slots=True)
 class RecentTrades:
+    """What the history call says."""
+
     trades: list[Trade]
     warnings: Sequence[Notice] = ()
     filled: Mapping[str, Decimal] = field(default_factory=dict)
@@ -85,13 +87,17 @@ def _still_pending(holdings: Holdings, history: RecentTrades) -> Iterator[Pendin
     """What was executed between the two calls is no longer pending."""
     executed = {trade.trade_id for trade in history.trades}
     for trade in holdings.pending:
-        order, filled = holdings.progress.get(trade.trade_id, ("", Decimal(0)))
-        since = history.filled.get(order, filled) - filled if order else Decimal(0)
-        if trade.quantity is not None and since > 0:
-            if since < trade.quantity:
-                yield replace(trade, quantity=trade.quantity - since)
-        elif order or trade.trade_id not in executed:
+        progress = holdings.progress.get(trade.trade_id)
+        if progress is None:
+            # The whole trade executes at once, and keeps its id in the history.
+            if trade.trade_id not in executed:
+                yield trade
+            continue
+        filled_since = history.filled.get(progress.order, progress.filled) - progress.filled
+        if trade.quantity is None or filled_since <= 0:
             yield trade
+        elif filled_since < trade.quantity:
+            yield replace(trade, quantity=trade.quantity - filled_since)
 
 
 def as_verified(snapshot: Snapshot) -> Snapshot:
@@ -114,10 +120,13 @@ def _summarize(holdings: Holdings, more_warnings: Sequence[Notice]) -> Summary:
     market_value = total(position.market_value for position in positions)
     equity = total([account.balance, market_value])
     warnings = [*holdings.warnings, *more_warnings]
-    if unpriced := [p for p in positions if p.market_value is None]:
+    unpriced = [position for position in positions if position.market_value is None]
+    if unpriced:
         warnings.append(Notice("unpriced", f"No price for {_listed(unpriced)}, so the totals that need it are null."))
-    if blind := [p for p in holdings.options if None in (p.delta, p.gamma, p.theta, p.vega)]:
-        warnings.append(Notice("no_greeks", f"No greeks for {_listed(blind)}, so the underlying's totals are null."))
+    without_greeks = [p for p in holdings.options if None in (p.delta, p.gamma, p.theta, p.vega)]
+    if without_greeks:
+        message = f"No greeks for {_listed(without_greeks)}, so the underlying's totals are null."
+        warnings.append(Notice("no_greeks", message))
     return Summary(
         equity=equity,
         market_value=market_value,
@@ -130,7 +139,8 @@ def _summarize(holdings: Holdings, more_warnings: Sequence[Notice]) -> Summary:
 
 
 def _greeks(holdings: Holdings) -> dict[str, Greeks]:
-    options, shares = defaultdict(list), defaultdict(list)
+    options = defaultdict(list)
+    shares = defaultdict(list)
     for option in holdings.options:
         options[option.symbol].append(option)
     for stock in holdings.stocks:

@@ -1,4 +1,4 @@
-"""The rules that say whether a snapshot may answer a read: covering and freshness."""
+"""Whether a snapshot may answer a read: the TTL check, and whether it covers the account's last event."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,39 +14,59 @@ def covers(freshness: Freshness, event: EventMark | None) -> bool:
     if event is None:
         # A snapshot that knows of an event which the stream does not have predates a loss of data.
         return freshness.event_seq == 0
-    # Sequences start again when NATS loses data; timestamps do not.
-    return freshness.event_seq >= event.seq and freshness.event_time is not None and freshness.event_time >= event.time
+    if freshness.event_time is None:
+        return False
+    # Sequences start again when NATS loses data, and timestamps do not, so both are compared.
+    return freshness.event_seq >= event.seq and freshness.event_time >= event.time
+
+
+def last_covered_event(freshness: Freshness) -> EventMark | None:
+    if freshness.event_time is None:
+        return None
+    return EventMark(freshness.event_seq, freshness.event_time)
 
 
 def first_expiry(built_at: UtcTime, pending: Iterable[PendingTrade]) -> UtcTime | None:
     """When the first trade lapses that had not lapsed at `built_at`."""
-    return min((t.expires_at for t in pending if t.expires_at and t.expires_at > built_at), default=None)
+    expiries = [trade.expires_at for trade in pending if trade.expires_at]
+    return min((expiry for expiry in expiries if expiry > built_at), default=None)
 
 
 def fresh_until(built_at: UtcTime, ttl: float, pending: Iterable[PendingTrade]) -> UtcTime:
-    limit = built_at + timedelta(seconds=ttl)
-    return min(limit, first_expiry(built_at, pending) or limit)
+    """The end of the TTL, or sooner if a pending trade lapses, since no event announces that."""
+    end_of_ttl = built_at + timedelta(seconds=ttl)
+    expiry = first_expiry(built_at, pending)
+    return end_of_ttl if expiry is None else min(end_of_ttl, expiry)
 
 
 @dataclass(frozen=True, slots=True)
 class ReadRequirement:
-    """What one read needs. It is fixed when the read begins, or endless events would starve the reader."""
+    """What a snapshot must be to answer one read: within its TTL, and covering the last event.
+
+    It is fixed when the read begins. If it followed later events, an endless flow of them would starve the reader.
+    """
 
     began: UtcTime
     event: EventMark | None
+    """The account's last event when the read began."""
     max_age: float | None = None
+    """The reader's own TTL, which may be shorter than the one that the snapshot was built with."""
 
-    def fresh(self, freshness: Freshness) -> bool:
+    def within_ttl(self, freshness: Freshness) -> bool:
+        if self.began > freshness.fresh_until:
+            return False
         age = (self.began - freshness.built_at).total_seconds()
-        return self.began <= freshness.fresh_until and (self.max_age is None or age <= self.max_age)
+        return self.max_age is None or age <= self.max_age
 
     def met_by(self, freshness: Freshness, *, skew: float = CLOCK_SKEW) -> bool:
-        """`skew` is how far the builder's clock may be ahead of ours."""
+        """`skew` is how far the clock of the host that built the snapshot may be ahead of ours."""
+        if not self.within_ttl(freshness):
+            return False
         # Calls that began after the read did show every change before it, whatever became of the stream.
-        built_since = (freshness.built_at - self.began).total_seconds() >= skew
-        return self.fresh(freshness) and (built_since or covers(freshness, self.event))
+        built_after_read_began = (freshness.built_at - self.began).total_seconds() >= skew
+        return built_after_read_began or covers(freshness, self.event)
 
 
 def from_the_future(freshness: Freshness, now: float) -> bool:
-    """A clock was set back, so this snapshot would pass for fresh for too long."""
+    """Whether a clock was set back since the snapshot was built, so that it would pass for fresh for too long."""
     return freshness.built_at.timestamp() > now + CLOCK_SKEW

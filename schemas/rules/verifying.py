@@ -1,10 +1,11 @@
 """The rules that prove cash, positions and history to belong to one moment.
 
-Five calls are not one transaction: a trade between two of them shows the shares and the cash that paid for them.
+Five calls are not one transaction. If a trade lands between two of them, the snapshot can show the new shares
+beside the cash that has since paid for them. A snapshot is marked verified only if one of the two rules here holds.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
@@ -18,41 +19,56 @@ class VerifiedState:
     """As much of a verified snapshot as it takes to verify the next one."""
 
     cash: Decimal
-    quantities: dict[Instrument, Decimal]
+    quantities: Mapping[Instrument, Decimal] | None
+    """None if the quantity of any position is unknown."""
     trade_ids: frozenset[str]
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
-        quantities: dict[Instrument, Decimal] = defaultdict(Decimal)
-        for position in snapshot.positions:
-            # NaN equals nothing, so an unknown quantity never adds up.
-            quantities[Instrument.of(position)] += Decimal("NaN") if position.quantity is None else position.quantity
-        return cls(snapshot.account.balance, quantities, frozenset(t.trade_id for t in snapshot.recent_trades))
+        trade_ids = frozenset(trade.trade_id for trade in snapshot.recent_trades)
+        return cls(snapshot.account.balance, _quantities(snapshot), trade_ids)
 
 
-def adds_up(basis: VerifiedState, snapshot: Snapshot) -> bool:
-    """Whether cash and quantities are exactly the basis plus the trades that are new in the history."""
-    new = [trade for trade in snapshot.recent_trades if trade.trade_id not in basis.trade_ids]
-    if len(new) >= RECENT_TRADES:
-        return False  # more trades may lie between the two histories
-    cash, quantities = basis.cash, defaultdict(Decimal, basis.quantities)
-    for trade in new:
-        instrument, quantity = Instrument.of(trade), signed(trade.side, trade.quantity)
-        quantities[instrument] += quantity
-        cash -= quantity * trade.price * instrument.multiplier
-    if new and cash == basis.cash:
-        return False  # the cash may have been read before them all, and lack their fees
-    seen = VerifiedState.of(snapshot)
-    return cash == seen.cash and _held(quantities) == _held(seen.quantities)
+def adds_up(earlier: VerifiedState, snapshot: Snapshot) -> bool:
+    """Whether cash and quantities are exactly the earlier ones plus the trades that are new in the history."""
+    quantities = _quantities(snapshot)
+    if earlier.quantities is None or quantities is None:
+        return False  # an unknown quantity could hide any trade, even if it was unknown both times
+    new_trades = [trade for trade in snapshot.recent_trades if trade.trade_id not in earlier.trade_ids]
+    if len(new_trades) >= RECENT_TRADES:
+        return False  # the two histories do not overlap, so more trades may lie between them
+
+    expected_cash = earlier.cash
+    expected_quantities = defaultdict(Decimal, earlier.quantities)
+    for trade in new_trades:
+        instrument = Instrument.of(trade)
+        change = signed(trade.side, trade.quantity)
+        expected_quantities[instrument] += change
+        expected_cash -= change * trade.price * instrument.multiplier
+
+    if new_trades and expected_cash == earlier.cash:
+        # The trades cancel out, so cash that was read before them all would match too, though it lacks their fees.
+        return False
+    return expected_cash == snapshot.account.balance and _nonzero(expected_quantities) == _nonzero(quantities)
 
 
-def undisturbed(before: Sequence[Trade], after: Sequence[Trade]) -> bool:
-    """Whether no trade fell between a history read before the other four calls and one read after them.
+def no_trade_between(before: Sequence[Trade], after: Sequence[Trade]) -> bool:
+    """Whether a history read before the other four calls and one read after them agree.
 
-    Two equal results in a row would prove nothing: a buy and a sell can hide between them.
+    Comparing cash and positions of two rounds would prove nothing: a buy and a sell can hide between them.
     """
     return {trade.trade_id for trade in before} == {trade.trade_id for trade in after}
 
 
-def _held(quantities: dict[Instrument, Decimal]) -> dict[Instrument, Decimal]:
-    return {instrument: +quantity for instrument, quantity in quantities.items() if quantity}
+def _quantities(snapshot: Snapshot) -> dict[Instrument, Decimal] | None:
+    """The total of each instrument, which may have several rows. None if any row's quantity is unknown."""
+    quantities: dict[Instrument, Decimal] = defaultdict(Decimal)
+    for position in snapshot.positions:
+        if position.quantity is None:
+            return None
+        quantities[Instrument.of(position)] += position.quantity
+    return quantities
+
+
+def _nonzero(quantities: Mapping[Instrument, Decimal]) -> dict[Instrument, Decimal]:
+    return {instrument: quantity for instrument, quantity in quantities.items() if quantity != 0}

@@ -5,7 +5,7 @@ import pytest
 
 from schemas.events import EventMark
 from schemas.rules.freshness import ReadRequirement, covers, from_the_future
-from schemas.rules.verifying import VerifiedState, adds_up, undisturbed
+from schemas.rules.verifying import VerifiedState, adds_up, no_trade_between
 from schemas.snapshot import Greeks
 from schemas.times import UtcTime
 from tests.harness.samples import NOW, option, pending, snapshot, stock, trade
@@ -118,5 +118,5 @@ def test_adding_up(seen, verified):
 
 
 def test_a_buy_and_a_sell_that_cancel_out_still_disturb_the_history():
-    assert undisturbed([trade("a")], [trade("a")])
-    assert not undisturbed([trade("a")], [trade("a"), trade("b"), trade("c", "sell")])
+    assert no_trade_between([trade("a")], [trade("a")])
+    assert not no_trade_between([trade("a")], [trade("a"), trade("b"), trade("c", "sell")])

@@ -12,6 +12,7 @@ from schemas.snapshot import Account, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 from snapshot_store import Stored
 from tests.simulation.loop import now
+from worker.acks import Delivery
 
 ACCOUNT = "simulated"
 ACK_WAIT = 3
@@ -137,7 +138,7 @@ class Nats:
         while event in self.unacknowledged:
             for _ in range(1 + (self.random.random() < 0.1)):
                 delay = self.random.uniform(0, 2) if self.random.random() < 0.1 else self.latency
-                self.spawn(self.hand_over(self.consumers, delay, ACCOUNT, event, event))
+                self.spawn(self.hand_over(self.consumers, delay, Delivery(ACCOUNT, event, event)))
             await asyncio.sleep(ACK_WAIT)
 
     async def hand_over(self, group, delay, *message):

@@ -107,7 +107,7 @@ class Scenario:
         engine = self.workers[host] = Engine(StorePort(self.nats, host), self.policy, host.clock, self.random)
         self.nats.consumers[host] = engine.on_event
         source = AccountConfig(BackendPort(self.broker, host), self.record.limit, host.name)
-        self.nats.spawn(engine.adopt(source, asyncio.Semaphore()))
+        self.nats.spawn(engine.add_account(source))
 
     def start_gateway(self):
         host = self.host("gateway")

@@ -8,8 +8,8 @@ from schemas.rules import freshness
 from tests.simulation import checker
 from tests.simulation.ports import StorePort
 from tests.simulation.scenario import simulate
-from worker import rebuild
-from worker.budget import RateBudget
+from worker.rebuild import builder
+from worker.rebuild.budget import RateBudget
 
 
 @pytest.mark.parametrize("first", range(1, 301, 50))
@@ -48,11 +48,11 @@ def without_the_covering_check(monkeypatch):
 
 
 def without_verifying(monkeypatch):
-    monkeypatch.setattr(rebuild, "adds_up", lambda *_: True)
+    monkeypatch.setattr(builder, "adds_up", lambda *_: True)
 
 
 def without_the_history_as_witness(monkeypatch):
-    monkeypatch.setattr(rebuild, "undisturbed", lambda *_: True)
+    monkeypatch.setattr(builder, "no_trade_between", lambda *_: True)
 
 
 def without_the_budget(monkeypatch):

@@ -8,7 +8,7 @@ from schemas.errors import NatsUnavailable
 from schemas.events import EventData, account_changed, trade_event
 from schemas.names import Names
 from schemas.times import UtcTime
-from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore, delivery
+from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore, delivered_event
 from tests.harness.samples import NOW, snapshot, stock
 from tests.harness.waiting import until
 
@@ -47,7 +47,7 @@ async def test_a_delivered_event_has_the_same_mark_as_the_stream_gives(store):
     await store.connection.subscribe("foliocast.deliveries", "foliocast_workers", delivered.put)
     for _ in range(30):
         await store.publish(changed("é.1"))
-        assert delivery(await delivered.get()) == ("é.1", await store.last_event("é.1"))
+        assert delivered_event(await delivered.get()) == ("é.1", await store.last_event("é.1"))
 
 
 async def test_a_write_wins_only_over_the_revision_that_it_read(store):

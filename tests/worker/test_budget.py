@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas.leases import Lease
-from worker.budget import RateBudget
+from worker.rebuild.budget import RateBudget
 
 NOW = 1_779_804_873.0
 

@@ -15,7 +15,8 @@ def test_adds_before_a_take_are_one(scheduler):
         scheduler.add("a")
     assert [scheduler.take(), scheduler.take()] == ["a", None]
     scheduler.done("a")
-    assert (scheduler.take(), scheduler.next_wake()) == (None, math.inf)
+    assert scheduler.take() is None
+    assert scheduler.next_wake() == math.inf
 
 
 def test_adds_during_a_run_cause_exactly_one_more_after_it(scheduler):
@@ -33,7 +34,8 @@ def test_adds_during_a_run_cause_exactly_one_more_after_it(scheduler):
 def test_the_earliest_due_time_holds(scheduler, clock):
     for delay in 8, 3, 5:
         scheduler.add("a", clock.now + delay)
-    assert (scheduler.take(), scheduler.next_wake()) == (None, clock.now + 3)
+    assert scheduler.take() is None
+    assert scheduler.next_wake() == clock.now + 3
     clock.now += 3
     assert scheduler.take() == "a"
     scheduler.done("a", clock.now + 60)

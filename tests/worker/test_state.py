@@ -6,7 +6,8 @@ from schemas.events import EventMark
 from schemas.rules.assembly import as_verified
 from schemas.times import UtcTime
 from tests.harness.samples import NOW, pending, snapshot
-from worker.state import AccountState, WorkerOptions
+from worker import WorkerOptions
+from worker.state import AccountState
 
 
 def demand(stored=None, *, read_at=-math.inf, event=None, now=NOW, build_time=0, **policy):

@@ -26,7 +26,8 @@ async def test_any_message_on_the_subject_reaches_a_plain_kv_watch(working, body
     working.platform.fill("buy", 10)
     await working.nats.publish("foliocast.trades.paper-001", body, headers=headers)
     await until(lambda: seen and held(seen[-1]) == 10)
-    assert (seen[-1]["freshness"]["event_seq"], seen[-1]["freshness"]["verified"]) == (1, True)
+    assert seen[-1]["freshness"]["event_seq"] == 1
+    assert seen[-1]["freshness"]["verified"] is True
     assert len(working.platform.requests) == 5
 
 
@@ -111,7 +112,7 @@ async def test_sigterm_finishes_the_rebuild_in_flight_and_exits_0(rig):
         await rig.announce()
         await until(lambda: waiting)
         stopping = asyncio.create_task(worker.terminate())
-        await asyncio.sleep(0)
+        await until(lambda: "The worker is stopping" in worker.log)  # only then does the backend answer
     assert await stopping == 0
     assert held(await rig.stored()) == 2
     assert "Traceback" not in worker.log

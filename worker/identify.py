@@ -1,0 +1,55 @@
+"""Asking each backend which account its credentials select, when a worker starts."""
+
+import asyncio
+import logging
+import random
+
+from schemas.errors import Failure
+from schemas.leases import CheckedCredentials
+from schemas.times import Clock
+from worker.options import AccountConfig
+from worker.rebuild.rebuilder import BACKOFF
+
+log = logging.getLogger(__name__)
+
+SLOTS = 32
+"""How many backends are asked at once, so that a thousand accounts do not open a thousand connections."""
+SLOT_TIME = 0.25
+"""A backend that takes longer gives up its slot, so that accounts that hang cannot hold up the rest."""
+
+
+class AccountIdentifier:
+    """Learns the ids of a worker's accounts, a few at a time."""
+
+    def __init__(self, timeout: float, clock: Clock, jitter: random.Random) -> None:
+        self._timeout = timeout
+        self._clock = clock
+        self._jitter = jitter
+        self._slots = asyncio.Semaphore(SLOTS)
+
+    async def identify(self, config: AccountConfig) -> CheckedCredentials:
+        """Returns once the backend has answered, however long it fails first."""
+        await self._slots.acquire()
+        asking = asyncio.create_task(self._ask_until_answered(config))
+        try:
+            await asyncio.wait([asking], timeout=SLOT_TIME)
+            self._slots.release()
+            return await asking
+        finally:
+            asking.cancel()
+
+    async def _ask_until_answered(self, config: AccountConfig) -> CheckedCredentials:
+        failures = 0
+        while True:
+            began = self._clock()
+            try:
+                async with asyncio.timeout(self._timeout):
+                    return CheckedCredentials(await config.backend.identify(), checked_at=began)
+            except TimeoutError:
+                failure = Failure("backend_unavailable", "The backend did not answer.")
+            except Failure as error:
+                failure = error
+            log.warning("Cannot tell which account %s is: %s", config.label, failure)
+            failures += 1
+            # One step further back than a rebuild, since no read can be waiting for an account that has no id yet.
+            await asyncio.sleep(failure.retry_after_s or BACKOFF.jittered(failures + 1, self._jitter))

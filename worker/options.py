@@ -1,0 +1,28 @@
+"""What a worker is told when it starts."""
+
+from dataclasses import dataclass
+
+from backends.protocol import Backend
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions:
+    """The settings that all of a worker's accounts share. Times are seconds."""
+
+    ttl: float = 10
+    """How long a snapshot stays fresh."""
+    keep_warm: float = 120
+    """For how long after a read the account is rebuilt ahead of each expiry. 0 is never, and infinity always."""
+    timeout: float = 10
+    """How long a refresh request may take."""
+
+
+@dataclass(frozen=True)
+class AccountConfig:
+    """An account as the settings give it, before its backend has said which it is."""
+
+    backend: Backend
+    rate_limit: float
+    """The backend's limit, in requests a minute. 0 is none."""
+    label: str
+    """How messages name the account until its id is known."""
