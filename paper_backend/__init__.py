@@ -1,4 +1,5 @@
-"""A broker in small: a SQLite ledger, a source of prices, and the platform's HTTP routes on top of them.
+"""The embedded broker: a SQLite ledger, a source of prices, and the platform's HTTP routes on top of them.
 
-`database`, `accounts` and `ledger` hold the money and import no web code; `app` serves them.
+`accounts` and `ledger` hold the rules for money, and have no SQL and no web code. `repository` holds the queries, and
+`database` the schema. `app` serves the routes. `settlement` and `publisher` run in the background.
 """

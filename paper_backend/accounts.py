@@ -5,23 +5,25 @@ import secrets
 import sqlite3
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from paper_backend import outbox
-from paper_backend.books import Refused, columns
-from paper_backend.database import micros, transaction
+from paper_backend.database import transaction
+from paper_backend.errors import RequestRefused
+from paper_backend.repository.accounts import AccountRepository, AccountRow, PriceKind
+from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
+from paper_backend.repository.positions import PositionRepository
+from paper_backend.repository.trades import TradeRepository
 from schemas.errors import printable
 from schemas.events import account_changed
 from schemas.rules.holdings import Holding
 from schemas.times import UtcTime
 
-PriceKind = Literal["simulated", "real"]
-
 OPENING_BALANCE = Decimal("100000.00")
-RESET = "reset"
+RESET_REASON = "reset"
+"""The `reason` of the event that announces a reset."""
 
 
-class Start(NamedTuple):
+class InitialState(NamedTuple):
     """What an account opens with. Its first `day_pl` counts from `equity`."""
 
     balance: Decimal
@@ -30,19 +32,16 @@ class Start(NamedTuple):
     holdings: Sequence[Holding] = ()
 
 
-FLAT = Start(OPENING_BALANCE, OPENING_BALANCE, OPENING_BALANCE)
+CASH_ONLY = InitialState(balance=OPENING_BALANCE, starting_balance=OPENING_BALANCE, equity=OPENING_BALANCE)
 
 
 def kind_of(source: str) -> PriceKind:
+    """The kind of prices that the source of that name gives."""
     return "simulated" if source == "simulated" else "real"
 
 
 def new_token() -> str:
     return f"fc_{secrets.token_urlsafe(32)}"
-
-
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()  # tokens are random, so a fast hash is enough
 
 
 def open_account(
@@ -51,46 +50,47 @@ def open_account(
     prices: PriceKind,
     now: float,
     account_id: str | None = None,
-    start: Start = FLAT,
+    start: InitialState = CASH_ONLY,
 ) -> str:
     """The id of the token's account, which is opened unless it exists."""
+    accounts = AccountRepository(db)
+    positions = PositionRepository(db)
     with transaction(db):
-        if row := by_token(db, token):
-            return str(row["account_id"])
+        existing = find_by_token(db, token)
+        if existing is not None:
+            return existing.account_id
         if account_id is None:
-            account_id = f"paper-{db.execute('SELECT count(*) + 1 FROM accounts').fetchone()[0]:03}"
-        amounts = str(start.starting_balance), str(start.balance), str(start.equity)
-        db.execute(
-            "INSERT INTO accounts VALUES (?,?,?,?,?,?,?)", (account_id, _hash(token), prices, *amounts, micros(now))
+            account_id = f"paper-{accounts.count() + 1:03}"
+        account = AccountRow(
+            account_id=account_id,
+            prices=prices,
+            starting_balance=start.starting_balance,
+            balance=start.balance,
+            opening_equity=start.equity,
+            opened_at=UtcTime.at(now),
         )
+        accounts.add(account, _hash(token))
         for holding in start.holdings:
-            store_holding(db, account_id, holding)
+            positions.save(account_id, holding)
     return account_id
 
 
-def store_holding(db: sqlite3.Connection, account_id: str, holding: Holding) -> None:
-    key = account_id, *columns(holding.instrument)
-    db.execute("DELETE FROM positions WHERE (account_id, symbol, option_type, strike, expiration) = (?,?,?,?,?)", key)
-    if holding.quantity:
-        db.execute("INSERT INTO positions VALUES (?,?,?,?,?,?,?)", (*key, str(holding.quantity), str(holding.cost)))
-
-
-def by_token(db: sqlite3.Connection, token: str) -> sqlite3.Row | None:
-    row: sqlite3.Row | None = db.execute("SELECT * FROM accounts WHERE token_hash = ?", (_hash(token),)).fetchone()
-    return row
-
-
-def listing(db: sqlite3.Connection) -> list[sqlite3.Row]:
-    held = "(SELECT count(*) FROM positions WHERE positions.account_id = accounts.account_id)"
-    return db.execute(f"SELECT *, {held} AS positions FROM accounts ORDER BY rowid").fetchall()
+def find_by_token(db: sqlite3.Connection, token: str) -> AccountRow | None:
+    return AccountRepository(db).find_by_token_hash(_hash(token))
 
 
 def reset(db: sqlite3.Connection, account_id: str, now: float) -> None:
-    """Back to the starting balance, with no positions and no history. The token stays."""
+    """Go back to the starting balance, with no positions and no history. The token stays."""
+    accounts = AccountRepository(db)
     with transaction(db):
-        restart = "balance = starting_balance, opening_equity = starting_balance, opened_at = ?"
-        if not db.execute(f"UPDATE accounts SET {restart} WHERE account_id = ?", (micros(now), account_id)).rowcount:
-            raise Refused(f"There is no paper account {printable(account_id)!r}.", 404)
-        db.execute("DELETE FROM positions WHERE account_id = ?", (account_id,))
-        db.execute("DELETE FROM trades WHERE account_id = ?", (account_id,))
-        outbox.add(db, account_changed(account_id, RESET, source=outbox.SOURCE, time=UtcTime.at(now)))
+        if accounts.find(account_id) is None:
+            raise RequestRefused(f"There is no paper account {printable(account_id)!r}.", 404)
+        accounts.reopen(account_id, now)
+        PositionRepository(db).delete_all(account_id)
+        TradeRepository(db).delete_all(account_id)
+        OutboxRepository(db).add(account_changed(account_id, RESET_REASON, source=EVENT_SOURCE, time=UtcTime.at(now)))
+
+
+def _hash(token: str) -> str:
+    # Tokens are random and cannot be guessed, so a fast hash is enough.
+    return hashlib.sha256(token.encode()).hexdigest()

@@ -1,5 +1,6 @@
 """The platform's HTTP routes, as an ASGI app."""
 
+import contextlib
 import sqlite3
 from collections.abc import Awaitable, Callable
 from decimal import Decimal
@@ -12,32 +13,40 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from paper_backend import accounts, statement
-from paper_backend.books import Refused, ticket_of
+from backends.platform import PREFIX
+from paper_backend import accounts
+from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger, new_trade_id
 from paper_backend.market_routes import MarketRoutes
 from paper_backend.prices import PriceSource
-from paper_backend.statement import Statement
+from paper_backend.statement import Statement, history, pending_trades
 from schemas import wire
 from schemas.errors import Failure
-from schemas.instruments import Instrument
+from schemas.instruments import Instrument, Side
 from schemas.rules import arguments
 from schemas.rules.holdings import Ticket
 from schemas.rules.order_validation import validate_order
 from schemas.snapshot import RECENT_TRADES
 from schemas.times import Clock
 
-PREFIX = "/api/v1/trading"
 MAX_BODY_BYTES = 64 * 1024
 MAX_HISTORY = 1000
 
 Handler = Callable[[Request, Ledger], Awaitable[object]]
+"""Takes a request and the caller's ledger, and returns what is sent as JSON."""
+
+_STATUS_OF_FAILURE = {"invalid_request": 422, "rejected": 400, "rate_limited": 429}
 
 
 class PaperRoutes:
+    """Serves every account in one database. A request's bearer token chooses the account."""
+
     def __init__(self, db: sqlite3.Connection, source: PriceSource, clock: Clock, changed: Callable[[], None]) -> None:
         """`changed` is called after each request that may have written to the outbox."""
-        self._db, self._source, self._clock, self._changed = db, source, clock, changed
+        self._db = db
+        self._source = source
+        self._clock = clock
+        self._changed = changed
 
     def app(self) -> Starlette:
         market = MarketRoutes(self._source, self._clock)
@@ -57,104 +66,129 @@ class PaperRoutes:
             self._route("GET", f"{PREFIX}/market/status", market.status),
             self._route("GET", "/api/v1/agents/pulse", market.pulse),
         ]
-        return Starlette(
-            routes=routes, exception_handlers=dict.fromkeys((HTTPException, Refused, Failure, 500), _error)
-        )
+        # The key 500 is Starlette's name for any other exception.
+        errors = (HTTPException, RequestRefused, Failure, 500)
+        return Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, _error_response))
 
     def _route(self, method: str, path: str, handler: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
-            answer = await handler(request, self._ledger(request))
+            answer = await handler(request, self._authenticate(request))
             if method != "GET":
                 self._changed()
             return Response(wire.encode(answer), media_type="application/json")
 
         return Route(path, endpoint, methods=[method])
 
-    def _ledger(self, request: Request) -> Ledger:
+    def _authenticate(self, request: Request) -> Ledger:
+        """The ledger of the account that the request's token belongs to."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        account = accounts.by_token(self._db, token.strip()) if scheme.lower() == "bearer" else None
+        account = accounts.find_by_token(self._db, token.strip()) if scheme.lower() == "bearer" else None
         if account is None:
-            raise Refused("The bearer token is missing or unknown.", 401)
-        if account["prices"] != self._source.kind:
-            raise Refused(
-                f"The account {account['account_id']} was opened with {account['prices']} prices, and this backend "
+            raise RequestRefused("The bearer token is missing or unknown.", 401)
+        if account.prices != self._source.kind:
+            raise RequestRefused(
+                f"The account {account.account_id} was opened with {account.prices} prices, and this backend "
                 f"has {self._source.kind} ones. Change FOLIOCAST_PRICES, or run `foliocast account new`.",
                 409,
             )
-        return Ledger(self._db, account["account_id"])
+        return Ledger(self._db, account.account_id)
 
     async def _account(self, request: Request, ledger: Ledger) -> object:
+        statement = Statement(ledger, self._source, self._clock())
         # Cash needs no prices, and a gateway must be able to identify the account while the source is down.
-        return (await Statement(ledger, self._source, self._clock()).priced(or_not=True)).account()
+        with contextlib.suppress(Failure):
+            await statement.fetch_prices()
+        return statement.account()
 
     async def _stocks(self, request: Request, ledger: Ledger) -> object:
-        return {"positions": (await Statement(ledger, self._source, self._clock()).priced()).stocks()}
+        statement = Statement(ledger, self._source, self._clock())
+        await statement.fetch_prices()
+        return {"positions": statement.stocks()}
 
     async def _options(self, request: Request, ledger: Ledger) -> object:
-        return {"positions": (await Statement(ledger, self._source, self._clock()).priced()).options()}
+        statement = Statement(ledger, self._source, self._clock())
+        await statement.fetch_prices()
+        return {"positions": statement.options()}
 
     async def _pending(self, request: Request, ledger: Ledger) -> object:
-        return {"trades": statement.pending_trades(ledger, self._clock())}
+        return {"trades": pending_trades(ledger, self._clock())}
 
     async def _history(self, request: Request, ledger: Ledger) -> object:
         limit = arguments.whole("limit", request.query_params.get("limit", RECENT_TRADES), 1, MAX_HISTORY)
-        return {"trades": statement.history(ledger, limit)}
+        return {"trades": history(ledger, limit)}
 
     async def _plan(self, request: Request, ledger: Ledger) -> object:
-        order = validate_order(await _body(request))
+        order = validate_order(await _json_body(request))
         instrument = Instrument.of(order)
         if instrument.is_option != request.url.path.endswith("/options"):
-            raise Refused("An option, with option_type, strike and expiration, goes to /trades/options.", 422)
+            raise RequestRefused("An option, with option_type, strike and expiration, goes to /trades/options.", 422)
         self._check_tradable(instrument)
-        quote = (await self._source.prices([instrument])).get(instrument)
-        price = None if quote is None else quote.ask if order.side == "buy" else quote.bid
-        # A worthless option may be given away, but nothing else trades at 0.
-        if price is None or price < 0 or (price == 0 and not (instrument.is_option and order.side == "sell")):
-            raise Refused(f"{instrument} has no price, so it cannot be traded. Check the symbol.")
+        price = await self._fill_price(instrument, order.side)
         ticket = Ticket(new_trade_id(), instrument, order.side, Decimal(order.quantity), price)
         return ledger.plan(ticket, self._clock())
 
     async def _confirm(self, request: Request, ledger: Ledger) -> object:
         trade_id = request.path_params["id"]
-        if (row := ledger.trade(trade_id)) and row["status"] == "pending":  # a repeat is answered at any hour
-            self._check_tradable(ticket_of(row).instrument)
+        trade = ledger.trade(trade_id)
+        # Only a pending trade needs an open market. A repeated confirm is answered at any hour.
+        if trade is not None and trade.status == "pending":
+            self._check_tradable(trade.ticket.instrument)
         return ledger.confirm(trade_id, self._clock())
 
     async def _cancel(self, request: Request, ledger: Ledger) -> object:
         return ledger.cancel(request.path_params["id"], self._clock())
 
+    async def _fill_price(self, instrument: Instrument, side: Side) -> Decimal:
+        """The ask for a buy, and the bid for a sell."""
+        prices = await self._source.prices([instrument])
+        quote = prices.get(instrument)
+        if quote is not None:
+            price = quote.ask if side == "buy" else quote.bid
+            if price is not None and price > 0:
+                return price
+            # A worthless option may be given away, but nothing else trades at 0.
+            if price is not None and price == 0 and instrument.is_option and side == "sell":
+                return price
+        raise RequestRefused(f"{instrument} has no price, so it cannot be traded. Check the symbol.")
+
     def _check_tradable(self, instrument: Instrument) -> None:
         now = self._clock()
         self._source.check_open(now)
         if instrument.expiration and self._source.expires_at(instrument.expiration) <= now:
-            raise Refused(f"{instrument} has expired. Choose a later expiration.")
+            raise RequestRefused(f"{instrument} has expired. Choose a later expiration.")
 
 
-async def _body(request: Request) -> dict[str, Any]:
+async def _json_body(request: Request) -> dict[str, Any]:
     body = b""
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_BODY_BYTES:
-            raise Refused(f"The body is over {MAX_BODY_BYTES >> 10} KiB.")
+            raise RequestRefused(f"The body is over {MAX_BODY_BYTES // 1024} KiB.")
     try:
         return wire.decode(body, dict[str, Any])
     except msgspec.DecodeError as error:
-        raise Refused(f"The body must be a JSON object: {error}.", 422) from None
+        raise RequestRefused(f"The body must be a JSON object: {error}.", 422) from None
 
 
-def _error(request: Request, error: Exception) -> Response:
-    status, detail, headers = 500, "The paper backend failed. Its log has the cause.", {}
+def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        status, detail = error.status_code, error.detail
-    elif isinstance(error, Refused):
-        status, detail = error.status, str(error)
-    elif isinstance(error, Failure):
-        # The price source's trouble is not the caller's token's, and after a POST a 5xx would mean "maybe done".
-        otherwise = 503 if request.method == "GET" else 409
-        status, detail = (
-            {"invalid_request": 422, "rejected": 400, "rate_limited": 429}.get(error.code, otherwise),
-            str(error),
-        )
-        if wait := error.reply().error.retry_after_s:
-            headers["Retry-After"] = str(wait)
+        return _detail_response(error.detail, error.status_code)
+    if isinstance(error, RequestRefused):
+        return _detail_response(str(error), error.status)
+    if isinstance(error, Failure):
+        return _failure_response(request, error)
+    return _detail_response("The paper backend failed. Its log has the cause.", 500)
+
+
+def _failure_response(request: Request, failure: Failure) -> Response:
+    # Any other failure is the price source's. It is never a 401, which would blame the caller's token. Nor is it a 5xx
+    # after a write, which would tell the caller that the trade may have happened.
+    default_status = 503 if request.method == "GET" else 409
+    status = _STATUS_OF_FAILURE.get(failure.code, default_status)
+    retry_after = failure.reply().error.retry_after_s
+    headers = {"Retry-After": str(retry_after)} if retry_after else {}
+    return _detail_response(str(failure), status, headers)
+
+
+def _detail_response(detail: str, status: int, headers: dict[str, str] | None = None) -> Response:
     return Response(wire.encode({"detail": detail}), status, headers, "application/json")

@@ -4,11 +4,9 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator
-from datetime import timedelta
 from pathlib import Path
 
 from schemas.errors import Misconfigured
-from schemas.times import UtcTime
 
 VERSION = 1
 APPLICATION_ID = 0x464F4C49  # "FOLI"
@@ -70,23 +68,27 @@ def connect(path: Path, *, durable: bool = True) -> sqlite3.Connection:
 
 
 def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
-    db.row_factory = sqlite3.Row
-    if _version(db, path) == 0:
+    if _checked_version(db, path) == 0:
         with transaction(db):
-            if _version(db, path) == 0:  # another process may have been first
-                for statement in _TABLES.split(";"):
-                    db.execute(statement)
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {VERSION}")
-    # Two processes can deadlock on the switch, and SQLite then fails one at once. The other has made it.
+            # Another process may have created the tables while this one waited for the write lock.
+            if _checked_version(db, path) == 0:
+                _create_tables(db)
+    # Two processes that switch to WAL together can deadlock. SQLite then fails one at once, and the other switches.
     with contextlib.suppress(sqlite3.OperationalError):
         db.execute("PRAGMA journal_mode = WAL")
     db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
     db.execute("PRAGMA foreign_keys = ON")
 
 
-def _version(db: sqlite3.Connection, path: Path) -> int:
-    """Refuses, before anything is written, a file that this version must not touch."""
+def _create_tables(db: sqlite3.Connection) -> None:
+    for statement in _TABLES.split(";"):
+        db.execute(statement)
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {VERSION}")
+
+
+def _checked_version(db: sqlite3.Connection, path: Path) -> int:
+    """The file's format, or 0 if it is new. A file that we must not touch is refused before anything is written."""
     version, application, tables = db.execute(
         "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_user_version, pragma_application_id"
@@ -114,15 +116,10 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def one_moment(db: sqlite3.Connection) -> Iterator[None]:
-    """Several reads that see the same state, whatever other processes write."""
+def read_transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """The reads inside all see the same state, whatever other processes write."""
     db.execute("BEGIN")
     try:
         yield
     finally:
         db.execute("ROLLBACK")
-
-
-def micros(seconds: float) -> int:
-    """Rounded as the times in answers are, so that a trade has one time wherever it is shown."""
-    return (UtcTime.at(seconds) - UtcTime.at(0)) // timedelta(microseconds=1)

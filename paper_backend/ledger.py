@@ -1,4 +1,4 @@
-"""Every change to an account's money. Each is one transaction, which also writes its event to the outbox."""
+"""The rules for an account's money."""
 
 import secrets
 import sqlite3
@@ -6,15 +6,17 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from paper_backend import outbox
-from paper_backend.accounts import store_holding
-from paper_backend.books import Books, Refused, columns, ticket_of
-from paper_backend.database import micros, transaction
+from paper_backend.database import transaction
+from paper_backend.errors import RequestRefused
+from paper_backend.repository.accounts import AccountRepository, AccountRow
+from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
+from paper_backend.repository.positions import PositionRepository
+from paper_backend.repository.trades import FinalStatus, TradeRepository, TradeRow
 from schemas import wire
 from schemas.errors import printable
 from schemas.events import EventData, Step, trade_event
 from schemas.instruments import Instrument
-from schemas.rules.holdings import Ticket
+from schemas.rules.holdings import Holding, Ticket
 from schemas.times import NewYorkTime, UtcTime
 from schemas.trading import PLAN_SECONDS, Cancellation, Execution, NewPosition, Plan
 
@@ -25,17 +27,61 @@ def new_trade_id(prefix: str = "trd") -> str:
     return f"{prefix}-{secrets.token_hex(6)}"
 
 
-class Ledger(Books):
+class Ledger:
+    """One account's cash, holdings and trades.
+
+    Each change is one transaction, which also writes its event to the outbox. A change that the rules forbid raises
+    `RequestRefused`.
+    """
+
+    def __init__(self, db: sqlite3.Connection, account_id: str) -> None:
+        self.db = db
+        self.account_id = account_id
+        self._accounts = AccountRepository(db)
+        self._positions = PositionRepository(db)
+        self._trades = TradeRepository(db)
+        self._outbox = OutboxRepository(db)
+
+    def account(self) -> AccountRow:
+        account = self._accounts.find(self.account_id)
+        assert account is not None, "a ledger is only made for an open account, and accounts are never deleted"
+        return account
+
+    def balance(self) -> Decimal:
+        return self.account().balance
+
+    def buying_power(self, now: float) -> Decimal:
+        """The cash that no pending buy has reserved."""
+        return self.balance() - sum(trade.ticket.reserves for trade in self.pending(now))
+
+    def holdings(self) -> list[Holding]:
+        return self._positions.holdings(self.account_id)
+
+    def holding(self, instrument: Instrument) -> Holding:
+        return self._positions.holding(self.account_id, instrument)
+
+    def trade(self, trade_id: str) -> TradeRow | None:
+        return self._trades.find(self.account_id, trade_id)
+
+    def pending(self, now: float) -> list[TradeRow]:
+        return self._trades.pending(self.account_id, now)
+
+    def executed(self, *, since: float = 0, limit: int | None = None) -> list[TradeRow]:
+        """Newest first."""
+        return self._trades.executed(self.account_id, since, limit)
+
     def plan(self, ticket: Ticket, now: float, expires_at: float | None = None) -> Plan:
         """Lock the price. A buy reserves its total, and a sell its quantity."""
-        expires = UtcTime.at(now + PLAN_SECONDS if expires_at is None else expires_at)
+        if expires_at is None:
+            expires_at = now + PLAN_SECONDS
+        expiry = UtcTime.at(expires_at)
         with transaction(self.db):
-            pending = [ticket_of(row) for row in self.pending(now)]
+            pending = [trade.ticket for trade in self.pending(now)]
             if len(pending) >= MAX_PENDING:
-                raise Refused(f"{MAX_PENDING:,} plans are pending, which is the limit. Confirm or cancel some.")
+                raise RequestRefused(f"{MAX_PENDING:,} plans are pending, which is the limit. Confirm or cancel some.")
             self._check_covered(ticket, pending)
-            self._insert(ticket, expires.timestamp())
-            self._announce("planned", replace(ticket.event_data(), expires_at=expires), now)
+            self._trades.save_pending(self.account_id, ticket, expiry.timestamp())
+            self._add_event("planned", replace(ticket.event_data(), expires_at=expiry), now)
         return Plan(
             trade_id=ticket.trade_id,
             asset_type="option" if ticket.instrument.is_option else "stock",
@@ -43,98 +89,104 @@ class Ledger(Books):
             quantity=ticket.quantity,
             price=ticket.price,
             total=ticket.total,
-            expires_at=expires,
+            expires_at=expiry,
             status="pending",
             **ticket.instrument.fields(),
         )
 
     def confirm(self, trade_id: str, now: float) -> Execution:
+        """Execute a plan at its locked price. A repeat gets the first answer again."""
         with transaction(self.db):
-            row = self._undecided(trade_id, now, repeat="executed")
-            if row["answer"]:
-                return wire.decode(row["answer"], Execution)
-            ticket = ticket_of(row)
+            trade = self._trade_to_end(trade_id, "executed", now)
+            if trade.answer:
+                return wire.decode(trade.answer, Execution)
             # The reservation normally ensures this, but not if an option was settled or the clock was set back.
-            self._check_covered(ticket, [])
-            return self._execute(ticket, now)
+            self._check_covered(trade.ticket, pending=[])
+            return self._execute(trade.ticket, now)
 
     def cancel(self, trade_id: str, now: float) -> Cancellation:
+        """Release what a plan reserves. A repeat gets the first answer again."""
         with transaction(self.db):
-            row = self._undecided(trade_id, now, repeat="cancelled")
-            if row["answer"]:
-                return wire.decode(row["answer"], Cancellation)
-            ticket = ticket_of(row)
+            trade = self._trade_to_end(trade_id, "cancelled", now)
+            if trade.answer:
+                return wire.decode(trade.answer, Cancellation)
             answer = Cancellation(
                 trade_id=trade_id,
                 status="cancelled",
                 cancelled_at=UtcTime.at(now),
-                released_buying_power=ticket.reserves,
+                released_buying_power=trade.ticket.reserves,
             )
-            self._close(ticket, "cancelled", now, wire.encode(answer))
+            self._end(trade.ticket, "cancelled", now, wire.encode(answer))
             return answer
 
     def lapse(self, trade_id: str, now: float) -> None:
+        """Mark a plan as expired, unless it has ended already."""
         with transaction(self.db):
-            if (row := self.trade(trade_id)) and row["status"] == "pending":
-                self._close(ticket_of(row), "expired", now)
+            trade = self.trade(trade_id)
+            if trade is not None and trade.status == "pending":
+                self._end(trade.ticket, "expired", now)
 
     def fill(self, ticket: Ticket, now: float) -> None:
         """Execute a trade on the given terms, whether or not it was planned."""
         with transaction(self.db):
-            self._check_covered(ticket, [])
-            self._insert(ticket, now)
+            self._check_covered(ticket, pending=[])
+            self._trades.save_pending(self.account_id, ticket, expires_at=now)
             self._execute(ticket, now)
 
-    def settle(self, option: Instrument, intrinsic: Decimal, now: float) -> None:
-        """Close an expired option in cash."""
+    def settle(self, option: Instrument, intrinsic_value: Decimal, now: float) -> None:
+        """Close an expired option in cash, if it is still held."""
         with transaction(self.db):
-            if quantity := self.holding(option).quantity:
-                ticket = Ticket(new_trade_id("exp"), option, "sell", quantity, intrinsic)
-                self._insert(ticket, now)
+            quantity = self.holding(option).quantity
+            if quantity:
+                ticket = Ticket(new_trade_id("exp"), option, "sell", quantity, intrinsic_value)
+                self._trades.save_pending(self.account_id, ticket, expires_at=now)
                 self._execute(ticket, now)
 
     def _check_covered(self, ticket: Ticket, pending: list[Ticket]) -> None:
+        """Refuse a trade that needs more cash or more of a holding than the `pending` trades leave."""
         if ticket.side == "buy":
-            power = self.balance() - sum(other.reserves for other in pending)
-            if ticket.total > power:
-                raise Refused(
-                    f"Insufficient buying power: {ticket.quantity:f} {ticket.instrument} at {ticket.price:f} "
-                    f"costs {ticket.total:,f}, and {power:,f} is available."
-                )
-            return
-        held = self.holding(ticket.instrument).quantity
-        reserved = sum(t.quantity for t in pending if t.side == "sell" and t.instrument == ticket.instrument)
-        if ticket.quantity > held - reserved:
-            note = f", of which pending sells reserve {reserved}" if reserved else ""
-            raise Refused(f"Cannot sell {ticket.quantity:f} {ticket.instrument}: the account holds {held:f}{note}.")
+            self._check_cash(ticket, pending)
+        else:
+            self._check_holding(ticket, pending)
 
-    def _undecided(self, trade_id: str, now: float, *, repeat: str) -> sqlite3.Row:
-        """The trade, if it is still pending or has already ended as `repeat`."""
-        row, name = self.trade(trade_id), printable(trade_id, 60)
-        if row is None:
-            raise Refused(f"This account has no trade {name}.", 404)
-        if row["status"] == "expired" or (row["status"] == "pending" and row["expires_at"] <= micros(now)):
-            raise Refused(f"The plan {name} has expired: its price was locked for {PLAN_SECONDS} s. Plan again.", 409)
-        if row["status"] not in ("pending", repeat):
-            raise Refused(f"The trade {name} was already {row['status']}.", 409)
-        return row
+    def _check_cash(self, buy: Ticket, pending: list[Ticket]) -> None:
+        available = self.balance() - sum(other.reserves for other in pending)
+        if buy.total > available:
+            raise RequestRefused(
+                f"Insufficient buying power: {buy.quantity:f} {buy.instrument} at {buy.price:f} "
+                f"costs {buy.total:,f}, and {available:,f} is available."
+            )
 
-    def _insert(self, ticket: Ticket, expires_at: float) -> None:
-        terms = *columns(ticket.instrument), ticket.side, str(ticket.quantity), str(ticket.price)
-        self.db.execute(
-            "INSERT OR REPLACE INTO trades VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, NULL, NULL, NULL)",
-            (self.account_id, ticket.trade_id, *terms, micros(expires_at)),
+    def _check_holding(self, sell: Ticket, pending: list[Ticket]) -> None:
+        held = self.holding(sell.instrument).quantity
+        reserved = sum(
+            other.quantity for other in pending if other.side == "sell" and other.instrument == sell.instrument
         )
+        if sell.quantity > held - reserved:
+            note = f", of which pending sells reserve {reserved}" if reserved else ""
+            raise RequestRefused(f"Cannot sell {sell.quantity:f} {sell.instrument}: the account holds {held:f}{note}.")
+
+    def _trade_to_end(self, trade_id: str, status: FinalStatus, now: float) -> TradeRow:
+        """The trade, if it is still pending or has already ended with that status. Any other is refused."""
+        trade = self.trade(trade_id)
+        name = printable(trade_id, 60)
+        if trade is None:
+            raise RequestRefused(f"This account has no trade {name}.", 404)
+        is_overdue = trade.status == "pending" and trade.expires_at <= UtcTime.at(now)
+        if trade.status == "expired" or is_overdue:
+            raise RequestRefused(
+                f"The plan {name} has expired: its price was locked for {PLAN_SECONDS} s. Plan again.", 409
+            )
+        if trade.status not in ("pending", status):
+            raise RequestRefused(f"The trade {name} was already {trade.status}.", 409)
+        return trade
 
     def _execute(self, ticket: Ticket, now: float) -> Execution:
-        balance, holding = self.balance() + ticket.cash_flow, self.holding(ticket.instrument).after(ticket)
-        self.db.execute("UPDATE accounts SET balance = ? WHERE account_id = ?", (str(balance), self.account_id))
-        store_holding(self.db, self.account_id, holding)
-        self.db.execute(
-            "UPDATE trades SET executed_at = ?, execution = (SELECT coalesce(max(execution), 0) + 1 FROM trades)"
-            " WHERE account_id = ? AND trade_id = ?",
-            (micros(now), self.account_id, ticket.trade_id),
-        )
+        balance = self.balance() + ticket.cash_flow
+        holding = self.holding(ticket.instrument).after(ticket)
+        self._accounts.set_balance(self.account_id, balance)
+        self._positions.save(self.account_id, holding)
+        self._trades.set_executed_at(self.account_id, ticket.trade_id, now)
         position = NewPosition(symbol=ticket.instrument.symbol, quantity=holding.quantity, avg_price=holding.avg_price)
         answer = Execution(
             trade_id=ticket.trade_id,
@@ -148,22 +200,18 @@ class Ledger(Books):
             new_position=position,
             **ticket.instrument.fields(),
         )
-        self._close(ticket, "executed", now, wire.encode(answer))
+        self._end(ticket, "executed", now, wire.encode(answer))
         return answer
 
-    def _close(self, ticket: Ticket, status: Step, now: float, answer: bytes | None = None) -> None:
-        self.db.execute(
-            "UPDATE trades SET status = ?, answer = ? WHERE account_id = ? AND trade_id = ?",
-            (status, answer, self.account_id, ticket.trade_id),
-        )
-        self._announce(status, ticket.event_data(), now)
+    def _end(self, ticket: Ticket, status: FinalStatus, now: float, answer: bytes | None = None) -> None:
+        self._trades.set_status(self.account_id, ticket.trade_id, status, answer)
+        self._add_event(status, ticket.event_data(), now)
 
-    def _announce(self, step: Step, data: EventData, now: float) -> None:
-        outbox.add(self.db, trade_event(step, self.account_id, data, source=outbox.SOURCE, time=UtcTime.at(now)))
+    def _add_event(self, step: Step, data: EventData, now: float) -> None:
+        self._outbox.add(trade_event(step, self.account_id, data, source=EVENT_SOURCE, time=UtcTime.at(now)))
 
 
 def lapse_all(db: sqlite3.Connection, now: float) -> None:
-    """Mark and announce the plans whose time is up."""
-    due = "SELECT account_id, trade_id, expires_at FROM trades WHERE status = 'pending' AND expires_at <= ?"
-    for account_id, trade_id, expires_at in db.execute(due, (micros(now),)).fetchall():
-        Ledger(db, account_id).lapse(trade_id, expires_at / 1e6)
+    """Mark every account's overdue plans as expired. Each event has the time at which its plan ran out."""
+    for plan in TradeRepository(db).overdue(now):
+        Ledger(db, plan.account_id).lapse(plan.trade_id, plan.expires_at.timestamp())

@@ -6,12 +6,14 @@ from decimal import Decimal
 from typing import Protocol
 
 from backends.protocol import QuoteSource
-from paper_backend.accounts import PriceKind
+from paper_backend.repository.accounts import PriceKind
 from schemas.instruments import Instrument
 from schemas.market import MarketSession, Price
 
 
 class PriceSource(QuoteSource, Protocol):
+    """A market for paper accounts: its prices and its hours."""
+
     @property
     def name(self) -> str: ...
 
@@ -27,10 +29,10 @@ class PriceSource(QuoteSource, Protocol):
     def session(self, now: float) -> MarketSession: ...
 
     def check_open(self, now: float) -> None:
-        """Raises `Refused`, with the time of the next open, while the market is closed."""
+        """Raises `RequestRefused`, with the time of the next open, while the market is closed."""
 
     def day_began(self, now: float) -> float:
-        """Trades since then came after each price's `previous_close`."""
+        """When the current trading day began. Trades since then came after each price's `previous_close`."""
 
     def expires_at(self, expiration: date) -> float:
         """When the options of that date stop trading."""

@@ -7,35 +7,43 @@ from decimal import Decimal
 from backends.brokerage import calendar
 from backends.cache import Cache
 from backends.protocol import PriceFeed
-from paper_backend.accounts import PriceKind
-from paper_backend.books import Refused
+from paper_backend.errors import RequestRefused
+from paper_backend.repository.accounts import PriceKind
 from runtime.tasks import together
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, MarketSession, Price, Quote
 from schemas.times import Clock
 
-PRICE_TTL, CHAIN_TTL = 2.0, 5.0
-"""The five calls of a rebuild, and a second try, share their prices."""
+PRICE_TTL = 2.0
+"""Long enough for the five calls of a rebuild, and a second try, to share their prices."""
+CHAIN_TTL = 5.0
 TIMEOUT = 4.0
 CLOSE_IS_FINAL_AFTER = 20 * 60
+"""Seconds after the exchange closes until a closing price is trusted for settling."""
 
 
 class RealPrices:
+    """The `PriceSource` that asks a broker's feed, and keeps the exchange's hours."""
+
     kind: PriceKind = "real"
 
     def __init__(self, feed: PriceFeed, clock: Clock) -> None:
-        self.name, self._feed, self._clock = feed.name, feed, clock
+        self.name = feed.name
+        self._feed = feed
+        self._clock = clock
         self._stocks = Cache[str, Quote](ttl=PRICE_TTL, size=20_000, timeout=TIMEOUT, clock=clock)
         self._options = Cache[Instrument, Price](ttl=PRICE_TTL, size=20_000, timeout=TIMEOUT, clock=clock)
         self._chains = Cache[ChainRequest, Chain](ttl=CHAIN_TTL, size=64, timeout=2 * TIMEOUT, clock=clock)
         self._closes = Cache[tuple[str, date], Decimal | None](ttl=600, size=1024, timeout=TIMEOUT, clock=clock)
 
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
-        quotes, options = await together(
-            self.quotes(sorted(held.symbol for held in instruments if not held.is_option)),
-            self._options.many(sorted(held for held in instruments if held.is_option), self._feed.option_prices),
+        symbols = sorted(instrument.symbol for instrument in instruments if not instrument.is_option)
+        options = sorted(instrument for instrument in instruments if instrument.is_option)
+        quotes, option_prices = await together(
+            self.quotes(symbols), self._options.many(options, self._feed.option_prices)
         )
-        return {Instrument(symbol): _price(quote) for symbol, quote in quotes.items()} | options
+        stock_prices = {Instrument(symbol): _price(quote) for symbol, quote in quotes.items()}
+        return stock_prices | option_prices
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         return await self._stocks.many(symbols, self._feed.quotes)
@@ -52,8 +60,9 @@ class RealPrices:
         return calendar.session(now)
 
     def check_open(self, now: float) -> None:
-        if (session := calendar.session(now)) != "OPEN":
-            raise Refused(
+        session = calendar.session(now)
+        if session != "OPEN":
+            raise RequestRefused(
                 f"The market is closed ({session}). It next opens at {calendar.next_open(now).isoformat()}.", 409
             )
 

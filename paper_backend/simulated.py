@@ -7,46 +7,75 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 
-from paper_backend.accounts import PriceKind
+from paper_backend.repository.accounts import PriceKind
 from schemas.errors import Failure
-from schemas.instruments import OPTION_TYPES, Instrument
+from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Contract, Expiration, MarketSession, Price, Quote
 from schemas.rules.black_scholes import Valuation, valuation
 from schemas.rules.holdings import CENT
 from schemas.times import NEW_YORK, Clock, NewYorkTime, new_york_midnight
 
 LISTED_WEEKS = 13
-RATE = 0.04
-YEAR = 365 * 86_400
-# Well-known symbols get a familiar size; any other gets one from its hash.
+INTEREST_RATE = 0.04
+YEAR_SECONDS = 365 * 86_400
+_FRIDAY = 4
+
+# Well-known symbols get a familiar price level; any other gets one from its hash.
 _LEVELS = {"SPY": 540, "QQQ": 470, "IWM": 210, "DIA": 400, "AAPL": 215, "MSFT": 430, "NVDA": 125, "TSLA": 250}
-# Waves of (period in seconds, size), from a flutter that shows in a live view to a swing over months.
+# A price is its level moved by sine waves of (period in seconds, amplitude). The shortest shows in a live view, and
+# the longest takes months.
 _WAVES = ((47, 0.0002), (613, 0.0006), (9_001, 0.002), (200_003, 0.008), (1_900_009, 0.02), (11_000_027, 0.04))
+
+# Each trait of a symbol is read from a byte of its hash. The waves' phases take one byte each.
+_LEVEL_BYTE = 0
+_VOLATILITY_BYTE = 1
+_FIRST_PHASE_BYTE = 2
+_VOLUME_BYTE = 8
 
 
 @lru_cache(maxsize=4096)
-def _traits(symbol: str) -> bytes:
+def _symbol_hash(symbol: str) -> bytes:
     return hashlib.sha256(symbol.encode()).digest()
 
 
 def spot(symbol: str, at: float) -> float:
-    traits = _traits(symbol)
-    level = _LEVELS.get(symbol) or 20 + traits[0] * 1.5
-    swing = sum(
-        size * math.sin(math.tau * (at / period + traits[2 + n] / 256)) for n, (period, size) in enumerate(_WAVES)
-    )
-    return level * math.exp(swing)
+    """The stock's price at that time."""
+    digest = _symbol_hash(symbol)
+    level = _LEVELS.get(symbol, 20 + digest[_LEVEL_BYTE] * 1.5)
+    waves = []
+    for index, (period, amplitude) in enumerate(_WAVES):
+        phase = digest[_FIRST_PHASE_BYTE + index] / 256
+        waves.append(amplitude * math.sin(math.tau * (at / period + phase)))
+    return level * math.exp(sum(waves))
 
 
 def volatility(symbol: str) -> float:
-    return round(0.15 + _traits(symbol)[1] / 1000, 2)
+    return round(0.15 + _symbol_hash(symbol)[_VOLATILITY_BYTE] / 1000, 2)
 
 
 def rounded(value: float, places: int = 2) -> Decimal:
     return Decimal(f"{value:.{places}f}")
 
 
+def _strike_step(price: Decimal) -> Decimal:
+    if price > 400:
+        return Decimal(5)
+    if price > 150:
+        return Decimal("2.5")
+    if price > 60:
+        return Decimal(1)
+    return Decimal("0.5")
+
+
+def _strikes_around(price: Decimal, count: int) -> list[Decimal]:
+    step = _strike_step(price)
+    lowest = max(1, round(price / step) - count // 2)
+    return [step * multiple for multiple in range(lowest, lowest + count)]
+
+
 class SimulatedPrices:
+    """The `PriceSource` that computes its prices, so that every process agrees on them without a network."""
+
     name = "simulated"
     kind: PriceKind = "simulated"
 
@@ -66,24 +95,21 @@ class SimulatedPrices:
 
     async def chain(self, request: ChainRequest) -> Chain:
         """Fridays are listed, but any day that has not passed has a chain and can be traded."""
-        now, symbol = self._clock(), request.symbol
-        today = NewYorkTime.at(now).date()
-        fridays = (today + timedelta(days=(4 - today.weekday()) % 7, weeks=week) for week in range(LISTED_WEEKS))
-        listed = [friday for friday in fridays if self.expires_at(friday) > now]
-        if self.expires_at(expiration := request.expiration or listed[0]) <= now:
+        now = self._clock()
+        symbol = request.symbol
+        listed = self._listed_expirations(now)
+        expiration = request.expiration or listed[0]
+        if self.expires_at(expiration) <= now:
             raise Failure("rejected", f"The options of {expiration} have expired. The nearest expire on {listed[0]}.")
         price = rounded(spot(symbol, now))
-        step = Decimal(5 if price > 400 else "2.5" if price > 150 else 1 if price > 60 else "0.5")
-        lowest = max(1, round(price / step) - request.strike_count // 2)
-        strikes = [step * n for n in range(lowest, lowest + request.strike_count)]
-        sides = (
-            [self._contract(Instrument(symbol, kind, k, expiration), now) for k in strikes] for kind in OPTION_TYPES
-        )
+        strikes = _strikes_around(price, request.strike_count)
+        calls = [self._contract(Instrument(symbol, "call", strike, expiration), now) for strike in strikes]
+        puts = [self._contract(Instrument(symbol, "put", strike, expiration), now) for strike in strikes]
         return Chain(
             symbol=symbol,
             underlying_price=price,
             as_of=NewYorkTime.at(int(now)),
-            expirations={expiration: Expiration(*sides)},
+            expirations={expiration: Expiration(calls=calls, puts=puts)},
             available_expirations=None if request.expiration else listed,
         )
 
@@ -99,15 +125,23 @@ class SimulatedPrices:
     def expires_at(self, expiration: date) -> float:
         return datetime.combine(expiration, time(16), NEW_YORK).timestamp()
 
+    def _listed_expirations(self, now: float) -> list[date]:
+        today = NewYorkTime.at(now).date()
+        first_friday = today + timedelta(days=(_FRIDAY - today.weekday()) % 7)
+        fridays = [first_friday + timedelta(weeks=week) for week in range(LISTED_WEEKS)]
+        return [friday for friday in fridays if self.expires_at(friday) > now]
+
     def _price(self, instrument: Instrument, now: float) -> Price:
         midnight = self.day_began(now)
         if not instrument.is_option:
-            mark, close = (rounded(spot(instrument.symbol, at)) for at in (now, midnight))
+            mark = rounded(spot(instrument.symbol, now))
+            close = rounded(spot(instrument.symbol, midnight))
             return Price(bid=mark - CENT, ask=mark + CENT, mark=mark, previous_close=close)
         option = self._valuation(instrument, now)
-        mark, half_spread = rounded(option.value), max(CENT, rounded(option.value / 200))
+        mark = rounded(option.value)
+        half_spread = max(CENT, rounded(option.value / 200))
         return Price(
-            bid=max(mark - half_spread, 0 * CENT),
+            bid=max(mark - half_spread, Decimal("0.00")),
             ask=mark + half_spread,
             mark=mark,
             previous_close=rounded(self._valuation(instrument, midnight).value),
@@ -121,12 +155,13 @@ class SimulatedPrices:
         price = self._price(Instrument(symbol), now)
         assert price.mark and price.previous_close
         change = price.mark - price.previous_close
+        shares_per_second = 20 + _symbol_hash(symbol)[_VOLUME_BYTE]
         return Quote(
             symbol=symbol,
             last=price.mark,
             bid=price.bid,
             ask=price.ask,
-            volume=int((now - self.day_began(now)) * (20 + _traits(symbol)[8])),
+            volume=int((now - self.day_began(now)) * shares_per_second),
             change=change,
             change_pct=round(100 * change / price.previous_close, 2),
             as_of=NewYorkTime.at(int(now)),
@@ -135,15 +170,17 @@ class SimulatedPrices:
 
     def _contract(self, option: Instrument, now: float) -> Contract:
         assert option.strike
-        price, rho = self._price(option, now), self._valuation(option, now).rho
-        interest = int(200_000 * (price.gamma or 0))  # most at the money, as in a real chain
+        price = self._price(option, now)
+        rho = self._valuation(option, now).rho
+        # Gamma is highest at the money, and in a real chain so is open interest.
+        open_interest = int(200_000 * (price.gamma or 0))
         return Contract(
             strike=option.strike,
             bid=price.bid,
             ask=price.ask,
             last=price.mark,
-            volume=interest // 4,
-            open_interest=interest,
+            volume=open_interest // 4,
+            open_interest=open_interest,
             iv=rounded(volatility(option.symbol)),
             delta=price.delta,
             gamma=price.gamma,
@@ -159,7 +196,7 @@ class SimulatedPrices:
             call=option.option_type == "call",
             spot=spot(option.symbol, min(at, expiry)),
             strike=float(option.strike),
-            years=(expiry - at) / YEAR,
+            years=(expiry - at) / YEAR_SECONDS,
             volatility=volatility(option.symbol),
-            rate=RATE,
+            rate=INTEREST_RATE,
         )

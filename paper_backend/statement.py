@@ -1,17 +1,16 @@
-"""What the five calls report of an account: its books, valued at the source's prices."""
+"""What the five calls report of an account: its ledger, valued at the source's prices."""
 
 from collections import defaultdict
 from decimal import Decimal
-from typing import Self
 
-from paper_backend.books import Books, ticket_of
-from paper_backend.database import micros, one_moment
+from paper_backend.database import read_transaction
+from paper_backend.ledger import Ledger
 from paper_backend.prices import PriceSource
-from schemas.errors import Failure
+from paper_backend.repository.trades import TradeRow
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.assembly import total
-from schemas.rules.holdings import Holding, cents, worth
+from schemas.rules.holdings import Holding, Ticket, cents, worth
 from schemas.snapshot import Account, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 
@@ -19,37 +18,44 @@ _NO_PRICE = Price(bid=None, ask=None, mark=None)
 
 
 class PaperAccount(Account, frozen=True, kw_only=True):
+    """The answer of the account route, with two fields that the paper backend adds."""
+
     day_pl: Decimal | None
     price_source: str
 
 
 class Statement:
-    """The account at one moment."""
+    """An account at one moment. Whatever needs a price is None until `fetch_prices` has succeeded."""
 
-    def __init__(self, books: Books, source: PriceSource, now: float) -> None:
-        self._source, self._now, day_began = source, now, source.day_began(now)
-        with one_moment(books.db):
-            self._account, self._buying_power = books.account(), books.buying_power(now)
-            self._holdings = books.holdings()
-            self._first_day = self._account["opened_at"] >= micros(day_began)
-            self._today = [] if self._first_day else [ticket_of(row) for row in books.executed(since=day_began)]
+    def __init__(self, ledger: Ledger, source: PriceSource, now: float) -> None:
+        self._source = source
+        self._now = now
         self._prices: dict[Instrument, Price] = {}
+        day_began = source.day_began(now)
+        with read_transaction(ledger.db):
+            self._account = ledger.account()
+            self._buying_power = ledger.buying_power(now)
+            self._holdings = ledger.holdings()
+            self._opened_today = self._account.opened_at >= UtcTime.at(day_began)
+            # Today's trades lead back to the previous close, which an account that opened today does not have.
+            self._trades_to_undo: list[Ticket] = []
+            if not self._opened_today:
+                self._trades_to_undo = [trade.ticket for trade in ledger.executed(since=day_began)]
 
-    async def priced(self, *, or_not: bool = False) -> Self:
-        """Every call asks for every price that any of them needs, so that the source sees one batch."""
-        try:
-            held = {holding.instrument for holding in self._holdings}
-            self._prices = await self._source.prices(held | {ticket.instrument for ticket in self._today})
-        except Failure:
-            if not or_not:
-                raise
-        return self
+    async def fetch_prices(self) -> None:
+        """Raises `Failure` if the source cannot be asked.
+
+        Each of the five calls asks for every price that any of them needs, so that the source sees one batch.
+        """
+        held = {holding.instrument for holding in self._holdings}
+        traded = {ticket.instrument for ticket in self._trades_to_undo}
+        self._prices = await self._source.prices(held | traded)
 
     def account(self) -> PaperAccount:
         return PaperAccount(
-            account_id=self._account["account_id"],
-            balance=Decimal(self._account["balance"]),
-            starting_balance=Decimal(self._account["starting_balance"]),
+            account_id=self._account.account_id,
+            balance=self._account.balance,
+            starting_balance=self._account.starting_balance,
             buying_power=self._buying_power,
             as_of=NewYorkTime.at(int(self._now)),
             day_pl=self._day_pl(),
@@ -85,7 +91,8 @@ class Statement:
     def _option(self, holding: Holding) -> OptionPosition:
         symbol, option_type, strike, expiration = holding.instrument
         assert option_type and strike and expiration
-        price, value = self._price(holding.instrument), self._value(holding)
+        price = self._price(holding.instrument)
+        value = self._value(holding)
         return OptionPosition(
             symbol=symbol,
             option_type=option_type,
@@ -103,48 +110,59 @@ class Statement:
         )
 
     def _day_pl(self) -> Decimal | None:
-        """Equity now, less the equity at the previous close, which is found by undoing today's trades."""
-        balance = Decimal(self._account["balance"])
-        equity = total([balance, *map(self._value, self._holdings)])
-        if self._first_day:
-            return None if equity is None else equity - Decimal(self._account["opening_equity"])
+        """Equity now, less the equity that the day began with."""
+        values = [self._value(holding) for holding in self._holdings]
+        equity = total([self._account.balance, *values])
+        before = self._account.opening_equity if self._opened_today else self._equity_at_previous_close()
+        if equity is None or before is None:
+            return None
+        return equity - before
+
+    def _equity_at_previous_close(self) -> Decimal | None:
+        """Undo today's trades, and value what is left at the previous close."""
+        balance = self._account.balance
         quantities = defaultdict(Decimal, {holding.instrument: holding.quantity for holding in self._holdings})
-        for ticket in self._today:
+        for ticket in self._trades_to_undo:
             balance -= ticket.cash_flow
             quantities[ticket.instrument] -= ticket.change
-        closes = [
-            (held, quantity, self._price(held).previous_close) for held, quantity in quantities.items() if quantity
-        ]
-        before = total([balance, *(None if close is None else worth(held, n, close) for held, n, close in closes)])
-        return None if equity is None or before is None else equity - before
+        values: list[Decimal | None] = []
+        for instrument, quantity in quantities.items():
+            if quantity:
+                close = self._price(instrument).previous_close
+                values.append(None if close is None else worth(instrument, quantity, close))
+        return total([balance, *values])
 
 
-def pending_trades(books: Books, now: float) -> list[PendingTrade]:
-    return [
-        PendingTrade(
-            trade_id=ticket.trade_id,
-            side=ticket.side,
-            quantity=ticket.quantity,
-            price=ticket.price,
-            expires_at=UtcTime.at(row["expires_at"] / 1e6),
-            status="pending",
-            **ticket.instrument.fields(),
-        )
-        for row in books.pending(now)
-        for ticket in [ticket_of(row)]
-    ]
+def pending_trades(ledger: Ledger, now: float) -> list[PendingTrade]:
+    return [_pending_trade(row) for row in ledger.pending(now)]
 
 
-def history(books: Books, limit: int) -> list[Trade]:
-    return [
-        Trade(
-            trade_id=ticket.trade_id,
-            side=ticket.side,
-            quantity=ticket.quantity,
-            price=ticket.price,
-            executed_at=NewYorkTime.at(row["executed_at"] / 1e6),
-            **ticket.instrument.fields(),
-        )
-        for row in books.executed(limit=limit)
-        for ticket in [ticket_of(row)]
-    ]
+def history(ledger: Ledger, limit: int) -> list[Trade]:
+    """The latest executed trades, newest first."""
+    return [_executed_trade(row) for row in ledger.executed(limit=limit)]
+
+
+def _pending_trade(row: TradeRow) -> PendingTrade:
+    ticket = row.ticket
+    return PendingTrade(
+        trade_id=ticket.trade_id,
+        side=ticket.side,
+        quantity=ticket.quantity,
+        price=ticket.price,
+        expires_at=row.expires_at,
+        status="pending",
+        **ticket.instrument.fields(),
+    )
+
+
+def _executed_trade(row: TradeRow) -> Trade:
+    assert row.executed_at is not None
+    ticket = row.ticket
+    return Trade(
+        trade_id=ticket.trade_id,
+        side=ticket.side,
+        quantity=ticket.quantity,
+        price=ticket.price,
+        executed_at=NewYorkTime.at(row.executed_at.timestamp()),
+        **ticket.instrument.fields(),
+    )

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from backends.platform import PlatformBackend
-from paper_backend import outbox
+from paper_backend.repository.outbox import OutboxRepository
 from schemas import wire
 from schemas.events import Event
 from schemas.snapshot import Snapshot
@@ -20,12 +20,20 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
-def books(snapshot):
-    """All that does not depend on prices."""
+def cash(snapshot):
+    return pick(snapshot["account"], "account_id", "balance", "starting_balance", "buying_power")
+
+
+def holdings(snapshot):
     positions = snapshot["stock_positions"] + snapshot["option_positions"]
-    held = [(*pick(p, "symbol", "quantity", "avg_price"), p.get("strike"), p.get("expiration")) for p in positions]
-    cash = pick(snapshot["account"], "account_id", "balance", "starting_balance", "buying_power")
-    return cash, held, snapshot["pending_trades"], snapshot["recent_trades"]
+    return [(*pick(p, "symbol", "quantity", "avg_price"), p.get("strike"), p.get("expiration")) for p in positions]
+
+
+def assert_same_but_for_prices(snapshot, stored):
+    assert cash(snapshot) == cash(stored)
+    assert holdings(snapshot) == holdings(stored)
+    assert snapshot["pending_trades"] == stored["pending_trades"]
+    assert snapshot["recent_trades"] == stored["recent_trades"]
 
 
 def contains(new, old):
@@ -40,20 +48,22 @@ async def test_the_paper_database(folder, tmp_path, clock, pool):
     then = exact((folder / "snapshot.json").read_text())
     clock.now = datetime.fromisoformat(then["freshness"]["built_at"]).timestamp()
     shutil.copy(folder / "paper.db", tmp_path / "platform.db")
-    async with platform.PlatformBackend(tmp_path, clock).running() as paper:
-        backend, trade = PlatformBackend(pool, paper.url, platform.TOKEN), then["recent_trades"][0]
-        assert books(await snapshot_of(backend)) == books(then)
-        assert (await backend.confirm(trade["trade_id"], 5)).executed_price == trade["price"]
-        assert (await backend.confirm(then["pending_trades"][0]["trade_id"], 5)).new_balance == then["account"][
-            "buying_power"
-        ]
-        assert len(outbox.unsent(paper.db, "new")) == len((folder / "recording.jsonl").read_text().splitlines())
+    async with platform.Platform(tmp_path, clock).running() as paper:
+        backend = PlatformBackend(pool, paper.url, platform.TOKEN)
+        assert_same_but_for_prices(await snapshot_of(backend), then)
+        trade = then["recent_trades"][0]
+        repeated = await backend.confirm(trade["trade_id"], 5)
+        assert repeated.executed_price == trade["price"]
+        confirmed = await backend.confirm(then["pending_trades"][0]["trade_id"], 5)
+        assert confirmed.new_balance == then["account"]["buying_power"]
+        recorded = (folder / "recording.jsonl").read_text().splitlines()
+        assert len(OutboxRepository(paper.db).unsent("new")) == len(recorded)
     paper.db.close()
 
 
 async def test_the_recording(folder, newcomer):
     replayed = exact((await run("replay", folder / "recording.jsonl", "--json", environ=newcomer)).stdout)
-    assert books(replayed) == books(exact((folder / "snapshot.json").read_text()))
+    assert_same_but_for_prices(replayed, exact((folder / "snapshot.json").read_text()))
 
 
 @pytest.mark.parametrize(("name", "kind"), [("snapshot.json", Snapshot), ("event.json", Event)])

@@ -1,9 +1,7 @@
-"""`foliocast account`."""
+"""`foliocast account`: opening, listing and resetting paper accounts."""
 
 import contextlib
-import sqlite3
 import time
-from decimal import Decimal
 
 import click
 from rich.console import Console
@@ -11,6 +9,7 @@ from rich.console import Console
 from foliocast.settings import Settings
 from foliocast.terminal import tables
 from paper_backend import accounts, database
+from paper_backend.repository.accounts import AccountRepository, AccountRow, ListedAccount
 from schemas.errors import CommandFailed, Misconfigured, printable
 
 
@@ -24,32 +23,44 @@ def new(settings: Settings) -> None:
 
 def show_all(settings: Settings) -> None:
     rows = [
-        [row["account_id"], row["prices"], tables.money(Decimal(row["balance"])), str(row["positions"])]
-        for row in _listing(settings)
+        [account.account_id, account.prices, tables.money(account.balance), str(position_count)]
+        for account, position_count in _list_accounts(settings)
     ]
-    empty = "There is no paper account yet. `foliocast account new` opens one."
-    Console().print(tables.table(["Account", "Prices", "Cash", "Positions"], rows, left=2) if rows else empty)
+    if rows:
+        Console().print(tables.table(["Account", "Prices", "Cash", "Positions"], rows, left=2))
+    else:
+        Console().print("There is no paper account yet. `foliocast account new` opens one.")
 
 
 def reset(settings: Settings, account_id: str | None, *, ask: bool) -> None:
-    rows = {row["account_id"]: row for row in _listing(settings)}
-    if not rows:
-        raise CommandFailed("There is no paper account to reset.")
-    if account_id is None and len(rows) == 1:
-        [account_id] = rows
-    if account_id is None or account_id not in rows:
-        wrong = f"There is no paper account {printable(account_id)!r}. " if account_id else ""
-        raise Misconfigured(f"{wrong}Name the ACCOUNT to reset: {', '.join(rows)}.")
-    balance = Decimal(rows[account_id]["starting_balance"])
+    account = _account_to_reset(settings, account_id)
     if ask:
-        click.confirm(f"Erase the positions and history of {account_id}, and set its cash to {balance:,}?", abort=True)
+        click.confirm(
+            f"Erase the positions and history of {account.account_id}, "
+            f"and set its cash to {account.starting_balance:,}?",
+            abort=True,
+        )
     with contextlib.closing(database.connect(settings.database)) as db:
-        accounts.reset(db, account_id, time.time())
-    print(f"Reset {account_id}. Its token is unchanged.")
+        accounts.reset(db, account.account_id, time.time())
+    print(f"Reset {account.account_id}. Its token is unchanged.")
 
 
-def _listing(settings: Settings) -> list[sqlite3.Row]:
+def _account_to_reset(settings: Settings, account_id: str | None) -> AccountRow:
+    """The named account. It need not be named if it is the only one."""
+    known = {listed.account.account_id: listed.account for listed in _list_accounts(settings)}
+    if not known:
+        raise CommandFailed("There is no paper account to reset.")
+    if account_id is None and len(known) == 1:
+        [account_id] = known
+    if account_id is None or account_id not in known:
+        wrong = f"There is no paper account {printable(account_id)!r}. " if account_id else ""
+        raise Misconfigured(f"{wrong}Name the ACCOUNT to reset: {', '.join(known)}.")
+    return known[account_id]
+
+
+def _list_accounts(settings: Settings) -> list[ListedAccount]:
+    # Connecting would create the database, and a look at the accounts should leave nothing behind.
     if not settings.database.exists():
         return []
     with contextlib.closing(database.connect(settings.database)) as db:
-        return accounts.listing(db)
+        return AccountRepository(db).list_all()

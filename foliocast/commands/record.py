@@ -1,4 +1,4 @@
-"""`foliocast record`."""
+"""`foliocast record`: writes the events in the stream to a file that `foliocast replay` can play."""
 
 import contextlib
 import logging
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from foliocast.bootstrap import wiring
 from foliocast.recordings import rewind
-from foliocast.recordings.lines import Impossible, Line
+from foliocast.recordings.lines import InvalidLine, Line
 from foliocast.recordings.player import Player
 from foliocast.settings import Settings
 from foliocast.stack.client import StackClient
@@ -21,31 +21,44 @@ from snapshot_store import NatsConnection, NatsStore
 
 log = logging.getLogger(__name__)
 
+REFRESH_TRIES = 3
+
 
 async def record(settings: Settings, path: Path, account_id: str | None, since: UtcTime | None) -> None:
     stack_client = StackClient(settings)
     store = NatsStore(NatsConnection(wiring.nats_options(await stack_client.settings()), "gateway"))
     await store.connection.open()
     try:
-        known = await store.account_ids()
-        if not known or account_id not in (None, *known):
-            has = printable(", ".join(known)) or "none"
-            raise CommandFailed(f"The bucket has no such account to record. It has: {has}. Is its worker running?")
         lines = []
-        for name in [account_id] if account_id else known:
-            snapshot = await _verified_snapshot(store, name, settings.service.timeout)
-            messages = [message async for message in store.events(name)]
-            lines += rewind.recording(snapshot, rewind.shown_by(snapshot, messages, since))
+        for chosen_id in await _accounts_to_record(store, account_id):
+            snapshot = await _verified_snapshot(store, chosen_id, settings.service.timeout)
+            messages = [message async for message in store.events(chosen_id)]
+            events = rewind.events_shown_by(snapshot, messages, since)
+            lines += rewind.recording(snapshot, events)
     finally:
         await store.connection.close()
-    lines = _playable(sorted(lines, key=lambda line: line.event.time))
+    lines.sort(key=lambda line: line.event.time)
+    lines = _playable_lines(lines)
     _write(path, lines)
-    print(printable(f"Wrote {len(lines):,} line{'s' * (len(lines) > 1)} to {path}.", 1000))
+    noun = "line" if len(lines) == 1 else "lines"
+    print(printable(f"Wrote {len(lines):,} {noun} to {path}.", 1000))
+
+
+async def _accounts_to_record(store: NatsStore, account_id: str | None) -> list[str]:
+    """The named account, or all that have a snapshot."""
+    known = await store.account_ids()
+    if account_id is None and known:
+        return known
+    if account_id in known:
+        return [account_id]
+    listing = printable(", ".join(known)) or "none"
+    raise CommandFailed(f"The bucket has no such account to record. It has: {listing}. Is its worker running?")
 
 
 async def _verified_snapshot(store: NatsStore, account_id: str, timeout: float) -> Snapshot:
+    """A current snapshot from a worker, or else the stored one. An unverified one could give a wrong opening line."""
     request = RefreshRequest()
-    for _ in range(3):
+    for _ in range(REFRESH_TRIES):
         try:
             result = await store.refresh(account_id, request, timeout)
         except NatsUnavailable:
@@ -54,27 +67,29 @@ async def _verified_snapshot(store: NatsStore, account_id: str, timeout: float) 
             if result.freshness.verified:
                 return result
             request = RefreshRequest(max_age_s=0)
-    if (stored := (await store.read(account_id)).value) and stored.freshness.verified:
+    stored = (await store.read(account_id)).value
+    if stored is not None and stored.freshness.verified:
         log.warning("No worker can refresh %r, so its recording ends at %s.", account_id, stored.freshness.built_at)
         return stored
     raise CommandFailed(f"There is no verified snapshot of {printable(account_id)} to work back from. Try again.")
 
 
-def _playable(lines: list[Line]) -> list[Line]:
-    """Rehearse the replay. A plan that a paper account would refuse moved no money, so it becomes a bare signal."""
+def _playable_lines(lines: list[Line]) -> list[Line]:
+    """Make a dry run of the replay, so that no recording is written that would fail."""
     with tempfile.TemporaryDirectory() as folder:
-        db = database.connect(Path(folder) / "rehearsal.db", durable=False)
+        db = database.connect(Path(folder) / "dry-run.db", durable=False)
         with contextlib.closing(db):
             player = Player(db)
-            return [_rehearsed(player, line) for line in lines]
+            return [_playable_line(player, line) for line in lines]
 
 
-def _rehearsed(player: Player, line: Line) -> Line:
+def _playable_line(player: Player, line: Line) -> Line:
     try:
         player.apply(line)
-    except Impossible as error:
+    except InvalidLine as error:
         if line.opening or line.event.type == "trade.executed":
             raise CommandFailed(printable(f"The event {line.event.id} could not be replayed: {error}")) from None
+        # A plan that a paper account would refuse moved no money, so it can become a bare signal.
         return Line(rewind.as_signal(line.event))
     return line
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import IO
 
 from rich.console import Console
 from starlette.responses import Response
@@ -15,7 +16,7 @@ from backends.http import HttpPool
 from backends.platform import PlatformBackend
 from foliocast.process import serving
 from foliocast.recordings import lines
-from foliocast.recordings.player import Player
+from foliocast.recordings.player import ApplyResult, Player
 from foliocast.settings import Settings
 from foliocast.stack import nats_server
 from foliocast.terminal import tables
@@ -36,47 +37,69 @@ TIMEOUT = 60.0
 async def replay(settings: Settings, path: Path, *, as_json: bool, each: bool) -> None:
     # Snapshots wait in a file until the last line has been applied, so that a broken recording prints none.
     with tempfile.TemporaryDirectory(prefix="foliocast-replay-") as folder, tempfile.TemporaryFile() as results:
-        async with _stage(settings, Path(folder)) as stage:
-            for number, line in lines.read(path):
-                try:
-                    is_new = stage.player.apply(line)
-                except lines.Impossible as error:
-                    raise lines.at(path, number, error) from None
-                if is_new:
-                    await stage.announce(line.event)
-                    if each:
-                        results.write(await stage.snapshot(line.event.subject) + b"\n")
-            if not stage.player.accounts:
-                raise CommandFailed(f"{path} has no events.")
-            for account_id in () if each else stage.player.accounts:
-                results.write(await stage.snapshot(account_id) + b"\n")
+        async with _running_services(settings, Path(folder)) as services:
+            await _play(path, services, results, each=each)
         results.seek(0)
         for result in results:
-            if as_json:
-                sys.stdout.buffer.write(result)
-            else:
-                snapshot = wire.decode(result, Snapshot)
-                tables.print_snapshot(snapshot, f"at {snapshot.account.as_of}", snapshot.account.as_of.timestamp())
-                Console().line()
+            _print(result, as_json=as_json)
 
 
-class _Stage:
-    def __init__(self, player: Player, store: NatsStore, worker: WorkerApp, pool: HttpPool, url: str) -> None:
-        self.player, self._store, self._worker, self._pool, self._url = player, store, worker, pool, url
-        self._apps: dict[bytes, ASGIApp] = {}
+async def _play(path: Path, services: "_ReplayServices", results: IO[bytes], *, each: bool) -> None:
+    """Write a snapshot after each event, or one for each account at the end, as lines of JSON."""
+    player = services.player
+    for number, line in lines.read(path):
+        try:
+            result = player.apply(line)
+        except lines.InvalidLine as error:
+            raise CommandFailed(lines.with_location(path, number, str(error))) from None
+        if result is ApplyResult.DUPLICATE:
+            continue
+        await services.publish(line.event)
+        if each:
+            results.write(await services.snapshot(line.event.subject) + b"\n")
+    if not player.accounts:
+        raise CommandFailed(f"{path} has no events.")
+    if not each:
+        for account_id in player.accounts:
+            results.write(await services.snapshot(account_id) + b"\n")
+
+
+def _print(encoded_snapshot: bytes, *, as_json: bool) -> None:
+    if as_json:
+        sys.stdout.buffer.write(encoded_snapshot)
+        return
+    snapshot = wire.decode(encoded_snapshot, Snapshot)
+    as_of = snapshot.account.as_of
+    tables.print_snapshot(snapshot, f"at {as_of}", as_of.timestamp())
+    Console().line()
+
+
+class _ReplayServices:
+    """The paper backend, the store and the worker that turn the player's accounts into snapshots."""
+
+    def __init__(self, player: Player, store: NatsStore, worker: WorkerApp, pool: HttpPool, backend_url: str) -> None:
+        self.player = player
+        self._store = store
+        self._worker = worker
+        self._pool = pool
+        self._backend_url = backend_url
+        self._apps_by_authorization: dict[bytes, ASGIApp] = {}
 
     async def backend(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Each account has routes of its own, because it has prices of its own."""
-        app = self._apps.get(dict(scope["headers"]).get(b"authorization", b""), Response(status_code=401))
+        """The paper backend, as an ASGI app. Each account has routes of its own, because it has prices of its own."""
+        authorization = dict(scope["headers"]).get(b"authorization", b"")
+        app = self._apps_by_authorization.get(authorization, Response(status_code=401))
         await app(scope, receive, send)
 
-    async def announce(self, event: Event) -> None:
+    async def publish(self, event: Event) -> None:
+        """Before an account's first event, begin to serve the account and give it to the worker."""
         account = self.player.accounts[event.subject]
-        if (bearer := f"Bearer {account.token}".encode()) not in self._apps:
-            self._apps[bearer] = PaperRoutes(self.player.db, account.prices, self.player.clock, lambda: None).app()
-            await self._worker.add_account(
-                AccountConfig(PlatformBackend(self._pool, self._url, account.token), 0, event.subject)
-            )
+        authorization = f"Bearer {account.token}".encode()
+        if authorization not in self._apps_by_authorization:
+            routes = PaperRoutes(self.player.db, account.prices, self.player.clock, changed=lambda: None)
+            self._apps_by_authorization[authorization] = routes.app()
+            backend = PlatformBackend(self._pool, self._backend_url, account.token)
+            await self._worker.add_account(AccountConfig(backend, 0, event.subject))
         await self._store.publish(event)
 
     async def snapshot(self, account_id: str) -> bytes:
@@ -89,25 +112,24 @@ class _Stage:
 
 
 @contextlib.asynccontextmanager
-async def _stage(settings: Settings, folder: Path) -> AsyncIterator[_Stage]:
+async def _running_services(settings: Settings, folder: Path) -> AsyncIterator[_ReplayServices]:
     async with contextlib.AsyncExitStack() as stack:
         url = await stack.enter_async_context(nats_server.throwaway(settings, folder))
         options = NatsOptions(urls=(url,), names=Names("foliocast"))
         db = stack.enter_context(contextlib.closing(database.connect(folder / "paper.db", durable=False)))
-        store, pool, listener = (
-            NatsStore(NatsConnection(options, "replay", timeout=TIMEOUT)),
-            HttpPool(),
-            serving.listen("127.0.0.1", 0),
-        )
+        store = NatsStore(NatsConnection(options, "replay", timeout=TIMEOUT))
+        pool = HttpPool()
+        listener = serving.listen("127.0.0.1", 0)
         worker = WorkerApp(options, WorkerOptions(keep_warm=0, timeout=TIMEOUT))
-        stage = _Stage(Player(db), store, worker, pool, serving.origin(listener))
-        await stack.enter_async_context(serving.serving(stage.backend, listener))
+        services = _ReplayServices(Player(db), store, worker, pool, serving.origin(listener))
+        await stack.enter_async_context(serving.serving(services.backend, listener))
         stack.push_async_callback(pool.close)
         stack.push_async_callback(store.connection.close)
         started = asyncio.Event()
         working = asyncio.create_task(worker.run([], on_started=started.set))
+        # Callbacks run in reverse, so the worker is cancelled and then awaited.
         stack.push_async_callback(asyncio.wait, [working])
         stack.callback(working.cancel)
         await started.wait()
         await store.connection.open()
-        yield stage
+        yield services

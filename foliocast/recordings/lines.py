@@ -1,11 +1,10 @@
-"""Reading a recording, a line at a time, as people write one."""
+"""Reading a recording, a line at a time. People write them by hand, so harmless differences are accepted."""
 
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +12,29 @@ import msgspec
 
 from schemas import wire
 from schemas.errors import CommandFailed, Failure, printable
-from schemas.events import Event
+from schemas.events import Event, EventData
 from schemas.instruments import Instrument, OptionType
 from schemas.rules import arguments
+from schemas.rules.holdings import Ticket
 from schemas.rules.order_validation import names_option
-from schemas.snapshot import Id
+from schemas.snapshot import MAX_ID_LENGTH, Id
 
 log = logging.getLogger(__name__)
 
 MAX_LINE_LENGTH = 8 * 2**20
 MAX_AMOUNT = 10**12
 OPENED = "account.opened"
-TYPES = (OPENED, "account.changed", "trade.planned", "trade.executed", "trade.cancelled", "trade.expired")
+TRADE_TYPES = ("trade.planned", "trade.executed", "trade.cancelled", "trade.expired")
+KNOWN_TYPES = (OPENED, "account.changed", *TRADE_TYPES)
 
 
-class Impossible(Exception):
+class InvalidLine(Exception):
     """A line cannot be read or cannot have happened. The message gives the cause."""
 
 
 class OpeningPosition(wire.Record, frozen=True, kw_only=True, omit_defaults=True):
+    """A stock or an option that an account holds when its recording begins."""
+
     symbol: Id
     option_type: OptionType | None = None
     strike: Decimal | None = None
@@ -42,6 +45,8 @@ class OpeningPosition(wire.Record, frozen=True, kw_only=True, omit_defaults=True
 
 
 class Opening(wire.Record, frozen=True, kw_only=True):
+    """The `data` of an `account.opened` line: the account when its recording begins."""
+
     balance: Decimal
     starting_balance: Decimal | None = None
     stock_positions: list[OpeningPosition] = []  # noqa: RUF012 (msgspec copies it)
@@ -50,100 +55,143 @@ class Opening(wire.Record, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a recording. Only an `account.opened` line has an `opening`."""
+
     event: Event
     opening: Opening | None = None
 
     def encoded(self) -> bytes:
-        return wire.encode({**msgspec.structs.asdict(self.event), "data": self.opening or self.event.data}) + b"\n"
+        fields = msgspec.structs.asdict(self.event)
+        if self.opening is not None:
+            fields["data"] = self.opening
+        return wire.encode(fields) + b"\n"
 
 
 def read(path: Path) -> Iterator[tuple[int, Line]]:
     """Each line that is not blank, with its number. Raises `CommandFailed`."""
+    for number, text in _numbered_texts(path):
+        if len(text) > MAX_LINE_LENGTH:
+            raise CommandFailed(with_location(path, number, f"The line is over {MAX_LINE_LENGTH:,} characters."))
+        if not text.strip():
+            continue
+        try:
+            line = parse(text, default_id=f"line-{number}")
+        except InvalidLine as error:
+            raise CommandFailed(with_location(path, number, str(error))) from None
+        if line.event.type not in KNOWN_TYPES:
+            warning = f"The type {line.event.type!r} is unknown: nothing is applied."
+            log.warning("%s", with_location(path, number, warning))
+        yield number, line
+
+
+def with_location(path: Path, number: int, message: str) -> str:
+    """The message, after the file and the line that it is about."""
+    return printable(f"{path}, line {number}: {message}", 1000)
+
+
+def parse(text: str, default_id: str) -> Line:
+    """Raises `InvalidLine`."""
     try:
+        fields = _normalized(wire.decode(text.strip().encode(), dict[str, Any]))
+        data = _normalized(fields.pop("data", {}))
+        fields = {"id": default_id, "source": "foliocast/recording", **fields}
+        if fields.get("type") == OPENED:
+            return Line(wire.convert(fields, Event), _opening(data))
+        return Line(_event(fields, data))
+    except UnicodeError:
+        raise InvalidLine("The line is not UTF-8 text. Save the file as UTF-8.") from None
+    except (msgspec.DecodeError, Failure) as error:
+        raise InvalidLine(f"{str(error).rstrip('.')}.") from None
+
+
+def ticket_from_event(event: Event) -> Ticket:
+    """The terms of a planned or an executed trade, which `parse` has found complete."""
+    data = event.data
+    assert data.trade_id and data.symbol and data.side and data.quantity and data.price is not None
+    instrument = Instrument(data.symbol, data.option_type, data.strike, data.expiration)
+    return Ticket(data.trade_id, instrument, data.side, data.quantity, data.price)
+
+
+def _numbered_texts(path: Path) -> Iterator[tuple[int, str]]:
+    """A line is cut just past the limit, so that one which is too long is never held in memory whole."""
+    try:
+        # Bytes that are not UTF-8 are let through, so that `parse` can refuse them with their line's number.
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            for number, text in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 1), ""), 1):
-                if len(text) > MAX_LINE_LENGTH:
-                    raise at(path, number, f"The line is over {MAX_LINE_LENGTH:,} characters.")
-                if text.strip():
-                    try:
-                        line = parse(text, f"line-{number}")
-                    except Impossible as error:
-                        raise at(path, number, error) from None
-                    if line.event.type not in TYPES:
-                        log.warning(
-                            "%s", at(path, number, f"The type {line.event.type!r} is unknown: nothing is applied.")
-                        )
-                    yield number, line
+            texts = iter(lambda: file.readline(MAX_LINE_LENGTH + 1), "")
+            yield from enumerate(texts, start=1)
     except OSError as error:
         raise CommandFailed(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def at(path: Path, number: int, cause: object) -> CommandFailed:
-    return CommandFailed(printable(f"{path}, line {number}: {cause}", 1000))
-
-
-def parse(text: str, default_id: str) -> Line:
-    try:
-        fields = _tidy(wire.decode(text.strip().encode(), dict[str, Any]))
-        data = _tidy(fields.pop("data", {}))
-        fields = {"id": default_id, "source": "foliocast/recording", **fields}
-        if fields.get("type") == OPENED:
-            return Line(wire.convert(fields, Event), _opening(data))
-        is_trade = fields.get("type") in TYPES[2:]
-        kept = _terms(data) if is_trade else {"reason": data["reason"]} if type(data.get("reason")) is str else {}
-        return Line(_complete(wire.convert({**fields, "data": kept}, Event)))
-    except UnicodeError:
-        raise Impossible("The line is not UTF-8 text. Save the file as UTF-8.") from None
-    except (msgspec.DecodeError, Failure) as error:
-        raise Impossible(f"{str(error).rstrip('.')}.") from None
-
-
-def _tidy(fields: object) -> dict[str, Any]:
+def _normalized(fields: object) -> dict[str, Any]:
     """Letter case and stray spaces do not count, a null is an absence, and an id may be a number."""
     if not isinstance(fields, dict):
-        raise Impossible("`data` and each position in it must be a JSON object.")
-    tidy = {name.strip().lower(): value for name, value in fields.items() if not arguments.absent(value)}
-    for name, value in tidy.items():
+        raise InvalidLine("`data` and each position in it must be a JSON object.")
+    result = {name.strip().lower(): value for name, value in fields.items() if not arguments.absent(value)}
+    for name, value in result.items():
         if name in ("type", "side", "option_type") and isinstance(value, str):
-            tidy[name] = value.strip().lower()
-        elif name in ("id", "trade_id", "subject") and type(value) is int:
-            tidy[name] = str(value)
+            result[name] = value.strip().lower()
+        elif name in ("id", "trade_id", "subject") and type(value) is int:  # isinstance would also take a bool
+            result[name] = str(value)
         elif name == "symbol" and isinstance(value, str):
-            tidy[name] = value.strip().upper()
-    return tidy
+            result[name] = value.strip().upper()
+    return result
 
 
-def _terms(data: dict[str, Any]) -> dict[str, Any]:
-    if names_option(data):
-        data["strike"] = arguments.strike("strike", data["strike"])
-        data["expiration"] = arguments.day("expiration", data["expiration"])
-    return data
+def _with_option_fields_parsed(data: dict[str, Any]) -> dict[str, Any]:
+    if not names_option(data):
+        return data
+    return {
+        **data,
+        "strike": arguments.strike("strike", data["strike"]),
+        "expiration": arguments.day("expiration", data["expiration"]),
+    }
 
 
-def _complete(event: Event) -> Event:
-    if event.type not in ("trade.planned", "trade.executed"):
-        return event
-    data = event.data
+def _event(fields: dict[str, Any], data: dict[str, Any]) -> Event:
+    """Only a trade's data is applied. Any other event keeps just its `reason`, so the rest cannot make it invalid."""
+    if fields.get("type") in TRADE_TYPES:
+        kept = _with_option_fields_parsed(data)
+    elif isinstance(data.get("reason"), str):
+        kept = {"reason": data["reason"]}
+    else:
+        kept = {}
+    event = wire.convert({**fields, "data": kept}, Event)
+    if event.type in ("trade.planned", "trade.executed"):
+        _check_terms(event.data)
+        return _with_trade_id(event)
+    return event
+
+
+def _check_terms(data: EventData) -> None:
     for name in "symbol", "side", "quantity", "price":
         if getattr(data, name) is None:
-            raise Impossible(f"`data.{name}` is missing.")
+            raise InvalidLine(f"`data.{name}` is missing.")
     _check_amount("quantity", data.quantity, positive=True)
     _check_amount("price", data.price)
-    return msgspec.structs.replace(event, data=msgspec.structs.replace(data, trade_id=data.trade_id or event.id[:200]))
+
+
+def _with_trade_id(event: Event) -> Event:
+    """A trade that has no id takes its event's, cut to the length that a trade's id may have."""
+    data = msgspec.structs.replace(event.data, trade_id=event.data.trade_id or event.id[:MAX_ID_LENGTH])
+    return msgspec.structs.replace(event, data=data)
 
 
 def _opening(data: dict[str, Any]) -> Opening:
     for name in "stock_positions", "option_positions":
-        if isinstance(rows := data.get(name), list):
-            data[name] = [_terms(_tidy(row)) for row in rows]
-    opening, seen = wire.convert(data, Opening), set()
+        rows = data.get(name)
+        if isinstance(rows, list):
+            data[name] = [_with_option_fields_parsed(_normalized(row)) for row in rows]
+    opening = wire.convert(data, Opening)
     _check_amount("balance", abs(opening.balance))
-    for is_option, positions in enumerate([opening.stock_positions, opening.option_positions]):
+    seen: set[Instrument] = set()
+    for positions, are_options in (opening.stock_positions, False), (opening.option_positions, True):
         for position in positions:
-            if (instrument := Instrument.of(position)) in seen:
-                raise Impossible(f"{instrument} is listed twice.")
-            if instrument.is_option != is_option:
-                raise Impossible(f"{instrument}: only `option_positions` have option_type, strike and expiration.")
+            instrument = Instrument.of(position)
+            if instrument in seen:
+                raise InvalidLine(f"{instrument} is listed twice.")
+            if instrument.is_option != are_options:
+                raise InvalidLine(f"{instrument}: only `option_positions` have option_type, strike and expiration.")
             seen.add(instrument)
             _check_amount("quantity", abs(position.quantity))
             _check_amount("avg_price", position.avg_price)
@@ -152,6 +200,9 @@ def _opening(data: dict[str, Any]) -> Opening:
 
 
 def _check_amount(name: str, amount: Decimal | None, *, positive: bool = False) -> None:
-    if amount is not None and (not 0 <= amount < MAX_AMOUNT or (positive and not amount)):
+    if amount is None:
+        return
+    too_small = amount <= 0 if positive else amount < 0
+    if too_small or amount >= MAX_AMOUNT:
         least = "above 0" if positive else "at least 0"
-        raise Impossible(f"`{name}` must be {least} and below {MAX_AMOUNT:,}, not {amount:f}.")
+        raise InvalidLine(f"`{name}` must be {least} and below {MAX_AMOUNT:,}, not {amount:f}.")

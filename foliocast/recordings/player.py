@@ -1,23 +1,33 @@
 """Applies a recording's lines to fresh paper accounts, on a clock that stands at the recorded time."""
 
+import enum
 import sqlite3
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
+from typing import NamedTuple
 
-from foliocast.recordings.lines import Impossible, Line, Opening
-from paper_backend import accounts, books
-from paper_backend.books import Refused
+from foliocast.recordings.lines import InvalidLine, Line, Opening, ticket_from_event
+from paper_backend import accounts
+from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger, lapse_all
 from paper_backend.simulated import SimulatedPrices
 from schemas.events import Event
 from schemas.instruments import Instrument
 from schemas.market import Price
-from schemas.rules.holdings import Holding, Ticket, worth
+from schemas.rules.holdings import Holding, worth
 from schemas.times import Clock
 
 MAX_ACCOUNTS = 1000
+
+
+class _RecordedPrice(NamedTuple):
+    price: Decimal
+    day_began: float
+    """When the day on which it was recorded began."""
+    previous_close: Decimal | None
+    """The last price that was recorded before that day."""
 
 
 class RecordedPrices(SimulatedPrices):
@@ -27,103 +37,147 @@ class RecordedPrices(SimulatedPrices):
 
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
-        # Each instrument's last price, when that day began, and the last price before that day.
-        self._marks: dict[Instrument, tuple[Decimal, float, Decimal | None]] = {}
+        self._latest: dict[Instrument, _RecordedPrice] = {}
 
-    def note(self, instrument: Instrument, price: Decimal) -> None:
-        self._marks[instrument] = price, self.day_began(self._clock()), self._previous_close(instrument)
+    def record(self, instrument: Instrument, price: Decimal) -> None:
+        today = self.day_began(self._clock())
+        self._latest[instrument] = _RecordedPrice(price, today, self._previous_close(instrument))
 
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         return {
-            held: Price(bid=None, ask=None, mark=self._marks[held][0], previous_close=self._previous_close(held))
-            for held in instruments
+            instrument: Price(
+                bid=None, ask=None, mark=self._latest[instrument].price, previous_close=self._previous_close(instrument)
+            )
+            for instrument in instruments
         }
 
     async def close(self, symbol: str, day: date) -> Decimal | None:
         return None  # a recording holds its settlements as trades
 
     def _previous_close(self, instrument: Instrument) -> Decimal | None:
-        last, day, earlier = self._marks.get(instrument, (None, 0, None))
-        return earlier if day == self.day_began(self._clock()) else last
+        latest = self._latest.get(instrument)
+        if latest is None:
+            return None
+        if latest.day_began == self.day_began(self._clock()):
+            return latest.previous_close
+        return latest.price
 
 
 @dataclass
 class PlayedAccount:
+    """The paper account that stands for one account of a recording."""
+
     ledger: Ledger
     token: str
     prices: RecordedPrices
-    event_ids: set[str] = field(default_factory=set)
+    applied_event_ids: set[str] = field(default_factory=set)
+
+
+class ApplyResult(enum.Enum):
+    """What `Player.apply` did with a line."""
+
+    APPLIED = enum.auto()
+    DUPLICATE = enum.auto()
+    """The account has had an event with that id already, so nothing was done."""
 
 
 class Player:
+    """Applies lines to an empty paper database, and opens each account at its first line."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
-        self.db, self._now = db, 0.0
+        self.db = db
         self.accounts: dict[str, PlayedAccount] = {}
+        self._now = 0.0
 
     def clock(self) -> float:
+        """The latest time of any line so far."""
         return self._now
 
-    def apply(self, line: Line) -> bool:
-        """False for a line that was applied before. Raises `Impossible`, having changed no account."""
-        event, account = line.event, self.accounts.get(line.event.subject)
-        if account and event.id in account.event_ids:
-            return False
-        if account and line.opening:
-            raise Impossible("account.opened must be the account's first line.")
+    def apply(self, line: Line) -> ApplyResult:
+        """Raises `InvalidLine`, and then the line's trade has changed no account."""
+        event = line.event
+        account = self.accounts.get(event.subject)
+        if account is not None and event.id in account.applied_event_ids:
+            return ApplyResult.DUPLICATE
+        if account is not None and line.opening is not None:
+            raise InvalidLine("account.opened must be the account's first line.")
         self._now = max(self._now, event.time.timestamp())
         lapse_all(self.db, self._now)
         try:
-            account = account or self._open(event, line.opening or Opening(balance=accounts.OPENING_BALANCE))
-            self._trade(account, event)
-        except Refused as refusal:
-            raise Impossible(str(refusal)) from None
+            if account is None:
+                account = self._open(event.subject, line.opening or Opening(balance=accounts.OPENING_BALANCE))
+            _apply_event(account, event)
+        except RequestRefused as refusal:
+            raise InvalidLine(str(refusal)) from None
         except ArithmeticError:
-            raise Impossible("Its amounts are too large to be kept to the cent.") from None
-        account.event_ids.add(event.id)
-        return True
+            raise InvalidLine("Its amounts are too large to be kept to the cent.") from None
+        account.applied_event_ids.add(event.id)
+        return ApplyResult.APPLIED
 
-    def _open(self, event: Event, opening: Opening) -> PlayedAccount:
+    def _open(self, account_id: str, opening: Opening) -> PlayedAccount:
         if len(self.accounts) >= MAX_ACCOUNTS:
-            raise Impossible(f"A recording may have at most {MAX_ACCOUNTS:,} accounts.")
-        account = PlayedAccount(Ledger(self.db, event.subject), accounts.new_token(), RecordedPrices(self.clock))
-        holdings, equity = [], opening.balance
+            raise InvalidLine(f"A recording may have at most {MAX_ACCOUNTS:,} accounts.")
+        prices = RecordedPrices(self.clock)
+        holdings = []
+        equity = opening.balance
         for position in (*opening.stock_positions, *opening.option_positions):
-            held = Instrument.of(position)
+            instrument = Instrument.of(position)
+            cost = worth(instrument, position.quantity, position.avg_price)
+            holdings.append(Holding(instrument, position.quantity, cost))
             mark = position.avg_price if position.current_price is None else position.current_price
-            holdings.append(Holding(held, position.quantity, worth(held, position.quantity, position.avg_price)))
-            account.prices.note(held, mark)
-            equity += worth(held, position.quantity, mark)
-        starting = equity if opening.starting_balance is None else opening.starting_balance
-        start = accounts.Start(opening.balance, starting, equity, holdings)
-        accounts.open_account(self.db, account.token, account.prices.kind, self._now, event.subject, start)
-        self.accounts[event.subject] = account
-        return account
-
-    def _trade(self, account: PlayedAccount, event: Event) -> None:
-        data, ledger, at = event.data, account.ledger, event.time.timestamp()
-        row = ledger.trade(data.trade_id) if data.trade_id else None
-        status = row["status"] if row else None
-        if event.type == "trade.planned" and status is None:
-            ledger.plan(ticket_of(event), at, data.expires_at.timestamp() if data.expires_at else None)
-        elif event.type == "trade.executed":
-            ticket = ticket_of(event)
-            if status in (None, "pending", "expired"):
-                ledger.fill(ticket, at)
-                account.prices.note(ticket.instrument, ticket.price)
-            elif row and (status == "cancelled" or books.ticket_of(row) != ticket):
-                raise Impossible(f"The trade {data.trade_id} was already {status}. Give each trade its own trade_id.")
-        elif event.type in ("trade.cancelled", "trade.expired"):
-            if status == "executed" or data.trade_id is None:
-                cause = f"The trade {data.trade_id} was already executed." if row else "`data.trade_id` is missing."
-                raise Impossible(cause)
-            # The plan may be older than the recording, or may have lapsed by the clock.
-            if status == "pending":
-                (ledger.cancel if event.type == "trade.cancelled" else ledger.lapse)(data.trade_id, at)
+            prices.record(instrument, mark)
+            equity += worth(instrument, position.quantity, mark)
+        start = accounts.InitialState(
+            balance=opening.balance,
+            starting_balance=equity if opening.starting_balance is None else opening.starting_balance,
+            equity=equity,
+            holdings=holdings,
+        )
+        token = accounts.new_token()
+        accounts.open_account(self.db, token, prices.kind, self._now, account_id, start)
+        self.accounts[account_id] = PlayedAccount(Ledger(self.db, account_id), token, prices)
+        return self.accounts[account_id]
 
 
-def ticket_of(event: Event) -> Ticket:
-    """The terms of a planned or an executed trade, which `lines.parse` has found complete."""
-    data = event.data
-    assert data.trade_id and data.symbol and data.side and data.quantity and data.price is not None
-    instrument = Instrument(data.symbol, data.option_type, data.strike, data.expiration)
-    return Ticket(data.trade_id, instrument, data.side, data.quantity, data.price)
+def _apply_event(account: PlayedAccount, event: Event) -> None:
+    """An event that is not a trade's changes nothing."""
+    if event.type == "trade.planned":
+        _apply_plan(account.ledger, event)
+    elif event.type == "trade.executed":
+        _apply_execution(account, event)
+    elif event.type in ("trade.cancelled", "trade.expired"):
+        _apply_end_of_plan(account.ledger, event)
+
+
+def _apply_plan(ledger: Ledger, event: Event) -> None:
+    ticket = ticket_from_event(event)
+    # The trade is known already if its plan is told twice, or after its execution.
+    if ledger.trade(ticket.trade_id) is None:
+        expires_at = event.data.expires_at.timestamp() if event.data.expires_at else None
+        ledger.plan(ticket, event.time.timestamp(), expires_at)
+
+
+def _apply_execution(account: PlayedAccount, event: Event) -> None:
+    ticket = ticket_from_event(event)
+    known = account.ledger.trade(ticket.trade_id)
+    if known is None or known.status in ("pending", "expired"):
+        account.ledger.fill(ticket, event.time.timestamp())
+        account.prices.record(ticket.instrument, ticket.price)
+    elif known.status == "cancelled" or known.ticket != ticket:
+        raise InvalidLine(f"The trade {ticket.trade_id} was already {known.status}. Give each trade its own trade_id.")
+
+
+def _apply_end_of_plan(ledger: Ledger, event: Event) -> None:
+    trade_id = event.data.trade_id
+    if trade_id is None:
+        raise InvalidLine("`data.trade_id` is missing.")
+    known = ledger.trade(trade_id)
+    # The plan may be older than the recording, or may have lapsed by the clock.
+    if known is None or known.status in ("cancelled", "expired"):
+        return
+    if known.status == "executed":
+        raise InvalidLine(f"The trade {trade_id} was already executed.")
+    if event.type == "trade.cancelled":
+        ledger.cancel(trade_id, event.time.timestamp())
+    else:
+        ledger.lapse(trade_id, event.time.timestamp())

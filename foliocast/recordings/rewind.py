@@ -6,9 +6,8 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from foliocast.recordings.lines import OPENED, Impossible, Line, Opening, OpeningPosition, parse
-from foliocast.recordings.player import ticket_of
-from paper_backend.accounts import RESET
+from foliocast.recordings.lines import OPENED, InvalidLine, Line, Opening, OpeningPosition, parse, ticket_from_event
+from paper_backend.accounts import RESET_REASON
 from schemas.errors import CommandFailed, printable
 from schemas.events import Event, EventMark
 from schemas.instruments import Instrument
@@ -21,82 +20,90 @@ log = logging.getLogger(__name__)
 SOURCE = "foliocast/record"
 
 
-def shown_by(snapshot: Snapshot, messages: Iterable[tuple[EventMark, bytes]], since: UtcTime | None) -> list[Event]:
+def events_shown_by(
+    snapshot: Snapshot, messages: Iterable[tuple[EventMark, bytes]], since: UtcTime | None
+) -> list[Event]:
     """The events whose changes the snapshot shows, once each, in the order in which they happened."""
-    executed, events = {trade.trade_id for trade in snapshot.recent_trades}, dict[str, Event]()
+    trades_in_history = {trade.trade_id for trade in snapshot.recent_trades}
+    events: dict[str, Event] = {}
     for mark, body in messages:
-        event = _event(snapshot.account.account_id, mark, body)
-        is_execution = event.type == "trade.executed"
-        shown = mark.seq <= snapshot.freshness.event_seq or (is_execution and event.data.trade_id in executed)
-        if shown and (since is None or event.time >= since):
-            events.setdefault(f"{event.data.trade_id}:executed" if is_execution else event.id, event)
+        event = _event_from_message(snapshot.account.account_id, mark, body)
+        if since is not None and event.time < since:
+            continue
+        is_covered = mark.seq <= snapshot.freshness.event_seq
+        if event.type == "trade.executed":
+            # A snapshot can show a trade before its event is stored, and one trade can be announced under two ids.
+            if is_covered or event.data.trade_id in trades_in_history:
+                events.setdefault(f"{event.data.trade_id}:executed", event)
+        elif is_covered:
+            events.setdefault(event.id, event)
     return sorted(events.values(), key=lambda event: event.time)
 
 
 def recording(snapshot: Snapshot, events: list[Event]) -> list[Line]:
     """Undo the trades, newest first, as far back as a paper account could have made them."""
-    balance, holdings, first = snapshot.account.balance, _holdings(snapshot), len(events)
+    balance = snapshot.account.balance
+    holdings = _holdings(snapshot)
+    first_kept = len(events)
     for event in reversed(events):
-        if event.data.reason == RESET:
+        if event.data.reason == RESET_REASON:
             break
         if event.type == "trade.executed":
-            ticket = ticket_of(event)
+            ticket = ticket_from_event(event)
             holding = holdings.get(ticket.instrument, Holding(ticket.instrument))
-            # A paper account can neither borrow nor sell short. So this was a broker's, or a change went unannounced.
-            if (balance if ticket.side == "buy" else holding.quantity) < 0:
+            borrowed = ticket.side == "buy" and balance < 0
+            sold_short = ticket.side == "sell" and holding.quantity < 0
+            # A paper account can do neither. So this trade was a broker's, or a change went unannounced.
+            if borrowed or sold_short:
                 note = "The first %d events of %r are part of its opening line: a paper account cannot replay them."
-                log.warning(note, first, event.subject)
+                log.warning(note, first_kept, event.subject)
                 break
-            balance, holdings[ticket.instrument] = balance - ticket.cash_flow, _before(holding, ticket)
-        first -= 1
-    positions = [
-        OpeningPosition(quantity=h.quantity, avg_price=abs(h.avg_price or Decimal(0)), **h.instrument.fields())
-        for h in holdings.values()
-        if h.quantity
-    ]
-    opening = Opening(
-        balance=balance,
-        starting_balance=snapshot.account.starting_balance,
-        stock_positions=[position for position in positions if not position.option_type],
-        option_positions=[position for position in positions if position.option_type],
-    )
-    time = events[first].time if events[first:] else snapshot.freshness.built_at
+            balance -= ticket.cash_flow
+            holdings[ticket.instrument] = _holding_before(holding, ticket)
+        first_kept -= 1
+    kept = events[first_kept:]
+    time = kept[0].time if kept else snapshot.freshness.built_at
     opened = Event(id=OPENED, source=SOURCE, type=OPENED, subject=snapshot.account.account_id, time=time)
-    return [Line(opened, opening), *map(Line, events[first:])]
+    opening = _opening(balance, snapshot.account.starting_balance, holdings.values())
+    return [Line(opened, opening), *(Line(event) for event in kept)]
 
 
 def as_signal(event: Event) -> Event:
+    """The event as one that says only that the account changed, so that a replay applies nothing."""
     return replace(event, type="account.changed")
 
 
-def _event(account_id: str, mark: EventMark, body: bytes) -> Event:
+def _event_from_message(account_id: str, mark: EventMark, body: bytes) -> Event:
     """Any message is an event. One that does not spell out a trade is recorded as a bare signal."""
-    name = f"stream-{mark.seq}"
+    default_id = f"stream-{mark.seq}"
+    signal = Event(id=default_id, source=SOURCE, type="account.changed", subject=account_id, time=mark.time)
     try:
-        line = parse(body.decode(errors="replace"), name)
-        if line.opening is None and line.event.subject == account_id:
-            return line.event
-    except Impossible:
-        pass
-    return Event(id=name, source=SOURCE, type="account.changed", subject=account_id, time=mark.time)
+        line = parse(body.decode(errors="replace"), default_id)
+    except InvalidLine:
+        return signal
+    if line.opening is not None or line.event.subject != account_id:
+        return signal
+    return line.event
 
 
 def _holdings(snapshot: Snapshot) -> dict[Instrument, Holding]:
+    """The snapshot's positions. Several lots of one instrument are added up."""
     holdings: dict[Instrument, Holding] = {}
     for position in snapshot.positions:
-        held, price = Instrument.of(position), position.avg_price or position.current_price or Decimal(0)
+        instrument = Instrument.of(position)
         if position.quantity is None:
             raise CommandFailed(
-                printable(f"The backend does not say how much {held} is held, so it cannot be recorded.")
+                printable(f"The backend does not say how much {instrument} is held, so it cannot be recorded.")
             )
-        lots = holdings.get(held, Holding(held))
-        holdings[held] = Holding(
-            held, lots.quantity + position.quantity, lots.cost + worth(held, position.quantity, price)
-        )
+        price = position.avg_price or position.current_price or Decimal(0)
+        cost = worth(instrument, position.quantity, price)
+        earlier = holdings.get(instrument, Holding(instrument))
+        holdings[instrument] = Holding(instrument, earlier.quantity + position.quantity, earlier.cost + cost)
     return holdings
 
 
-def _before(holding: Holding, ticket: Ticket) -> Holding:
+def _holding_before(holding: Holding, ticket: Ticket) -> Holding:
+    """Undo a trade: the reverse of `Holding.after`."""
     quantity = holding.quantity - ticket.change
     if ticket.side == "buy" and quantity > 0 and holding.cost > ticket.total:
         return Holding(holding.instrument, quantity, holding.cost - ticket.total)
@@ -104,3 +111,19 @@ def _before(holding: Holding, ticket: Ticket) -> Holding:
         return Holding(holding.instrument, quantity, cents(holding.cost * quantity / holding.quantity))
     # What a position cost is lost when it is closed, and no longer matters.
     return Holding(holding.instrument, quantity, worth(holding.instrument, quantity, ticket.price))
+
+
+def _opening(balance: Decimal, starting_balance: Decimal | None, holdings: Iterable[Holding]) -> Opening:
+    positions = [
+        OpeningPosition(
+            quantity=holding.quantity, avg_price=abs(holding.avg_price or Decimal(0)), **holding.instrument.fields()
+        )
+        for holding in holdings
+        if holding.quantity
+    ]
+    return Opening(
+        balance=balance,
+        starting_balance=starting_balance,
+        stock_positions=[position for position in positions if not position.option_type],
+        option_positions=[position for position in positions if position.option_type],
+    )

@@ -11,15 +11,19 @@ PRICE_STEP = Decimal("0.0001")
 
 
 def cents(amount: Decimal) -> Decimal:
+    """The amount rounded to the cent."""
     return amount.quantize(CENT, ROUND_HALF_UP)
 
 
 def worth(instrument: Instrument, quantity: Decimal, price: Decimal) -> Decimal:
+    """What that many shares or contracts come to, at a price for one share."""
     return cents(quantity * price * instrument.multiplier)
 
 
 @dataclass(frozen=True)
 class Holding:
+    """How much of one instrument an account has. A short position has a negative quantity and cost."""
+
     instrument: Instrument
     quantity: Decimal = Decimal(0)
     cost: Decimal = Decimal(0)
@@ -27,19 +31,25 @@ class Holding:
 
     @property
     def avg_price(self) -> Decimal | None:
+        """The cost of one share, to four places, or to two if the others are zeros."""
         if not self.quantity:
             return None
         price = (self.cost / self.quantity / self.instrument.multiplier).quantize(PRICE_STEP, ROUND_HALF_UP)
         return cents(price) if price == cents(price) else price
 
     def after(self, ticket: "Ticket") -> "Holding":
+        """The holding once that trade has executed."""
         quantity = self.quantity + ticket.change
-        if self.quantity * ticket.change >= 0:
+        opens_or_adds = self.quantity * ticket.change >= 0
+        crosses_zero = self.quantity * quantity < 0
+        if opens_or_adds:
             cost = self.cost - ticket.cash_flow
-        elif self.quantity * quantity >= 0:  # what remains keeps its average
-            cost = cents(self.cost * quantity / self.quantity)
-        else:  # a recording can open short, and then buy more than it owes
+        elif crosses_zero:
+            # A recording can open short and then buy more than it owes. The excess is a new position at this price.
             cost = worth(self.instrument, quantity, ticket.price)
+        else:
+            # What remains keeps its average price.
+            cost = cents(self.cost * quantity / self.quantity)
         return Holding(self.instrument, quantity, cost)
 
 
@@ -59,10 +69,12 @@ class Ticket:
 
     @property
     def change(self) -> Decimal:
+        """What it adds to the quantity held: negative for a sell."""
         return signed(self.side, self.quantity)
 
     @property
     def cash_flow(self) -> Decimal:
+        """What it adds to the cash: negative for a buy."""
         return -signed(self.side, self.total)
 
     @property

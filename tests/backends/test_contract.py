@@ -7,7 +7,7 @@ import pytest
 
 from backends.fanout import fetch
 from backends.platform import PlatformBackend
-from paper_backend.accounts import Start
+from paper_backend.accounts import InitialState
 from schemas.instruments import Instrument
 from schemas.market import ChainRequest
 from schemas.rules.holdings import Ticket
@@ -26,7 +26,7 @@ class PlatformRig(paper.Platform):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.open_account("desk", "desk-token", start=Start(*[Decimal(10_000)] * 3))
+        self.open_account("desk", "desk-token", start=InitialState(*[Decimal(10_000)] * 3))
 
     async def fill(self, quantity):
         super().fill("buy", quantity, account_id="desk")

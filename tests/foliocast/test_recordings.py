@@ -15,7 +15,8 @@ DAY = (ROOT / "examples" / "recordings" / "ordinary-day.jsonl").read_text()
 
 @pytest.fixture
 def player(tmp_path):
-    yield (player := Player(database.connect(tmp_path / "paper.db", durable=False)))
+    player = Player(database.connect(tmp_path / "paper.db", durable=False))
+    yield player
     player.db.close()
 
 
@@ -90,7 +91,7 @@ def test_a_recording_is_read_as_a_stream(tmp_path):
 def test_what_cannot_have_happened_is_refused(tmp_path, player, second, cause):
     first, second = read(tmp_path, f"{event()}\n{second}")
     player.apply(first)
-    with pytest.raises(lines.Impossible, match=cause):
+    with pytest.raises(lines.InvalidLine, match=cause):
         player.apply(second)
 
 
@@ -98,7 +99,8 @@ def test_a_trade_told_twice_or_before_its_plan_is_applied_once(tmp_path, player)
     for line in read(tmp_path, "\n".join([event(), event(), event("planned")])):
         player.apply(line)
     ledger = player.accounts["a"].ledger
-    assert (ledger.balance(), ledger.pending(player.clock())) == (99_900, [])
+    assert ledger.balance() == 99_900
+    assert ledger.pending(player.clock()) == []
 
 
 def test_the_opening_line_is_worked_back_through_the_trades(tmp_path):
@@ -107,13 +109,19 @@ def test_the_opening_line_is_worked_back_through_the_trades(tmp_path):
         snapshot(1000, [stock()]), [line.event for line in read(tmp_path, "\n".join(trades))]
     )
     [position] = opened.opening.stock_positions
-    assert (opened.opening.balance, position.quantity, position.avg_price, len(rest)) == (950, 10, Decimal(90), 2)
+    assert opened.opening.balance == 950
+    assert position.quantity == 10
+    assert position.avg_price == Decimal(90)
+    assert len(rest) == 2
 
 
 def test_a_short_sale_and_what_came_before_it_go_into_the_opening_line(tmp_path, player):
     trades = [event(trade_id="1", side="sell", quantity=10), event(trade_id="2", quantity=4)]
     now = snapshot(1000, [stock(quantity=-6)])
-    for line in (recording := rewind.recording(now, [line.event for line in read(tmp_path, "\n".join(trades))])):
+    recording = rewind.recording(now, [line.event for line in read(tmp_path, "\n".join(trades))])
+    for line in recording:
         player.apply(line)
     ledger = player.accounts["a"].ledger
-    assert (len(recording), ledger.balance(), ledger.holdings()[0].quantity) == (2, 1000, -6)
+    assert len(recording) == 2
+    assert ledger.balance() == 1000
+    assert ledger.holdings()[0].quantity == -6

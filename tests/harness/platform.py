@@ -9,21 +9,26 @@ from decimal import Decimal
 
 from starlette.responses import Response
 
+from backends.platform import PREFIX
 from foliocast.process import serving
 from paper_backend import accounts, database
-from paper_backend.app import PREFIX, PaperRoutes
+from paper_backend.app import PaperRoutes
 from paper_backend.ledger import Ledger, new_trade_id
+from paper_backend.repository.accounts import AccountRepository
 from paper_backend.simulated import SimulatedPrices
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Ticket
 from tests.harness.processes import free_port
 
 FIVE = ("/account", "/positions", "/positions/options", "/trades/pending", "/history")
-TOKEN, ACCOUNT = "token-of-the-first-desk", "paper-001"
+TOKEN = "token-of-the-first-desk"
+ACCOUNT = "paper-001"
 
 
 @dataclass
 class Request:
+    """A request that the platform received."""
+
     method: str
     route: str
     token: str
@@ -37,13 +42,18 @@ def reply(body, status=200, **headers):
 
 
 class Platform:
+    """A paper backend with one open account, and the means to change it behind its clients' backs."""
+
     def __init__(self, folder, clock=time.time, source=None):
-        self.db, self.clock = database.connect(folder / "platform.db", durable=False), clock
+        self.db = database.connect(folder / "platform.db", durable=False)
+        self.clock = clock
         self.source = source or SimulatedPrices(clock)
         self.app = PaperRoutes(self.db, self.source, clock, lambda: None).app()
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.requests, self._hooks, self._releases = [], [], []
+        self.requests = []
+        self._hooks = []
+        self._releases = []
         self.open_account(ACCOUNT, TOKEN)
 
     def open_account(self, account_id, token, **options):
@@ -60,8 +70,7 @@ class Platform:
         ticket = Ticket(new_trade_id(), Instrument(symbol, **option), side, Decimal(quantity), Decimal(price))
         ledger = self.ledger(account_id)
         ledger.fill(ticket, self.clock())
-        balance = str(ledger.balance() - Decimal(fee))
-        self.db.execute("UPDATE accounts SET balance = ? WHERE account_id = ?", (balance, account_id))
+        AccountRepository(self.db).set_balance(account_id, ledger.balance() - Decimal(fee))
 
     def calls(self, route=None, token=None):
         return [r for r in self.requests if route in (None, r.route) and token in (None, r.token)]
@@ -73,7 +82,8 @@ class Platform:
     @contextlib.contextmanager
     def hooked(self, hook, route=None, token=None):
         """`hook(request)` runs before matching requests, and may return an ASGI app to answer in their place."""
-        self._hooks.append(entry := (hook, route, token))
+        entry = (hook, route, token)
+        self._hooks.append(entry)
         try:
             yield
         finally:
@@ -88,7 +98,8 @@ class Platform:
     @contextlib.contextmanager
     def holding(self, route=None, token=None):
         """Matching requests wait until the block ends. Yields the list of them."""
-        waiting, release = [], asyncio.Event()
+        waiting = []
+        release = asyncio.Event()
         self._releases.append(release)
 
         async def hook(request):
@@ -112,7 +123,9 @@ class Platform:
         token = dict(scope["headers"]).get(b"authorization", b"").decode().removeprefix("Bearer ")
         request = Request(scope["method"], scope["path"].removeprefix(PREFIX), token, scope["raw_path"])
         self.requests.append(request)
-        for hook, route, only in list(self._hooks):
-            if route in (None, request.route) and only in (None, token) and (app := await hook(request)):
-                return await app(scope, receive, send)
+        for hook, hooked_route, hooked_token in list(self._hooks):
+            if hooked_route in (None, request.route) and hooked_token in (None, token):
+                app = await hook(request)
+                if app:
+                    return await app(scope, receive, send)
         return await self.app(scope, receive, send)

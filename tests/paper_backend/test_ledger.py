@@ -12,14 +12,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paper_backend import accounts, database, outbox, statement
-from paper_backend.books import Refused
+from paper_backend import accounts, database, statement
+from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger, lapse_all, new_trade_id
+from paper_backend.repository.outbox import OutboxRepository
 from schemas.errors import Misconfigured
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Ticket
 
-SPY, CALL = Instrument("SPY"), Instrument("SPY", "call", Decimal(540), date(2026, 6, 18))
+SPY = Instrument("SPY")
+CALL = Instrument("SPY", "call", Decimal(540), date(2026, 6, 18))
 
 
 def open_ledger(path):
@@ -39,21 +41,25 @@ def ticket(side, quantity, price, instrument=SPY):
 
 
 def announced(ledger):
-    return [event.type for _, event in outbox.unsent(ledger.db, "test", 10_000)]
+    return [row.event.type for row in OutboxRepository(ledger.db).unsent("test", 10_000)]
 
 
 def test_a_holding_is_kept_at_average_cost(ledger):
     for terms in ("buy", 10, 100), ("buy", 30, 120), ("sell", 20, 500):
         ledger.fill(ticket(*terms), 0)
-    assert (ledger.holding(SPY).quantity, ledger.holding(SPY).avg_price, ledger.balance()) == (20, 115, 105_400)
+    assert ledger.holding(SPY).quantity == 20
+    assert ledger.holding(SPY).avg_price == 115
+    assert ledger.balance() == 105_400
 
 
 def test_a_pending_buy_reserves_buying_power_until_it_lapses(ledger):
     plan = ledger.plan(ticket("buy", 6, 100, CALL), 0)
-    assert (ledger.balance(), ledger.buying_power(59.9), ledger.buying_power(60)) == (100_000, 40_000, 100_000)
-    with pytest.raises(Refused, match=r"costs 40,000\.01, and 40,000\.00 is available"):
+    assert ledger.balance() == 100_000
+    assert ledger.buying_power(59.9) == 40_000
+    assert ledger.buying_power(60) == 100_000
+    with pytest.raises(RequestRefused, match=r"costs 40,000\.01, and 40,000\.00 is available"):
         ledger.plan(ticket("buy", 1, "40000.01"), 1)
-    with pytest.raises(Refused, match="expired"):
+    with pytest.raises(RequestRefused, match="expired"):
         ledger.confirm(plan.trade_id, 60)
     lapse_all(ledger.db, 60)
     lapse_all(ledger.db, 61)
@@ -63,7 +69,7 @@ def test_a_pending_buy_reserves_buying_power_until_it_lapses(ledger):
 def test_a_pending_sell_reserves_the_holding(ledger):
     ledger.fill(ticket("buy", 10, 100), 0)
     plan = ledger.plan(ticket("sell", 6, 100), 0)
-    with pytest.raises(Refused, match="holds 10, of which pending sells reserve 6"):
+    with pytest.raises(RequestRefused, match="holds 10, of which pending sells reserve 6"):
         ledger.plan(ticket("sell", 5, 100), 0)
     ledger.cancel(plan.trade_id, 0)
     assert ledger.plan(ticket("sell", 10, 100), 0).total == 1000
@@ -75,7 +81,7 @@ def test_repeating_a_decision_repeats_its_answer_and_reversing_it_is_refused(led
     answer = getattr(ledger, first)(trade_id, 1)
     ledger.fill(ticket("buy", 1, 100), 2)
     assert getattr(ledger, first)(trade_id, 3600) == answer
-    with pytest.raises(Refused, match=f"already {answer.status}"):
+    with pytest.raises(RequestRefused, match=f"already {answer.status}"):
         getattr(ledger, second)(trade_id, 3)
     assert len(announced(ledger)) == 3
 
@@ -84,7 +90,7 @@ def test_of_racing_confirms_and_cancels_one_wins(ledger, tmp_path):
     start = Barrier(4)
 
     def decide(action, trade_id):
-        with closing(database.connect(tmp_path / "paper.db", durable=False)) as db, suppress(Refused):
+        with closing(database.connect(tmp_path / "paper.db", durable=False)) as db, suppress(RequestRefused):
             start.wait()
             return getattr(Ledger(db, ledger.account_id), action)(trade_id, 1).status
 
@@ -103,20 +109,20 @@ def test_a_trade_whose_event_cannot_be_written_does_not_happen(ledger):
     ledger.db.execute("DROP TABLE outbox")
     with pytest.raises(sqlite3.Error):
         ledger.confirm(trade_id, 1)
-    assert (ledger.balance(), ledger.holdings(), len(ledger.pending(1))) == (100_000, [], 1)
+    assert ledger.balance() == 100_000
+    assert ledger.holdings() == []
+    assert len(ledger.pending(1)) == 1
 
 
 def test_another_account_s_trade_cannot_be_touched(ledger):
     other = Ledger(ledger.db, accounts.open_account(ledger.db, "another", "simulated", 0))
-    with pytest.raises(Refused, match="no trade"):
+    with pytest.raises(RequestRefused, match="no trade"):
         other.confirm(ledger.plan(ticket("buy", 1, 100), 0).trade_id, 1)
 
 
 def test_the_database_is_in_wal_mode_versioned_and_holds_no_token(ledger, tmp_path):
-    assert [ledger.db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "user_version")] == [
-        "wal",
-        1,
-    ]
+    assert ledger.db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+    assert ledger.db.execute("PRAGMA user_version").fetchone()[0] == 1
     assert not any(b"the-token" in file.read_bytes() for file in tmp_path.iterdir())
 
 
@@ -149,7 +155,7 @@ def test_cash_and_holdings_are_a_fold_over_the_executed_trades(steps):
     with TemporaryDirectory() as folder, closing((ledger := open_ledger(Path(folder) / "paper.db")).db):
         now, plans, executed = 0, [], {}
         for action, *terms in steps:
-            with suppress(Refused):
+            with suppress(RequestRefused):
                 if action == "plan":
                     side, quantity, pennies, instrument = terms
                     plan = ledger.plan(ticket(side, quantity, Decimal(pennies) / 100, instrument), now)
@@ -167,8 +173,9 @@ def test_cash_and_holdings_are_a_fold_over_the_executed_trades(steps):
                 shares[instrument] += change
             assert ledger.balance() * 100 == pennies
             assert {h.instrument: h.quantity for h in ledger.holdings()} == {i: n for i, n in shares.items() if n}
-            assert ledger.buying_power(now) >= 0 and min(shares.values(), default=0) >= 0
-        assert {row["trade_id"] for row in ledger.executed()} == set(executed)
+            assert ledger.buying_power(now) >= 0
+            assert min(shares.values(), default=0) >= 0
+        assert {row.ticket.trade_id for row in ledger.executed()} == set(executed)
 
 
 def test_a_trade_has_one_time_in_its_answer_and_in_the_history(ledger):

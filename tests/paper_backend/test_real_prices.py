@@ -10,7 +10,7 @@ from paper_backend import accounts, settlement
 from paper_backend.real_prices import RealPrices
 from schemas.trading import Order
 from tests.harness import platform
-from tests.harness.adapters import failure_of, login_of, pick, snapshot_of, warnings_of
+from tests.harness.adapters import failure_of, login_of, snapshot_of, warnings_of
 from tests.harness.alpaca import AlpacaStandIn
 from tests.harness.schwab import SchwabStandIn
 
@@ -25,8 +25,9 @@ def at(text):
 async def paper(request, tmp_path, pool, clock):
     async with request.param(tmp_path, clock).running() as broker:
         source = RealPrices(wiring.price_feed(login_of(broker), pool, clock), clock)
-        async with platform.PlatformBackend(tmp_path, clock, source).running() as paper:
-            paper.broker, paper.client = broker, PlatformBackend(pool, paper.url, platform.TOKEN, clock=clock)
+        async with platform.Platform(tmp_path, clock, source).running() as paper:
+            paper.broker = broker
+            paper.client = PlatformBackend(pool, paper.url, platform.TOKEN, clock=clock)
             yield paper
     paper.db.close()
 
@@ -51,8 +52,11 @@ async def test_trading_in_market_hours_and_a_rebuild_for_one_request_of_each_kin
     clock.now += 86_400
     paper.broker.requests.clear()
     snapshot = await snapshot_of(paper.client)
-    assert pick(snapshot["option_positions"][0], "market_value", "delta") == (850, 0.5)
-    assert pick(snapshot["summary"], "market_value", "day_pl", "warnings") == (2930, 4 * 20 + 50, [])
+    assert snapshot["option_positions"][0]["market_value"] == 850
+    assert snapshot["option_positions"][0]["delta"] == 0.5
+    assert snapshot["summary"]["market_value"] == 2930
+    assert snapshot["summary"]["day_pl"] == 4 * 20 + 50
+    assert snapshot["summary"]["warnings"] == []
     assert len([request for request in paper.broker.requests if request.method == "GET"]) == 2
 
 
@@ -60,13 +64,13 @@ async def test_a_holiday_is_refused_with_the_next_open_and_so_is_a_confirm_after
     clock.now = at("2026-12-24T12:59:40-05:00")
     planned = await plan(paper)
     clock.now += 30
-    refusals = [await failure_of(paper.client.confirm(planned.trade_id, 5))]
+    late = await failure_of(paper.client.confirm(planned.trade_id, 5))
+    assert late.code == "rejected"
+    assert str(late) == "The market is closed (CLOSED_EARLY). It next opens at 2026-12-28T09:30:00-05:00."
     clock.now = at("2026-12-25T11:00-05:00")
-    refusals.append(await failure_of(plan(paper)))
-    assert [(refusal.code, str(refusal)) for refusal in refusals] == [
-        ("rejected", f"The market is closed ({session}). It next opens at 2026-12-28T09:30:00-05:00.")
-        for session in ("CLOSED_EARLY", "CLOSED_HOLIDAY")
-    ]
+    holiday = await failure_of(plan(paper))
+    assert holiday.code == "rejected"
+    assert str(holiday) == "The market is closed (CLOSED_HOLIDAY). It next opens at 2026-12-28T09:30:00-05:00."
 
 
 async def test_what_has_no_price_cannot_be_traded_and_is_unpriced_if_held(paper):
@@ -74,7 +78,8 @@ async def test_what_has_no_price_cannot_be_traded_and_is_unpriced_if_held(paper)
     assert "no price" in str(await failure_of(plan(paper, **CALL | {"strike": Decimal(541)})))
     paper.fill(symbol="NOPE")
     snapshot = await snapshot_of(paper.client)
-    assert (snapshot["summary"]["equity"], warnings_of(snapshot)) == (None, ["unpriced"])
+    assert snapshot["summary"]["equity"] is None
+    assert warnings_of(snapshot) == ["unpriced"]
 
 
 async def test_a_source_that_is_down_is_an_error_and_never_a_simulated_price(paper):
@@ -121,8 +126,6 @@ async def test_an_option_is_settled_at_the_close_of_its_last_day(paper, clock):
 )
 def test_the_exchange_s_calendar(time, session, opens, trading_day):
     now = at(time)
-    assert (calendar.session(now), calendar.next_open(now).isoformat(), calendar.trading_day_began(now).day) == (
-        session,
-        opens,
-        trading_day,
-    )
+    assert calendar.session(now) == session
+    assert calendar.next_open(now).isoformat() == opens
+    assert calendar.trading_day_began(now).day == trading_day

@@ -4,7 +4,8 @@ from decimal import Decimal
 import httpx
 import pytest
 
-from paper_backend import outbox, settlement
+from paper_backend import settlement
+from paper_backend.repository.outbox import OutboxRepository
 from paper_backend.simulated import SimulatedPrices
 from schemas.instruments import Instrument
 from schemas.rules.black_scholes import valuation
@@ -46,8 +47,11 @@ async def equity(paper):
 
 
 async def test_buys_fill_at_the_ask_and_sells_at_the_bid(paper):
-    quote, bought, sold = await price(paper), await trade(paper, "buy", 3), await trade(paper, "sell", 3)
-    assert (bought["executed_price"], sold["executed_price"]) == (quote.ask, quote.bid)
+    quote = await price(paper)
+    bought = await trade(paper, "buy", 3)
+    sold = await trade(paper, "sell", 3)
+    assert bought["executed_price"] == quote.ask
+    assert sold["executed_price"] == quote.bid
     assert [trade["side"] for trade in (await get(paper, "/history?limit=20"))["trades"]] == ["sell", "buy"]
     assert await get(paper, "/positions") == {"positions": []}
 
@@ -78,7 +82,7 @@ async def test_a_refusal_gives_its_reason_and_changes_nothing(paper, path, chang
     response = await paper.http.post(path, json={"symbol": "SPY", "side": "buy", "quantity": 1} | change)
     assert response.status_code == status
     assert reason in response.json()["detail"]
-    assert outbox.unsent(paper.db, "test") == []
+    assert OutboxRepository(paper.db).unsent("test") == []
 
 
 @pytest.mark.parametrize("header", ["", "Bearer wrong", f"Basic {TOKEN}"])
@@ -103,7 +107,8 @@ async def test_day_pl_counts_from_the_opening_balance_and_then_from_each_close(p
 async def test_an_expired_option_is_settled_once_at_its_intrinsic_value_and_announced(paper, clock):
     for option_type in "call", "put":
         await trade(paper, "buy", 2, option_type=option_type, strike=450, expiration="2026-05-29")
-    cash, expiry = paper.ledger().balance(), paper.source.expires_at(date(2026, 5, 29))
+    cash = paper.ledger().balance()
+    expiry = paper.source.expires_at(date(2026, 5, 29))
     clock.now = expiry - 1
     await settlement.settle_expired(paper.db, paper.source, clock)
     assert len(paper.ledger().holdings()) == 2
@@ -112,8 +117,9 @@ async def test_an_expired_option_is_settled_once_at_its_intrinsic_value_and_anno
     clock.now += 5 * DAY
     for _ in range(2):
         await settlement.settle_expired(paper.db, paper.source, clock)
-    assert (paper.ledger().holdings(), paper.ledger().balance()) == ([], cash + 200 * (close - 450))
-    settlements = [event for _, event in outbox.unsent(paper.db, "test")][4:]
+    assert paper.ledger().holdings() == []
+    assert paper.ledger().balance() == cash + 200 * (close - 450)
+    settlements = [event for _, event in OutboxRepository(paper.db).unsent("test")][4:]
     assert {(e.type, e.data.option_type, e.data.price) for e in settlements} == {
         ("trade.executed", "call", close - 450),
         ("trade.executed", "put", 0),
@@ -126,6 +132,7 @@ async def test_simulated_prices_depend_on_symbol_and_time_alone(clock):
 
 def test_black_scholes_agrees_with_the_textbook():
     terms = {"spot": 100, "strike": 100, "years": 1, "volatility": 0.2, "rate": 0.05}
-    call, put = valuation(call=True, **terms), valuation(call=False, **terms)
+    call = valuation(call=True, **terms)
+    put = valuation(call=False, **terms)
     assert call == pytest.approx((10.4506, 0.6368, 0.01876, -6.414 / 365, 0.3752, 0.5323), rel=1e-3)
     assert put == pytest.approx((5.5735, -0.3632, 0.01876, -1.658 / 365, 0.3752, -0.4189), rel=1e-3)

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from foliocast.recordings import lines
-from foliocast.recordings.player import ticket_of
 from tests.harness.agent import exact, held, stdio_agent
 from tests.harness.processes import ROOT, run
 
@@ -16,7 +15,8 @@ RECORDINGS = ROOT / "examples" / "recordings"
 
 async def replay(environ, path, *options):
     result = await run("replay", path, "--json", *options, environ=environ)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stderr == ""
+    assert result.returncode == 0
     return [exact(line) for line in result.stdout.splitlines()]
 
 
@@ -35,11 +35,14 @@ async def test_an_ordinary_day_twice_over_with_a_live_account_in_the_settings(ri
         ("KO", 40, 60, 62),
         ("SPY", 25, 537, Decimal("539.1")),
     ]
-    assert (snapshot["summary"]["total_pl"], snapshot["summary"]["day_pl"]) == (564, 84)
-    assert (snapshot["account"]["as_of"], snapshot["freshness"]["verified"]) == ("2026-05-26T15:55:30-04:00", True)
+    assert snapshot["summary"]["total_pl"] == 564
+    assert snapshot["summary"]["day_pl"] == 84
+    assert snapshot["account"]["as_of"] == "2026-05-26T15:55:30-04:00"
+    assert snapshot["freshness"]["verified"] is True
     (tmp_path / "twice.jsonl").write_text(2 * (RECORDINGS / "ordinary-day.jsonl").read_text())
     assert list(map(timeless, await replay(rig.environ(), tmp_path / "twice.jsonl"))) == [timeless(snapshot)]
-    assert (rig.platform.requests, await rig.stored()) == ([], None)
+    assert rig.platform.requests == []
+    assert await rig.stored() is None
 
 
 async def test_options(newcomer):
@@ -77,7 +80,8 @@ async def test_an_impossible_line_stops_the_replay_and_no_snapshot_is_printed(ne
     path = tmp_path / "day.jsonl"
     path.write_text((RECORDINGS / "ordinary-day.jsonl").read_text().replace('"quantity": 15', '"quantity": 41'))
     result = await run("replay", path, "--json", "--each", environ=newcomer)
-    assert (result.returncode, result.stdout) == (1, "")
+    assert result.returncode == 1
+    assert result.stdout == ""
     assert result.stderr == f"Error: {path}, line 7: Cannot sell 41 SPY: the account holds 40.\n"
 
 
@@ -116,9 +120,11 @@ async def test_record_takes_in_bare_signals_fees_and_trades_that_nobody_announce
         live = await agent.trade("sell", 2)
     assert (await rig.run("record", tmp_path / "day.jsonl")).returncode == 0
     [replayed] = await replay(rig.environ(), tmp_path / "day.jsonl")
-    assert (replayed["account"]["balance"], held(replayed)) == (live["new_balance"], 5)
+    assert replayed["account"]["balance"] == live["new_balance"]
+    assert held(replayed) == 5
     missing = await rig.run("record", tmp_path / "day.jsonl", "--account", "nobody")
-    assert (missing.returncode, "It has: paper-001" in missing.stderr) == (1, True)
+    assert missing.returncode == 1
+    assert "It has: paper-001" in missing.stderr
     assert len((tmp_path / "day.jsonl").read_text().splitlines()) == 4
 
 
@@ -129,10 +135,11 @@ async def test_events_delivered_twice_and_in_any_order_end_on_the_same_snapshot(
     deliveries = random.Random(seed).sample(2 * recorded, 2 * len(recorded))
     for line in recorded:
         if line.event.type == "trade.executed":
-            rig.platform.ledger().fill(ticket_of(line.event), line.event.time.timestamp())
+            rig.platform.ledger().fill(lines.ticket_from_event(line.event), line.event.time.timestamp())
         await rig.announce(body=deliveries.pop().encoded())
     for line in deliveries:
         await rig.announce(body=line.encoded())
     snapshot = await rig.settled(lambda snapshot: snapshot["freshness"]["event_seq"] == 2 * len(recorded))
-    assert (snapshot["account"]["balance"], positions(snapshot, "quantity", "avg_price")) == (86_606.5, [(25, 537)])
+    assert snapshot["account"]["balance"] == 86_606.5
+    assert positions(snapshot, "quantity", "avg_price") == [(25, 537)]
     assert [trade["trade_id"] for trade in snapshot["recent_trades"]] == ["t4", "t3", "t1"]

@@ -1,0 +1,99 @@
+"""The `accounts` table."""
+
+import sqlite3
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from paper_backend.repository.columns import time_from_column, time_to_column
+from schemas.times import UtcTime
+
+PriceKind = Literal["simulated", "real"]
+"""An account keeps the kind that it was opened with, so that its costs and its values are of one market."""
+
+_COLUMNS = "account_id, prices, starting_balance, balance, opening_equity, opened_at"
+
+
+class AccountRow(NamedTuple):
+    """A paper account's cash, and what it opened with."""
+
+    account_id: str
+    prices: PriceKind
+    starting_balance: Decimal
+    balance: Decimal
+    opening_equity: Decimal
+    """What `day_pl` counts from on the day that the account was opened or reset."""
+    opened_at: UtcTime
+
+
+class ListedAccount(NamedTuple):
+    """An account, and how many positions it has."""
+
+    account: AccountRow
+    position_count: int
+
+
+class AccountRepository:
+    """Reads and writes accounts."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def find(self, account_id: str) -> AccountRow | None:
+        values = self._db.execute(f"SELECT {_COLUMNS} FROM accounts WHERE account_id = ?", (account_id,)).fetchone()
+        return None if values is None else _account_row(values)
+
+    def find_by_token_hash(self, token_hash: str) -> AccountRow | None:
+        values = self._db.execute(f"SELECT {_COLUMNS} FROM accounts WHERE token_hash = ?", (token_hash,)).fetchone()
+        return None if values is None else _account_row(values)
+
+    def count(self) -> int:
+        [count] = self._db.execute("SELECT count(*) FROM accounts").fetchone()
+        return int(count)
+
+    def list_all(self) -> list[ListedAccount]:
+        """In the order in which they were opened."""
+        rows = self._db.execute(
+            f"SELECT {_COLUMNS}, (SELECT count(*) FROM positions WHERE positions.account_id = accounts.account_id)"
+            " FROM accounts ORDER BY rowid"
+        )
+        return [ListedAccount(_account_row(values), position_count) for *values, position_count in rows]
+
+    def add(self, account: AccountRow, token_hash: str) -> None:
+        self._db.execute(
+            "INSERT INTO accounts"
+            " (account_id, token_hash, prices, starting_balance, balance, opening_equity, opened_at)"
+            " VALUES (:account_id, :token_hash, :prices, :starting_balance, :balance, :opening_equity, :opened_at)",
+            {
+                "account_id": account.account_id,
+                "token_hash": token_hash,
+                "prices": account.prices,
+                "starting_balance": str(account.starting_balance),
+                "balance": str(account.balance),
+                "opening_equity": str(account.opening_equity),
+                "opened_at": time_to_column(account.opened_at.timestamp()),
+            },
+        )
+
+    def set_balance(self, account_id: str, balance: Decimal) -> None:
+        self._db.execute("UPDATE accounts SET balance = ? WHERE account_id = ?", (str(balance), account_id))
+
+    def reopen(self, account_id: str, now: float) -> None:
+        """Make the row that of an account which opened at `now`, with its starting balance in cash."""
+        self._db.execute(
+            "UPDATE accounts SET balance = starting_balance, opening_equity = starting_balance, opened_at = ?"
+            " WHERE account_id = ?",
+            (time_to_column(now), account_id),
+        )
+
+
+def _account_row(values: Sequence[Any]) -> AccountRow:
+    account_id, prices, starting_balance, balance, opening_equity, opened_at = values
+    return AccountRow(
+        account_id=account_id,
+        prices=prices,
+        starting_balance=Decimal(starting_balance),
+        balance=Decimal(balance),
+        opening_equity=Decimal(opening_equity),
+        opened_at=time_from_column(opened_at),
+    )

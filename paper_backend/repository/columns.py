@@ -1,0 +1,37 @@
+"""How instruments and times are stored in columns."""
+
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Literal
+
+from schemas.instruments import Instrument, OptionType
+from schemas.times import UtcTime
+
+_EPOCH = UtcTime.at(0)
+
+
+def instrument_to_columns(instrument: Instrument) -> dict[str, str]:
+    """A stock has '' in the option's columns. A strike has one spelling, because it is part of a position's key."""
+    return {
+        "symbol": instrument.symbol,
+        "option_type": instrument.option_type or "",
+        "strike": f"{instrument.strike.normalize():f}" if instrument.strike else "",
+        "expiration": str(instrument.expiration or ""),
+    }
+
+
+def instrument_from_columns(
+    symbol: str, option_type: OptionType | Literal[""], strike: str, expiration: str
+) -> Instrument:
+    if not option_type:
+        return Instrument(symbol)
+    return Instrument(symbol, option_type, Decimal(strike), date.fromisoformat(expiration))
+
+
+def time_to_column(seconds: float) -> int:
+    """Microseconds since the epoch, rounded as the times in answers are, so that a trade has one time everywhere."""
+    return (UtcTime.at(seconds) - _EPOCH) // timedelta(microseconds=1)
+
+
+def time_from_column(microseconds: int) -> UtcTime:
+    return _EPOCH + timedelta(microseconds=microseconds)
