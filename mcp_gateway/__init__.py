@@ -1,5 +1,5 @@
-"""The MCP tools and the resource.
+"""MCP on top of the service layer: the tools, the resource, and the two transports.
 
-`server`, `tools` and `stdio` import neither NATS nor HTTP clients, so the handshake need not wait for them.
-`desk` joins what a call then needs: `identity`, `reader` and `trader`.
+What the handshake on stdio needs imports neither NATS nor HTTP clients, which take a third of a second to load.
+So those modules import `AccountService` only for type checking.
 """

@@ -1,83 +1,82 @@
-"""A snapshot as the text of an answer."""
+"""What the service layer returns, as the JSON text of an answer."""
 
-import heapq
-import math
-from collections.abc import Collection, Sequence
-from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
+import msgspec
 from msgspec.structs import asdict, replace
 
+from portfolio.deadline import Deadline
+from portfolio.positions import with_largest_positions
+from portfolio.results import PositionsPage, SnapshotRead, TradeResult
 from schemas import wire
-from schemas.instruments import Instrument
-from schemas.snapshot import Notice, OptionPosition, Position, Snapshot, StockPosition
+from schemas.snapshot import Notice, Snapshot
 
-Source = Literal["snapshot", "direct", "stale"]
+if TYPE_CHECKING:
+    from portfolio.service import AccountService
 
 
-class Prepared:
-    """A snapshot that is encoded once, however often it is read."""
+class EncodedStatus:
+    """A snapshot that is encoded once, however often it is read. Each read adds only its age and its source."""
 
     def __init__(self, snapshot: Snapshot, max_positions: int) -> None:
-        self.snapshot, self.freshness, self._max_positions = snapshot, snapshot.freshness, max_positions
-        self.built_at = snapshot.freshness.built_at.timestamp()
-
-    @cached_property
-    def halves(self) -> tuple[str, str]:
-        """The text before and after the place where `freshness` takes more fields."""
-        fields = _capped(self.snapshot, self._max_positions)
+        self.snapshot = snapshot
+        fields = _capped(snapshot, max_positions)
         head = {name: fields.pop(name) for name in ("schema_version", "account", "summary", "freshness")}
-        return wire.encode(head).decode().removesuffix("}}"), wire.encode(fields).decode().removeprefix("{")
+        # The text before and after the end of `freshness`, where the read's own fields go.
+        self._head = text(head).removesuffix("}}")
+        self._tail = text(fields).removeprefix("{")
+
+    def of(self, read: SnapshotRead) -> str:
+        return f'{self._head},"age_ms":{read.age_ms},"source":"{read.source}"}},{self._tail}'
 
 
-class Reading(NamedTuple):
-    prepared: Prepared
-    source: Source
-    age_ms: int
-
-    def status(self) -> str:
-        """The answer of `portfolio_status`."""
-        head, tail = self.prepared.halves
-        return f'{head},"age_ms":{self.age_ms},"source":"{self.source}"}},{tail}'
-
-    def page(self, symbols: Collection[str], offset: int, size: int) -> str:
-        """The answer of `list_positions`. The order is by name, so that moving prices do not shuffle the pages."""
-        snapshot = self.prepared.snapshot
-        rows: list[Position] = [
-            *sorted(snapshot.stock_positions, key=Instrument.of),
-            *sorted(snapshot.option_positions, key=Instrument.of),
-        ]
-        rows = [row for row in rows if not symbols or row.symbol in symbols]
-        end = offset + size if size else len(rows)
-        answer = {
-            "stock_positions": [row for row in rows[offset:end] if isinstance(row, StockPosition)],
-            "option_positions": [row for row in rows[offset:end] if isinstance(row, OptionPosition)],
-            "freshness": {**asdict(snapshot.freshness), "age_ms": self.age_ms, "source": self.source},
-            "next_offset": end if end < len(rows) else None,
-        }
-        return wire.encode(answer).decode()
+_last_encoded: "WeakKeyDictionary[AccountService, EncodedStatus]" = WeakKeyDictionary()
 
 
-def largest(positions: Sequence[Position], most: int) -> list[Position]:
-    """By absolute market value. A position of unknown value might be the largest."""
-    return heapq.nlargest(most, positions, key=lambda p: math.inf if p.market_value is None else abs(p.market_value))
+async def read_status(service: "AccountService", deadline: Deadline) -> str:
+    """Read the account, and return the answer of `portfolio_status`."""
+    read = await service.read(deadline)
+    encoded = _last_encoded.get(service)
+    if encoded is None or encoded.snapshot is not read.snapshot:
+        encoded = EncodedStatus(read.snapshot, service.options.max_positions)
+        _last_encoded[service] = encoded
+    return encoded.of(read)
+
+
+def positions_text(read: SnapshotRead, page: PositionsPage) -> str:
+    answer = {
+        "stock_positions": page.stock_positions,
+        "option_positions": page.option_positions,
+        "freshness": {**asdict(read.snapshot.freshness), "age_ms": read.age_ms, "source": read.source},
+        "next_offset": page.next_offset,
+    }
+    return text(answer)
+
+
+def trade_text(result: TradeResult) -> str:
+    if result.announced:
+        return text(result.answer)
+    # Encoded first, so that the fields which the struct omits stay omitted.
+    fields = wire.decode(wire.encode(result.answer), dict[str, msgspec.Raw])
+    return text({**fields, "announced": False})
+
+
+def text(answer: object) -> str:
+    return wire.encode(answer).decode()
 
 
 def _capped(snapshot: Snapshot, most: int) -> dict[str, object]:
-    positions = snapshot.positions
-    if not most or len(positions) <= most:
+    """The snapshot's fields, with no more than `most` positions. 0 is no limit."""
+    count = len(snapshot.stock_positions) + len(snapshot.option_positions)
+    if most == 0 or count <= most:
         return asdict(snapshot)
-    kept = {id(position) for position in largest(positions, most)}
-    omitted = len(positions) - most
+    omitted = count - most
     notice = Notice(
         "omitted",
-        f"The {omitted:,} smallest of {len(positions):,} positions are left out. The summary covers them all, "
+        f"The {omitted:,} smallest of {count:,} positions are left out. The summary covers them all, "
         "and list_positions pages through them.",
     )
-    capped = replace(
-        snapshot,
-        summary=replace(snapshot.summary, warnings=[*snapshot.summary.warnings, notice]),
-        stock_positions=[position for position in snapshot.stock_positions if id(position) in kept],
-        option_positions=[position for position in snapshot.option_positions if id(position) in kept],
-    )
+    summary = replace(snapshot.summary, warnings=[*snapshot.summary.warnings, notice])
+    capped = replace(with_largest_positions(snapshot, most), summary=summary)
     return {**asdict(capped), "omitted_positions": omitted}

@@ -10,61 +10,90 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mcp_gateway.desk import Desk
+from mcp_gateway.callers import Caller, Context
 from mcp_gateway.server import MAX_REQUEST_BYTES, create_server
-from mcp_gateway.visits import ByToken, Visit
 from portfolio.deadline import Deadline
-from portfolio.options import ServiceOptions
+from portfolio.service import AccountService
 from schemas import wire
 from schemas.errors import Failure
 from schemas.times import Clock
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+CALLER_KEY = "foliocast.caller"
+"""Where authentication leaves the `Caller` in a request's ASGI scope."""
+
+Authenticate = Callable[[str, Deadline], Awaitable[AccountService]]
 
 
 @contextlib.asynccontextmanager
 async def http_app(
-    authenticate: Callable[[str, Deadline], Awaitable[Desk]],
-    hosts: Iterable[str],
-    policy: ServiceOptions,
-    clock: Clock,
-    *,
-    version: str,
+    authenticate: Authenticate, hosts: Iterable[str], *, timeout: float, clock: Clock, version: str
 ) -> AsyncIterator[ASGIApp]:
     """`hosts` may appear in `Host` and `Origin`, besides loopback. One without a port allows every port."""
-    allowed = [
-        form for host in (*LOOPBACK, *hosts) for form in ([host] if re.search(r":\d+$", host) else [host, f"{host}:*"])
-    ]
-    origins = [f"{scheme}://{host}" for scheme in ("http", "https") for host in allowed]
-    guard = TransportSecurityMiddleware(TransportSecuritySettings(allowed_hosts=allowed, allowed_origins=origins))
-    server = create_server(ByToken(), version=version, keeps_sessions=False)
-    manager = StreamableHTTPSessionManager(
+    host_check = _host_check([*LOOPBACK, *hosts])
+    server = create_server(_caller_of, version=version, keeps_sessions=False)
+    sessions = StreamableHTTPSessionManager(
         server, json_response=True, stateless=True, max_request_body_size=MAX_REQUEST_BYTES
     )
 
-    async def admit(request: Request) -> ASGIApp:
+    async def route(request: Request) -> ASGIApp:
+        """What answers the request: the MCP server, or a refusal."""
         if request.scope["path"].rstrip("/") != "/mcp":
             return PlainTextResponse("MCP is served at /mcp.", 404)
-        if refusal := await guard.validate_request(request):
-            return PlainTextResponse("This Host or Origin is not in FOLIOCAST_ALLOWED_HOSTS.", refusal.status_code)
-        call = Deadline.starting(clock(), policy.timeout)
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        wrong_host = await host_check.validate_request(request)
+        if wrong_host:
+            return PlainTextResponse("This Host or Origin is not in FOLIOCAST_ALLOWED_HOSTS.", wrong_host.status_code)
+        deadline = Deadline.starting(clock(), timeout)
         try:
-            request.scope[ByToken.KEY] = Visit(
-                await authenticate(token.strip() if scheme.lower() == "bearer" else "", call), call
-            )
+            service = await authenticate(_bearer_token(request), deadline)
         except Failure as failure:
             return _refusal(failure)
-        return manager.handle_request
+        request.scope[CALLER_KEY] = _caller(service, deadline)
+        return sessions.handle_request
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await (await admit(Request(scope)))(scope, receive, send)
+        answer = await route(Request(scope))
+        await answer(scope, receive, send)
 
-    async with manager.run():
+    async with sessions.run():
         yield app
 
 
+def _host_check(hosts: Iterable[str]) -> TransportSecurityMiddleware:
+    allowed = []
+    for host in hosts:
+        allowed.append(host)
+        if not re.search(r":\d+$", host):
+            allowed.append(f"{host}:*")
+    origins = [f"{scheme}://{host}" for scheme in ("http", "https") for host in allowed]
+    return TransportSecurityMiddleware(TransportSecuritySettings(allowed_hosts=allowed, allowed_origins=origins))
+
+
+def _bearer_token(request: Request) -> str:
+    """Empty if the request has none."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def _caller(service: AccountService, deadline: Deadline) -> Caller:
+    async def find_service(deadline: Deadline) -> AccountService:
+        return service
+
+    return Caller(deadline, service.read_only, find_service)
+
+
+def _caller_of(context: Context) -> Caller:
+    assert context.request
+    caller: Caller = context.request.scope[CALLER_KEY]
+    return caller
+
+
 def _refusal(failure: Failure) -> Response:
-    reply, status = failure.reply(), {"unauthorized": 401, "rate_limited": 429}.get(failure.code, 503)
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {"Retry-After": str(reply.error.retry_after_s or 1)}
+    reply = failure.reply()
+    if failure.code == "unauthorized":
+        status = 401
+        headers = {"WWW-Authenticate": "Bearer"}
+    else:
+        status = 429 if failure.code == "rate_limited" else 503
+        headers = {"Retry-After": str(reply.error.retry_after_s or 1)}
     return Response(wire.encode(reply), status, headers, "application/json")

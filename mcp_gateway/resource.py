@@ -11,13 +11,14 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Res
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec.structs import replace
 
-from mcp_gateway.visits import Context, Reception
+from mcp_gateway import answers
+from mcp_gateway.callers import CallerOf, Context
 from schemas import wire
-from schemas.errors import Failure, NatsUnavailable, printable
+from schemas.errors import Failure, printable
 from schemas.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from mcp_gateway.desk import Desk
+    from portfolio.service import AccountService
 
 URI = "portfolio://status"
 MAX_LISTENERS = 100
@@ -29,9 +30,13 @@ Notify = Callable[[], Awaitable[None]]
 
 
 class StatusResource:
-    def __init__(self, reception: Reception) -> None:
-        self._reception = reception
+    """The handlers of MCP's resource requests."""
+
+    def __init__(self, caller_of: CallerOf) -> None:
+        self._caller_of = caller_of
+        # By account: how many clients are being notified.
         self._listeners = Counter[str]()
+        # The task that notifies the one client of a 2025 protocol, once it has subscribed.
         self._subscription: asyncio.Task[None] | None = None
 
     async def list(self, context: Context, params: object) -> types.ListResourcesResult:
@@ -49,9 +54,9 @@ class StatusResource:
 
     async def read(self, context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
         _check_uri(context, params.uri)
-        call = self._reception.call(context)
+        caller = self._caller_of(context)
         try:
-            text = (await (await self._reception.desk(context, call)).read(call)).status()
+            text = await answers.read_status(await caller.service(), caller.deadline)
         except Failure as failure:
             raise _protocol_error(failure) from None
         return types.ReadResourceResult(
@@ -88,53 +93,60 @@ class StatusResource:
 
     async def _follow(self, context: Context, notify: Notify) -> asyncio.Task[None]:
         """A task that reports each change from now on, and ends when the token is revoked."""
-        call, seen = self._reception.call(context), None
+        caller = self._caller_of(context)
         try:
-            desk = await self._reception.desk(context, call)
-            account_id = await desk.identity.account_id(call)
+            service = await caller.service()
+            account_id = await service.credentials.account_id(caller.deadline)
         except Failure as failure:
             raise _protocol_error(failure) from None
-        with contextlib.suppress(NatsUnavailable):
-            seen = (await desk.store.read(account_id)).value
+        seen = await service.stored_snapshot(account_id)
         if self._listeners[account_id] >= MAX_LISTENERS:
             raise _protocol_error(Failure("rate_limited", f"This account has {MAX_LISTENERS} listeners. Close one."))
-        follower = _Follower(self._reception, context, account_id, seen, notify)
-        task = asyncio.create_task(follower.run(desk))
+        notifier = _ChangeNotifier(account_id, seen, notify)
+        task = asyncio.create_task(notifier.run(service, lambda: self._caller_of(context).service()))
         self._listeners[account_id] += 1
         task.add_done_callback(lambda _: self._listeners.subtract([account_id]))
         return task
 
 
-class _Follower:
-    def __init__(self, reception: Reception, context: Context, account_id: str, seen: Snapshot | None, notify: Notify):
-        self._reception, self._context, self._account_id = reception, context, account_id
-        self._seen, self._notify = seen, notify
+class _ChangeNotifier:
+    """Notifies one client of each snapshot that differs from the one before."""
 
-    async def run(self, desk: "Desk") -> None:
+    def __init__(self, account_id: str, seen: Snapshot | None, notify: Notify) -> None:
+        self._account_id = account_id
+        self._seen = seen
+        self._notify = notify
+
+    async def run(self, service: "AccountService", find_again: Callable[[], Awaitable["AccountService"]]) -> None:
+        """Returns when the token is revoked."""
         while True:
-            relaying = asyncio.create_task(self._relay(desk))
+            watching = asyncio.create_task(self._watch(service))
             try:
-                while not relaying.done():
+                while not watching.done():
                     await asyncio.sleep(CHECK_TOKEN_EVERY)
-                    if await desk.identity.refused():
+                    if await service.credentials.refused():
                         return
             finally:
-                relaying.cancel()
-            with contextlib.suppress(Failure):  # the embedded stack was started anew, and the gateway moved with it
-                desk = await self._reception.desk(self._context, self._reception.call(self._context))
+                watching.cancel()
+            # A watch ends with its connection: the embedded stack was started anew, and the gateway moved with it.
+            with contextlib.suppress(Failure):
+                service = await find_again()
 
-    async def _relay(self, desk: "Desk") -> None:
-        async with contextlib.aclosing(desk.store.watch(self._account_id)) as snapshots:
+    async def _watch(self, service: "AccountService") -> None:
+        async with contextlib.aclosing(service.watch(self._account_id)) as snapshots:
             async for snapshot in snapshots:
-                seen, self._seen = self._seen, snapshot
-                if (seen is None or _differs(seen, snapshot)) and desk.identity.trusted:
+                changed = self._seen is None or _differs(self._seen, snapshot)
+                self._seen = snapshot
+                if changed and service.credentials.trusted:
                     await self._notify()
 
 
 def _differs(old: Snapshot, new: Snapshot) -> bool:
     """A rebuild that found nothing new is no change. If it were, a client that reads on each would never stop."""
-    same_age = replace(new, freshness=old.freshness, account=replace(new.account, as_of=old.account.as_of))
-    return same_age != old or new.freshness.event_time != old.freshness.event_time
+    if new.freshness.event_time != old.freshness.event_time:
+        return True
+    with_old_times = replace(new, freshness=old.freshness, account=replace(new.account, as_of=old.account.as_of))
+    return with_old_times != old
 
 
 def _check_uri(context: Context, uri: str) -> None:

@@ -8,10 +8,12 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server import Server
 
+from mcp_gateway import answers
+from mcp_gateway.callers import Caller, CallerOf, Context
 from mcp_gateway.resource import StatusResource
 from mcp_gateway.tools import TOOLS, listing
-from mcp_gateway.visits import Context, Reception
-from schemas import wire
+from mcp_gateway.tools.tool import Arguments, Tool
+from portfolio.results import read_only_account
 from schemas.errors import Failure, printable
 
 MAX_REQUEST_BYTES = 2**20
@@ -21,24 +23,23 @@ INSTRUCTIONS = (
 )
 
 
-def create_server(reception: Reception, *, version: str, keeps_sessions: bool = True) -> Server[Any]:
+def create_server(caller_of: CallerOf, *, version: str, keeps_sessions: bool = True) -> Server[Any]:
+    """`keeps_sessions` says whether the transport can notify a client outside a request."""
+
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate({"tools": listing(read_only=reception.read_only(context))})
+        return types.ListToolsResult.model_validate({"tools": listing(read_only=caller_of(context).read_only)})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        call = reception.call(context)
-        if (tool := TOOLS.get(params.name)) is None:
+        tool = TOOLS.get(params.name)
+        if tool is None:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {printable(params.name, 60)}")
         try:
-            if not tool.read_only and reception.read_only(context):
-                raise Failure("unsupported", "This account is read-only here, so no trade can be placed through it.")
-            work = tool.accept(params.arguments or {})
-            text, failed = await work(await reception.desk(context, call), call), False
+            answer = await _call(tool, params.arguments or {}, caller_of(context))
         except Failure as failure:
-            text, failed = wire.encode(failure.reply()).decode(), True
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+            return types.CallToolResult(content=[types.TextContent(text=answers.text(failure.reply()))], is_error=True)
+        return types.CallToolResult(content=[types.TextContent(text=answer)], is_error=False)
 
-    resource = StatusResource(reception)
+    resource = StatusResource(caller_of)
     server = Server(
         "foliocast",
         version=version,
@@ -55,3 +56,11 @@ def create_server(reception: Reception, *, version: str, keeps_sessions: bool = 
     )
     server.middleware.clear()  # its one default entry makes OpenTelemetry spans that nothing here exports
     return server
+
+
+async def _call(tool: Tool[Any], given: Arguments, caller: Caller) -> str:
+    """The checks come first, so that a bad call neither waits for the service nor reaches NATS or the backend."""
+    if caller.read_only and not tool.read_only:
+        raise read_only_account()
+    request = tool.parse(given)
+    return await tool.run(await caller.service(), request, caller.deadline)

@@ -25,7 +25,9 @@ class _Pipes:
     def __init__(
         self, reader: asyncio.StreamReader, output: asyncio.WriteTransport, answered: Callable[[], None]
     ) -> None:
-        self._reader, self._output, self._answered = reader, output, answered
+        self._reader = reader
+        self._output = output
+        self._answered = answered
 
     async def __aiter__(self) -> AsyncIterator[str]:
         while True:
@@ -56,10 +58,16 @@ async def serve_stdio(server: Server[Any], answered: Callable[[], None]) -> None
 
 async def _open_pipes(answered: Callable[[], None]) -> _Pipes | None:
     """None for a file or a terminal, which the event loop cannot poll and the SDK's threads can read."""
-    if not all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in (os.fstat(0).st_mode, os.fstat(1).st_mode)):
+    if not (_is_pipe(0) and _is_pipe(1)):
         return None
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_REQUEST_BYTES)
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader(MAX_REQUEST_BYTES)
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(os.dup(0), "rb", 0))
     output, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(os.dup(1), "wb", 0))
     os.dup2(2, 1)  # a stray print must not reach the protocol
     return _Pipes(reader, output, answered)
+
+
+def _is_pipe(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)

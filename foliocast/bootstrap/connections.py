@@ -1,52 +1,67 @@
-"""A gateway's connections to NATS and to its backends, for as long as their addresses hold."""
+"""A process's connections to NATS and to its backends, and the account services that use them."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 from backends.http import HttpPool
+from backends.platform import PlatformBackend
 from foliocast.bootstrap import wiring
-from foliocast.settings import Settings
-from foliocast.settings.accounts import AccountSettings
-from mcp_gateway.desk import Desk, Services
-from mcp_gateway.tokens import Admit, Tokens
+from foliocast.settings import AccountSettings, Settings
+from mcp_gateway.auth import BearerAuth
+from portfolio.service import AccountService, SharedResources
 from snapshot_store import NatsConnection, NatsStore
 
 
 class Connections:
+    """They last as long as the addresses in `settings` hold. `Connector` makes new ones when those change."""
+
     def __init__(self, settings: Settings) -> None:
-        self.settings, self._pool = settings, HttpPool()
+        self.settings = settings
+        self._pool = HttpPool()
         # A frozen NATS must leave most of a call's time for the backend.
-        connection = NatsConnection(
-            wiring.nats_options(settings), "gateway", timeout=min(1, settings.service.timeout / 6)
-        )
-        self.store = NatsStore(connection)
-        self._services = Services(self.store, settings.service, time.time)
+        timeout = min(1, settings.service.timeout / 6)
+        self._store = NatsStore(NatsConnection(wiring.nats_options(settings), "gateway", timeout=timeout))
+        self._shared = SharedResources(self._store, settings.service, time.time)
+
+    @property
+    def nats_connected(self) -> bool:
+        return self._store.connection.connected
 
     async def open(self) -> None:
-        await self.store.open()
-
-    @cached_property
-    def own_desk(self) -> Desk:
-        return self._desk(self.settings.own_account())
-
-    @cached_property
-    def tokens(self) -> Tokens:
-        accounts = self.settings.accounts
-        platforms = {account.url: account for account in accounts if not account.is_broker}
-
-        def platform_desk(token: str, admit: Admit) -> Desk:
-            [platform] = platforms.values()
-            return self._desk(replace(platform, token=token), admit)
-
-        configured = {account.token: self._desk(account) for account in accounts if account.token}
-        # With several platforms an unknown token is not tried on any: one of them would learn another's secret.
-        return Tokens(configured, platform_desk if len(platforms) == 1 else None, time.time)
-
-    def _desk(self, account: AccountSettings, admit: Admit | None = None) -> Desk:
-        return Desk(wiring.backend(account, self._pool), self._services, admit)
+        await self._store.open()
 
     async def close(self) -> None:
-        await self._services.announcer.drain()
-        await self.store.connection.close()
+        await self._shared.drain()
+        await self._store.connection.close()
         await self._pool.close()
+
+    @cached_property
+    def own_service(self) -> AccountService:
+        """For a command that serves one account."""
+        return self._service(self.settings.own_account())
+
+    @cached_property
+    def bearer_auth(self) -> BearerAuth:
+        """For the HTTP gateway, where each request's token selects its account."""
+        accounts = self.settings.accounts
+        configured = {account.token: self._service(account) for account in accounts if account.token}
+        platforms = {account.url: account for account in accounts if not account.is_broker}
+        if len(platforms) != 1:
+            # With several platforms an unknown token is not tried on any: one of them would learn another's secret.
+            return BearerAuth(configured, None, time.time)
+        [platform] = platforms.values()
+
+        def service_for_token(token: str, before_first_check: Callable[[], None]) -> AccountService:
+            return self._service(replace(platform, token=token), before_first_check)
+
+        return BearerAuth(configured, service_for_token, time.time)
+
+    def _service(
+        self, account: AccountSettings, before_first_check: Callable[[], None] | None = None
+    ) -> AccountService:
+        backend = wiring.backend(account, self._pool)
+        # Only the platform's API is traded through. A broker's account is read-only, whatever its adapter can do.
+        trading = backend if isinstance(backend, PlatformBackend) else None
+        return AccountService(backend, self._shared, trading=trading, before_first_check=before_first_check)

@@ -1,4 +1,4 @@
-"""Where a gateway's calls wait for its connections: at first use, and again after the embedded stack was killed."""
+"""Opening a process's `Connections`: at first use, and again after the embedded stack was killed."""
 
 import asyncio
 import importlib
@@ -18,10 +18,13 @@ log = logging.getLogger(__name__)
 
 
 class Connector:
+    """Starts the embedded stack if the settings need one, and hands out connections that match its addresses."""
+
     def __init__(self, settings: Settings) -> None:
-        self._stack_client = StackClient(settings)
+        self._stack = StackClient(settings)
         self._connections: Connections | None = None
-        self._opening: asyncio.Task[Exception | None] | None = None
+        # The latest attempt to open them, which all callers share. It returns its error rather than raise it.
+        self._opening: asyncio.Task[Connections | Exception] | None = None
 
     @property
     def ready(self) -> bool:
@@ -29,33 +32,33 @@ class Connector:
         return self._connections is not None
 
     @property
-    def connected(self) -> bool:
-        return self._connections is not None and self._connections.store.connection.connected
+    def nats_connected(self) -> bool:
+        return self._connections is not None and self._connections.nats_connected
 
     def prepare(self) -> None:
         """Begin to open the connections, unless that was done before."""
-        self._opening = self._opening or asyncio.create_task(self._open())
+        if self._opening is None:
+            self._opening = asyncio.create_task(self._open())
 
     async def open(self) -> "Connections":
         """The connections, however long it takes. Raises `Misconfigured` or `CommandFailed`."""
         if self._opening is None or (self._opening.done() and not self._usable()):
             self._opening = asyncio.create_task(self._open())
-        if error := await asyncio.shield(self._opening):
-            raise error
-        assert self._connections
-        return self._connections
+        result = await asyncio.shield(self._opening)
+        if isinstance(result, Exception):
+            raise result
+        return result
 
-    async def connections(self, call: Deadline) -> "Connections":
-        """The connections, within the call's time. Raises `Failure`."""
+    async def connections(self, deadline: Deadline) -> "Connections":
+        """The connections, within a call's time. Raises `Failure`."""
         if self._connections and self._opening and self._opening.done() and self._usable():
             return self._connections
         try:
-            async with asyncio.timeout(call.at - time.time()):
+            async with asyncio.timeout(deadline.left(time.time())):
                 return await self.open()
         except TimeoutError:
-            raise Failure(
-                "backend_unavailable", "foliocast is still starting. Nothing was sent. Try again.", 1
-            ) from None
+            message = "foliocast is still starting. Nothing was sent. Try again."
+            raise Failure("backend_unavailable", message, 1) from None
         except (CommandFailed, Misconfigured) as error:
             raise Failure("backend_unavailable", str(error)) from None
 
@@ -67,27 +70,26 @@ class Connector:
             await self._connections.close()
 
     def _usable(self) -> bool:
+        if self._connections is None or not self._stack.alive:
+            return False
         # Another client may have started the stack anew, at other addresses.
-        return (
-            self._connections is not None
-            and self._stack_client.alive
-            and (self.connected or not self._stack_client.moved)
-        )
+        return self.nats_connected or not self._stack.moved
 
-    async def _open(self) -> Exception | None:
+    async def _open(self) -> "Connections | Exception":
         try:
             # NATS and HTTP clients take a third of a second to import, in which the handshake can go on.
             importing = asyncio.to_thread(importlib.import_module, "foliocast.bootstrap.connections")
-            settings, module = await asyncio.gather(self._stack_client.settings(), importing)
-            if self._connections:
-                old, self._connections = self._connections, None
-                await old.close()
-            connections = module.Connections(settings)
+            settings, module = await asyncio.gather(self._stack.settings(), importing)
+            outdated = self._connections
+            if outdated:
+                self._connections = None
+                await outdated.close()
+            connections: Connections = module.Connections(settings)
             try:
                 await connections.open()
             finally:
-                self._connections = connections
+                self._connections = connections  # so that `aclose` closes them even if opening was cancelled
         except (CommandFailed, Misconfigured) as error:
             log.warning("%s", error)
             return error
-        return None
+        return connections

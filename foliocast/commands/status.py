@@ -1,23 +1,23 @@
 """`foliocast status`."""
 
 import contextlib
-import time
 
 from foliocast.bootstrap.connector import Connector
 from foliocast.settings import Settings
 from foliocast.terminal import tables
-from portfolio.deadline import Deadline
+from mcp_gateway import answers
 from schemas import wire
 from schemas.errors import Failure
 
 
 async def show(settings: Settings, *, as_json: bool) -> None:
     settings.require_backend()
-    settings.own_account()
+    settings.own_account()  # refuses several accounts before anything starts
     async with contextlib.aclosing(Connector(settings)) as connector:
-        desk = (await connector.open()).own_desk
+        connections = await connector.open()
+        service = connections.own_service
         try:
-            answer = (await desk.read(Deadline.starting(time.time(), settings.service.timeout))).status()
+            answer = await answers.read_status(service, service.new_deadline())
         except Failure as failure:
             if as_json:
                 print(wire.encode(failure.reply()).decode())

@@ -13,8 +13,7 @@ from foliocast.bootstrap.connector import Connector
 from foliocast.settings import Settings
 from foliocast.terminal import tables
 from foliocast.terminal.live_view import LiveView
-from mcp_gateway.desk import Desk
-from portfolio.deadline import Deadline
+from portfolio.service import AccountService
 from runtime.tasks import together
 from schemas import wire
 from schemas.errors import Failure, printable
@@ -24,34 +23,50 @@ log = logging.getLogger(__name__)
 
 READ_EVERY = 5.0
 """The most often that an expired snapshot is read again. Without a worker, each such read costs five calls."""
+REDRAW_EVERY = 0.2
 
 
 async def watch(settings: Settings, *, as_json: bool) -> None:
     settings.require_backend()
-    settings.own_account()
+    settings.own_account()  # refuses several accounts before anything starts
     console = Console()
     async with contextlib.aclosing(Connector(settings)) as connector:
-        desk = (await connector.open()).own_desk
-        if as_json or not console.is_terminal:
-            await _Feed(desk, _print_json if as_json else _print_tables, lambda text: log.warning("%s", text)).run()
-            return
-        logging.disable(logging.WARNING)  # the view shows trouble itself, and a log line would tear it
-        view = LiveView(time.time)
-        with Live(view, console=console, screen=True, auto_refresh=False) as live:
-            feeding = asyncio.create_task(_Feed(desk, view.show, lambda text: setattr(view, "trouble", text)).run())
-            try:
-                while not (await asyncio.wait([feeding], timeout=0.2))[0]:
-                    live.refresh()
-                feeding.result()
-            finally:
-                feeding.cancel()
+        connections = await connector.open()
+        service = connections.own_service
+        if as_json:
+            await _SnapshotFeed(service, _print_json, _log_error).run()
+        elif console.is_terminal:
+            await _show_live(service, console)
+        else:
+            await _SnapshotFeed(service, _print_tables, _log_error).run()
 
 
-class _Feed:
+async def _show_live(service: AccountService, console: Console) -> None:
+    logging.disable(logging.WARNING)  # the view shows trouble itself, and a log line would tear it
+    view = LiveView(time.time)
+
+    def show_error(text: str) -> None:
+        view.trouble = text
+
+    with Live(view, console=console, screen=True, auto_refresh=False) as live:
+
+        async def keep_drawing() -> None:
+            while True:
+                await asyncio.sleep(REDRAW_EVERY)
+                live.refresh()
+
+        await together(_SnapshotFeed(service, view.show, show_error).run(), keep_drawing())
+
+
+class _SnapshotFeed:
     """Each snapshot once: from the bucket, and from a read whenever the bucket's has expired."""
 
-    def __init__(self, desk: Desk, show: Callable[[Snapshot], None], complain: Callable[[str], None]) -> None:
-        self._desk, self._show, self._complain = desk, show, complain
+    def __init__(
+        self, service: AccountService, on_snapshot: Callable[[Snapshot], None], on_error: Callable[[str], None]
+    ) -> None:
+        self._service = service
+        self._on_snapshot = on_snapshot
+        self._on_error = on_error
         self._last: Snapshot | None = None
 
     async def run(self) -> None:
@@ -62,36 +77,36 @@ class _Feed:
         await together(self._follow(account_id), self._keep_fresh(account_id))
 
     async def _follow(self, account_id: str) -> None:
-        async with contextlib.aclosing(self._desk.store.watch(account_id)) as snapshots:
+        async with contextlib.aclosing(self._service.watch(account_id)) as snapshots:
             async for snapshot in snapshots:
-                self._take(snapshot)
+                self._show_if_newer(snapshot)
 
     async def _keep_fresh(self, account_id: str) -> None:
         while True:
-            await self._desk.store.keep_warm(account_id)
+            await self._service.keep_warm(account_id)
             await asyncio.sleep(1)
-            if await self._desk.identity.refused():
+            if await self._service.credentials.refused():
                 raise Failure("unauthorized", "The backend no longer takes the token (TRADING_TOKEN).")
             if self._last and time.time() > self._last.freshness.fresh_until.timestamp():
                 await self._read()
                 await asyncio.sleep(READ_EVERY - 1)
 
     async def _read(self) -> bool:
+        """Whether it succeeded. Only a refused token ends the command."""
         try:
-            self._take(
-                (await self._desk.read(Deadline.starting(time.time(), self._desk.policy.timeout))).prepared.snapshot
-            )
+            read = await self._service.read(self._service.new_deadline())
         except Failure as failure:
             if failure.code == "unauthorized":
                 raise
-            self._complain(printable(f"{failure.code}: {failure}"))
+            self._on_error(printable(f"{failure.code}: {failure}"))
             return False
+        self._show_if_newer(read.snapshot)
         return True
 
-    def _take(self, snapshot: Snapshot) -> None:
+    def _show_if_newer(self, snapshot: Snapshot) -> None:
         if self._last is None or snapshot.freshness.built_at > self._last.freshness.built_at:
             self._last = snapshot
-            self._show(snapshot)
+            self._on_snapshot(snapshot)
 
 
 def _print_json(snapshot: Snapshot) -> None:
@@ -101,3 +116,7 @@ def _print_json(snapshot: Snapshot) -> None:
 def _print_tables(snapshot: Snapshot) -> None:
     tables.print_snapshot(snapshot, f"at {snapshot.account.as_of}", time.time())
     print(flush=True)
+
+
+def _log_error(text: str) -> None:
+    log.warning("%s", text)

@@ -10,14 +10,15 @@ from foliocast.stack.client import StackClient
 from worker import AccountConfig, WorkerApp, WorkerOptions
 
 
-def policy(settings: Settings) -> WorkerOptions:
+def worker_options(settings: Settings) -> WorkerOptions:
     return WorkerOptions(ttl=settings.service.ttl, keep_warm=settings.keep_warm, timeout=settings.service.timeout)
 
 
 async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:
     settings.require_backend()
     settings = await StackClient(settings).settings()
-    app, pool = WorkerApp(wiring.nats_options(settings), policy(settings)), HttpPool()
+    app = WorkerApp(wiring.nats_options(settings), worker_options(settings))
+    pool = HttpPool()
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(pool.close)
         if metrics:
@@ -26,5 +27,7 @@ async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: in
             await stack.enter_async_context(
                 monitored(metrics, ready=lambda: app.ready, connected=lambda: app.connected)
             )
-        sources = [AccountConfig(wiring.backend(each, pool), each.rate_limit, each.label) for each in settings.accounts]
-        await app.run(sources, on_started=lambda: report_ready(ready_fd))
+        accounts = [
+            AccountConfig(wiring.backend(each, pool), each.rate_limit, each.label) for each in settings.accounts
+        ]
+        await app.run(accounts, on_started=lambda: report_ready(ready_fd))

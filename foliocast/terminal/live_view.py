@@ -8,7 +8,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.text import Text
 
 from foliocast.terminal import tables
-from mcp_gateway.answers import largest
+from portfolio.positions import largest
 from schemas.snapshot import Position, Snapshot
 from schemas.times import Clock
 

@@ -1,14 +1,16 @@
 from rich.console import Console
 
 from foliocast.terminal import tables
-from mcp_gateway.answers import Prepared, Reading
+from mcp_gateway.answers import EncodedStatus
+from portfolio.results import SnapshotRead
 from tests.harness.samples import snapshot, stock
 
 
 def printed(*stocks):
     console = Console(force_terminal=True, color_system="standard", no_color=False, width=80)
+    read = SnapshotRead(snapshot(stocks=stocks), "snapshot", age_ms=5)
     with console.capture() as capture:
-        tables.print_answer(Reading(Prepared(snapshot(stocks=stocks), 0), "snapshot", 5).status(), console)
+        tables.print_answer(EncodedStatus(read.snapshot, max_positions=0).of(read), console)
     return capture.get()
 
 

@@ -14,8 +14,8 @@ from foliocast.bootstrap import wiring
 from foliocast.bootstrap.connections import Connections
 from foliocast.commands import worker as worker_command
 from foliocast.settings import read_settings
+from mcp_gateway.callers import one_account
 from mcp_gateway.server import create_server
-from mcp_gateway.visits import OneAccount
 from schemas.names import account_key
 from tests.harness.agent import Agent, exact, held, stdio_agent
 from tests.harness.platform import ACCOUNT, TOKEN
@@ -68,7 +68,7 @@ class Rig:
 
     async def worker(self, **variables):
         settings, pool, started = read_settings(self.environ(**variables)), HttpPool(), asyncio.Event()
-        app = WorkerApp(wiring.nats_options(settings), worker_command.policy(settings))
+        app = WorkerApp(wiring.nats_options(settings), worker_command.worker_options(settings))
         sources = [AccountConfig(wiring.backend(a, pool), a.rate_limit, a.label) for a in settings.accounts]
         task = asyncio.create_task(app.run(sources, on_started=started.set))
         self.stack.push_async_callback(pool.close)
@@ -82,13 +82,13 @@ class Rig:
         connections = Connections(read_settings(self.environ(**variables)))
         await connections.open()
 
-        async def find_desk(call):
-            return connections.own_desk
+        async def find_service(deadline):
+            return connections.own_service
 
+        options = connections.settings.service
+        caller_of = one_account(find_service, read_only=options.read_only, timeout=options.timeout, clock=time.time)
         try:
-            async with Client(
-                create_server(OneAccount(find_desk, connections.settings.service, time.time), version="0")
-            ) as client:
+            async with Client(create_server(caller_of, version="0")) as client:
                 yield Agent(client)
         finally:
             await connections.close()

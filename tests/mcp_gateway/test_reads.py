@@ -8,6 +8,7 @@ from datetime import datetime
 
 import pytest
 
+from mcp_gateway import answers
 from tests.harness.agent import exact, held
 from tests.harness.platform import FIVE, reply
 from tests.harness.waiting import until
@@ -27,7 +28,8 @@ async def test_a_flat_account_has_four_empty_lists(rig):
     assert [answer[name] for name in LISTS] == [[], [], [], []]
     assert answer["summary"]["equity"] == 100_000
     assert [warning["code"] for warning in answer["summary"]["warnings"]] == ["simulated_prices"]
-    assert (answer["freshness"].pop("source"), answer["freshness"].pop("age_ms") >= 0) == ("snapshot", True)
+    assert answer["freshness"].pop("source") == "snapshot"
+    assert answer["freshness"].pop("age_ms") >= 0
     assert answer == await rig.stored()
 
 
@@ -57,7 +59,8 @@ async def test_a_backend_s_figures_come_back_field_for_field(rig, figures):
         await rig.worker()
         async with rig.agent() as agent:
             answer = await agent.status()
-    assert (answer["freshness"]["source"], answer["account"].pop("mode")) == ("snapshot", "paper")
+    assert answer["freshness"]["source"] == "snapshot"
+    assert answer["account"].pop("mode") == "paper"
     assert {name: answer[name] for name in figures} == exact(json.dumps(figures))
 
 
@@ -78,8 +81,8 @@ async def test_fifty_reads_at_once_after_expiry_cost_one_rebuild(rig):
     async with rig.agent() as agent:
         await until(lambda: expired(stored))
         rig.platform.requests.clear()
-        answers = await asyncio.gather(*(agent.status() for _ in range(50)))
-    assert {held(answer) for answer in answers} == {7}
+        statuses = await asyncio.gather(*(agent.status() for _ in range(50)))
+    assert {held(answer) for answer in statuses} == {7}
     assert len(rig.platform.requests) == 5
 
 
@@ -91,7 +94,8 @@ async def test_a_read_on_any_gateway_shows_each_plan_confirm_and_cancel_at_once(
             assert [trade["trade_id"] for trade in (await reader.status())["pending_trades"]] == [plan["trade_id"]]
             done = await trader.call("execute_trade", trade_id=plan["trade_id"], action="confirm")
             answer = await reader.reads_from("snapshot")
-            assert (held(answer), answer["account"]["balance"]) == (shares, done["new_balance"])
+            assert held(answer) == shares
+            assert answer["account"]["balance"] == done["new_balance"]
         plan = await trader.plan()
         await reader.status()
         await trader.call("execute_trade", trade_id=plan["trade_id"], action="cancel")
@@ -141,3 +145,20 @@ async def test_a_slow_backend_is_waited_for_and_not_taken_for_a_silent_worker(ri
             reading = asyncio.create_task(agent.status())
             await until(lambda: polls.delivered >= 8)  # longer than the gateway bears silence
         assert (await reading)["freshness"]["source"] == "snapshot"
+
+
+async def test_a_snapshot_is_encoded_once_however_often_it_is_read(rig, monkeypatch):
+    encoded = []
+
+    class Counted(answers.EncodedStatus):
+        def __init__(self, snapshot, max_positions):
+            encoded.append(snapshot)
+            super().__init__(snapshot, max_positions)
+
+    monkeypatch.setattr(answers, "EncodedStatus", Counted)
+    await rig.worker()
+    await rig.settled()
+    async with rig.agent() as agent:
+        for _ in range(5):
+            await agent.status()
+    assert len(encoded) == 1

@@ -37,11 +37,9 @@ async def test_quotes_in_each_spelling_cost_one_call_for_each_new_symbol(rig):
         several = [await agent.call("get_quote", symbols=symbols) for symbols in spellings]
     assert list(one) == ["symbol", "last", "bid", "ask", "volume", "change", "change_pct", "as_of", "source"]
     assert several[0] == several[1] == several[2]
-    assert (list(several[0]["quotes"]), several[0]["quotes"]["SPY"], several[0]["as_of"]) == (
-        ["SPY", "KO", "F"],
-        one,
-        one["as_of"],
-    )
+    assert list(several[0]["quotes"]) == ["SPY", "KO", "F"]
+    assert several[0]["quotes"]["SPY"] == one
+    assert several[0]["as_of"] == one["as_of"]
     assert [request.route for request in rig.platform.requests] == ["/quote/SPY", "/quotes"]
 
 
@@ -55,7 +53,9 @@ async def test_a_chain_and_the_pulse_are_cached_too(rig):
             "option_chain", symbol="SPY", expiration=nearest["available_expirations"][3], strike_count="5"
         )
     [(first, sides)] = nearest["expirations"].items()
-    assert (first, len(sides["calls"]), len(sides["puts"])) == (nearest["available_expirations"][0], 50, 50)
+    assert first == nearest["available_expirations"][0]
+    assert len(sides["calls"]) == 50
+    assert len(sides["puts"]) == 50
     [sides] = later["expirations"].values()
     assert [list(contract) for contract in sides["puts"]] == [CONTRACT] * 5
     assert sides["calls"][0]["strike"] < later["underlying_price"] < sides["calls"][-1]["strike"]
@@ -80,7 +80,9 @@ async def test_a_chain_and_the_pulse_are_cached_too(rig):
 async def test_a_bad_argument_is_named_and_reaches_no_backend(rig, tool, arguments, named):
     async with rig.agent() as agent:
         error = await agent.error(tool, **arguments)
-    assert (error["code"], error["message"].split()[0], rig.platform.requests) == ("invalid_request", f"`{named}`", [])
+    assert error["code"] == "invalid_request"
+    assert error["message"].split()[0] == f"`{named}`"
+    assert rig.platform.requests == []
 
 
 @pytest.mark.parametrize("options", [0, 2000])
@@ -103,11 +105,9 @@ async def test_2000_positions_fit_an_answer_with_whole_totals_and_can_all_be_pag
     answer, values = exact(text), sorted(position["market_value"] for position in everything)
     print(len(text), "bytes")
     assert len(text.encode()) < 60_000
-    assert (len(everything), answer["omitted_positions"], answer["summary"]["warnings"][-1]["code"]) == (
-        2000,
-        1800,
-        "omitted",
-    )
+    assert len(everything) == 2000
+    assert answer["omitted_positions"] == 1800
+    assert answer["summary"]["warnings"][-1]["code"] == "omitted"
     assert answer["summary"]["equity"] == rig.platform.ledger().balance() + sum(values)
     assert sorted(p["market_value"] for p in answer["stock_positions"] + answer["option_positions"]) == values[-200:]
     assert sorted(map(str, paged)) == sorted(map(str, everything))

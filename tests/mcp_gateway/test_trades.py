@@ -9,7 +9,8 @@ async def test_the_answers_have_the_contract_s_fields(rig):
         done = await agent.call("execute_trade", trade_id=plan["trade_id"], action=" Confirm")
         cancelled = await agent.call("execute_trade", trade_id=option["trade_id"], action="cancel")
     assert list(plan) == "trade_id asset_type symbol side quantity price total expires_at status".split()  # noqa: SIM905
-    assert (plan["total"], option["total"]) == (10 * plan["price"], 100 * option["price"])
+    assert plan["total"] == 10 * plan["price"]
+    assert option["total"] == 100 * option["price"]
     assert option.items() >= {**OPTION, "asset_type": "option", "status": "pending"}.items()
     assert done.pop("executed_at").endswith(("-04:00", "-05:00"))
     assert done == {
@@ -37,7 +38,9 @@ async def test_the_event_is_stored_before_the_trade_returns_and_once_for_a_repea
         assert await agent.call("execute_trade", trade_id=done["trade_id"], action="confirm") == done
         message = await rig.nats.jetstream().get_last_msg("foliocast_trades", "foliocast.trades.paper-001")
     event = json.loads(message.data)
-    assert (message.seq, event["type"], event["id"]) == (2, "trade.executed", f"{done['trade_id']}:executed")
+    assert message.seq == 2
+    assert event["type"] == "trade.executed"
+    assert event["id"] == f"{done['trade_id']}:executed"
     assert event["data"].items() >= OPTION.items()
 
 

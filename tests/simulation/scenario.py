@@ -5,14 +5,15 @@ import logging
 from decimal import Decimal
 from random import Random
 
-from mcp_gateway.desk import Desk, Services
-from portfolio.deadline import Deadline
+from mcp_gateway.answers import read_status
 from portfolio.options import ServiceOptions
+from portfolio.service import AccountService, SharedResources
 from schemas import wire
 from schemas.errors import Failure
 from tests.simulation import checker
 from tests.simulation.loop import VirtualLoop, now
-from tests.simulation.ports import BackendPort, Broker, Host, Nats, StorePort
+from tests.simulation.ports import backend_for, store_for
+from tests.simulation.world import Brokerage, Host, Nats
 from worker import AccountConfig, WorkerOptions
 from worker.engine import Engine
 
@@ -58,20 +59,20 @@ class Scenario:
             skew=random.choice([0, 0, 1]),
             stale_limit=random.choice([0, 0, 30]),
         )
-        self.policy = WorkerOptions(ttl=self.record.ttl, keep_warm=random.choice([0, 20]))
+        self.options = WorkerOptions(ttl=self.record.ttl, keep_warm=random.choice([0, 20]))
         # No number of these fees equals a trade's amount, which is the one coincidence that G5 excepts.
         self.fee = random.choice([0, 0, Decimal("1.01")])
-        self.broker = Broker(self.record, random.choice([0.02, 0.1, 0.3]))
+        self.broker = Brokerage(self.record, random.choice([0.02, 0.1, 0.3]))
         self.nats = Nats(self.record, random, random.choice([0.001, 0.02]))
-        self.workers, self.hosts, self.desks = {}, [], []
+        self.workers, self.hosts, self.gateways = {}, [], []
 
     async def run(self):
         random, record, nats = self.random, self.record, self.nats
         for _ in range(random.choice([1, 2, 2, 3])):
             self.start_worker()
-        self.desks = [self.start_gateway() for _ in range(random.choice([0, 2, 2, 2]))]
+        self.gateways = [self.start_gateway() for _ in range(random.choice([0, 2, 2, 2]))]
         plan = [self.burst] * random.choice([3, 10, 20])
-        plan += [lambda: self.read(random.choice(self.desks))] * random.choice([2, 15]) * len(self.desks)
+        plan += [lambda: self.read(random.choice(self.gateways))] * random.choice([2, 15]) * len(self.gateways)
         plan += [getattr(self, fault) for fault in FAULTS if random.random() < 0.4 for _ in range(random.randint(1, 3))]
         await asyncio.gather(*(self.later(random.uniform(0, BUSY), step) for step in plan))
         await asyncio.sleep(SETTLING)
@@ -104,23 +105,21 @@ class Scenario:
 
     def start_worker(self):
         host = self.host("worker")
-        engine = self.workers[host] = Engine(StorePort(self.nats, host), self.policy, host.clock, self.random)
+        engine = self.workers[host] = Engine(store_for(self.nats, host), self.options, host.clock, self.random)
         self.nats.consumers[host] = engine.on_event
-        source = AccountConfig(BackendPort(self.broker, host), self.record.limit, host.name)
-        self.nats.spawn(engine.add_account(source))
+        config = AccountConfig(backend_for(self.broker, host), self.record.limit, host.name)
+        self.nats.spawn(engine.add_account(config))
 
     def start_gateway(self):
         host = self.host("gateway")
-        store, policy = (
-            StorePort(self.nats, host),
-            ServiceOptions(ttl=self.record.ttl, stale_if_error=self.record.stale_limit),
-        )
-        return Desk(BackendPort(self.broker, host), Services(store, policy, host.clock))
+        options = ServiceOptions(ttl=self.record.ttl, stale_if_error=self.record.stale_limit)
+        shared = SharedResources(store_for(self.nats, host), options, host.clock)
+        return AccountService(backend_for(self.broker, host), shared)
 
-    async def read(self, desk):
+    async def read(self, gateway):
         began = now()
         try:
-            answer = (await desk.read(Deadline.starting(desk.clock(), desk.policy.timeout))).status()
+            answer = await read_status(gateway, gateway.new_deadline())
         except Failure as failure:
             answer = wire.encode(failure.reply())
         self.record.reads.append((began, now(), answer))
@@ -151,9 +150,9 @@ class Scenario:
             while now() < self.nats.down_until:
                 await asyncio.sleep(0.25)
             self.nats.publish(version)
-            if self.desks and random.random() < 0.3:
+            if self.gateways and random.random() < 0.3:
                 await asyncio.sleep(0.0001)
-                await self.read(random.choice(self.desks))
+                await self.read(random.choice(self.gateways))
 
     async def busy_worker(self):
         """A live worker, preferably in the middle of its calls."""

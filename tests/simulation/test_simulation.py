@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_gateway import reader
+from portfolio import reader
 from schemas.rules import freshness
 from tests.simulation import checker
 from tests.simulation.ports import StorePort

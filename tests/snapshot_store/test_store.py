@@ -22,7 +22,8 @@ async def test_an_event_is_a_cloud_event_and_equal_ids_collapse(store, rig):
     await store.publish(event)
     await store.publish(event)
     message = await rig.nats.jetstream().get_last_msg("foliocast_trades", "foliocast.trades.a=2Eb")
-    assert (message.seq, message.headers["Nats-Msg-Id"]) == (1, "a=2Eb:t1:executed")
+    assert message.seq == 1
+    assert message.headers["Nats-Msg-Id"] == "a=2Eb:t1:executed"
     assert json.loads(message.data) == {
         "specversion": "1.0",
         "id": "t1:executed",

@@ -1,0 +1,119 @@
+"""Bearer tokens over HTTP. Wrong ones cost a bounded number of backend calls and a bounded memory."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+
+from cachetools import LRUCache, TTLCache
+
+from portfolio.deadline import Deadline
+from portfolio.service import AccountService
+from schemas.errors import Failure
+from schemas.times import Clock
+
+MAX_TOKENS = 10_000
+REFUSE_FOR = 10.0
+"""For this long, a token that the backend refused is refused without asking again."""
+GUESSES = 20
+GUESSES_PER_SECOND = 0.5
+"""How many unknown tokens the backend is asked about in vain: at once, and from then on."""
+
+ServiceForToken = Callable[[str, Callable[[], None]], AccountService]
+"""Makes the service of a token that the settings do not name, with its `before_first_check`."""
+
+
+class BearerAuth:
+    """Finds the account that a bearer token selects, or refuses the token."""
+
+    def __init__(
+        self, configured: Mapping[str, AccountService], service_for_token: ServiceForToken | None, clock: Clock
+    ) -> None:
+        """`configured` are the tokens in the settings. Without `service_for_token`, no other is accepted."""
+        self._service_for_token = service_for_token
+        self._guesses = _GuessLimit(clock)
+        # All four are keyed by the token's digest, so the time that a look-up takes says nothing about any token.
+        self._configured = {_digest(token): service for token, service in configured.items()}
+        self._accepted: LRUCache[bytes, AccountService] = LRUCache(MAX_TOKENS)
+        self._refused: TTLCache[bytes, bool] = TTLCache(MAX_TOKENS, REFUSE_FOR, clock)
+        # Unknown tokens that the backend is being asked about. Requests that bring the same one share the answer.
+        self._being_checked: dict[bytes, AccountService] = {}
+
+    async def authenticate(self, token: str, deadline: Deadline) -> AccountService:
+        digest = _digest(token)
+        if digest in self._refused or not re.fullmatch("[!-~]{1,8192}", token):
+            raise _refusal()
+        known = self._configured.get(digest) or self._accepted.get(digest)
+        if known and not known.forwards_token:
+            return known  # a broker never sees this token, so it has no say in it
+        try:
+            if known:
+                await _raise_if_revoked(known, deadline)
+                return known
+            return await self._check_unknown(digest, token, deadline)
+        except Failure as failure:
+            if failure.code != "unauthorized":
+                raise
+            self._accepted.pop(digest, None)
+            self._refused[digest] = True
+            raise _refusal() from None
+
+    async def _check_unknown(self, digest: bytes, token: str, deadline: Deadline) -> AccountService:
+        if self._service_for_token is None:
+            raise _refusal()
+        spent_a_guess = False
+
+        def spend_guess() -> None:
+            nonlocal spent_a_guess
+            self._guesses.spend()
+            spent_a_guess = True
+
+        if digest not in self._being_checked:
+            self._being_checked[digest] = self._service_for_token(token, spend_guess)
+        service = self._being_checked[digest]
+        try:
+            await service.credentials.account_id(deadline)
+        finally:
+            self._being_checked.pop(digest, None)
+        if spent_a_guess:
+            self._guesses.refund()  # only wrong tokens count
+        self._accepted[digest] = service
+        return service
+
+
+class _GuessLimit:
+    """A token bucket of questions to the backend about unknown tokens."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._left = float(GUESSES)
+        self._counted_at = clock()
+
+    def spend(self) -> None:
+        now = self._clock()
+        earned = max(0, now - self._counted_at) * GUESSES_PER_SECOND
+        self._left = min(GUESSES, self._left + earned)
+        self._counted_at = now
+        if self._left < 1:
+            message = "Too many unknown tokens were tried, so this one was not checked. Wait, then try again."
+            raise Failure("rate_limited", message, 1 / GUESSES_PER_SECOND)
+        self._left -= 1
+
+    def refund(self) -> None:
+        self._left += 1
+
+
+async def _raise_if_revoked(service: AccountService, deadline: Deadline) -> None:
+    try:
+        await service.credentials.account_id(deadline)
+    except Failure as failure:
+        # Any other failure is left for the tool to report. It checks again before it reads or trades.
+        if failure.code == "unauthorized":
+            raise
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()
+
+
+def _refusal() -> Failure:
+    return Failure("unauthorized", "The bearer token is missing or refused. Send `Authorization: Bearer TOKEN`.")

@@ -1,0 +1,42 @@
+"""Who is behind an MCP request. On stdio there is one account, and over HTTP the bearer token has selected it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mcp.server import ServerRequestContext
+
+from portfolio.deadline import Deadline
+from schemas.times import Clock
+
+if TYPE_CHECKING:
+    from portfolio.service import AccountService
+
+Context = ServerRequestContext[Any, Any]
+FindService = Callable[[Deadline], Awaitable["AccountService"]]
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """One request's account, and the time that the request has."""
+
+    deadline: Deadline
+    read_only: bool
+    """Known without the service, so that listing the tools need not wait for NATS."""
+    find_service: FindService
+
+    async def service(self) -> "AccountService":
+        """On stdio, the first request may have to wait here for the embedded stack to start."""
+        return await self.find_service(self.deadline)
+
+
+CallerOf = Callable[[Context], Caller]
+
+
+def one_account(find_service: FindService, *, read_only: bool, timeout: float, clock: Clock) -> CallerOf:
+    """For a server whose every request is for the same account."""
+
+    def caller_of(context: Context) -> Caller:
+        return Caller(Deadline.starting(clock(), timeout), read_only, find_service)
+
+    return caller_of

@@ -1,0 +1,71 @@
+"""The tools that read the account."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from mcp_gateway import answers
+from mcp_gateway.tools.tool import SYMBOLS_SCHEMA, Arguments, Tool, no_arguments
+from portfolio import positions
+from portfolio.deadline import Deadline
+from schemas.rules import arguments
+
+if TYPE_CHECKING:
+    from portfolio.service import AccountService
+
+MAX_SYMBOLS = 1000
+
+
+async def _portfolio_status(service: "AccountService", request: None, deadline: Deadline) -> str:
+    return await answers.read_status(service, deadline)
+
+
+PORTFOLIO_STATUS = Tool(
+    name="portfolio_status",
+    title="Portfolio status",
+    description=(
+        "The whole account in one fast call: cash, stock and option positions, pending trades, the last 20 "
+        "trades, and totals. Call it to open a conversation and before each plan_trade. It is cheap, and it "
+        "shows your own trades at once. `account.balance` is cash only: what the account is worth is "
+        "`summary.equity`, and profit is `summary.total_pl` (today's: `summary.day_pl`). Never take balance "
+        "minus starting_balance for profit: that counts every purchase as a loss. null means unknown, not 0. "
+        "Tell the user of any `summary.warnings`. `freshness.age_ms` is the data's age, and `source: stale` "
+        "means that the backend is failing. If `freshness.verified` is false, a trade may have landed while "
+        "the figures were read: call again before you act on them."
+    ),
+    parse=no_arguments,
+    run=_portfolio_status,
+)
+
+
+class _PageRequest(NamedTuple):
+    symbols: set[str]
+    offset: int
+
+
+def _parse_page_request(given: Arguments) -> _PageRequest:
+    arguments.only(given, ("symbols", "offset"))
+    symbols = []
+    if not arguments.absent(given.get("symbols")) and given["symbols"] not in ([], "[]"):
+        symbols = arguments.symbols("symbols", given["symbols"], MAX_SYMBOLS)
+    offset = 0
+    if not arguments.absent(given.get("offset")):
+        offset = arguments.whole("offset", given["offset"], 0, arguments.MAX_QUANTITY)
+    return _PageRequest(set(symbols), offset)
+
+
+async def _list_positions(service: "AccountService", request: _PageRequest, deadline: Deadline) -> str:
+    read = await service.read(deadline)
+    page = positions.page(read.snapshot, request.symbols, request.offset, service.options.max_positions)
+    return answers.positions_text(read, page)
+
+
+LIST_POSITIONS = Tool(
+    name="list_positions",
+    title="List positions",
+    description=(
+        "Positions alone, a page at a time. Use it when portfolio_status reports `omitted_positions`, or to look "
+        "up some symbols; a symbol also finds the options on it. Pass `next_offset` as `offset` until it is null."
+    ),
+    properties={"symbols": SYMBOLS_SCHEMA, "offset": {"type": "integer", "minimum": 0}},
+    parse=_parse_page_request,
+    run=_list_positions,
+)

@@ -1,0 +1,76 @@
+"""The tools that give market data."""
+
+from typing import TYPE_CHECKING
+
+from mcp_gateway import answers
+from mcp_gateway.tools.tool import DATE_SCHEMA, SYMBOLS_SCHEMA, Arguments, Tool, no_arguments
+from portfolio.deadline import Deadline
+from schemas.market import ChainRequest
+from schemas.rules import arguments
+
+if TYPE_CHECKING:
+    from portfolio.service import AccountService
+
+
+def _parse_symbols(given: Arguments) -> list[str]:
+    arguments.only(given, ["symbols"])
+    return arguments.symbols("symbols", given.get("symbols"), arguments.MAX_QUOTES)
+
+
+async def _get_quote(service: "AccountService", symbols: list[str], deadline: Deadline) -> str:
+    return answers.text(await service.quotes(symbols, deadline))
+
+
+GET_QUOTE = Tool(
+    name="get_quote",
+    title="Get quotes",
+    description=(
+        "Last, bid, ask, volume and change since the previous close, for up to 10 stocks or funds. One symbol "
+        "gives its quote; several give `quotes` by symbol, with null for one that has none. `as_of` is the "
+        "quote's time, and `source: simulated` means that it is not a real price. For options use option_chain."
+    ),
+    properties={"symbols": SYMBOLS_SCHEMA},
+    required=("symbols",),
+    parse=_parse_symbols,
+    run=_get_quote,
+)
+
+
+async def _option_chain(service: "AccountService", request: ChainRequest, deadline: Deadline) -> str:
+    return answers.text(await service.chain(request, deadline))
+
+
+OPTION_CHAIN = Tool(
+    name="option_chain",
+    title="Option chain",
+    description=(
+        "Calls and puts of one expiration, around the money, with bid, ask, greeks and `iv` (a ratio), all per "
+        "share. Without `expiration` it gives the nearest, and lists the others in `available_expirations`. "
+        "Ask for few strikes to keep the answer short."
+    ),
+    properties={
+        "symbol": {"type": "string", "description": "The underlying's ticker"},
+        "expiration": DATE_SCHEMA,
+        "strike_count": {"type": "integer", "minimum": 5, "maximum": 100, "default": 50},
+    },
+    required=("symbol",),
+    parse=arguments.chain,
+    run=_option_chain,
+)
+
+
+async def _market_pulse(service: "AccountService", request: None, deadline: Deadline) -> str:
+    return answers.text(await service.pulse(deadline))
+
+
+MARKET_PULSE = Tool(
+    name="market_pulse",
+    title="Market pulse",
+    description=(
+        "The market at a glance: headline, regime, a health score from 0 to 100, and alerts. With "
+        "portfolio_status it opens a trading conversation. On paper and broker accounts it is a fixed rule over "
+        "three index funds, as its `summary` says, and not advice."
+    ),
+    parse=no_arguments,
+    run=_market_pulse,
+)

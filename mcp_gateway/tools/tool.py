@@ -1,0 +1,59 @@
+"""What a tool is made of."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from portfolio.deadline import Deadline
+
+if TYPE_CHECKING:
+    from portfolio.service import AccountService
+
+Parsed = TypeVar("Parsed")
+Arguments = Mapping[str, Any]
+
+SYMBOLS_SCHEMA = {
+    "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
+    "description": "Tickers, as a list or separated by commas",
+}
+DATE_SCHEMA = {"type": "string", "description": "YYYY-MM-DD"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool(Generic[Parsed]):
+    """What a model is told about one tool, and what the tool does."""
+
+    name: str
+    title: str
+    description: str
+    parse: Callable[[Arguments], Parsed]
+    """Checks the arguments without any I/O, and raises `invalid_request`."""
+    run: Callable[["AccountService", Parsed, Deadline], Awaitable[str]]
+    """Returns the answer's JSON text."""
+    properties: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each argument's JSON Schema."""
+    required: tuple[str, ...] = ()
+    read_only: bool = True
+    destructive: bool = False
+    idempotent: bool = True
+
+    def listing(self) -> dict[str, Any]:
+        """The tool's entry in `tools/list`."""
+        schema: dict[str, Any] = {"type": "object", "properties": self.properties}
+        if self.required:
+            schema["required"] = list(self.required)
+        return {
+            "name": self.name,
+            "title": self.title,
+            "description": self.description,
+            "inputSchema": schema,
+            "annotations": {
+                "readOnlyHint": self.read_only,
+                "destructiveHint": self.destructive,
+                "idempotentHint": self.idempotent,
+            },
+        }
+
+
+def no_arguments(given: Arguments) -> None:
+    """For a tool that takes none. Whatever a model sends is ignored."""

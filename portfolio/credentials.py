@@ -1,0 +1,119 @@
+"""The token check: which account some credentials select, asked often enough that revoked ones stop within a minute."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Callable
+
+from backends.protocol import Backend
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
+from schemas.errors import Failure, NatsUnavailable
+from schemas.leases import CheckedCredentials
+from schemas.times import CLOCK_SKEW, Clock
+from snapshot_store import Store
+
+RECHECK_AFTER = 25.0
+"""A call that finds the last check older than this starts another, without waiting for it."""
+TRUST_FOR = 55.0
+"""A call that finds the last check older than this waits for the next."""
+
+
+class CredentialCheck:
+    """Remembers when the backend last accepted one set of credentials, and asks again in good time."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        store: Store,
+        options: ServiceOptions,
+        clock: Clock,
+        before_first_check: Callable[[], None] | None = None,
+    ) -> None:
+        """`before_first_check` runs before the backend is asked about credentials that are not known to have worked.
+
+        It may forbid the request by raising a `Failure`.
+        """
+        self._backend = backend
+        self._store = store
+        self._options = options
+        self._clock = clock
+        self._before_first_check = before_first_check
+        # The newest success, ours or a worker's. None before the first, and after a refusal.
+        self._checked: CheckedCredentials | None = None
+        # The latest check, which all callers share. Its result is the account's id, or why there is none.
+        self._checking: asyncio.Task[str | Failure] | None = None
+
+    @property
+    def trusted(self) -> bool:
+        return self._age() < TRUST_FOR
+
+    async def account_id(self, deadline: Deadline) -> str:
+        age = self._age()
+        if self._checked and age < RECHECK_AFTER:
+            return self._checked.account_id
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._check())
+        if self._checked and age < TRUST_FOR:
+            return self._checked.account_id
+        return await self._wait_for(self._checking, deadline)
+
+    async def refused(self) -> bool:
+        """For a caller that stays connected, and asks every few seconds whether the credentials were revoked."""
+        try:
+            await self.account_id(Deadline.starting(self._clock(), self._options.timeout))
+        except Failure as failure:
+            return failure.code == "unauthorized"
+        return False
+
+    async def _wait_for(self, checking: asyncio.Task[str | Failure], deadline: Deadline) -> str:
+        # While the backend cannot be asked, credentials are trusted for as long as a snapshot may be served stale.
+        # The check then gets half of the time, so that the other half is left to find that snapshot.
+        stale_limit = self._options.stale_if_error
+        left = deadline.left(self._clock())
+        await asyncio.wait([checking], timeout=left / 2 if stale_limit else left)
+        if self._checked and self._age() < max(TRUST_FOR, stale_limit):
+            return self._checked.account_id
+
+        await asyncio.wait([checking], timeout=max(0, deadline.left(self._clock())))
+        if not checking.done():
+            raise _no_answer()
+        result = checking.result()
+        if isinstance(result, Failure):
+            raise result.with_traceback(None)  # many callers share one failure, whose traceback would keep growing
+        return result
+
+    def _age(self) -> float:
+        """Of the last successful check. One that seems to lie in the future counts as none."""
+        if self._checked is None:
+            return math.inf
+        age = self._clock() - self._checked.checked_at
+        return age if age >= -CLOCK_SKEW else math.inf
+
+    async def _check(self) -> str | Failure:
+        # A worker with the same credentials has usually just used them, so many agents cost no more calls than one.
+        with contextlib.suppress(NatsUnavailable):
+            shared = await self._store.read_checked_credentials(self._backend.fingerprint)
+            if shared and self._clock() - shared.checked_at < self._age():
+                self._checked = shared
+        if self._checked and self._age() < RECHECK_AFTER:
+            return self._checked.account_id
+
+        began = self._clock()
+        try:
+            if self._before_first_check and self._checked is None:
+                self._before_first_check()
+            async with asyncio.timeout(self._options.timeout):
+                account_id = await self._backend.identify()
+        except TimeoutError:
+            return _no_answer()
+        except Failure as failure:
+            if failure.code == "unauthorized":
+                self._checked = None
+            return failure
+        self._checked = CheckedCredentials(account_id, began)
+        return account_id
+
+
+def _no_answer() -> Failure:
+    return Failure("backend_unavailable", "The backend did not say in time which account this is. Try again.")

@@ -1,0 +1,63 @@
+"""Quotes, option chains and the market pulse, briefly cached."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from backends.cache import Cache
+from backends.protocol import Backend
+from portfolio.deadline import Deadline
+from portfolio.options import ServiceOptions
+from schemas.errors import Failure
+from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
+from schemas.times import Clock
+
+T = TypeVar("T")
+
+CACHED_QUOTES = 4096
+CACHED_CHAINS = 256
+CACHED_PULSES = 1024
+
+
+class MarketData:
+    """One process's caches. Each key begins with the credentials' fingerprint, so no token gets another's data."""
+
+    def __init__(self, options: ServiceOptions, clock: Clock) -> None:
+        self._clock = clock
+        self._quotes: Cache[tuple[str, str], Quote] = Cache(
+            ttl=options.quote_ttl, size=CACHED_QUOTES, timeout=options.timeout, clock=clock
+        )
+        self._chains: Cache[tuple[str, ChainRequest], Chain] = Cache(
+            ttl=options.chain_ttl, size=CACHED_CHAINS, timeout=options.timeout, clock=clock
+        )
+        self._pulses: Cache[str, Pulse] = Cache(
+            ttl=options.pulse_ttl, size=CACHED_PULSES, timeout=options.timeout, clock=clock
+        )
+
+    async def quotes(self, backend: Backend, symbols: list[str], deadline: Deadline) -> Quote | Quotes:
+        async def fetch(missing: list[tuple[str, str]]) -> dict[tuple[str, str], Quote]:
+            quotes = await backend.quotes([symbol for _, symbol in missing])
+            return {(backend.fingerprint, symbol): quote for symbol, quote in quotes.items()}
+
+        keys = [(backend.fingerprint, symbol) for symbol in symbols]
+        cached = await self._before(deadline, self._quotes.many(keys, fetch))
+        found = {symbol: quote for (_, symbol), quote in cached.items()}
+        if not found:
+            raise Failure("rejected", f"There is no quote for {', '.join(symbols)}. Check the symbol.")
+        if len(symbols) == 1:
+            return found[symbols[0]]
+        return Quotes.of(symbols, found)
+
+    async def chain(self, backend: Backend, request: ChainRequest, deadline: Deadline) -> Chain:
+        key = (backend.fingerprint, request)
+        return await self._before(deadline, self._chains.one(key, lambda: backend.chain(request)))
+
+    async def pulse(self, backend: Backend, deadline: Deadline) -> Pulse:
+        return await self._before(deadline, self._pulses.one(backend.fingerprint, backend.pulse))
+
+    async def _before(self, deadline: Deadline, answer: Awaitable[T]) -> T:
+        try:
+            async with asyncio.timeout(deadline.left(self._clock())):
+                return await answer
+        except TimeoutError:
+            raise Failure("backend_unavailable", "The backend gave no market data in time. Try again.") from None

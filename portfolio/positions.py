@@ -1,0 +1,50 @@
+"""Choosing some of a snapshot's positions, when there are too many for one answer."""
+
+import heapq
+import math
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from portfolio.results import PositionsPage
+from schemas.instruments import Instrument
+from schemas.snapshot import OptionPosition, Position, Snapshot, StockPosition
+
+
+def largest(positions: Sequence[Position], most: int) -> list[Position]:
+    """By absolute market value. A position of unknown value might be the largest."""
+
+    def size(position: Position) -> Decimal | float:
+        return math.inf if position.market_value is None else abs(position.market_value)
+
+    return heapq.nlargest(most, positions, key=size)
+
+
+def with_largest_positions(snapshot: Snapshot, most: int) -> Snapshot:
+    """The snapshot without its smaller positions. The summary still covers them all."""
+    kept = {id(position) for position in largest(snapshot.positions, most)}  # two rows may be equal
+    return replace(
+        snapshot,
+        stock_positions=[position for position in snapshot.stock_positions if id(position) in kept],
+        option_positions=[position for position in snapshot.option_positions if id(position) in kept],
+    )
+
+
+def page(snapshot: Snapshot, symbols: Collection[str], offset: int, size: int) -> PositionsPage:
+    """Up to `size` positions in those symbols. No symbols means all, and a size of 0 no limit.
+
+    The order is by name, stocks first, so that moving prices do not shuffle the pages.
+    """
+    rows: list[Position] = [
+        *sorted(snapshot.stock_positions, key=Instrument.of),
+        *sorted(snapshot.option_positions, key=Instrument.of),
+    ]
+    if symbols:
+        rows = [row for row in rows if row.symbol in symbols]
+    end = offset + size if size else len(rows)
+    return PositionsPage(
+        stock_positions=[row for row in rows[offset:end] if isinstance(row, StockPosition)],
+        option_positions=[row for row in rows[offset:end] if isinstance(row, OptionPosition)],
+        next_offset=end if end < len(rows) else None,
+    )

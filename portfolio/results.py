@@ -1,0 +1,38 @@
+"""What the service layer returns, beyond the structs of `schemas`."""
+
+from typing import Literal, NamedTuple
+
+from schemas.errors import Failure
+from schemas.snapshot import OptionPosition, Snapshot, StockPosition
+from schemas.trading import Cancellation, Execution, Plan
+
+ReadSource = Literal["snapshot", "direct", "stale"]
+TradeAnswer = Plan | Execution | Cancellation
+
+
+class SnapshotRead(NamedTuple):
+    """A snapshot as one read got it. Reads that got the same snapshot share the object."""
+
+    snapshot: Snapshot
+    source: ReadSource
+    age_ms: int
+
+
+class PositionsPage(NamedTuple):
+    """Some of a snapshot's positions. `next_offset` is None on the last page."""
+
+    stock_positions: list[StockPosition]
+    option_positions: list[OptionPosition]
+    next_offset: int | None
+
+
+class TradeResult(NamedTuple):
+    """The backend's answer to a plan, a confirm or a cancel."""
+
+    answer: TradeAnswer
+    announced: bool
+    """Whether its event is in the stream already. If not, other gateways may not show the trade yet."""
+
+
+def read_only_account() -> Failure:
+    return Failure("unsupported", "This account is read-only here, so no trade can be placed through it.")

@@ -1,0 +1,134 @@
+"""`AccountService`: everything that a caller can do with one account."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Callable
+
+from backends.protocol import Backend, TradingBackend
+from portfolio import metrics
+from portfolio.credentials import CredentialCheck
+from portfolio.deadline import Deadline
+from portfolio.market_data import MarketData
+from portfolio.options import ServiceOptions
+from portfolio.publisher import EventPublisher
+from portfolio.reader import SnapshotReader
+from portfolio.results import SnapshotRead, TradeResult, read_only_account
+from portfolio.trading import TradeSender
+from schemas.errors import Failure, NatsUnavailable
+from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
+from schemas.snapshot import Snapshot
+from schemas.times import Clock
+from schemas.trading import Order
+from snapshot_store import Store
+
+
+class SharedResources:
+    """What all the `AccountService`s of one process share."""
+
+    def __init__(self, store: Store, options: ServiceOptions, clock: Clock) -> None:
+        self.store = store
+        self.options = options
+        self.clock = clock
+        self.publisher = EventPublisher(store)
+        self.trades = TradeSender(self.publisher, clock)
+        self.market_data = MarketData(options, clock)
+
+    async def drain(self) -> None:
+        """Before the process ends: finish the trades in flight, and give their events a last moment."""
+        await self.trades.drain()
+        await self.publisher.drain()
+
+
+class AccountService:
+    """Reads and trades the account that one backend's credentials select. What goes wrong is raised as a `Failure`."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        shared: SharedResources,
+        *,
+        trading: TradingBackend | None = None,
+        before_first_check: Callable[[], None] | None = None,
+    ) -> None:
+        """Without `trading` the account is read-only. `CredentialCheck` explains `before_first_check`."""
+        self.options = shared.options
+        self.credentials = CredentialCheck(backend, shared.store, shared.options, shared.clock, before_first_check)
+        self._backend = backend
+        self._shared = shared
+        self._trading = None if shared.options.read_only else trading
+        self._reader: SnapshotReader | None = None
+
+    @property
+    def read_only(self) -> bool:
+        return self._trading is None
+
+    @property
+    def forwards_token(self) -> bool:
+        """Whether a client's bearer token is the backend's own credential, rather than a secret of the operator's."""
+        return self._backend.forwards_token
+
+    def new_deadline(self) -> Deadline:
+        """For a call that begins now."""
+        return Deadline.starting(self._shared.clock(), self.options.timeout)
+
+    async def read(self, deadline: Deadline) -> SnapshotRead:
+        """A snapshot that is within its TTL, and shows every event stored before the call began."""
+        try:
+            account_id = await self.credentials.account_id(deadline)
+            reader = self._reader_of(account_id)
+            read = await reader.read(deadline, direct=self._shared.publisher.has_unsent(account_id))
+        except Failure as failure:
+            metrics.note_failed_read(failure)
+            raise
+        metrics.note_read(read)
+        return read
+
+    async def stored_snapshot(self, account_id: str) -> Snapshot | None:
+        """What the bucket holds, however old. None if it holds nothing, or NATS is away."""
+        with contextlib.suppress(NatsUnavailable):
+            return (await self._shared.store.read(account_id)).value
+        return None
+
+    def watch(self, account_id: str) -> AsyncGenerator[Snapshot]:
+        """The stored snapshot and each later one, until the process closes its connection. One may come twice."""
+        return self._shared.store.watch(account_id)
+
+    async def keep_warm(self, account_id: str) -> None:
+        """Have the workers rebuild ahead of each expiry for a while, as they do after a read."""
+        await self._shared.store.keep_warm(account_id)
+
+    async def plan(self, order: Order, deadline: Deadline) -> TradeResult:
+        trading = self._require_trading()
+        account_id = await self.credentials.account_id(deadline)
+        return await self._shared.trades.plan(account_id, trading, order, deadline)
+
+    async def confirm(self, trade_id: str, deadline: Deadline) -> TradeResult:
+        trading = self._require_trading()
+        account_id = await self.credentials.account_id(deadline)
+        return await self._shared.trades.confirm(account_id, trading, trade_id, deadline)
+
+    async def cancel(self, trade_id: str, deadline: Deadline) -> TradeResult:
+        trading = self._require_trading()
+        account_id = await self.credentials.account_id(deadline)
+        return await self._shared.trades.cancel(account_id, trading, trade_id, deadline)
+
+    async def quotes(self, symbols: list[str], deadline: Deadline) -> Quote | Quotes:
+        """One symbol gives its `Quote`, and several give `Quotes`."""
+        return await self._shared.market_data.quotes(self._backend, symbols, deadline)
+
+    async def chain(self, request: ChainRequest, deadline: Deadline) -> Chain:
+        return await self._shared.market_data.chain(self._backend, request, deadline)
+
+    async def pulse(self, deadline: Deadline) -> Pulse:
+        return await self._shared.market_data.pulse(self._backend, deadline)
+
+    def _require_trading(self) -> TradingBackend:
+        if self._trading is None:
+            raise read_only_account()
+        return self._trading
+
+    def _reader_of(self, account_id: str) -> SnapshotReader:
+        """A reader remembers its account's snapshots, so credentials that now select another account get a new one."""
+        if self._reader is None or self._reader.account_id != account_id:
+            shared = self._shared
+            self._reader = SnapshotReader(account_id, self._backend, shared.store, shared.options, shared.clock)
+        return self._reader

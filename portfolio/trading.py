@@ -1,0 +1,104 @@
+"""A trade: call the backend once, store the event, return."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from backends.protocol import TradingBackend
+from portfolio import metrics
+from portfolio.deadline import Deadline
+from portfolio.publisher import EventPublisher
+from portfolio.results import TradeAnswer, TradeResult
+from runtime.tasks import BackgroundTasks
+from schemas.errors import Failure
+from schemas.events import Event, EventData, account_changed, trade_event
+from schemas.times import Clock, UtcTime
+from schemas.trading import Execution, Order, Plan
+
+SOURCE = "foliocast/gateway"
+ANNOUNCE_AGAIN_AFTER = 3.0
+"""A request whose outcome is unknown may still be on its way when the first announcement goes out."""
+
+# What a caller is told to do when the outcome is unknown.
+PLAN_ADVICE = (
+    "The plan may or may not exist. Look in `pending_trades` of portfolio_status before you plan again. "
+    "A plan moves no money, and lapses unless it is confirmed."
+)
+EXECUTE_ADVICE = (
+    "It may or may not have gone through. Do not plan it again. Repeat this execute_trade call, which is "
+    "safe, or look for the trade_id in `recent_trades` and `pending_trades` of portfolio_status."
+)
+
+Send = Callable[[float], Awaitable[TradeAnswer]]
+"""Sends one request to the backend, and waits that many seconds for its answer."""
+
+
+class TradeSender:
+    """Sends plans, confirms and cancels. Each runs to its end, even if its caller cancels the call or hangs up."""
+
+    def __init__(self, publisher: EventPublisher, clock: Clock) -> None:
+        self._publisher = publisher
+        self._clock = clock
+        self._in_flight = BackgroundTasks()
+
+    async def plan(self, account_id: str, backend: TradingBackend, order: Order, deadline: Deadline) -> TradeResult:
+        return await self._trade(account_id, partial(backend.plan, order), PLAN_ADVICE, deadline)
+
+    async def confirm(self, account_id: str, backend: TradingBackend, trade_id: str, deadline: Deadline) -> TradeResult:
+        return await self._trade(account_id, partial(backend.confirm, trade_id), EXECUTE_ADVICE, deadline)
+
+    async def cancel(self, account_id: str, backend: TradingBackend, trade_id: str, deadline: Deadline) -> TradeResult:
+        return await self._trade(account_id, partial(backend.cancel, trade_id), EXECUTE_ADVICE, deadline)
+
+    async def drain(self) -> None:
+        while self._in_flight:  # a trade that ends may start a second announcement
+            await self._in_flight.wait()
+
+    async def _trade(self, account_id: str, send: Send, advice: str, deadline: Deadline) -> TradeResult:
+        task = self._in_flight.start(self._send_and_announce(account_id, send, advice, deadline))
+        task.add_done_callback(_mark_failure_seen)
+        return await asyncio.shield(task)
+
+    async def _send_and_announce(self, account_id: str, send: Send, advice: str, deadline: Deadline) -> TradeResult:
+        time_for_event = min(1, (deadline.at - deadline.began) / 5)
+        time_for_backend = deadline.left(self._clock()) - time_for_event
+        if time_for_backend <= 0:
+            raise Failure("backend_unavailable", "No time was left to send the trade. Nothing was sent. Try again.")
+        try:
+            answer = await send(time_for_backend)
+        except Failure as failure:
+            metrics.note_trade(failure.code)
+            if failure.code != "outcome_unknown":
+                raise
+            self._in_flight.start(self._announce_unknown_outcome_again(account_id))
+            await self._announce_unknown_outcome(account_id, time_for_event)
+            raise Failure("outcome_unknown", f"{failure} {advice}") from None
+        metrics.note_trade(answer.status)
+        event = _event_of(answer, account_id, UtcTime.at(self._clock()))
+        announced = await self._publisher.publish(event, deadline.left(self._clock()))
+        return TradeResult(answer, announced)
+
+    async def _announce_unknown_outcome(self, account_id: str, timeout: float) -> None:
+        event = account_changed(account_id, "outcome_unknown", source=SOURCE, time=UtcTime.at(self._clock()))
+        await self._publisher.publish(event, timeout)
+
+    async def _announce_unknown_outcome_again(self, account_id: str) -> None:
+        await asyncio.sleep(ANNOUNCE_AGAIN_AFTER)
+        await self._announce_unknown_outcome(account_id, timeout=1)
+
+
+def _mark_failure_seen(task: asyncio.Task[Any]) -> None:
+    """The caller may be gone, and asyncio would then log the backend's refusal as an error that nobody handled."""
+    if not task.cancelled():
+        task.exception()
+
+
+def _event_of(answer: TradeAnswer, account_id: str, now: UtcTime) -> Event:
+    if isinstance(answer, Plan):
+        return trade_event("planned", account_id, answer.event_data(), source=SOURCE, time=now)
+    if isinstance(answer, Execution):
+        executed_at = UtcTime.of(answer.executed_at)
+        return trade_event("executed", account_id, answer.event_data(), source=SOURCE, time=executed_at)
+    data = EventData(trade_id=answer.trade_id)
+    return trade_event("cancelled", account_id, data, source=SOURCE, time=answer.cancelled_at or now)
