@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
@@ -14,52 +14,85 @@ V = TypeVar("V")
 
 
 class _Entry(NamedTuple, Generic[K, V]):
-    began: float
+    """A request, finished or not. All the keys that it asked for share the entry."""
+
+    requested_at: float
     request: asyncio.Future[Mapping[K, V]]
 
 
 class Cache(Generic[K, V]):
-    """An answer is as old as its request, and a failure is not kept."""
+    """Keeps up to `size` values, each for `ttl` seconds from when it was requested. A failure is not kept."""
 
     def __init__(self, *, ttl: float, size: int, timeout: float, clock: Clock) -> None:
-        self._ttl, self._timeout, self._clock = ttl, timeout, clock
+        self._ttl = ttl
+        self._timeout = timeout
+        self._clock = clock
         self._entries: LRUCache[K, _Entry[K, V]] = LRUCache(size)
 
     def put(self, key: K, value: V) -> None:
-        answer: asyncio.Future[Mapping[K, V]] = asyncio.get_running_loop().create_future()
-        answer.set_result({key: value})
-        self._entries[key] = _Entry(self._clock(), answer)
+        request: asyncio.Future[Mapping[K, V]] = asyncio.get_running_loop().create_future()
+        request.set_result({key: value})
+        self._entries[key] = _Entry(self._clock(), request)
 
     async def one(self, key: K, fetch: Callable[[], Awaitable[V]]) -> V:
+        """The value of `key`. `fetch` is called if it is missing."""
+
         async def fetch_one(keys: list[K]) -> dict[K, V]:
             return {key: await fetch()}
 
-        return (await self.many([key], fetch_one))[key]
+        values = await self.many([key], fetch_one)
+        return values[key]
 
     async def many(self, keys: Iterable[K], fetch: Callable[[list[K]], Awaitable[Mapping[K, V]]]) -> dict[K, V]:
-        """`fetch` is asked once, for the keys that are missing. A key that it leaves out stays out."""
-        now, wanted = self._clock(), list(dict.fromkeys(keys))
-        entries = {key: entry for key in wanted if (entry := self._entries.get(key)) and self._usable(entry, now)}
-        if missing := [key for key in wanted if key not in entries]:
-            entry = _Entry(now, asyncio.create_task(self._fetch(fetch, missing)))
-            entry.request.add_done_callback(lambda request: request.cancelled() or request.exception())
-            entries.update(dict.fromkeys(missing, entry))
-            self._entries.update(dict.fromkeys(missing, entry))
-        if pending := {entry.request for entry in entries.values() if not entry.request.done()}:
-            await asyncio.wait(pending)  # which, if this caller is cancelled, lets them finish for the others
-        answers = {key: entries[key].request.result() for key in wanted}
-        return {key: answer[key] for key, answer in answers.items() if key in answer}
+        """The values of `keys`. `fetch` is called once, with those that are missing. A key that it omits is omitted."""
+        now = self._clock()
+        wanted = list(dict.fromkeys(keys))
+        entries = self._usable_entries(wanted, now)
+        missing = [key for key in wanted if key not in entries]
+        if missing:
+            request = asyncio.create_task(self._fetch(fetch, missing))
+            request.add_done_callback(_retrieve_exception)
+            new_entries = dict.fromkeys(missing, _Entry(now, request))
+            entries.update(new_entries)
+            self._entries.update(new_entries)
 
-    def _usable(self, entry: _Entry[K, V], now: float) -> bool:
+        unfinished = {entry.request for entry in entries.values() if not entry.request.done()}
+        if unfinished:
+            # If this caller is cancelled, `wait` leaves the requests running for the others. `gather` would not.
+            await asyncio.wait(unfinished)
+
+        values = {}
+        for key in wanted:
+            answer = entries[key].request.result()
+            if key in answer:
+                values[key] = answer[key]
+        return values
+
+    def _usable_entries(self, keys: list[K], now: float) -> dict[K, _Entry[K, V]]:
+        usable = {}
+        for key in keys:
+            entry = self._entries.get(key)
+            if entry is not None and self._is_usable(entry, now):
+                usable[key] = entry
+        return usable
+
+    def _is_usable(self, entry: _Entry[K, V], now: float) -> bool:
         if not entry.request.done():
             return True
-        return not entry.request.cancelled() and not entry.request.exception() and 0 <= now - entry.began < self._ttl
+        if entry.request.cancelled() or entry.request.exception():
+            return False
+        return 0 <= now - entry.requested_at < self._ttl
 
     async def _fetch(self, fetch: Callable[[list[K]], Awaitable[Mapping[K, V]]], keys: list[K]) -> Mapping[K, V]:
         try:
             async with asyncio.timeout(self._timeout):
                 return await fetch(keys)
         except TimeoutError:
-            raise Failure(
-                "backend_unavailable", f"No market data came within {self._timeout:g} s. Try again."
-            ) from None
+            message = f"No market data came within {self._timeout:g} s. Try again."
+            raise Failure("backend_unavailable", message) from None
+
+
+def _retrieve_exception(request: asyncio.Future[Any]) -> None:
+    """Keep asyncio from logging the failure of a request whose callers have all given up."""
+    if not request.cancelled():
+        request.exception()

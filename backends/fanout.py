@@ -1,4 +1,7 @@
-"""The five calls: all of them or none."""
+"""The five calls that describe an account: balances, stocks, options, pending trades and history.
+
+If one call fails, the whole fetch fails.
+"""
 
 from backends.protocol import Backend
 from runtime.tasks import together
@@ -6,9 +9,12 @@ from schemas.rules.assembly import Holdings, RecentTrades
 
 
 async def fetch(backend: Backend) -> tuple[Holdings, RecentTrades]:
+    """Make all five calls at once."""
     return await together(backend.holdings(), backend.history())
 
 
 async def fetch_in_order(backend: Backend) -> tuple[Holdings, RecentTrades]:
-    """The history last, so that it shows any trade that fell between the other calls."""
-    return await backend.holdings(), await backend.history()
+    """Ask for the history last, so that it shows any trade that fell between the other calls."""
+    holdings = await backend.holdings()
+    history = await backend.history()
+    return holdings, history

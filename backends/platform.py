@@ -2,23 +2,23 @@
 
 import time
 from collections.abc import Sequence
-from datetime import date
 from decimal import Decimal
 from typing import Generic, TypeVar
 
 import msgspec
 
-from backends.http import ApiClient, HttpPool, fingerprint, segment
+from backends.api_client import ApiClient, path_segment
+from backends.fingerprint import fingerprint
+from backends.http import HttpPool
 from runtime.tasks import together
-from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import Clock
 from schemas.trading import Cancellation, Execution, Order, Plan
 
-Row = TypeVar("Row")
-TradeRow = TypeVar("TradeRow", PendingTrade, Trade)
+RowT = TypeVar("RowT")
+TradeT = TypeVar("TradeT", PendingTrade, Trade)
 
 PREFIX = "/api/v1/trading"
 SIMULATED = Notice("simulated_prices", "Prices are simulated. They say nothing about any real market.")
@@ -35,27 +35,35 @@ class Routes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _Account(Account, frozen=True, kw_only=True):
+    """The platform's account, which may have two more fields than the snapshot's."""
+
     day_pl: Decimal | None = None
     price_source: str | None = None
 
 
 class _Stock(StockPosition, frozen=True, kw_only=True):
+    """A snapshot allows an unknown quantity, but the platform must give one."""
+
     quantity: Decimal
 
 
 class _Option(OptionPosition, frozen=True, kw_only=True):
+    """As with `_Stock`, the quantity is required."""
+
     quantity: Decimal
 
 
-class _Positions(msgspec.Struct, Generic[Row]):
-    rows: list[Row] = msgspec.field(name="positions")
+class _PositionsEnvelope(msgspec.Struct, Generic[RowT]):
+    rows: list[RowT] = msgspec.field(name="positions")
 
 
-class _Trades(msgspec.Struct, Generic[Row]):
-    rows: list[Row] = msgspec.field(name="trades")
+class _TradesEnvelope(msgspec.Struct, Generic[RowT]):
+    rows: list[RowT] = msgspec.field(name="trades")
 
 
 class PlatformBackend:
+    """The account that a bearer token selects on the platform. It is a `Backend` and a `TradingBackend`."""
+
     cost = 5
     forwards_token = True
 
@@ -69,14 +77,15 @@ class PlatformBackend:
         self.fingerprint = fingerprint(token, url.rstrip("/"))
 
     async def identify(self) -> str:
-        return (await self._account()).account_id
+        account = await self._account()
+        return account.account_id
 
     async def holdings(self) -> Holdings:
         account, stocks, options, pending = await together(
             self._account(),
-            self._rows(self._routes.positions, _Stock, _Positions[_Stock]),
-            self._rows(self._routes.option_positions, _Option, _Positions[_Option]),
-            self._trades(self._routes.pending_trades, PendingTrade, _Trades[PendingTrade]),
+            self._rows(self._routes.positions, _Stock, _PositionsEnvelope[_Stock]),
+            self._rows(self._routes.option_positions, _Option, _PositionsEnvelope[_Option]),
+            self._trades(self._routes.pending_trades, PendingTrade, _TradesEnvelope[PendingTrade]),
         )
         return Holdings(
             account=Account(**{name: getattr(account, name) for name in Account.__struct_fields__}),
@@ -88,24 +97,25 @@ class PlatformBackend:
         )
 
     async def history(self) -> RecentTrades:
-        return RecentTrades(await self._trades(self._routes.history, Trade, _Trades[Trade]))
+        return RecentTrades(await self._trades(self._routes.history, Trade, _TradesEnvelope[Trade]))
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
+        # One symbol has a route of its own, unless it holds a slash, which cannot go in a path.
         if len(symbols) == 1 and "/" not in symbols[0]:
-            reply = await self._api.ask(f"{PREFIX}/quote/{segment('symbols', symbols[0])}", self._headers)
+            reply = await self._api.get_reply(f"{PREFIX}/quote/{path_segment('symbols', symbols[0])}", self._headers)
             if reply.status == 404:
                 return {}
-            return {symbols[0]: self._api.read(reply, Quote, asked=True)}
+            return {symbols[0]: self._api.decode(reply, Quote, user_input=True)}
         query = {"symbols": ",".join(symbols)}
-        quotes = (await self._api.look_up(f"{PREFIX}/quotes", Quotes, self._headers, query)).quotes
-        return {symbol: quote for symbol, quote in quotes.items() if quote}
+        listed = await self._api.get(f"{PREFIX}/quotes", Quotes, self._headers, query, user_input=True)
+        return {symbol: quote for symbol, quote in listed.quotes.items() if quote}
 
     async def chain(self, request: ChainRequest) -> Chain:
         query = {"strike_count": str(request.strike_count)}
         if request.expiration:
             query["expiration"] = str(request.expiration)
-        path = f"{PREFIX}/options/chain/{segment('symbol', request.symbol)}"
-        return await self._api.look_up(path, Chain, self._headers, query)
+        path = f"{PREFIX}/options/chain/{path_segment('symbol', request.symbol)}"
+        return await self._api.get(path, Chain, self._headers, query, user_input=True)
 
     async def pulse(self) -> Pulse:
         return await self._api.get("/api/v1/agents/pulse", Pulse, self._headers)
@@ -115,29 +125,31 @@ class PlatformBackend:
         return await self._api.send_once("POST", path, Plan, self._headers, body=order, timeout=timeout)
 
     async def confirm(self, trade_id: str, timeout: float) -> Execution:
-        path = f"{PREFIX}/trades/{segment('trade_id', trade_id)}/confirm"
+        path = f"{PREFIX}/trades/{path_segment('trade_id', trade_id)}/confirm"
         return await self._api.send_once("POST", path, Execution, self._headers, body=None, timeout=timeout)
 
     async def cancel(self, trade_id: str, timeout: float) -> Cancellation:
-        path = f"{PREFIX}/trades/{segment('trade_id', trade_id)}"
+        path = f"{PREFIX}/trades/{path_segment('trade_id', trade_id)}"
         return await self._api.send_once("DELETE", path, Cancellation, self._headers, body=None, timeout=timeout)
 
     async def _account(self) -> _Account:
         return await self._api.get(PREFIX + self._routes.account, _Account, self._headers)
 
-    async def _rows(self, path: str, row: type[Row], envelope: type[_Positions[Row] | _Trades[Row]]) -> list[Row]:
-        """A list, bare or in its envelope."""
-        reply = await self._api.ask(PREFIX + path, self._headers)
+    async def _rows(
+        self, path: str, row: type[RowT], envelope: type[_PositionsEnvelope[RowT] | _TradesEnvelope[RowT]]
+    ) -> list[RowT]:
+        """The platform may send a list bare, or as a field of an object."""
+        reply = await self._api.get_reply(PREFIX + path, self._headers)
         if reply.body.lstrip().startswith(b"["):
-            return self._api.read(reply, list[row])  # type: ignore[valid-type]
-        return self._api.read(reply, envelope).rows
+            return self._api.decode(reply, list[row])  # type: ignore[valid-type]
+        return self._api.decode(reply, envelope).rows
 
-    async def _trades(self, path: str, row: type[TradeRow], envelope: type[_Trades[TradeRow]]) -> list[TradeRow]:
+    async def _trades(self, path: str, row: type[TradeT], envelope: type[_TradesEnvelope[TradeT]]) -> list[TradeT]:
         trades = await self._rows(path, row, envelope)
         for trade in trades:
-            # Half an option would be read as a trade in its underlying, at a hundredth of the money.
-            parts: tuple[str | Decimal | date | None, ...] = trade.option_type, trade.strike, trade.expiration
-            if None in parts and any(parts):
-                missing = Instrument._fields[1 + parts.index(None)]
-                raise self._api.bad_reply(f"GET {PREFIX}{path}", f"an option trade lacks `{missing}`")
+            # An incomplete option trade would be read as a trade in its underlying, at a hundredth of the money.
+            option_fields = {"option_type": trade.option_type, "strike": trade.strike, "expiration": trade.expiration}
+            missing = [name for name, value in option_fields.items() if value is None]
+            if missing and any(option_fields.values()):
+                raise self._api.bad_reply(f"GET {PREFIX}{path}", f"an option trade lacks `{missing[0]}`")
         return trades

@@ -14,6 +14,8 @@ from schemas.trading import Cancellation, Execution, Order, Plan
 
 
 class QuoteSource(Protocol):
+    """Anything that has stock quotes and option chains."""
+
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         """A symbol that has no quote is left out."""
 
@@ -21,6 +23,8 @@ class QuoteSource(Protocol):
 
 
 class Backend(QuoteSource, Protocol):
+    """Read access to one account, and to its backend's market data. Every error is raised as a `Failure`."""
+
     @property
     def cost(self) -> int:
         """The requests that `holdings` and `history` take together, out of the account's rate limit."""
@@ -39,14 +43,19 @@ class Backend(QuoteSource, Protocol):
     async def holdings(self) -> Holdings:
         """Account, stocks, options and pending trades, asked for at once."""
 
-    async def history(self) -> RecentTrades: ...
+    async def history(self) -> RecentTrades:
+        """The account's latest executed trades."""
 
-    async def pulse(self) -> Pulse: ...
+    async def pulse(self) -> Pulse:
+        """A short summary of the whole market."""
 
 
 @runtime_checkable
 class TradingBackend(Protocol):
-    """Each method sends its request at most once, and fails with `outcome_unknown` if it may have taken effect."""
+    """A backend that can also trade.
+
+    Each method sends its request at most once, and fails with `outcome_unknown` if it may have taken effect.
+    """
 
     async def plan(self, order: Order, timeout: float) -> Plan: ...
 
@@ -56,11 +65,12 @@ class TradingBackend(Protocol):
 
 
 class StreamUpdate(NamedTuple):
-    """A backend's word that an account has changed."""
+    """A backend's notice that an account has changed."""
 
     account_id: str | None = None
     """None for every account on the stream."""
     trade: tuple[Step, EventData] | None = None
+    """What happened to which trade, if the backend says."""
     time: UtcTime | None = None
     connected: bool = False
     """The stream has just opened, and anything may have happened while it was closed."""
@@ -68,12 +78,14 @@ class StreamUpdate(NamedTuple):
 
 @runtime_checkable
 class StreamingBackend(Protocol):
+    """A backend that pushes an update whenever the account changes."""
+
     @property
     def stream_key(self) -> str | None:
         """After `identify`: equal for the accounts that share a stream, and None if streaming is off."""
 
     def signals(self) -> AsyncGenerator[StreamUpdate]:
-        """One connection. It begins with a `connected` signal and ends in a `Failure`."""
+        """The updates of one connection. The first is `connected`, and the connection ends in a `Failure`."""
 
 
 class PriceFeed(QuoteSource, Protocol):
@@ -82,6 +94,8 @@ class PriceFeed(QuoteSource, Protocol):
     @property
     def name(self) -> str: ...
 
-    async def option_prices(self, options: Collection[Instrument]) -> dict[Instrument, Price]: ...
+    async def option_prices(self, options: Collection[Instrument]) -> dict[Instrument, Price]:
+        """An option that has no price is left out."""
 
-    async def close(self, symbol: str, day: date) -> Decimal | None: ...
+    async def close(self, symbol: str, day: date) -> Decimal | None:
+        """A stock's closing price on that day, if the broker has one."""

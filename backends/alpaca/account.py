@@ -8,10 +8,12 @@ from typing import Any
 from backends.alpaca import parsing, stream
 from backends.alpaca.hosts import MAX_PAGES, Hosts
 from backends.alpaca.market import AlpacaMarket
+from backends.api_client import Query
 from backends.brokerage.positions import Positions
 from backends.brokerage.pulse import DerivedPulse
 from backends.brokerage.rows import Row, RowWarnings
-from backends.http import HttpPool, fingerprint
+from backends.fingerprint import fingerprint
+from backends.http import HttpPool
 from backends.protocol import StreamUpdate
 from runtime.tasks import together
 from schemas.logins import AlpacaLogin
@@ -20,16 +22,21 @@ from schemas.snapshot import RECENT_TRADES, Account
 from schemas.times import Clock, NewYorkTime
 
 ORDERS_PER_PAGE = 500
+UNPAGED_REQUESTS = 3
+"""The account, the positions and the fills. The request for greeks counts against the data host's own limit."""
 DRIFT = Decimal("0.002")
-"""The account and its positions are two requests, and prices move between them."""
+"""The share by which prices may move between the request for the account and that for its positions."""
 
 
 class AlpacaBackend(DerivedPulse):
+    """The account that a pair of Alpaca keys selects. It is a `Backend` and a `StreamingBackend`, and cannot trade."""
+
     def __init__(self, pool: HttpPool, login: AlpacaLogin, *, clock: Clock = time.time) -> None:
-        self._login, self._hosts = login, Hosts(pool, login, clock)
-        self._data = AlpacaMarket(self._hosts, clock)
+        self._login = login
+        self._client = Hosts(pool, login, clock)
+        self._data = AlpacaMarket(self._client, clock)
         super().__init__(self._data, clock)
-        self.cost = 4  # the request for greeks goes to the data host, which has a limit of its own
+        self.cost = UNPAGED_REQUESTS + 1  # and one page of orders, until more have been seen
         self.fingerprint = fingerprint(login.secret, login.key, login.api_url)
         self.stream_key: str | None = None
 
@@ -39,12 +46,17 @@ class AlpacaBackend(DerivedPulse):
         return account.account_id
 
     async def holdings(self) -> Holdings:
-        oddities = RowWarnings()
-        (account, row), positions, orders = await together(
-            self._account(oddities), self._positions(oddities), self._orders()
+        warnings = RowWarnings()
+        (account, account_row), positions, orders = await together(
+            self._account(warnings), self._positions(warnings), self._open_orders()
         )
-        pending, progress = parsing.pending(orders, oddities)
-        equity, last_equity = row.number("equity"), row.number("last_equity")
+        pending, progress = parsing.pending(orders, warnings)
+        equity = account_row.number("equity")
+        last_equity = account_row.number("last_equity")
+        day_pl = None
+        # An account that was funded today has a `last_equity` of 0, and its deposit is no gain.
+        if equity is not None and last_equity:
+            day_pl = equity - last_equity
         return Holdings(
             account=account,
             stocks=positions.stocks,
@@ -52,50 +64,54 @@ class AlpacaBackend(DerivedPulse):
             pending=pending,
             progress=progress,
             unsummable=positions.unsummable,
-            # An account that was funded today has 0 there, and its deposit is no gain.
-            day_pl=None if equity is None or not last_equity else equity - last_equity,
-            warnings=[*oddities.warnings(), *positions.mismatch(account.balance, equity, drift=DRIFT)],
+            day_pl=day_pl,
+            warnings=[*warnings.notices(), *positions.equity_warnings(account.balance, equity, drift=DRIFT)],
         )
 
     async def history(self) -> RecentTrades:
-        return parsing.history(
-            await self._list("/v2/account/activities/FILL", direction="desc", page_size=RECENT_TRADES)
-        )
+        fills = await self._get_list("/v2/account/activities/FILL", {"direction": "desc", "page_size": RECENT_TRADES})
+        return parsing.history(fills)
 
     def signals(self) -> AsyncGenerator[StreamUpdate]:
-        return stream.signals(self._login)
+        return stream.updates(self._login)
 
-    async def _account(self, oddities: RowWarnings) -> tuple[Account, Row]:
-        api = self._hosts.trading
-        row = Row(await api.get("/v2/account", dict[str, Any], self._hosts.headers), "The account", oddities)
-        if not (account_id := row.text("id")) or (cash := row.number("cash")) is None:
-            raise api.bad_reply("GET /v2/account", f"`{'cash' if account_id else 'id'}` is missing or mistyped")
+    async def _account(self, warnings: RowWarnings) -> tuple[Account, Row]:
+        """The account, and the row that it was read from."""
+        api = self._client.trading
+        row = Row(await api.get("/v2/account", dict[str, Any], self._client.headers), "The account", warnings)
+        account_id = row.text("id")
+        if not account_id:
+            raise api.bad_reply("GET /v2/account", "`id` is missing or mistyped")
+        cash = row.number("cash")
+        if cash is None:
+            raise api.bad_reply("GET /v2/account", "`cash` is missing or mistyped")
         account = Account(
             account_id=account_id,
             balance=cash,
             starting_balance=None,
-            buying_power=row.number("buying_power", needed=True),
+            buying_power=row.number("buying_power", required=True),
             as_of=NewYorkTime.at(int(self._clock())),
             mode="paper" if self._login.paper else "live",
         )
         return account, row
 
-    async def _positions(self, oddities: RowWarnings) -> Positions:
-        positions = parsing.positions(await self._list("/v2/positions"), oddities)
+    async def _positions(self, warnings: RowWarnings) -> Positions:
+        positions = parsing.positions(await self._get_list("/v2/positions"), warnings)
         await positions.add_greeks(self._data.contract_prices)
         return positions
 
-    async def _orders(self) -> list[Any]:
+    async def _open_orders(self) -> list[Any]:
+        """Every page of them. Each page is a request, so this also updates `cost`."""
         orders: list[Any] = []
-        for pages in range(1, MAX_PAGES + 1):
-            after = {"before_order_id": Row(orders[-1]).text("id")} if orders else {}
-            orders += (
-                page := await self._list("/v2/orders", status="open", limit=ORDERS_PER_PAGE, nested="true", **after)
-            )
+        query: dict[str, str | int] = {"status": "open", "limit": ORDERS_PER_PAGE, "nested": "true"}
+        for page_count in range(1, MAX_PAGES + 1):
+            page = await self._get_list("/v2/orders", query)
+            orders += page
             if len(page) < ORDERS_PER_PAGE:
-                self.cost = 3 + pages
+                self.cost = UNPAGED_REQUESTS + page_count
                 return orders
-        raise self._hosts.trading.bad_reply("GET /v2/orders", f"it has over {MAX_PAGES} pages")
+            query["before_order_id"] = Row(page[-1]).text("id")
+        raise self._client.trading.bad_reply("GET /v2/orders", f"it has over {MAX_PAGES} pages")
 
-    async def _list(self, path: str, **query: str | int) -> list[Any]:
-        return await self._hosts.trading.get(path, list[Any], self._hosts.headers, query)
+    async def _get_list(self, path: str, query: Query | None = None) -> list[Any]:
+        return await self._client.trading.get(path, list[Any], self._client.headers, query)

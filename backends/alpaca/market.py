@@ -1,167 +1,227 @@
 """Alpaca's quotes, option prices and chains."""
 
-import contextlib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
 from backends.alpaca.hosts import MAX_PAGES, Hosts
+from backends.api_client import ApiClient, Reply, path_segment
 from backends.brokerage import occ
 from backends.brokerage.batches import batches
-from backends.brokerage.chains import chain_of
+from backends.brokerage.chains import ChainEntry, build_chain
 from backends.brokerage.positions import GREEKS
 from backends.brokerage.rows import Row
-from backends.http import ApiClient, segment
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Contract, Price, Quote
 from schemas.times import NEW_YORK, Clock, NewYorkTime
 
-STOCKS_PER_REQUEST, OPTIONS_PER_REQUEST = 500, 100
+STOCKS_PER_REQUEST = 500
+OPTIONS_PER_REQUEST = 100
+FURTHEST_EXPIRATION = timedelta(days=1500)
 
 
 class AlpacaMarket:
+    """Alpaca's market data, as a `PriceFeed`. Alpaca calls the latest prices of one symbol its "snapshot"."""
+
     name = "alpaca"
 
-    def __init__(self, hosts: Hosts, clock: Clock) -> None:
-        self._hosts, self._clock = hosts, clock
+    def __init__(self, client: Hosts, clock: Clock) -> None:
+        self._client = client
+        self._clock = clock
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
-        # One symbol in a form that Alpaca does not have would fail the request for all.
-        ours = {_stock(symbol): symbol for symbol in symbols if re.fullmatch("[A-Z0-9./-]+", symbol)}
+        # One symbol in a form that Alpaca does not have, such as `$SPX`, would fail the request for all.
+        requested = {_alpaca_symbol(symbol): symbol for symbol in symbols if re.fullmatch("[A-Z0-9./-]+", symbol)}
         snapshots: dict[str, Any] = {}
-        for batch in batches(list(ours), STOCKS_PER_REQUEST):
+        for batch in batches(list(requested), STOCKS_PER_REQUEST):
             snapshots |= await self._stock_snapshots(batch)
-        quotes = (self._quote(symbol, Row(snapshots.get(theirs))) for theirs, symbol in ours.items())
-        return {quote.symbol: quote for quote in quotes if quote.last or quote.bid or quote.ask}
+        quotes = {}
+        for alpaca_symbol, symbol in requested.items():
+            quote = self._quote(symbol, Row(snapshots.get(alpaca_symbol)))
+            if quote.last or quote.bid or quote.ask:
+                quotes[symbol] = quote
+        return quotes
 
     async def option_prices(self, options: Collection[Instrument]) -> dict[Instrument, Price]:
-        prices = await self.contract_prices([occ.write(option) for option in options])
-        return {option: prices[occ.write(option)] for option in options if occ.write(option) in prices}
+        symbols = {option: occ.symbol_of(option) for option in options}
+        prices = await self.contract_prices(list(symbols.values()))
+        return {option: prices[symbol] for option, symbol in symbols.items() if symbol in prices}
 
     async def contract_prices(self, symbols: Sequence[str]) -> dict[str, Price]:
+        """Prices and greeks, by Alpaca's option symbol."""
         snapshots: dict[str, Row] = {}
         for batch in batches(symbols, OPTIONS_PER_REQUEST):
-            snapshots |= await self._option_snapshots("/v1beta1/options/snapshots", symbols=",".join(batch))
-        return {symbol: _price(row) for symbol, row in snapshots.items()}
+            snapshots |= await self._option_snapshots("/v1beta1/options/snapshots", {"symbols": ",".join(batch)})
+        return {symbol: _price(snapshot) for symbol, snapshot in snapshots.items()}
 
     async def chain(self, request: ChainRequest) -> Chain:
-        symbol, today = _stock(request.symbol), NewYorkTime.at(self._clock()).date()
-        path, listed = f"/v1beta1/options/snapshots/{segment('symbol', symbol)}", set[date]()
-        if request.expiration is None:
-            far = {"expiration_date_gte": str(today), "expiration_date_lte": str(today + timedelta(days=1500))}
-            contracts = await self._contracts(symbol, type="call", **far)
-            listed = {p.option.expiration for name in contracts if (p := occ.parse(name)) and p.option.expiration}
-        day = request.expiration or min(listed, default=None)
-        when = {"expiration_date": str(day)} if day else {"expiration_date_gte": str(today)}
-        quotes, snapshots, interest = await together(
-            self.quotes([request.symbol]), self._option_snapshots(path, **when), self._contracts(symbol, **when)
+        symbol = _alpaca_symbol(request.symbol)
+        path = f"/v1beta1/options/snapshots/{path_segment('symbol', symbol)}"
+        today = NewYorkTime.at(self._clock()).date()
+        listed = set() if request.expiration else await self._expirations(symbol, today)
+        expiration = request.expiration or min(listed, default=None)
+        dates = {"expiration_date": str(expiration)} if expiration else {"expiration_date_gte": str(today)}
+        quotes, snapshots, open_interest = await together(
+            self.quotes([request.symbol]), self._option_snapshots(path, dates), self._open_interest(symbol, dates)
         )
-        rows = (
-            (option.expiration, option.option_type, _contract(option.strike, row, interest.get(name)))
-            for name, row in snapshots.items()
-            if (parsed := occ.parse(name)) and not parsed.adjusted
-            if (option := parsed.option).expiration and option.option_type and option.strike
+        quote_times = [snapshot.child("latestQuote").time("t", NewYorkTime) for snapshot in snapshots.values()]
+        return build_chain(
+            request,
+            _chain_entries(snapshots, open_interest),
+            underlying_price=quotes[request.symbol].last if quotes else None,
+            as_of=max((time for time in quote_times if time), default=None),
+            listed_expirations=listed,
         )
-        times = [time for row in snapshots.values() if (time := row.child("latestQuote").time("t", NewYorkTime))]
-        price = quotes[request.symbol].last if quotes else None
-        return chain_of(request, rows, underlying_price=price, as_of=max(times, default=None), listed=listed)
 
     async def close(self, symbol: str, day: date) -> Decimal | None:
+        alpaca_symbol = _alpaca_symbol(symbol)
         midnight = datetime(day.year, day.month, day.day, tzinfo=NEW_YORK)  # the time that a daily bar carries
-        span = {"start": midnight.isoformat(), "end": (midnight + timedelta(hours=1)).isoformat()}
-        query = {"symbols": _stock(symbol), "timeframe": "1Day", **span}
-        reply = Row(await self._hosts.data.get("/v2/stocks/bars", dict[str, Any], self._hosts.headers, query))
-        return next((bar.positive("c") for bar in reply.child("bars").children(_stock(symbol))), None)
+        query = {
+            "symbols": alpaca_symbol,
+            "timeframe": "1Day",
+            "start": midnight.isoformat(),
+            "end": (midnight + timedelta(hours=1)).isoformat(),
+        }
+        reply = Row(await self._client.data.get("/v2/stocks/bars", dict[str, Any], self._client.headers, query))
+        bars = reply.child("bars").children(alpaca_symbol)
+        return bars[0].positive("c") if bars else None
 
     async def _stock_snapshots(self, symbols: Sequence[str]) -> dict[str, Any]:
-        api = self._hosts.data
-        reply = await api.ask("/v2/stocks/snapshots", self._hosts.headers, {"symbols": ",".join(symbols)})
-        # An invalid symbol fails the request for all, and the error names it.
-        named = (
-            re.findall("[A-Z0-9.]+", reply.body.decode(errors="replace").rpartition(":")[2])
-            if reply.status == 400
-            else []
-        )
-        if len(valid := [symbol for symbol in symbols if symbol not in named]) < len(symbols):
-            return await self._stock_snapshots(valid) if valid else {}
-        return api.read(reply, dict[str, Any])
+        """An invalid symbol fails the request for all, so the request is repeated without it."""
+        api = self._client.data
+        reply = await api.get_reply("/v2/stocks/snapshots", self._client.headers, {"symbols": ",".join(symbols)})
+        invalid = _invalid_symbols(reply)
+        valid = [symbol for symbol in symbols if symbol not in invalid]
+        if len(valid) == len(symbols):
+            return api.decode(reply, dict[str, Any])
+        if not valid:
+            return {}
+        return await self._stock_snapshots(valid)
 
-    async def _option_snapshots(self, path: str, **query: str) -> dict[str, Row]:
-        pages = await self._pages(self._hosts.data, path, "snapshots", limit="1000", **query)
-        return {name: Row(fields) for page in pages for name, fields in page.child("snapshots").fields.items()}
+    async def _option_snapshots(self, path: str, filters: Mapping[str, str]) -> dict[str, Row]:
+        snapshots = {}
+        for page in await self._pages(self._client.data, path, "snapshots", {"limit": "1000", **filters}):
+            for symbol, fields in page.child("snapshots").fields.items():
+                snapshots[symbol] = Row(fields)
+        return snapshots
 
-    async def _contracts(self, symbol: str, **query: str) -> dict[str, int | None]:
-        """Open interest by option symbol. It is on the trading host, and a chain can do without it."""
-        pages = []
-        with contextlib.suppress(Failure):
-            route = self._hosts.trading, "/v2/options/contracts", "option_contracts"
-            pages = await self._pages(*route, underlying_symbols=symbol, limit="10000", **query)
-        return {
-            row.text("symbol"): row.count("open_interest")
-            for page in pages
-            for row in page.children("option_contracts")
+    async def _expirations(self, symbol: str, today: date) -> set[date]:
+        """Alpaca has no call for these, so they are read from the symbols of all the call options."""
+        filters = {
+            "type": "call",
+            "expiration_date_gte": str(today),
+            "expiration_date_lte": str(today + FURTHEST_EXPIRATION),
         }
+        options = [occ.parse(contract.text("symbol")) for contract in await self._contracts(symbol, filters)]
+        return {option.expiration for option in options if option}
 
-    async def _pages(self, api: ApiClient, path: str, field: str, /, **query: str) -> list[Row]:
+    async def _open_interest(self, symbol: str, filters: Mapping[str, str]) -> dict[str, int | None]:
+        """By option symbol."""
+        contracts = await self._contracts(symbol, filters)
+        return {contract.text("symbol"): contract.count("open_interest") for contract in contracts}
+
+    async def _contracts(self, symbol: str, filters: Mapping[str, str]) -> list[Row]:
+        """The trading host's list of a stock's options. A chain can do without it, so after a failure it is empty."""
+        query = {"underlying_symbols": symbol, "limit": "10000", **filters}
+        try:
+            pages = await self._pages(self._client.trading, "/v2/options/contracts", "option_contracts", query)
+        except Failure:
+            return []
+        return [contract for page in pages for contract in page.children("option_contracts")]
+
+    async def _pages(self, api: ApiClient, path: str, field: str, query: Mapping[str, str]) -> list[Row]:
+        """Every page of a reply. Each must have `field`."""
         pages = []
         for _ in range(MAX_PAGES):
-            pages.append(page := Row(await api.look_up(path, dict[str, Any], self._hosts.headers, query)))
+            page = Row(await api.get(path, dict[str, Any], self._client.headers, query, user_input=True))
             if field not in page.fields:
                 raise api.bad_reply(f"GET {path}", f"`{field}` is missing")
+            pages.append(page)
             if not page.has("next_page_token"):
                 return pages
-            query["page_token"] = str(page.fields["next_page_token"])
+            query = {**query, "page_token": str(page.fields["next_page_token"])}
         raise api.bad_reply(f"GET {path}", f"it has over {MAX_PAGES} pages")
 
-    def _quote(self, symbol: str, row: Row) -> Quote:
-        trade, quote, close = (
-            row.child("latestTrade"),
-            row.child("latestQuote"),
-            row.child("prevDailyBar").positive("c"),
-        )
+    def _quote(self, symbol: str, snapshot: Row) -> Quote:
+        trade = snapshot.child("latestTrade")
+        quote = snapshot.child("latestQuote")
         last = trade.positive("p")
+        previous_close = snapshot.child("prevDailyBar").positive("c")
+        change = None
+        change_pct = None
+        if last and previous_close:
+            change = last - previous_close
+            change_pct = round(100 * change / previous_close, 4)
         return Quote(
             symbol=symbol,
             last=last,
             bid=quote.positive("bp"),
             ask=quote.positive("ap"),
-            volume=row.child("dailyBar").count("v"),
-            change=last - close if last and close else None,
-            change_pct=round(100 * (last - close) / close, 4) if last and close else None,
+            volume=snapshot.child("dailyBar").count("v"),
+            change=change,
+            change_pct=change_pct,
             as_of=trade.time("t", NewYorkTime) or quote.time("t", NewYorkTime),
             source=self.name,
         )
 
 
-def _stock(symbol: str) -> str:
+def _alpaca_symbol(symbol: str) -> str:
+    """Alpaca writes a share class after a dot: `BRK.B`."""
     return re.sub("[/-]", ".", symbol)
 
 
-def _price(row: Row) -> Price:
-    quote, greeks = row.child("latestQuote"), row.child("greeks")
-    bid, ask = quote.number("bp"), quote.positive("ap")
+def _invalid_symbols(reply: Reply) -> list[str]:
+    """The symbols that an error such as "invalid symbol: 1X" names."""
+    if reply.status != 400:
+        return []
+    after_last_colon = reply.body.decode(errors="replace").rpartition(":")[2]
+    return re.findall("[A-Z0-9.]+", after_last_colon)
+
+
+def _price(snapshot: Row) -> Price:
+    quote = snapshot.child("latestQuote")
+    bid = quote.number("bp")
+    ask = quote.positive("ap")
+    if not bid and not ask:
+        bid = None  # a bid of 0 is a price only if there is an ask
+    mark = snapshot.child("latestTrade").positive("p")
+    if ask and bid is not None:
+        mark = (bid + ask) / 2
+    greeks = snapshot.child("greeks")
     return Price(
-        bid=bid if bid or ask else None,  # a bid of 0 is a price only beside an ask
+        bid=bid,
         ask=ask,
-        mark=(bid + ask) / 2 if ask and bid is not None else row.child("latestTrade").positive("p"),
-        previous_close=row.child("prevDailyBar").positive("c"),
+        mark=mark,
+        previous_close=snapshot.child("prevDailyBar").positive("c"),
         **{name: greeks.number(name) for name in GREEKS},
     )
 
 
-def _contract(strike: Decimal, row: Row, open_interest: int | None) -> Contract:
-    price, greeks = _price(row), row.child("greeks")
+def _chain_entries(snapshots: Mapping[str, Row], open_interest: Mapping[str, int | None]) -> list[ChainEntry]:
+    """The standard contracts among `snapshots`. An adjusted one delivers something other than 100 shares."""
+    entries = []
+    for symbol, snapshot in snapshots.items():
+        option = occ.parse(symbol)
+        if option and option.strike and not option.adjusted:
+            contract = _contract(option.strike, snapshot, open_interest.get(symbol))
+            entries.append(ChainEntry(option.expiration, option.option_type, contract))
+    return entries
+
+
+def _contract(strike: Decimal, snapshot: Row, open_interest: int | None) -> Contract:
+    price = _price(snapshot)
+    greeks = snapshot.child("greeks")
     return Contract(
         strike=strike,
         bid=price.bid,
         ask=price.ask,
-        last=row.child("latestTrade").positive("p"),
-        volume=row.child("dailyBar").count("v"),
+        last=snapshot.child("latestTrade").positive("p"),
+        volume=snapshot.child("dailyBar").count("v"),
         open_interest=open_interest,
-        iv=row.number("impliedVolatility"),
+        iv=snapshot.number("impliedVolatility"),
         **{name: greeks.number(name) for name in (*GREEKS, "rho")},
     )

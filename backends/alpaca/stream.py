@@ -21,38 +21,49 @@ _STEPS: dict[str, Step] = {
 }
 
 
-async def signals(login: AlpacaLogin) -> AsyncGenerator[StreamUpdate]:
+async def updates(login: AlpacaLogin) -> AsyncGenerator[StreamUpdate]:
+    """The updates of one connection."""
     async with json_socket(login.stream_url, "Alpaca") as socket:
         async with asyncio.timeout(HANDSHAKE_TIMEOUT):
-            await socket.send({"action": "authenticate", "data": {"key_id": login.key, "secret_key": login.secret}})
-            if (await _next(socket, "authorization")).text("status") != "authorized":
-                raise Failure("unauthorized", "Alpaca's order stream refused the keys. Check ALPACA_API_KEY.")
-            await socket.send({"action": "listen", "data": {"streams": ["trade_updates"]}})
-            await _next(socket, "listening")
+            await _subscribe(socket, login)
         yield StreamUpdate(connected=True)
         while True:
-            yield _signal(await _next(socket, "trade_updates"))
+            yield _update(await _receive(socket, "trade_updates"))
 
 
-async def _next(socket: JsonSocket, stream: str) -> Row:
-    while (message := await socket.receive()).text("stream") != stream:
-        pass
-    return message.child("data")
+async def _subscribe(socket: JsonSocket, login: AlpacaLogin) -> None:
+    await socket.send({"action": "authenticate", "data": {"key_id": login.key, "secret_key": login.secret}})
+    authorization = await _receive(socket, "authorization")
+    if authorization.text("status") != "authorized":
+        raise Failure("unauthorized", "Alpaca's order stream refused the keys. Check ALPACA_API_KEY.")
+    await socket.send({"action": "listen", "data": {"streams": ["trade_updates"]}})
+    await _receive(socket, "listening")
 
 
-def _signal(update: Row) -> StreamUpdate:
-    step, order = _STEPS.get(update.text("event")), update.child("order")
-    traded, side = parsing.instrument(order), order.side("side")
-    # Each partial fill is a trade of its own. Under the order's id, the stream would drop all but the first.
-    trade_id = update.text("execution_id") if step == "executed" else order.text("id")
+async def _receive(socket: JsonSocket, stream: str) -> Row:
+    """The data of the next message of that stream. Other messages are skipped."""
+    while True:
+        message = await socket.receive()
+        if message.text("stream") == stream:
+            return message.child("data")
+
+
+def _update(message: Row) -> StreamUpdate:
+    """A message that cannot be read as a step of a trade still says that the account has changed."""
+    step = _STEPS.get(message.text("event"))
+    order = message.child("order")
+    if step == "executed":
+        # Each partial fill is a trade of its own. Under the order's id, JetStream would drop all but the first.
+        trade_id = message.text("execution_id")
+        quantity = message.number("qty")
+        price = message.number("price")
+    else:
+        trade_id = order.text("id")
+        quantity = order.number("qty")
+        price = order.number("limit_price")
+    traded = parsing.instrument(order)
+    side = order.side("side")
     if not (step and trade_id and traded and side):
         return StreamUpdate()
-    terms = (update, "price") if step == "executed" else (order, "limit_price")
-    data = EventData(
-        trade_id=trade_id,
-        side=side,
-        quantity=terms[0].number("qty"),
-        price=terms[0].number(terms[1]),
-        **traded.fields(),
-    )
-    return StreamUpdate(trade=(step, data), time=update.time("timestamp", UtcTime))
+    data = EventData(trade_id=trade_id, side=side, quantity=quantity, price=price, **traded.fields())
+    return StreamUpdate(trade=(step, data), time=message.time("timestamp", UtcTime))

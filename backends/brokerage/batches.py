@@ -4,4 +4,5 @@ from collections.abc import Sequence
 
 
 def batches(symbols: Sequence[str], size: int) -> list[Sequence[str]]:
+    """`symbols` in order, at most `size` at a time."""
     return [symbols[start : start + size] for start in range(0, len(symbols), size)]

@@ -1,8 +1,9 @@
 """Building an option chain from the contracts that a broker lists."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
+from typing import NamedTuple
 
 from schemas.errors import Failure
 from schemas.instruments import OptionType
@@ -10,32 +11,56 @@ from schemas.market import Chain, ChainRequest, Contract, Expiration
 from schemas.times import NewYorkTime
 
 
-def chain_of(
+class ChainEntry(NamedTuple):
+    """A contract, and where in a chain it belongs."""
+
+    expiration: date
+    option_type: OptionType
+    contract: Contract
+
+
+def build_chain(
     request: ChainRequest,
-    contracts: Iterable[tuple[date, OptionType, Contract]],
+    entries: Sequence[ChainEntry],
     *,
     underlying_price: Decimal | None,
     as_of: NewYorkTime | None,
-    listed: Iterable[date],
+    listed_expirations: Iterable[date],
 ) -> Chain:
-    """The asked-for or else the nearest expiration, cut to the strikes nearest the money."""
-    rows = list(contracts)
-    expiration = request.expiration or min((day for day, _, _ in rows), default=None)
-    sides = [(option_type, contract) for day, option_type, contract in rows if day == expiration]
-    if expiration is None or not sides:
-        when = f" that expire on {expiration}. Leave `expiration` out to see the dates" if request.expiration else ""
-        raise Failure("rejected", f"{request.symbol} has no options{when}.")
-    strikes = sorted({contract.strike for _, contract in sides})
-    centre = underlying_price or strikes[len(strikes) // 2]
-    kept = set(sorted(strikes, key=lambda strike: abs(strike - centre))[: request.strike_count])
-    calls, puts = (
-        sorted((c for kind, c in sides if kind == wanted and c.strike in kept), key=lambda c: c.strike)
-        for wanted in ("call", "put")
-    )
+    """The chain of the requested expiration, or else of the nearest, cut to the strikes nearest the money."""
+    expirations = {entry.expiration for entry in entries}
+    expiration = request.expiration or min(expirations, default=None)
+    if expiration is None or expiration not in expirations:
+        raise _no_options(request)
+
+    expiring = [entry for entry in entries if entry.expiration == expiration]
+    strikes = _nearest_strikes(expiring, underlying_price, request.strike_count)
+    kept = [entry for entry in expiring if entry.contract.strike in strikes]
+    kept.sort(key=lambda entry: entry.contract.strike)
+    calls = [entry.contract for entry in kept if entry.option_type == "call"]
+    puts = [entry.contract for entry in kept if entry.option_type == "put"]
     return Chain(
         symbol=request.symbol,
         underlying_price=underlying_price,
         as_of=as_of,
         expirations={expiration: Expiration(calls, puts)},
-        available_expirations=None if request.expiration else sorted({*listed, *(day for day, _, _ in rows)}),
+        available_expirations=None if request.expiration else sorted({*listed_expirations, *expirations}),
+    )
+
+
+def _nearest_strikes(entries: Iterable[ChainEntry], underlying_price: Decimal | None, count: int) -> set[Decimal]:
+    """The `count` strikes nearest the underlying's price, or nearest the middle strike if that price is unknown."""
+    strikes = sorted({entry.contract.strike for entry in entries})
+    centre = underlying_price or strikes[len(strikes) // 2]
+    strikes.sort(key=lambda strike: abs(strike - centre))
+    return set(strikes[:count])
+
+
+def _no_options(request: ChainRequest) -> Failure:
+    if request.expiration is None:
+        return Failure("rejected", f"{request.symbol} has no options.")
+    return Failure(
+        "rejected",
+        f"{request.symbol} has no options that expire on {request.expiration}. "
+        "Leave `expiration` out to see the dates.",
     )

@@ -1,4 +1,8 @@
-"""Option symbols: a root, `YYMMDD`, `C` or `P`, and the strike in thousandths. Schwab pads the root to six."""
+"""The Options Clearing Corporation's option symbols, such as `SPY260620C00540000`.
+
+A symbol is a root, the expiration as `YYMMDD`, `C` or `P`, and the strike in thousandths of a dollar. Some brokers pad
+the root with spaces to six characters.
+"""
 
 import re
 from datetime import date
@@ -7,30 +11,53 @@ from typing import NamedTuple
 
 from schemas.instruments import Instrument, OptionType
 
-_SYMBOL = re.compile(r"([A-Z0-9.$/]{1,6}) *([0-9]{2})([0-9]{2})([0-9]{2})([CP])([0-9]{8})")
+_SYMBOL = re.compile(
+    r"(?P<root>[A-Z0-9.$/]{1,6}) *"
+    r"(?P<year>[0-9]{2})(?P<month>[0-9]{2})(?P<day>[0-9]{2})"
+    r"(?P<type>[CP])"
+    r"(?P<strike>[0-9]{8})"
+)
 
 
-class Parsed(NamedTuple):
-    option: Instrument
+class OccSymbol(NamedTuple):
+    """What an option symbol says."""
+
+    underlying: str
+    option_type: OptionType
+    strike: Decimal
+    expiration: date
     adjusted: bool
-    """A root that ends in a digit marks a contract that does not deliver 100 shares."""
+    """The contract does not deliver 100 shares. Its root is then the underlying and one digit."""
+
+    @property
+    def option(self) -> Instrument:
+        return Instrument(self.underlying, self.option_type, self.strike, self.expiration)
 
 
-def parse(symbol: str) -> Parsed | None:
-    if not (parts := _SYMBOL.fullmatch(symbol)):
+def parse(symbol: str) -> OccSymbol | None:
+    """None if `symbol` is not an option symbol."""
+    parts = _SYMBOL.fullmatch(symbol)
+    if parts is None:
         return None
     try:
-        expiration = date(2000 + int(parts[2]), int(parts[3]), int(parts[4]))
+        expiration = date(2000 + int(parts["year"]), int(parts["month"]), int(parts["day"]))
     except ValueError:
         return None
-    root, adjusted = parts[1], len(parts[1]) > 1 and parts[1][-1].isdigit()
-    option_type: OptionType = "call" if parts[5] == "C" else "put"
-    return Parsed(
-        Instrument(root[:-1] if adjusted else root, option_type, Decimal(parts[6]) / 1000, expiration), adjusted
+    root = parts["root"]
+    adjusted = len(root) > 1 and root[-1].isdigit()
+    return OccSymbol(
+        underlying=root[:-1] if adjusted else root,
+        option_type="call" if parts["type"] == "C" else "put",
+        strike=Decimal(parts["strike"]) / 1000,
+        expiration=expiration,
+        adjusted=adjusted,
     )
 
 
-def write(option: Instrument, *, padded: bool = False) -> str:
+def symbol_of(option: Instrument, *, padded: bool = False) -> str:
     assert option.option_type and option.strike and option.expiration
-    root = re.sub("[^A-Z0-9]", "", option.symbol).ljust(6 if padded else 0)
-    return f"{root}{option.expiration:%y%m%d}{option.option_type[0].upper()}{int(option.strike * 1000):08}"
+    root = re.sub("[^A-Z0-9]", "", option.symbol)
+    if padded:
+        root = root.ljust(6)
+    letter = "C" if option.option_type == "call" else "P"
+    return f"{root}{option.expiration:%y%m%d}{letter}{int(option.strike * 1000):08}"

@@ -17,6 +17,7 @@ from schemas.snapshot import Notice, OptionPosition, Position, StockPosition
 
 GREEKS = ("delta", "gamma", "theta", "vega")
 GREEKS_TIMEOUT = 2.0
+CENT = Decimal("0.01")
 
 
 @dataclass
@@ -33,14 +34,17 @@ class Positions:
     def add_option(
         self, row: Row, position: StockPosition, option: Instrument | None, *, underlying: str, standard: bool
     ) -> None:
-        """`position` has the figures, under the broker's symbol."""
+        """Add an option position, or a stock position if it is not known which `option` it is.
+
+        `position` has the figures, under the broker's symbol. `standard` says that a contract delivers 100 shares.
+        """
         if option is None or option.option_type is None or option.strike is None or option.expiration is None:
-            row.odd(f"its option symbol cannot be read, so it is among the stocks and {underlying}'s greeks are null")
+            row.warn(f"its option symbol cannot be read, so it is among the stocks and {underlying}'s greeks are null")
             self.unsummable.add(underlying)
             self.stocks.append(position)
             return
         if not standard:
-            row.odd(f"it does not deliver 100 shares, so {underlying}'s greeks are null")
+            row.warn(f"it does not deliver 100 shares, so {underlying}'s greeks are null")
             self.unsummable.add(underlying)
         self.option_symbols.append(position.symbol)
         self.options.append(
@@ -58,23 +62,34 @@ class Positions:
         )
 
     async def add_greeks(self, fetch: Callable[[Sequence[str]], Awaitable[Mapping[str, Price]]]) -> None:
-        """The one request that may fail alone. The greeks then stay null, and the snapshot warns of it."""
+        """Fill in the options' greeks, which brokers give only with market data.
+
+        This is the only request that may fail without failing the snapshot. The greeks then stay null, and the snapshot
+        warns of it.
+        """
         prices: Mapping[str, Price] = {}
         with contextlib.suppress(Failure, TimeoutError):
             async with asyncio.timeout(GREEKS_TIMEOUT):
                 prices = await fetch(self.option_symbols)
-        self.options = [
-            replace(option, **{name: getattr(prices[symbol], name) for name in GREEKS}) if symbol in prices else option
-            for symbol, option in zip(self.option_symbols, self.options, strict=True)
-        ]
+        for index, symbol in enumerate(self.option_symbols):
+            if symbol in prices:
+                greeks = {name: getattr(prices[symbol], name) for name in GREEKS}
+                self.options[index] = replace(self.options[index], **greeks)
 
-    def mismatch(self, balance: Decimal, their_equity: Decimal | None, *, drift: Decimal = Decimal(0)) -> list[Notice]:
-        """`drift` is the share by which prices may have moved between the two requests that are compared."""
+    def equity_warnings(
+        self, balance: Decimal, broker_equity: Decimal | None, *, drift: Decimal = Decimal(0)
+    ) -> list[Notice]:
+        """A warning if cash and positions do not add up to the equity that the broker states.
+
+        `drift` is the share by which prices may have moved between the two requests that are compared.
+        """
         positions: list[Position] = [*self.stocks, *self.options]
         equity = total([balance, *(position.market_value for position in positions)])
-        if equity is None or their_equity is None:
+        if equity is None or broker_equity is None:
             return []
-        gross = sum(abs(position.market_value) for position in positions if position.market_value)
-        if abs(equity - their_equity) <= max(Decimal("0.01") * (1 + len(positions)), drift * gross):
+        rounding = CENT * (1 + len(positions))  # the cash and each position may be rounded
+        gross_value = sum(abs(position.market_value) for position in positions if position.market_value)
+        if abs(equity - broker_equity) <= max(rounding, drift * gross_value):
             return []
-        return [Notice("mismatch", f"Cash and positions add up to {equity:,f}, but the broker says {their_equity:,f}.")]
+        message = f"Cash and positions add up to {equity:,f}, but the broker says {broker_equity:,f}."
+        return [Notice("mismatch", message)]

@@ -10,12 +10,13 @@ from schemas.times import Clock, UtcTime
 
 
 class DerivedPulse:
-    """The part of `Backend` that follows from a broker's market data."""
+    """The base of a broker's `Backend`: it passes on quotes and chains, and derives the pulse from index funds."""
 
     forwards_token = False
 
     def __init__(self, market: PriceFeed, clock: Clock) -> None:
-        self._market, self._clock = market, clock
+        self._market = market
+        self._clock = clock
         self._last_pulse: Pulse | None = None
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
@@ -25,6 +26,7 @@ class DerivedPulse:
         return await self._market.chain(request)
 
     async def pulse(self) -> Pulse:
-        quotes, now = await self.quotes(INDEX_FUNDS), self._clock()
+        quotes = await self.quotes(INDEX_FUNDS)
+        now = self._clock()
         self._last_pulse = derive_pulse(quotes, calendar.session(now), UtcTime.at(now), self._last_pulse)
         return self._last_pulse

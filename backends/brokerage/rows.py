@@ -1,4 +1,4 @@
-"""Reading a broker's rows a field at a time, so that one odd field costs that field and not the snapshot."""
+"""Reading a broker's rows a field at a time, so that one unreadable field does not fail the whole snapshot."""
 
 import contextlib
 from decimal import Decimal, InvalidOperation
@@ -13,80 +13,112 @@ from schemas.wire import is_amount
 T = TypeVar("T", bound=Time)
 
 MAX_WARNINGS = 10
-UNKNOWN = "UNKNOWN"
+UNKNOWN_SYMBOL = "UNKNOWN"
 """The symbol of a position that has none. Its value still counts."""
 
 
 class RowWarnings:
-    """What was only partly understood."""
+    """Collects a warning for each thing in a broker's reply that was only partly understood."""
 
     def __init__(self) -> None:
-        self._notes: dict[str, None] = {}
+        self._messages: dict[str, None] = {}
+        """Used as a set that keeps its order."""
 
-    def add(self, note: str) -> None:
-        self._notes[printable(note)] = None
+    def add(self, message: str) -> None:
+        self._messages[printable(message)] = None
 
-    def warnings(self) -> list[Notice]:
-        notes = list(self._notes)
-        if len(notes) > MAX_WARNINGS:
-            notes[MAX_WARNINGS:] = [f"And {len(notes) - MAX_WARNINGS} more."]
-        return [Notice("odd_row", note) for note in notes]
+    def notices(self) -> list[Notice]:
+        """The first `MAX_WARNINGS` of them, and a count of the rest."""
+        messages = list(self._messages)[:MAX_WARNINGS]
+        omitted = len(self._messages) - len(messages)
+        if omitted:
+            messages.append(f"And {omitted} more.")
+        return [Notice("odd_row", message) for message in messages]
 
 
 class Row:
-    """A JSON object. A field that is absent, null or empty is None; one that cannot be read is also noted."""
+    """A JSON object from a broker, whose accessors never raise.
 
-    def __init__(self, fields: object, name: str = "", oddities: RowWarnings | None = None) -> None:
+    A field that is absent, null or empty reads as None. So does one that cannot be read, which also adds a warning.
+    With `required`, an absent field adds one too.
+    """
+
+    def __init__(self, fields: object, name: str = "", warnings: RowWarnings | None = None) -> None:
+        """Anything but an object is an empty row. `name` begins each warning; without `warnings` they are dropped."""
         self.fields: dict[str, Any] = fields if isinstance(fields, dict) else {}
-        self.name, self._oddities = name, oddities or RowWarnings()
+        self._name = name
+        self._warnings = warnings or RowWarnings()
 
-    def odd(self, what: str) -> None:
-        self._oddities.add(f"{self.name}: {what}.")
+    def warn(self, problem: str) -> None:
+        self._warnings.add(f"{self._name}: {problem}.")
 
     def has(self, field: str) -> bool:
         return self.fields.get(field) not in (None, "")
 
     def text(self, field: str) -> str:
+        """A string or an integer as text, and anything else as "". It is cut short, since two may make up one id."""
         value = self.fields.get(field)
-        return str(value).strip()[: MAX_ID_LENGTH // 2] if type(value) in (str, int) else ""
+        if type(value) not in (str, int):  # `isinstance` would take a boolean for an integer
+            return ""
+        return str(value).strip()[: MAX_ID_LENGTH // 2]
 
-    def number(self, field: str, *, needed: bool = False) -> Decimal | None:
-        if type(value := self.fields.get(field)) in (str, int, Decimal):
+    def number(self, field: str, *, required: bool = False) -> Decimal | None:
+        value: Any = self.fields.get(field)
+        if type(value) in (str, int, Decimal):
             with contextlib.suppress(InvalidOperation):
-                if is_amount(number := Decimal(value)):  # type: ignore[arg-type]
+                number = Decimal(value)
+                if is_amount(number):
                     return number
-        self._unreadable(field, needed)
+        self._warn_unreadable(field, required=required)
         return None
 
     def positive(self, field: str) -> Decimal | None:
-        """A price where 0 stands for none."""
-        return number if (number := self.number(field)) and number > 0 else None
+        """A number above 0. Brokers write 0 for a price that they do not have."""
+        number = self.number(field)
+        if number is None or number <= 0:
+            return None
+        return number
 
     def count(self, field: str) -> int | None:
-        return None if (number := self.number(field)) is None or number < 0 else int(number)
+        """A whole number that is not negative."""
+        number = self.number(field)
+        if number is None or number < 0:
+            return None
+        return int(number)
 
-    def time(self, field: str, kind: type[T], *, needed: bool = False) -> T | None:
-        """ISO 8601, or milliseconds since the epoch."""
+    def time(self, field: str, kind: type[T]) -> T | None:
+        """A time in ISO 8601, or in milliseconds since the epoch, where 0 stands for none."""
+        value = self.fields.get(field)
         with contextlib.suppress(ValueError, OverflowError, OSError):
-            if type(value := self.fields.get(field)) is int:
+            if type(value) is int:
                 return kind.at(value / 1000) if value > 0 else None
             return kind.parse(self.text(field))
-        self._unreadable(field, needed)
+        self._warn_unreadable(field)
         return None
 
     def side(self, field: str) -> Side | None:
-        word = self.text(field).lower()
-        return "buy" if word.startswith("buy") else "sell" if word.startswith("sell") else None
+        """The side of an instruction such as `buy`, `sell_short` or `SELL_TO_OPEN`."""
+        instruction = self.text(field).lower()
+        if instruction.startswith("buy"):
+            return "buy"
+        if instruction.startswith("sell"):
+            return "sell"
+        return None
 
     def child(self, field: str) -> "Row":
-        return Row(self.fields.get(field), self.name, self._oddities)
+        """A nested object, which warns under this row's name."""
+        return Row(self.fields.get(field), self._name, self._warnings)
 
     def children(self, field: str) -> list["Row"]:
-        if not isinstance(rows := self.fields.get(field), list):
-            self._unreadable(field, False)
+        """A list of nested objects, which warn under this row's name."""
+        items = self.fields.get(field)
+        if not isinstance(items, list):
+            self._warn_unreadable(field)
             return []
-        return [Row(row, self.name, self._oddities) for row in rows]
+        return [Row(item, self._name, self._warnings) for item in items]
 
-    def _unreadable(self, field: str, needed: bool) -> None:
-        if needed or self.has(field):
-            self.odd(f"`{field}` {'cannot be read' if self.has(field) else 'is missing'}")
+    def _warn_unreadable(self, field: str, *, required: bool = False) -> None:
+        if self.has(field):
+            self.warn(f"`{field}` cannot be read")
+        elif required:
+            self.warn(f"`{field}` is missing")

@@ -16,6 +16,8 @@ HANDSHAKE_TIMEOUT = 10.0
 
 
 class JsonSocket:
+    """An open WebSocket whose messages are JSON objects."""
+
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection
 
@@ -23,7 +25,7 @@ class JsonSocket:
         await self._connection.send(wire.encode(message), text=True)
 
     async def receive(self) -> Row:
-        """Text and binary frames alike. One that is not a JSON object is an empty row."""
+        """The next message, from a text or a binary frame. One that is not a JSON object is an empty row."""
         try:
             return Row(wire.decode(await self._connection.recv(), dict[str, Any]))
         except msgspec.DecodeError:
@@ -32,10 +34,13 @@ class JsonSocket:
 
 @contextlib.asynccontextmanager
 async def json_socket(url: str, name: str) -> AsyncIterator[JsonSocket]:
-    """Any way in which the connection ends is a `Failure`. Pings find one that has gone silent."""
+    """Connect to the stream of the broker called `name`.
+
+    Any way in which the connection ends is a `Failure`. The library's pings end one that has gone silent.
+    """
     try:
         async with connect(url, proxy=None, open_timeout=HANDSHAKE_TIMEOUT, close_timeout=1) as connection:
             yield JsonSocket(connection)
     except (WebSocketException, OSError) as error:
-        # Only the kind of error: a close reason is the broker's text, and may repeat a credential.
+        # Name only the kind of error: a close reason is the broker's text, and may repeat a credential.
         raise Failure("backend_unavailable", f"{name}'s order stream is down ({type(error).__name__}).") from None

@@ -6,11 +6,13 @@ from typing import Any
 
 import msgspec
 
+from backends.api_client import path_segment
 from backends.brokerage.positions import Positions
 from backends.brokerage.pulse import DerivedPulse
 from backends.brokerage.rows import Row, RowWarnings
 from backends.cache import Cache
-from backends.http import HttpPool, fingerprint, segment
+from backends.fingerprint import fingerprint
+from backends.http import HttpPool
 from backends.protocol import StreamUpdate
 from backends.schwab import parsing, stream
 from backends.schwab.client import SchwabClient, query_time
@@ -25,122 +27,149 @@ from schemas.times import Clock, NewYorkTime
 DAY = 86_400
 MAX_ROWS = 3000
 """Schwab does not page. It cuts a list off here."""
+ORDER_DAYS = 364
+FALLBACK_ORDER_DAYS = 60
+"""Sources differ on how far back a query for orders may begin. This is used once Schwab has refused `ORDER_DAYS`."""
+HISTORY_DAYS = 60
+REQUESTS_WITHOUT_GREEKS = 3
+"""The account with its positions, the orders and the transactions."""
 
 
-class _Number(msgspec.Struct, rename="camel"):
+class _AccountNumber(msgspec.Struct, rename="camel"):
     account_number: Id
     hash_value: Id
+    """What stands for the account in a path."""
 
 
-class _Securities(msgspec.Struct, rename="camel"):
+class _SecuritiesAccount(msgspec.Struct, rename="camel"):
     current_balances: dict[str, Any]
     initial_balances: Any = None
     type: Any = None
     positions: list[Any] | None = None
 
 
-class _Reply(msgspec.Struct, rename="camel"):
-    securities_account: _Securities
+class _AccountReply(msgspec.Struct, rename="camel"):
+    securities_account: _SecuritiesAccount
 
 
 class SchwabBackend(DerivedPulse):
+    """One account of a Schwab login. It is a `Backend` and a `StreamingBackend`, and cannot trade."""
+
     def __init__(self, pool: HttpPool, login: SchwabLogin, *, clock: Clock = time.time) -> None:
-        self._login, self._session = login, SchwabClient(pool, login, clock)
-        self._data = SchwabMarket(self._session, clock)
+        self._login = login
+        self._client = SchwabClient(pool, login, clock)
+        self._data = SchwabMarket(self._client, clock)
         super().__init__(self._data, clock)
-        self._chosen = Cache[None, _Number](ttl=DAY, size=1, timeout=30, clock=clock)
-        self._order_days, self._history_days = 364, 60
-        self.cost = 4
+        self._number_cache = Cache[None, _AccountNumber](ttl=DAY, size=1, timeout=30, clock=clock)
+        self._order_days = ORDER_DAYS
+        self._history_days = HISTORY_DAYS
+        self.cost = REQUESTS_WITHOUT_GREEKS + 1  # until the account is known to hold no options
         self.fingerprint = fingerprint(login.client_secret, login.api_url, str(login.token_file), login.account or "")
         self.stream_key: str | None = None
 
     async def identify(self) -> str:
-        chosen = await self._choose()
-        self._chosen.put(None, chosen)
-        return chosen.account_number
+        number = await self._fetch_number()
+        self._number_cache.put(None, number)
+        return number.account_number
 
     async def holdings(self) -> Holdings:
-        oddities, chosen = RowWarnings(), await self._chosen.one(None, self._choose)
+        warnings = RowWarnings()
+        number = await self._cached_number()
         (securities, positions), orders = await together(
-            self._account(chosen, oddities), self._orders(chosen, oddities)
+            self._account(number, warnings), self._orders(number, warnings)
         )
-        balances = Row(securities.current_balances, "The account", oddities)
-        if (cash := parsing.cash(balances)) is None:
-            raise self._session.api.bad_reply(
-                f"GET {_path(chosen)}", "the cash in `currentBalances` is missing or mistyped"
-            )
-        value, at_open = (
-            balances.number("liquidationValue"),
-            Row(securities.initial_balances).number("liquidationValue"),
+        balances = Row(securities.current_balances, "The account", warnings)
+        cash = parsing.cash(balances)
+        if cash is None:
+            route = f"GET {_account_path(number)}"
+            raise self._client.api.bad_reply(route, "the cash in `currentBalances` is missing or mistyped")
+        equity = balances.number("liquidationValue")
+        opening_equity = Row(securities.initial_balances).number("liquidationValue")
+        day_pl = None
+        if equity is not None and opening_equity:
+            day_pl = equity - opening_equity
+        pending, progress = parsing.pending(orders, warnings)
+        self.cost = REQUESTS_WITHOUT_GREEKS + 1 if positions.options else REQUESTS_WITHOUT_GREEKS
+        buying_power_field = "cashAvailableForTrading" if securities.type == "CASH" else "buyingPower"
+        account = Account(
+            account_id=number.account_number,
+            balance=cash,
+            starting_balance=None,
+            buying_power=balances.number(buying_power_field, required=True),
+            as_of=NewYorkTime.at(int(self._clock())),
+            mode="live",
         )
-        power = "cashAvailableForTrading" if securities.type == "CASH" else "buyingPower"
-        pending, progress = parsing.pending(orders, oddities)
-        self.cost = 3 + bool(positions.options)
         return Holdings(
-            account=Account(
-                account_id=chosen.account_number,
-                balance=cash,
-                starting_balance=None,
-                buying_power=balances.number(power, needed=True),
-                as_of=NewYorkTime.at(int(self._clock())),
-                mode="live",
-            ),
+            account=account,
             stocks=positions.stocks,
             options=positions.options,
             pending=pending,
             progress=progress,
             unsummable=positions.unsummable,
-            day_pl=None if value is None or not at_open else value - at_open,
-            warnings=[*oddities.warnings(), *positions.mismatch(cash, value)],
+            day_pl=day_pl,
+            warnings=[*warnings.notices(), *positions.equity_warnings(cash, equity)],
         )
 
     async def history(self) -> RecentTrades:
-        path = _path(await self._chosen.one(None, self._choose)) + "/transactions"
+        path = _account_path(await self._cached_number()) + "/transactions"
         while True:
-            query = {"types": "TRADE", **self._window("startDate", "endDate", self._history_days)}
-            rows = await self._session.get(path, list[Any], query)
+            start, end = self._window(self._history_days)
+            rows = await self._client.get(path, list[Any], {"types": "TRADE", "startDate": start, "endDate": end})
             if len(rows) < MAX_ROWS:
                 return parsing.history(rows)
-            # The rows are unsorted, so those that were cut off may be the newest.
+            # The rows are unsorted, so those that were cut off may be the newest. Ask again for fewer days.
             if self._history_days == 1:
-                raise self._session.api.bad_reply(f"GET {path}", f"one day has over {MAX_ROWS:,} trades")
+                raise self._client.api.bad_reply(f"GET {path}", f"one day has over {MAX_ROWS:,} trades")
             self._history_days = max(1, self._history_days // 8)
 
     def signals(self) -> AsyncGenerator[StreamUpdate]:
-        return stream.signals(self._session)
+        return stream.updates(self._client)
 
-    async def _choose(self) -> _Number:
-        numbers = await self._session.get("/trader/v1/accounts/accountNumbers", list[_Number])
-        if self._login.stream:  # Schwab allows one stream for each login, whichever accounts it has
-            self.stream_key = f"schwab {min((number.account_number for number in numbers), default='')}"
-        wanted = [number for number in numbers if self._login.account in (None, number.account_number)]
-        if len(wanted) != 1:
-            endings = self._session.api.quoted(", ".join(f"…{number.account_number[-4:]}" for number in numbers))
-            raise Failure(
-                "unauthorized", f"Set SCHWAB_ACCOUNT to one of this login's account numbers: {endings or 'none'}."
-            )
-        return wanted[0]
+    async def _cached_number(self) -> _AccountNumber:
+        return await self._number_cache.one(None, self._fetch_number)
 
-    async def _account(self, chosen: _Number, oddities: RowWarnings) -> tuple[_Securities, Positions]:
-        securities = (await self._session.get(_path(chosen), _Reply, {"fields": "positions"})).securities_account
-        positions = parsing.positions(securities.positions or (), oddities)
+    async def _fetch_number(self) -> _AccountNumber:
+        """The login's only account, or the one that SCHWAB_ACCOUNT names. This also sets `stream_key`."""
+        numbers = await self._client.get("/trader/v1/accounts/accountNumbers", list[_AccountNumber])
+        if self._login.stream:
+            # Schwab allows one stream for each login, so all of a login's accounts must arrive at the same key.
+            lowest = min((number.account_number for number in numbers), default="")
+            self.stream_key = f"schwab {lowest}"
+        matching = [number for number in numbers if self._login.account in (None, number.account_number)]
+        if len(matching) != 1:
+            endings = self._client.api.redact(", ".join(f"…{number.account_number[-4:]}" for number in numbers))
+            message = f"Set SCHWAB_ACCOUNT to one of this login's account numbers: {endings or 'none'}."
+            raise Failure("unauthorized", message)
+        return matching[0]
+
+    async def _account(self, number: _AccountNumber, warnings: RowWarnings) -> tuple[_SecuritiesAccount, Positions]:
+        reply = await self._client.get(_account_path(number), _AccountReply, {"fields": "positions"})
+        securities = reply.securities_account
+        positions = parsing.positions(securities.positions or (), warnings)
         await positions.add_greeks(self._data.contract_prices)
         return securities, positions
 
-    async def _orders(self, chosen: _Number, oddities: RowWarnings) -> list[Any]:
-        window = self._window("fromEnteredTime", "toEnteredTime", self._order_days)
-        reply = await self._session.ask(f"{_path(chosen)}/orders", window)
-        if reply.status == 400 and self._order_days > 60:  # sources differ on how far back a window may begin
-            self._order_days = 60
-            return await self._orders(chosen, oddities)
-        if len(orders := self._session.api.read(reply, list[Any])) >= MAX_ROWS:
-            oddities.add(f"Schwab lists at most {MAX_ROWS:,} orders, so some pending trades may be missing.")
+    async def _orders(self, number: _AccountNumber, warnings: RowWarnings) -> list[Any]:
+        start, end = self._window(self._order_days)
+        query = {"fromEnteredTime": start, "toEnteredTime": end}
+        reply = await self._client.get_reply(f"{_account_path(number)}/orders", query)
+        if reply.status == 400 and self._order_days > FALLBACK_ORDER_DAYS:
+            self._order_days = FALLBACK_ORDER_DAYS
+            return await self._orders(number, warnings)
+        orders = self._client.api.decode(reply, list[Any])
+        if len(orders) >= MAX_ROWS:
+            warnings.add(f"Schwab lists at most {MAX_ROWS:,} orders, so some pending trades may be missing.")
         return orders
 
-    def _window(self, start: str, end: str, days: int) -> dict[str, str]:
-        """It ends tomorrow, so that no difference between clocks hides the newest row."""
-        return {start: query_time(self._clock() - days * DAY + 60), end: query_time(self._clock() + DAY)}
+    def _window(self, days: int) -> tuple[str, str]:
+        """The start and the end of a query for the last `days` days.
+
+        It starts a minute late, to stay within what Schwab allows. It ends tomorrow, so that no difference between
+        clocks hides the newest row.
+        """
+        now = self._clock()
+        return query_time(now - days * DAY + 60), query_time(now + DAY)
 
 
-def _path(number: _Number) -> str:
-    return f"/trader/v1/accounts/{segment('hashValue', number.hash_value)}"
+def _account_path(number: _AccountNumber) -> str:
+    return f"/trader/v1/accounts/{path_segment('hashValue', number.hash_value)}"

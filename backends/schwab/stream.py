@@ -1,4 +1,4 @@
-"""Schwab's stream of account activity. Its messages are undocumented, so each is only a signal."""
+"""Schwab's stream of account activity. Its messages are undocumented, so we read only which account has changed."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -12,12 +12,18 @@ from schemas.errors import Failure
 
 PREFERENCES = "/trader/v1/userPreference"
 
+# The fields of an activity message have numbers for names.
+_ACCOUNT_FIELD = "1"
+_MESSAGE_TYPE_FIELD = "2"
 
-async def signals(session: SchwabClient) -> AsyncGenerator[StreamUpdate]:
-    info = await _streamer_info(session)
+
+async def updates(client: SchwabClient) -> AsyncGenerator[StreamUpdate]:
+    """The updates of one connection."""
+    info = await _streamer_info(client)
     async with json_socket(info["streamerSocketUrl"], "Schwab") as socket:
+        token = await client.tokens.valid_token()
         login = {
-            "Authorization": (await session.tokens.access()).access_token,
+            "Authorization": token.access_token,
             "SchwabClientChannel": info.get("schwabClientChannel"),
             "SchwabClientFunctionId": info.get("schwabClientFunctionId"),
         }
@@ -25,41 +31,61 @@ async def signals(session: SchwabClient) -> AsyncGenerator[StreamUpdate]:
         await _command(socket, info, 1, "ACCT_ACTIVITY", "SUBS", {"keys": "Account Activity", "fields": "0,1,2,3"})
         yield StreamUpdate(connected=True)
         while True:
-            message = await socket.receive()
-            activity = [data for data in message.children("data") if data.text("service") == "ACCT_ACTIVITY"]
-            items = [item for data in activity for item in data.children("content") if item.text("2") != "SUBSCRIBED"]
-            for account_id in dict.fromkeys(item.text("1") for item in items):
+            for account_id in _changed_accounts(await socket.receive()):
                 yield StreamUpdate(account_id or None)
 
 
-async def _streamer_info(session: SchwabClient) -> dict[str, Any]:
+def _changed_accounts(message: Row) -> list[str]:
+    """Each account that the message tells of, once. Activity that names no account gives ""."""
+    account_ids = []
+    for data in message.children("data"):
+        if data.text("service") != "ACCT_ACTIVITY":
+            continue
+        for item in data.children("content"):
+            if item.text(_MESSAGE_TYPE_FIELD) != "SUBSCRIBED":
+                account_ids.append(item.text(_ACCOUNT_FIELD))
+    return list(dict.fromkeys(account_ids))
+
+
+async def _streamer_info(client: SchwabClient) -> dict[str, Any]:
+    """The stream's address, and the ids that its commands must carry."""
     try:
         async with asyncio.timeout(HANDSHAKE_TIMEOUT):
-            preferences = Row(await session.get(PREFERENCES, dict[str, Any]))
+            preferences = Row(await client.get(PREFERENCES, dict[str, Any]))
     except TimeoutError:
         raise Failure("backend_unavailable", f"Schwab did not answer GET {PREFERENCES}.") from None
-    # The access token goes there, so it must be as well protected as the API itself.
-    schemes = "wss://" if session.login.api_url.startswith("https:") else ("ws://", "wss://")
+    # The access token is sent on the stream, so the stream must be encrypted if the API is.
+    schemes = "wss://" if client.login.api_url.startswith("https:") else ("ws://", "wss://")
     for info in preferences.children("streamerInfo"):
         if info.text("streamerSocketUrl").startswith(schemes):
             return info.fields
-    raise session.api.bad_reply(f"GET {PREFERENCES}", "`streamerInfo` has no secure `streamerSocketUrl`")
+    raise client.api.bad_reply(f"GET {PREFERENCES}", "`streamerInfo` has no secure `streamerSocketUrl`")
 
 
 async def _command(
-    socket: JsonSocket, info: dict[str, Any], number: int, service: str, command: str, parameters: dict[str, Any]
+    socket: JsonSocket, info: dict[str, Any], request_id: int, service: str, command: str, parameters: dict[str, Any]
 ) -> None:
+    """Send a command and wait for its response. Raises `Failure` if Schwab refuses it."""
     request = {
         "service": service,
         "command": command,
-        "requestid": str(number),
+        "requestid": str(request_id),
         "SchwabClientCustomerId": info.get("schwabClientCustomerId"),
         "SchwabClientCorrelId": info.get("schwabClientCorrelId"),
         "parameters": parameters,
     }
     async with asyncio.timeout(HANDSHAKE_TIMEOUT):
         await socket.send({"requests": [request]})
-        while not (responses := (await socket.receive()).children("response")):
-            pass
-    if (code := responses[0].child("content").count("code")) != 0:
+        response = await _receive_response(socket)
+    code = response.child("content").count("code")
+    if code != 0:
         raise Failure("backend_unavailable", f"Schwab's order stream refused {command} with code {code}.")
+
+
+async def _receive_response(socket: JsonSocket) -> Row:
+    """The next response to a command. Other messages, such as heartbeats, are skipped."""
+    while True:
+        message = await socket.receive()
+        responses = message.children("response")
+        if responses:
+            return responses[0]

@@ -9,6 +9,7 @@ import msgspec
 from runtime.files import write_atomically
 
 LOGIN_DAYS = 7
+"""Schwab ends a login after this long, however often its access token is refreshed."""
 
 
 class _Token(msgspec.Struct):
@@ -17,32 +18,41 @@ class _Token(msgspec.Struct):
     expires_at: float = 0
 
 
-class _Shape(msgspec.Struct):
+class _Document(msgspec.Struct):
     creation_timestamp: float
     token: _Token
 
 
 class TokenFile(NamedTuple):
+    """The contents of a token file. Its repr shows no secret."""
+
     access_token: str
     refresh_token: str
     expires_at: float
+    """When the access token runs out."""
     login_ends_at: float
     document: dict[str, Any]
-    """All of it, so that a refresh keeps the fields that we do not know."""
+    """The whole file, so that a refresh keeps the fields that we do not know."""
 
     @classmethod
-    def of(cls, document: dict[str, Any]) -> "TokenFile":
+    def from_document(cls, document: dict[str, Any]) -> "TokenFile":
         """Raises `ValueError`."""
-        shape = msgspec.convert(document, _Shape, strict=False)
-        if not (shape.token.access_token.isascii() and shape.token.access_token.isprintable()):
+        parsed = msgspec.convert(document, _Document, strict=False)
+        token = parsed.token
+        if not (token.access_token.isascii() and token.access_token.isprintable()):
             raise ValueError("the access token cannot go in a header")
-        ends = shape.creation_timestamp + LOGIN_DAYS * 86_400
-        return cls(shape.token.access_token, shape.token.refresh_token, shape.token.expires_at, ends, document)
+        return cls(
+            access_token=token.access_token,
+            refresh_token=token.refresh_token,
+            expires_at=token.expires_at,
+            login_ends_at=parsed.creation_timestamp + LOGIN_DAYS * 86_400,
+            document=document,
+        )
 
     @classmethod
     def read(cls, path: Path) -> "TokenFile":
         """Raises `OSError` or `ValueError`."""
-        return cls.of(json.loads(path.read_text(encoding="utf-8-sig")))
+        return cls.from_document(json.loads(path.read_text(encoding="utf-8-sig")))
 
     def write(self, path: Path) -> None:
         write_atomically(path, json.dumps(self.document).encode())

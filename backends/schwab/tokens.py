@@ -1,10 +1,10 @@
 """Schwab's OAuth: the login, and an access token that is refreshed as it runs out."""
 
 import asyncio
-import contextlib
 import logging
+import math
 from collections.abc import Awaitable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from authlib.integrations.httpx_client import AsyncOAuth2Client, OAuthError
 from filelock import AsyncFileLock
@@ -19,98 +19,130 @@ log = logging.getLogger(__name__)
 
 LOG_IN = "Log in to Schwab again: run `foliocast login schwab`."
 REFRESH_EARLY = 300
+"""An access token is refreshed this many seconds before it runs out."""
 TIMEOUT = 8.0
 BACKOFF = Backoff(first=1, longest=30)
-_DEAD = ("invalid_grant", "refresh_token_authentication_error", "invalid_client")
+_PERMANENT_ERRORS = ("invalid_grant", "refresh_token_authentication_error", "invalid_client")
+"""OAuth errors that no retry mends."""
+
+
+class _FileVersion(NamedTuple):
+    """Changes whenever a file is replaced or rewritten."""
+
+    inode: int
+    modified_ns: int
+    size: int
 
 
 class TokenRefresher:
-    def __init__(self, login: SchwabLogin, clock: Clock) -> None:
-        self._login, self._clock, self._path = login, clock, login.token_file
-        self._token: TokenFile | None = None
-        self._version: tuple[int, ...] | None = None  # of the file that `_token` was read from
-        self._refreshing: asyncio.Task[None] | None = None
-        self._failure: Failure | None = None
-        self._failures, self._retry_at = 0, 0.0
+    """Keeps the access token in a login's token file valid. Other processes may be doing the same with that file."""
 
-    async def access(self, *, refused: str | None = None) -> TokenFile:
+    def __init__(self, login: SchwabLogin, clock: Clock) -> None:
+        self._login = login
+        self._clock = clock
+        self._path = login.token_file
+        self._token: TokenFile | None = None
+        self._file_version: _FileVersion | None = None
+        """Of the file when it was last read whole."""
+        self._refreshing: asyncio.Task[None] | None = None
+        """The latest refresh. All the callers that need one while it runs wait for it."""
+        self._failure: Failure | None = None
+        """Why the latest refresh failed, until one succeeds or the file changes."""
+        self._failure_count = 0
+        self._retry_at = 0.0
+        """No refresh starts before this time."""
+
+    async def valid_token(self, *, refused: str | None = None) -> TokenFile:
         """A token that should work. `refused` is an access token that Schwab has just answered with 401."""
-        token = self._current()
-        if not self._lasts(token, refused, REFRESH_EARLY) and self._clock() >= self._retry_at:
+        token = self._load()
+        if not self._is_good_for(token, REFRESH_EARLY, refused) and self._clock() >= self._retry_at:
             if self._refreshing is None or self._refreshing.done():
                 self._refreshing = asyncio.create_task(self._refresh(refused))
-            await asyncio.shield(self._refreshing)  # a new refresh token must reach the file, whoever gives up waiting
-            token = self._current()
-        if self._failure and not self._lasts(token, refused, 0):
+            # Shielded, because a new refresh token must reach the file even if every caller gives up waiting.
+            await asyncio.shield(self._refreshing)
+            token = self._load()
+        if self._failure and not self._is_good_for(token, 0, refused):
             raise self._failure.with_traceback(None)
         return token
 
-    def _lasts(self, token: TokenFile, refused: str | None, seconds: float) -> bool:
+    def _is_good_for(self, token: TokenFile, seconds: float, refused: str | None) -> bool:
         return token.access_token != refused and token.expires_at > self._clock() + seconds
 
-    def _current(self) -> TokenFile:
+    def _load(self) -> TokenFile:
+        """The newest token. The file is read again only if it has changed."""
         try:
             status = self._path.stat()
-            if (version := (status.st_ino, status.st_mtime_ns, status.st_size)) != self._version:
-                self._token, self._version = TokenFile.read(self._path), version
-                self._failure, self._failures, self._retry_at = None, 0, 0
+            version = _FileVersion(status.st_ino, status.st_mtime_ns, status.st_size)
+            if version != self._file_version:
+                self._token = TokenFile.read(self._path)
+                self._file_version = version
+                self._forget_failures()
+                self._retry_at = 0
         except OSError as error:
             raise Failure("unauthorized", f"Cannot read SCHWAB_TOKEN_FILE ({error.strerror}). {LOG_IN}") from None
         except ValueError:
-            pass  # schwab-py rewrites the file in place, so this may be half of it
+            pass  # schwab-py rewrites the file in place, so this may be half of it. The last whole token stays in use.
         if self._token is None:
-            raise Failure(
-                "unauthorized", f"SCHWAB_TOKEN_FILE is not a whole token file in schwab-py's format. {LOG_IN}"
-            )
+            message = f"SCHWAB_TOKEN_FILE is not a whole token file in schwab-py's format. {LOG_IN}"
+            raise Failure("unauthorized", message)
         return self._token
 
     async def _refresh(self, refused: str | None) -> None:
+        """A failure is recorded and not raised, because the old token may still work."""
         try:
-            async with _lock(self._login):
-                if not self._lasts(old := self._current(), refused, REFRESH_EARLY):  # or another process has done it
-                    await self._replace(old)
+            async with _file_lock(self._login):
+                token = self._load()  # another process may have refreshed it while we waited for the lock
+                if not self._is_good_for(token, REFRESH_EARLY, refused):
+                    await self._replace(token)
         except OSError as error:
             cause = error.strerror or "another process holds its lock"
-            self._fail(Failure("backend_unavailable", f"Cannot update SCHWAB_TOKEN_FILE ({cause})."))
+            self._record_failure(Failure("backend_unavailable", f"Cannot update SCHWAB_TOKEN_FILE ({cause})."))
         except Failure as failure:
-            self._fail(failure)
+            self._record_failure(failure)
 
     async def _replace(self, old: TokenFile) -> None:
-        async with _client(self._login) as client:
-            fields = await _granted(
-                client.refresh_token(_token_url(self._login), refresh_token=old.refresh_token), self._clock
-            )
-        fields = {**old.document["token"], **{name: value for name, value in fields.items() if value}}
-        if self._current() == old:  # or a new login has arrived meanwhile
-            self._token, self._failure, self._failures = _checked({**old.document, "token": fields}), None, 0
-            self._token.write(self._path)
+        async with _oauth_client(self._login) as client:
+            request = client.refresh_token(_token_url(self._login), refresh_token=old.refresh_token)
+            granted = await _granted_fields(request, self._clock)
+        if self._load() != old:
+            return  # a new login has arrived meanwhile, and must not be overwritten
+        new_fields = {name: value for name, value in granted.items() if value}
+        self._token = _checked_token({**old.document, "token": old.document["token"] | new_fields})
+        self._forget_failures()
+        self._token.write(self._path)
 
-    def _fail(self, failure: Failure) -> None:
-        # A dead refresh token stays dead, so nothing is sent until the file changes.
-        self._failure, self._failures = failure, self._failures + 1
-        pause = BACKOFF.pause(self._failures)
-        self._retry_at = float("inf") if failure.code == "unauthorized" else self._clock() + pause
+    def _record_failure(self, failure: Failure) -> None:
+        self._failure = failure
+        self._failure_count += 1
+        if failure.code == "unauthorized":
+            self._retry_at = math.inf  # a refused refresh token stays so, and nothing is sent until the file changes
+        else:
+            self._retry_at = self._clock() + BACKOFF.pause(self._failure_count)
         log.warning("Schwab's access token was not refreshed: %s", failure)
+
+    def _forget_failures(self) -> None:
+        self._failure = None
+        self._failure_count = 0
 
 
 async def authorization_url(login: SchwabLogin) -> tuple[str, str]:
     """Where the user logs in, and the state that the redirect must bring back."""
-    async with _client(login) as client:
+    async with _oauth_client(login) as client:
         return client.create_authorization_url(f"{login.api_url}/v1/oauth/authorize")
 
 
 async def finish_login(login: SchwabLogin, code: str, clock: Clock) -> TokenFile:
-    async with _client(login) as client:
-        fields = await _granted(
-            client.fetch_token(_token_url(login), grant_type="authorization_code", code=code), clock
-        )
-    token = _checked({"creation_timestamp": int(clock()), "token": fields})
-    async with _lock(login):
+    """Exchange the code that the redirect brought for a token, and write the token file."""
+    async with _oauth_client(login) as client:
+        request = client.fetch_token(_token_url(login), grant_type="authorization_code", code=code)
+        granted = await _granted_fields(request, clock)
+    token = _checked_token({"creation_timestamp": int(clock()), "token": granted})
+    async with _file_lock(login):
         token.write(login.token_file)
     return token
 
 
-def _client(login: SchwabLogin) -> AsyncOAuth2Client:
+def _oauth_client(login: SchwabLogin) -> AsyncOAuth2Client:
     return AsyncOAuth2Client(login.client_id, login.client_secret, redirect_uri=login.callback_url, trust_env=False)
 
 
@@ -118,37 +150,44 @@ def _token_url(login: SchwabLogin) -> str:
     return f"{login.api_url}/v1/oauth/token"
 
 
-def _lock(login: SchwabLogin) -> AsyncFileLock:
+def _file_lock(login: SchwabLogin) -> AsyncFileLock:
     return AsyncFileLock(f"{login.token_file.resolve()}.lock", timeout=2 * TIMEOUT, mode=0o600, run_in_executor=False)
 
 
-async def _granted(request: Awaitable[Mapping[str, Any]], clock: Clock) -> dict[str, Any]:
-    """No error repeats Schwab's text, which can hold a digest of the token."""
+async def _granted_fields(request: Awaitable[Mapping[str, Any]], clock: Clock) -> dict[str, Any]:
+    """The token service's reply, with `expires_at` by our clock.
+
+    No error repeats Schwab's text, which can hold a digest of the token.
+    """
     try:
         async with asyncio.timeout(TIMEOUT):
             fields = dict(await request)
-        return {
-            **fields,
-            "access_token": fields["access_token"],
-            "expires_at": int(clock()) + int(fields["expires_in"]),
-        }
+        fields["expires_at"] = int(clock()) + int(fields["expires_in"])
     except OAuthError as error:
-        if any(sign in f"{error.error} {error.description}" for sign in _DEAD):
-            check = " If that fails too, check SCHWAB_CLIENT_ID and SCHWAB_CLIENT_SECRET." * (
-                error.error == "invalid_client"
-            )
-            raise Failure(
-                "unauthorized", f"Schwab refused the login, which lasts seven days. {LOG_IN}{check}"
-            ) from None
+        raise _oauth_failure(error) from None
     except Exception:  # a proxy's HTML, a 5xx or a time-out
-        pass
-    raise _no_token()
+        raise _no_token() from None
+    if "access_token" not in fields:
+        raise _no_token()
+    return fields
 
 
-def _checked(document: dict[str, Any]) -> TokenFile:
-    with contextlib.suppress(ValueError):
-        return TokenFile.of(document)
-    raise _no_token()
+def _oauth_failure(error: OAuthError) -> Failure:
+    # Schwab may give a general code, and name the real cause only in the description.
+    text = f"{error.error} {error.description}"
+    if not any(code in text for code in _PERMANENT_ERRORS):
+        return _no_token()
+    message = f"Schwab refused the login, which lasts seven days. {LOG_IN}"
+    if error.error == "invalid_client":
+        message += " If that fails too, check SCHWAB_CLIENT_ID and SCHWAB_CLIENT_SECRET."
+    return Failure("unauthorized", message)
+
+
+def _checked_token(document: dict[str, Any]) -> TokenFile:
+    try:
+        return TokenFile.from_document(document)
+    except ValueError:
+        raise _no_token() from None
 
 
 def _no_token() -> Failure:

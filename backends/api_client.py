@@ -1,0 +1,218 @@
+"""Requests to a backend's HTTP API, and what each kind of reply means."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import httpx
+import msgspec
+
+from backends.http import DateHeader, HttpPool
+from backends.throttle import Throttle
+from schemas import wire
+from schemas.errors import Code, Failure, printable
+from schemas.times import Clock
+
+T = TypeVar("T")
+Query = Mapping[str, str | int]
+
+MAX_REPLY_BYTES = 32 * 2**20
+
+_parse_url = lru_cache(maxsize=256)(httpx.URL)
+"""Parsing a URL is slow, and every rebuild asks for the same few."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """An HTTP response that has been read to its end."""
+
+    route: str
+    """The request's method and path, as errors name it."""
+    status: int
+    body: bytes
+
+
+class ApiClient:
+    """One account's calls to one host.
+
+    Whatever goes wrong is raised as a `Failure` that repeats none of `secrets`. After a 429 nothing is sent until the
+    host allows it again.
+
+    `user_input` says that a request holds the user's own arguments, such as a symbol. A 4xx then means that those are
+    wrong (`rejected`). Otherwise it means that the host is not the API that we expect (`bad_backend_reply`).
+    """
+
+    def __init__(
+        self,
+        pool: HttpPool,
+        origin: str,
+        *,
+        name: str,
+        advice: str,
+        secrets: Iterable[str] = (),
+        clock: Clock = time.time,
+        limit: int | None = None,
+    ) -> None:
+        """`name` is the host's name in errors, and `advice` says what to do when it refuses the credentials.
+
+        With `limit`, a request is refused here if that many were sent in the last minute.
+        """
+        self._pool = pool
+        self._origin = origin.rstrip("/")
+        self._name = name
+        self._advice = advice
+        self._clock = clock
+        self._throttle = Throttle(name, clock, limit=limit)
+        self.secrets = tuple(secrets)
+
+    async def get(
+        self,
+        path: str,
+        kind: type[T],
+        headers: Mapping[str, str],
+        query: Query | None = None,
+        *,
+        user_input: bool = False,
+    ) -> T:
+        """Send a GET, and decode its reply as `kind`."""
+        reply = await self.get_reply(path, headers, query)
+        return self.decode(reply, kind, user_input=user_input)
+
+    async def get_reply(self, path: str, headers: Mapping[str, str], query: Query | None = None) -> Reply:
+        """Send a GET, and return its reply whatever the status."""
+        url = self._origin + path
+        if query:
+            url += "?" + urlencode(query, quote_via=quote, safe=",")
+        request = httpx.Request("GET", _parse_url(url), headers=headers)
+        try:
+            return await self._send(self._pool.reading, request, f"GET {path}")
+        except Failure:
+            raise
+        except Exception as error:  # not only httpx's errors: the transport lets some of aiohttp's own through
+            raise self._unreachable(error) from None
+
+    def decode(self, reply: Reply, kind: type[T], *, user_input: bool = False) -> T:
+        """The body of a 200, as `kind`. Any other reply raises `Failure`."""
+        if reply.status != 200:
+            raise self._status_failure(reply, user_input=user_input)
+        try:
+            return wire.decode(reply.body, kind)
+        except msgspec.DecodeError as error:
+            raise self.bad_reply(reply.route, str(error)) from None
+
+    async def send_once(
+        self, method: str, path: str, kind: type[T], headers: Mapping[str, str], *, body: object, timeout: float
+    ) -> T:
+        """Send a request that changes the account. If it fails but may have taken effect, that is `outcome_unknown`."""
+        content = None
+        if body:
+            content = wire.encode(body)
+            headers = {**headers, "Content-Type": "application/json"}
+        # Connecting has a shorter time-out of its own, because until it succeeds we know that nothing was sent.
+        extensions = {"timeout": {"connect": timeout / 2}}
+        request = httpx.Request(method, self._origin + path, headers=headers, content=content, extensions=extensions)
+        try:
+            async with asyncio.timeout(timeout):
+                reply = await self._send(self._pool.trading, request, f"{method} {path}")
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise self._unreachable(error, "Nothing was sent. ") from None
+        except TimeoutError:
+            raise Failure("outcome_unknown", f"{self._name} did not answer within {timeout:.1f} s.") from None
+        except Failure:
+            raise
+        except Exception:  # whatever went wrong, it was after the connection was made
+            raise Failure("outcome_unknown", f"{self._name} dropped the connection before it answered.") from None
+        return self._decode_outcome(reply, kind)
+
+    def bad_reply(self, route: str, cause: str) -> Failure:
+        return Failure("bad_backend_reply", f"{self._name}'s reply to {route} is not usable: {self.redact(cause)}.")
+
+    def redact(self, text: str) -> str:
+        """Make a backend's words safe to show: they may echo a credential or hold control characters."""
+        for secret in self.secrets:
+            if secret:
+                text = text.replace(secret, "[secret]")
+        return printable(text)
+
+    async def _send(self, transport: httpx.AsyncBaseTransport, request: httpx.Request, route: str) -> Reply:
+        self._throttle.admit()
+        response = await transport.handle_async_request(request)
+        try:
+            self._pool.dates[self._origin] = DateHeader(response.headers.get("date", ""), self._clock())
+            if response.status_code == 429:
+                self._throttle.block(response.headers)
+            body = bytearray()
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    code: Code = "bad_backend_reply" if request.method == "GET" else "outcome_unknown"
+                    raise Failure(code, f"{self._name}'s reply to {route} is over {MAX_REPLY_BYTES // 2**20} MiB.")
+        finally:
+            await response.aclose()
+        return Reply(route, response.status_code, bytes(body))
+
+    def _decode_outcome(self, reply: Reply, kind: type[T]) -> T:
+        """Of the replies that are no success, only a 4xx shows that the account did not change."""
+        if 400 <= reply.status < 500:
+            raise self._status_failure(reply, user_input=True)
+        if not 200 <= reply.status < 300:
+            raise Failure("outcome_unknown", f"{self._name} answered {reply.route} with status {reply.status}.")
+        try:
+            return wire.decode(reply.body, kind)
+        except msgspec.DecodeError as error:
+            raise Failure("outcome_unknown", str(self.bad_reply(reply.route, str(error)))) from None
+
+    def _status_failure(self, reply: Reply, *, user_input: bool) -> Failure:
+        """What a status other than 200 means."""
+        if reply.status in (401, 403):
+            return Failure("unauthorized", f"{self._name} refused the credentials ({reply.status}). {self._advice}")
+        if reply.status == 429:
+            return self._throttle.blocked_failure()
+        detail = self.redact(_error_detail(reply.body))
+        if reply.status == 409 or (user_input and 400 <= reply.status < 500):
+            return Failure("rejected", detail or f"{self._name} refused {reply.route} with status {reply.status}.")
+        message = f"{self._name} answered {reply.route} with status {reply.status}"
+        if detail:
+            message += f" ({detail})"
+        if reply.status >= 500:
+            return Failure("backend_unavailable", f"{message}. Try again shortly.")
+        return Failure("bad_backend_reply", f"{message}. Check its address and routes.")
+
+    def _unreachable(self, error: Exception, note: str = "") -> Failure:
+        cause = self.redact(_root_cause(error))
+        return Failure(
+            "backend_unavailable",
+            f"{self._name} cannot be reached at {self._origin} ({cause}). {note}Check that it is up, then try again.",
+        )
+
+
+def path_segment(name: str, text: str) -> str:
+    """`text`, escaped as one segment of a path. `name` is what the error calls it if it cannot be one."""
+    # Escaping is not enough for these: servers and proxies unescape a path before they route it.
+    if "/" in text or "\\" in text or not text.strip("."):
+        raise Failure("invalid_request", f"`{name}` cannot hold a slash or be only dots: {printable(text, 60)!r}.")
+    return quote(text, safe="")
+
+
+def _error_detail(body: bytes) -> str:
+    """The explanation in an error reply, or "" if it has none."""
+    try:
+        fields = wire.decode(body, dict[str, Any])
+    except msgspec.DecodeError:
+        return ""
+    return str(fields.get("detail") or fields.get("message") or "")
+
+
+def _root_cause(error: BaseException) -> str:
+    """The first error of a chain in words, such as "Connection refused". The libraries' wrappers say less."""
+    wrapped = error.__cause__ or error.__context__
+    if wrapped is not None:
+        return _root_cause(wrapped)
+    if isinstance(error, ConnectionError) and error.errno:
+        return os.strerror(error.errno)
+    return str(error) or type(error).__name__

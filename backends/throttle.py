@@ -1,0 +1,66 @@
+"""Holding back the requests that a host would refuse for its rate limit."""
+
+import math
+from collections import deque
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from schemas.errors import Failure
+from schemas.times import Clock
+
+MINUTE = 60
+MAX_RETRY_AFTER = 3600.0
+DEFAULT_RETRY_AFTER = 5.0
+
+
+class Throttle:
+    """Decides whether one account may send a request to one host now. It refuses a request, and never delays one."""
+
+    def __init__(self, host_name: str, clock: Clock, *, limit: int | None) -> None:
+        """With `limit`, a request is also refused if that many were sent in the last minute."""
+        self._host_name = host_name
+        self._clock = clock
+        self._limit = limit
+        self._blocked_until = 0.0
+        self._sent_at: deque[float] = deque(maxlen=limit or 0)
+        """When the last `limit` requests were sent, oldest first."""
+
+    def admit(self) -> None:
+        """Count a request that is about to be sent. Raises `Failure` if it must not be."""
+        now = self._clock()
+        if now < self._blocked_until:
+            raise self.blocked_failure()
+        if self._limit and len(self._sent_at) == self._limit:
+            oldest = self._sent_at[0]
+            if 0 <= now - oldest < MINUTE:
+                message = f"The requests that {self._host_name} allows in a minute are spent. Wait, then try again."
+                raise Failure("rate_limited", message, oldest + MINUTE - now)
+        self._sent_at.append(now)
+
+    def block(self, headers: httpx.Headers) -> None:
+        """Admit nothing for as long as these headers of a 429 ask."""
+        now = self._clock()
+        self._blocked_until = max(self._blocked_until, now + retry_after(headers, now))
+
+    def blocked_failure(self) -> Failure:
+        """What a caller is told after a 429, with the wait that is left."""
+        message = f"{self._host_name} is limiting this account's requests. Wait, then try again."
+        return Failure("rate_limited", message, max(0, self._blocked_until - self._clock()))
+
+
+def retry_after(headers: httpx.Headers, now: float) -> float:
+    """Seconds to wait after a 429: from `Retry-After` (seconds or a date), else `X-RateLimit-Reset` (epoch)."""
+    text = headers.get("retry-after")
+    try:
+        if text is None:
+            wait = float(headers["x-ratelimit-reset"]) - now
+        elif ":" in text:
+            wait = parsedate_to_datetime(text).timestamp() - now
+        else:
+            wait = float(text)
+    except (KeyError, ValueError):
+        return DEFAULT_RETRY_AFTER
+    if not math.isfinite(wait):
+        return DEFAULT_RETRY_AFTER
+    return min(max(wait, 0), MAX_RETRY_AFTER)
