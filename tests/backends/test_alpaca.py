@@ -21,13 +21,12 @@ def backend(alpaca, pool):
 
 async def test_a1_a13_fractions_are_kept_whole_and_a_coin_has_one_symbol(alpaca, backend):
     coin = position("BTCUSD", asset_class="crypto", qty="0.000412345", market_value="41.2345")
-    alpaca.positions, alpaca.fills = (
-        [position("KO", qty="418.8667", market_value="25132.002"), coin],
-        [fill(symbol="BTC/USD")],
-    )
+    alpaca.positions = [position("KO", qty="418.8667", market_value="25132.002"), coin]
+    alpaca.fills = [fill(symbol="BTC/USD")]
     snapshot = await snapshot_of(backend)
     assert [p["quantity"] for p in snapshot["stock_positions"]] == [Decimal("418.8667"), Decimal("0.000412345")]
-    assert (snapshot["summary"]["equity"], snapshot["recent_trades"][0]["symbol"]) == (Decimal("35173.2365"), "BTCUSD")
+    assert snapshot["summary"]["equity"] == Decimal("35173.2365")
+    assert snapshot["recent_trades"][0]["symbol"] == "BTCUSD"
 
 
 @pytest.mark.parametrize(("quantity", "value"), [("-2478", "-21063"), ("2478", "-21063"), ("2478", "21063")])
@@ -36,24 +35,25 @@ async def test_a2_a3_a_short_is_negative_once(alpaca, backend, quantity, value):
         position("F", side="short", qty=quantity, market_value=value, unrealized_pl="-1239", unrealized_plpc="-0.0625")
     ]
     [short] = (await snapshot_of(backend))["stock_positions"]
-    assert pick(short, "quantity", "market_value", "unrealized_pl", "unrealized_pl_pct") == (
-        -2478,
-        -21063,
-        -1239,
-        -6.25,
-    )
+    assert short["quantity"] == -2478
+    assert short["market_value"] == -21063
+    assert short["unrealized_pl"] == -1239
+    assert short["unrealized_pl_pct"] == -6.25
 
 
 @pytest.mark.parametrize(
     ("more", "day_pl"), [({"last_equity": "1490.25"}, 10), ({}, None), ({"last_equity": "0"}, None)]
 )
 async def test_a4_an_account_needs_only_what_we_use(alpaca, backend, more, day_pl):
-    with alpaca.answering(
-        "/v2/account", {"id": ACCOUNT_ID, "cash": "1500.25", "buying_power": "3000.5", "equity": "1500.25", **more}
-    ):
+    account = {"id": ACCOUNT_ID, "cash": "1500.25", "buying_power": "3000.5", "equity": "1500.25", **more}
+    with alpaca.answering("/v2/account", account):
         snapshot = await snapshot_of(backend)
-    assert pick(snapshot["account"], "balance", "starting_balance", "mode") == (1500.25, None, "paper")
-    assert pick(snapshot["summary"], "day_pl", "total_pl", "warnings") == (day_pl, None, [])
+    assert snapshot["account"]["balance"] == 1500.25
+    assert snapshot["account"]["starting_balance"] is None
+    assert snapshot["account"]["mode"] == "paper"
+    assert snapshot["summary"]["day_pl"] == day_pl
+    assert snapshot["summary"]["total_pl"] is None
+    assert snapshot["summary"]["warnings"] == []
 
 
 @pytest.mark.parametrize("empty", [{"symbol": "", "side": "", "asset_class": ""}, {}])
@@ -73,10 +73,8 @@ async def test_a5_a_spread_is_its_legs(alpaca, backend, empty):
         {"id": "p", "order_class": "mleg", "qty": "2", "limit_price": "1.1", "status": "new", "legs": legs, **empty}
     ]
     snapshot = await snapshot_of(backend)
-    assert [
-        pick(t, "trade_id", "symbol", "side", "quantity", "strike", "expiration", "price")
-        for t in snapshot["pending_trades"]
-    ] == [
+    fields = "trade_id", "symbol", "side", "quantity", "strike", "expiration", "price"
+    assert [pick(trade, *fields) for trade in snapshot["pending_trades"]] == [
         ("l1", "SPY", "buy", 2, 600, "2027-01-15", None),
         ("l2", "SPY", "sell", 2, 605, "2027-01-15", None),
     ]
@@ -103,44 +101,40 @@ async def test_a5_a_spread_is_its_legs(alpaca, backend, empty):
 )
 async def test_pending_trades(alpaca, backend, fields, expected):
     alpaca.orders = [order(**fields)]
-    assert [
-        pick(t, "quantity", "price", "expires_at") for t in (await snapshot_of(backend))["pending_trades"]
-    ] == expected
+    trades = (await snapshot_of(backend))["pending_trades"]
+    assert [pick(trade, "quantity", "price", "expires_at") for trade in trades] == expected
 
 
 @pytest.mark.parametrize(("filled", "left"), [("1", [2]), ("3", [])])
 async def test_what_was_filled_between_the_calls_is_not_also_pending(alpaca, backend, filled, left):
-    alpaca.orders, alpaca.fills = [order()], [fill(order_id=order()["id"], qty=filled, cum_qty=filled)]
+    alpaca.orders = [order()]
+    alpaca.fills = [fill(order_id=order()["id"], qty=filled, cum_qty=filled)]
     assert [trade["quantity"] for trade in (await snapshot_of(backend))["pending_trades"]] == left
 
 
-@pytest.mark.parametrize("data", [{"latestQuote": {"bp": 7.5, "ap": 8.5}}, option_snapshot()])
-async def test_a7_an_adjusted_option_is_valued_and_its_underlying_has_no_totals(alpaca, backend, data):
-    alpaca.positions, alpaca.options[ADJUSTED] = [position(ADJUSTED, 1, 8), position(CALL, 1, 4)], data
+@pytest.mark.parametrize(("data", "delta"), [({"latestQuote": {"bp": 7.5, "ap": 8.5}}, None), (option_snapshot(), 0.5)])
+async def test_a7_an_adjusted_option_is_valued_and_its_underlying_has_no_totals(alpaca, backend, data, delta):
+    alpaca.positions = [position(ADJUSTED, 1, 8), position(CALL, 1, 4)]
+    alpaca.options[ADJUSTED] = data
     snapshot = await snapshot_of(backend)
-    adjusted, greeks = snapshot["option_positions"][0], snapshot["summary"]["greeks"]
-    assert pick(adjusted, "symbol", "option_type", "strike", "expiration", "market_value") == (
-        "XOM",
-        "put",
-        280,
-        "2024-12-20",
-        800,
-    )
-    assert (adjusted["delta"], "no_greeks" in warnings_of(snapshot)) == (
-        (0.5, False) if "greeks" in data else (None, True)
-    )
-    assert (set(greeks["XOM"].values()), greeks["SPY"]["delta"], "odd_row" in warnings_of(snapshot)) == (
-        {None},
-        50,
-        True,
-    )
+    adjusted = snapshot["option_positions"][0]
+    greeks = snapshot["summary"]["greeks"]
+    assert adjusted["symbol"] == "XOM"
+    assert adjusted["option_type"] == "put"
+    assert adjusted["strike"] == 280
+    assert adjusted["expiration"] == "2024-12-20"
+    assert adjusted["market_value"] == 800
+    assert adjusted["delta"] == delta
+    assert ("no_greeks" in warnings_of(snapshot)) == (delta is None)
+    assert set(greeks["XOM"].values()) == {None}
+    assert greeks["SPY"]["delta"] == 50
+    assert "odd_row" in warnings_of(snapshot)
 
 
 async def test_a8_any_number_of_fraction_digits_and_order_by_instant(alpaca, backend):
     fractions = ["", ".123", ".12345", ".123456", ".123456789", ".5"]
-    alpaca.fills = [fill(n, transaction_time=f"2026-03-17T14:30:05{digits}Z") for n, digits in enumerate(fractions)][
-        ::-1
-    ]
+    alpaca.fills = [fill(n, transaction_time=f"2026-03-17T14:30:05{digits}Z") for n, digits in enumerate(fractions)]
+    alpaca.fills.reverse()
     times = [trade["executed_at"] for trade in (await snapshot_of(backend))["recent_trades"]]
     assert times == [
         f"2026-03-17T10:30:05{digits}-04:00" for digits in (".500000", ".123456", ".123456", ".123450", ".123000", "")
@@ -160,21 +154,26 @@ async def test_a11_nothing_is_sent_before_the_limit_resets(alpaca, backend, cloc
     with alpaca.answering("", {"message": "rate limit exceeded"}, 429, X_RateLimit_Reset=int(clock.now) + 7):
         assert (await failure_of(backend.history())).reply().error.retry_after_s == 7
     clock.now += 6
-    assert ((await failure_of(snapshot_of(backend))).code, len(alpaca.requests)) == ("rate_limited", 1)
+    assert (await failure_of(snapshot_of(backend))).code == "rate_limited"
+    assert len(alpaca.requests) == 1
     clock.now += 1
     assert (await snapshot_of(backend))["account"]["balance"] == 10_000
 
 
 @pytest.mark.parametrize(("orders", "cost"), [(130, 4), (1100, 6)])
 async def test_a12_long_lists(alpaca, backend, orders, cost):
-    alpaca.fills, alpaca.orders, alpaca.page_size = list(map(fill, range(130))), list(map(order, range(orders))), 7
+    alpaca.fills = [fill(n) for n in range(130)]
+    alpaca.orders = [order(n) for n in range(orders)]
+    alpaca.page_size = 7
     alpaca.positions = [position(f"SPY360620C00{strike}000", 1, 4) for strike in range(500, 630)]
     snapshot = await snapshot_of(backend)
     assert [trade["trade_id"] for trade in snapshot["recent_trades"]] == [fill(n)["id"] for n in range(129, 109, -1)]
-    assert (len(snapshot["pending_trades"]), backend.cost) == (orders, cost)
-    assert sum(p["delta"] is not None for p in snapshot["option_positions"]) == 13
+    assert len(snapshot["pending_trades"]) == orders
+    assert backend.cost == cost
+    assert len([p for p in snapshot["option_positions"] if p["delta"] is not None]) == 13
     [sides] = (await backend.chain(ChainRequest("SPY", None, 100))).expirations.values()
-    assert (len(sides.calls), len(sides.puts)) == (13, 13)
+    assert len(sides.calls) == 13
+    assert len(sides.puts) == 13
 
 
 @pytest.mark.parametrize(
@@ -191,20 +190,26 @@ async def test_a12_long_lists(alpaca, backend, orders, cost):
 async def test_an_odd_position_degrades_itself_and_no_total_silently(alpaca, backend, odd, equity, warnings):
     alpaca.positions = [position(), odd]
     snapshot = await snapshot_of(backend)
-    assert (snapshot["stock_positions"][0]["market_value"], len(snapshot["stock_positions"])) == (1000, 2)
-    assert (snapshot["summary"]["equity"], warnings_of(snapshot)) == (equity, warnings)
+    assert snapshot["stock_positions"][0]["market_value"] == 1000
+    assert len(snapshot["stock_positions"]) == 2
+    assert snapshot["summary"]["equity"] == equity
+    assert warnings_of(snapshot) == warnings
 
 
 async def test_rows_that_cannot_be_read_at_all_are_warned_of_and_the_warnings_are_bounded(alpaca, backend):
-    alpaca.positions, alpaca.orders = [None], [order(n, side="hold") for n in range(30)]
+    alpaca.positions = [None]
+    alpaca.orders = [order(n, side="hold") for n in range(30)]
     alpaca.fills = [fill(1), fill(2, price=None), 7]
     snapshot = await snapshot_of(backend)
-    assert (snapshot["summary"]["equity"], snapshot["pending_trades"], len(snapshot["recent_trades"])) == (None, [], 1)
+    assert snapshot["summary"]["equity"] is None
+    assert snapshot["pending_trades"] == []
+    assert len(snapshot["recent_trades"]) == 1
     assert warnings_of(snapshot).count("odd_row") == 11 + 2
 
 
 async def test_a_total_that_differs_from_the_broker_s_is_warned_of(alpaca, backend):
-    alpaca.positions, alpaca.account_fields = [position()], {"equity": "11500"}
+    alpaca.positions = [position()]
+    alpaca.account_fields = {"equity": "11500"}
     assert warnings_of(await snapshot_of(backend)) == ["mismatch"]
 
 
@@ -212,7 +217,8 @@ async def test_if_only_the_request_for_greeks_fails_the_snapshot_stands(alpaca, 
     alpaca.hold_option()
     with alpaca.answering("/snapshots", {"message": "subscription does not permit"}, 403):
         snapshot = await snapshot_of(backend)
-    assert (snapshot["summary"]["equity"], warnings_of(snapshot)) == (10_800, ["no_greeks"])
+    assert snapshot["summary"]["equity"] == 10_800
+    assert warnings_of(snapshot) == ["no_greeks"]
 
 
 async def test_an_unknown_symbol_costs_no_other_its_quote(backend):
@@ -228,6 +234,12 @@ def as_json_schema(node):
     # Its two kinds of activity require nothing, so each fill is both.
     schema = {"anyOf" if key == "oneOf" else key: as_json_schema(value) for key, value in node.items()}
     return {"anyOf": [{"type": "null"}, schema]} if node.get("nullable") is True else schema
+
+
+def parameter_name(spec, parameter):
+    if "$ref" in parameter:
+        parameter = spec["components"]["parameters"][parameter["$ref"].split("/")[-1]]
+    return parameter["name"]
 
 
 async def test_the_stand_in_and_our_requests_agree_with_alpaca_s_openapi_files(alpaca, backend, reference):
@@ -250,7 +262,4 @@ async def test_the_stand_in_and_our_requests_agree_with_alpaca_s_openapi_files(a
         route = request.match_info.route.resource.canonical
         [spec] = [spec for spec in specs if route in spec["paths"]]
         listed = spec["paths"][route]["get"].get("parameters", [])
-        known = {
-            (spec["components"]["parameters"][p["$ref"].split("/")[-1]] if "$ref" in p else p)["name"] for p in listed
-        }
-        assert set(request.query) <= known
+        assert set(request.query) <= {parameter_name(spec, parameter) for parameter in listed}

@@ -7,11 +7,14 @@ from schemas.errors import Failure
 
 
 class Upstream:
+    """What the cache fetches from. It records the keys of each request."""
+
     def __init__(self):
-        self.asked, self.failure = [], None
+        self.requests = []
+        self.failure = None
 
     async def __call__(self, keys):
-        self.asked.append(keys)
+        self.requests.append(keys)
         await asyncio.sleep(0)
         if self.failure:
             raise self.failure
@@ -27,7 +30,7 @@ async def test_concurrent_misses_share_one_request_which_asks_only_for_what_is_m
     upstream = Upstream()
     answers = await asyncio.gather(*(cache.many(keys, upstream) for keys in (["a"], ["a"], ["a", "b", "unknown"])))
     assert answers == [{"a": "A"}, {"a": "A"}, {"a": "A", "b": "B"}]
-    assert upstream.asked == [["a"], ["b", "unknown"]]
+    assert upstream.requests == [["a"], ["b", "unknown"]]
 
 
 async def test_an_answer_expires_and_the_least_used_is_dropped(cache, clock):
@@ -36,7 +39,7 @@ async def test_an_answer_expires_and_the_least_used_is_dropped(cache, clock):
         await cache.many([key], upstream)
     clock.now += 5
     await cache.many(["a"], upstream)
-    assert "".join(key for [key] in upstream.asked) == "abcdba"
+    assert "".join(key for [key] in upstream.requests) == "abcdba"
 
 
 async def test_a_failure_is_not_kept(cache):
@@ -50,7 +53,8 @@ async def test_a_failure_is_not_kept(cache):
 
 async def test_one_caller_s_cancel_does_not_fail_another(cache):
     upstream = Upstream()
-    first, second = (asyncio.create_task(cache.many(["a"], upstream)) for _ in "12")
+    first = asyncio.create_task(cache.many(["a"], upstream))
+    second = asyncio.create_task(cache.many(["a"], upstream))
     await asyncio.sleep(0)
     first.cancel()
     assert await second == {"a": "A"}

@@ -22,7 +22,8 @@ EXPIRATION = date(2036, 6, 20)
 class PlatformRig(paper.Platform):
     """The paper backend, with the methods of a broker's stand-in."""
 
-    account_id, secrets = "desk", ("desk-token",)
+    account_id = "desk"
+    secrets = ("desk-token",)
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -53,9 +54,10 @@ ROUTES = {
 async def subject(request, tmp_path, pool, clock):
     async with request.param(tmp_path, clock).running() as rig:
         is_platform = isinstance(rig, PlatformRig)
-        rig.backend = (
-            PlatformBackend(pool, rig.url, "desk-token", clock=clock) if is_platform else adapter_of(rig, pool)
-        )
+        if is_platform:
+            rig.backend = PlatformBackend(pool, rig.url, "desk-token", clock=clock)
+        else:
+            rig.backend = adapter_of(rig, pool)
         assert await rig.backend.identify() == rig.account_id
         yield rig
     if is_platform:
@@ -64,9 +66,14 @@ async def subject(request, tmp_path, pool, clock):
 
 async def test_a_flat_account(subject):
     snapshot = await snapshot_of(subject.backend)
-    assert pick(snapshot, "stock_positions", "option_positions", "pending_trades", "recent_trades") == ([], [], [], [])
-    assert pick(snapshot["account"], "account_id", "balance") == (subject.account_id, 10_000)
-    assert pick(snapshot["summary"], "equity", "market_value") == (10_000, 0)
+    assert snapshot["stock_positions"] == []
+    assert snapshot["option_positions"] == []
+    assert snapshot["pending_trades"] == []
+    assert snapshot["recent_trades"] == []
+    assert snapshot["account"]["account_id"] == subject.account_id
+    assert snapshot["account"]["balance"] == 10_000
+    assert snapshot["summary"]["equity"] == 10_000
+    assert snapshot["summary"]["market_value"] == 0
 
 
 async def test_a_busy_account_within_the_stated_cost(subject):
@@ -76,17 +83,23 @@ async def test_a_busy_account_within_the_stated_cost(subject):
     subject.place_order()
     subject.requests.clear()
     snapshot = await snapshot_of(subject.backend)
-    [stock], [option], [pending] = pick(snapshot, "stock_positions", "option_positions", "pending_trades")
-    assert pick(stock, "symbol", "quantity", "avg_price") == ("SPY", 10, 100)
-    assert pick(option, "symbol", "option_type", "strike", "expiration", "quantity", "avg_price") == (
-        "SPY",
-        "call",
-        540,
-        "2036-06-20",
-        2,
-        4,
-    )
-    assert pick(pending, "symbol", "side", "quantity", "price", "status") == ("KO", "buy", 3, 60, "pending")
+    [stock] = snapshot["stock_positions"]
+    [option] = snapshot["option_positions"]
+    [pending] = snapshot["pending_trades"]
+    assert stock["symbol"] == "SPY"
+    assert stock["quantity"] == 10
+    assert stock["avg_price"] == 100
+    assert option["symbol"] == "SPY"
+    assert option["option_type"] == "call"
+    assert option["strike"] == 540
+    assert option["expiration"] == "2036-06-20"
+    assert option["quantity"] == 2
+    assert option["avg_price"] == 4
+    assert pending["symbol"] == "KO"
+    assert pending["side"] == "buy"
+    assert pending["quantity"] == 3
+    assert pending["price"] == 60
+    assert pending["status"] == "pending"
     assert [pick(trade, "side", "quantity", "price") for trade in snapshot["recent_trades"]] == [
         ("buy", 6, 100),
         ("buy", 4, 100),
@@ -94,7 +107,8 @@ async def test_a_busy_account_within_the_stated_cost(subject):
     assert snapshot["summary"]["equity"] == 9000 + stock["market_value"] + option["market_value"]
     assert snapshot["summary"]["greeks"]["SPY"]["delta"] == 10 + 200 * option["delta"]
     assert {warning["code"] for warning in snapshot["summary"]["warnings"]} <= {"simulated_prices"}
-    counted = [request for request in subject.requests if "/v1beta1/" not in str(request)]  # Alpaca's other host
+    # Requests to Alpaca's data host count against a limit of its own.
+    counted = [request for request in subject.requests if "/v1beta1/" not in str(request)]
     assert len(counted) == subject.backend.cost
 
 
@@ -118,29 +132,37 @@ async def test_after_a_429_nothing_is_sent_for_a_while(subject):
     with subject.answering("", {}, 429):
         assert (await failure_of(subject.backend.history())).retry_after_s == 5
     subject.requests.clear()
-    assert ((await failure_of(subject.backend.history())).code, subject.requests) == ("rate_limited", [])
+    assert (await failure_of(subject.backend.history())).code == "rate_limited"
+    assert subject.requests == []
 
 
 async def test_market_data(subject):
     quotes = await subject.backend.quotes(["SPY", "KO"])
     assert list(quotes) == ["SPY", "KO"]
-    assert quotes["SPY"].bid < quotes["SPY"].last < quotes["SPY"].ask and quotes["SPY"].as_of.date() == date(
-        2026, 5, 26
-    )
+    assert quotes["SPY"].bid < quotes["SPY"].last < quotes["SPY"].ask
+    assert quotes["SPY"].as_of.date() == date(2026, 5, 26)
     nearest = await subject.backend.chain(ChainRequest("SPY", None, 5))
-    assert list(nearest.expirations) == nearest.available_expirations[:1] != nearest.available_expirations
+    assert list(nearest.expirations) == nearest.available_expirations[:1]
+    assert len(nearest.available_expirations) > 1
     chain = await subject.backend.chain(ChainRequest("SPY", EXPIRATION, 5))
-    calls, puts = chain.expirations[EXPIRATION].calls, chain.expirations[EXPIRATION].puts
+    calls = chain.expirations[EXPIRATION].calls
+    puts = chain.expirations[EXPIRATION].puts
     assert [contract.strike for contract in calls] == sorted(contract.strike for contract in puts)
-    assert (len(calls), abs(calls[2].strike - chain.underlying_price) <= 2.5) == (5, True)
-    assert all(0 < c.iv < 1 and c.bid < c.ask and c.open_interest and c.rho is not None for c in calls)
+    assert len(calls) == 5
+    assert abs(calls[2].strike - chain.underlying_price) <= 2.5
+    for call in calls:
+        assert 0 < call.iv < 1
+        assert call.bid < call.ask
+        assert call.open_interest
+        assert call.rho is not None
     assert (await failure_of(subject.backend.chain(ChainRequest("SPY", date(2020, 1, 3), 5)))).code == "rejected"
     assert "fixed rule" in (await subject.backend.pulse()).summary
 
 
 async def test_reading_sends_only_gets_and_no_error_repeats_a_credential(subject):
     subject.hold_option()
-    backend, echo = subject.backend, {"message": " ".join(f"{secret}1" for secret in subject.secrets)}
+    backend = subject.backend
+    echo = {"message": " ".join(f"{secret}1" for secret in subject.secrets)}
     calls = [
         backend.identify,
         backend.holdings,
@@ -152,5 +174,6 @@ async def test_reading_sends_only_gets_and_no_error_repeats_a_credential(subject
         await call()
         with subject.answering("", echo, 400):
             message = str(await failure_of(call()))
-        assert "[secret]" in message and not any(secret in message for secret in subject.secrets)
+        assert "[secret]" in message
+        assert not any(secret in message for secret in subject.secrets)
     assert {request.method for request in subject.requests} == {"GET"}

@@ -5,9 +5,10 @@ from email.utils import formatdate
 import httpx
 import pytest
 
-from backends import http
+from backends.api_client import MAX_REPLY_BYTES
 from backends.fanout import fetch
 from backends.platform import PlatformBackend, Routes
+from backends.throttle import retry_after
 from schemas.trading import Order
 from tests.harness.adapters import failure_of
 from tests.harness.platform import FIVE, TOKEN, reply
@@ -47,7 +48,8 @@ async def test_the_five_calls_are_made_at_once_each_with_the_bearer(backend, pla
 async def test_a_list_comes_bare_or_in_its_envelope_and_unknown_fields_are_ignored(backend, platform, body):
     with platform.answering(reply(body), "/positions"):
         [position] = (await backend.holdings()).stocks
-    assert (position.symbol, position.market_value) == ("KO", 6)
+    assert position.symbol == "KO"
+    assert position.market_value == 6
 
 
 async def test_times_are_normalised(backend, platform):
@@ -93,9 +95,13 @@ async def test_a_reply_that_lacks_what_we_need_names_the_route_and_the_field(bac
 )
 async def test_what_a_status_means_and_that_no_error_echoes_the_token(backend, platform, status, reading, trading):
     with platform.answering(reply({"detail": f"Bearer {TOKEN}\n\x1b[2J"}, status)):
-        failures = [await failure_of(backend.history()), await failure_of(backend.plan(ORDER, 5))]
-    assert [failure.code for failure in failures] == [reading, trading]
-    assert all(TOKEN not in str(failure) and str(failure).isprintable() for failure in failures)
+        read_failure = await failure_of(backend.history())
+        trade_failure = await failure_of(backend.plan(ORDER, 5))
+    assert read_failure.code == reading
+    assert trade_failure.code == trading
+    for failure in read_failure, trade_failure:
+        assert TOKEN not in str(failure)
+        assert str(failure).isprintable()
 
 
 async def test_nothing_is_sent_before_retry_after(backend, platform, clock):
@@ -112,12 +118,13 @@ async def test_nothing_is_sent_before_retry_after(backend, platform, clock):
     ("value", "wait"), [("7", 7), (formatdate(1009, usegmt=True), 9), ("-3", 0), ("soon", 5), ("nan", 5), ("1e9", 3600)]
 )
 def test_retry_after_in_each_spelling(value, wait):
-    assert http.retry_after(httpx.Headers({"Retry-After": value}), 1000) == wait
+    assert retry_after(httpx.Headers({"Retry-After": value}), 1000) == wait
 
 
 async def test_a_trade_that_could_not_connect_is_known_not_to_have_happened(pool):
     failure = await failure_of(PlatformBackend(pool, f"http://127.0.0.1:{free_port()}", TOKEN).confirm("t", 5))
-    assert (failure.code, "Nothing was sent" in str(failure)) == ("backend_unavailable", True)
+    assert failure.code == "backend_unavailable"
+    assert "Nothing was sent" in str(failure)
 
 
 @pytest.mark.parametrize("action", ["confirm", "cancel"])
@@ -142,18 +149,19 @@ async def test_a_trade_id_cannot_change_its_route(backend, platform):
 
 
 async def test_routes_can_be_overridden(pool, platform):
+    backend = PlatformBackend(pool, platform.url, TOKEN, Routes(history="/fills?n=20"))
     with platform.answering(reply([TRADE]), "/fills"):
-        assert (
-            len((await PlatformBackend(pool, platform.url, TOKEN, Routes(history="/fills?n=20")).history()).trades) == 1
-        )
+        history = await backend.history()
+    assert len(history.trades) == 1
 
 
 async def test_an_endless_reply_is_cut_off(backend, platform):
-    with platform.answering(reply(" " * (http.MAX_REPLY_BYTES + 1))):
+    with platform.answering(reply(" " * (MAX_REPLY_BYTES + 1))):
         assert "over 32 MiB" in str(await failure_of(backend.history()))
 
 
 async def test_a_trade_that_is_plainly_made_is_reported_so_without_the_rest_of_its_answer(backend, platform):
     with platform.answering(reply(TRADE | {"status": "executed", "executed_price": 2})):
         done = await backend.confirm("t", 5)
-    assert (done.status, done.new_balance) == ("executed", None)
+    assert done.status == "executed"
+    assert done.new_balance is None

@@ -25,8 +25,12 @@ def account(balances, **fields):
 async def test_s1_no_positions_is_flat_and_no_account_is_an_error(schwab, backend, positions):
     with schwab.answering(HASH, account({"cashBalance": 500.0, "liquidationValue": 500.0}, **positions)):
         snapshot = await snapshot_of(backend)
-    assert pick(snapshot, "stock_positions", "option_positions") == ([], [])
-    assert pick(snapshot["summary"], "market_value", "equity", "day_pl", "warnings") == (0, 500, None, [])
+    assert snapshot["stock_positions"] == []
+    assert snapshot["option_positions"] == []
+    assert snapshot["summary"]["market_value"] == 0
+    assert snapshot["summary"]["equity"] == 500
+    assert snapshot["summary"]["day_pl"] is None
+    assert snapshot["summary"]["warnings"] == []
     for body, field in (
         ({}, "securitiesAccount"),
         (account({}), "cash"),
@@ -34,28 +38,39 @@ async def test_s1_no_positions_is_flat_and_no_account_is_an_error(schwab, backen
     ):
         with schwab.answering(HASH, body):
             failure = await failure_of(snapshot_of(backend))
-        assert (failure.code, field in str(failure)) == ("bad_backend_reply", True)
+        assert failure.code == "bad_backend_reply"
+        assert field in str(failure)
 
 
 @pytest.mark.parametrize(
-    ("body", "expected"),
+    ("body", "balance", "buying_power"),
     [
-        (account({"cashBalance": 0, "marginBalance": -700, "shortBalance": 50, "moneyMarketFund": 1}), (-649, 9)),
-        (account({"totalCash": 80, "cashAvailableForTrading": 70}, type="CASH"), (80, 70)),
+        (account({"cashBalance": 0, "marginBalance": -700, "shortBalance": 50, "moneyMarketFund": 1}), -649, 9),
+        (account({"totalCash": 80, "cashAvailableForTrading": 70}, type="CASH"), 80, 70),
     ],
 )
-async def test_cash_with_a_loan_and_in_a_cash_account(schwab, backend, body, expected):
+async def test_cash_with_a_loan_and_in_a_cash_account(schwab, backend, body, balance, buying_power):
     with schwab.answering(HASH, body):
-        assert pick((await snapshot_of(backend))["account"], "balance", "buying_power", "mode") == (*expected, "live")
+        snapshot = await snapshot_of(backend)
+    assert snapshot["account"]["balance"] == balance
+    assert snapshot["account"]["buying_power"] == buying_power
+    assert snapshot["account"]["mode"] == "live"
 
 
 async def test_s2_a_short_option_and_the_spaces_in_its_symbol(schwab, backend):
     symbol = "F     270115C00012500"
     short = position(symbol, 0, 0.5, shortQuantity=2.0, marketValue=-60.0, shortOpenProfitLoss=40.0)
-    schwab.positions, schwab.quotes[symbol] = [short], option_quote()
+    schwab.positions = [short]
+    schwab.quotes[symbol] = option_quote()
     [option] = (await snapshot_of(backend))["option_positions"]
-    assert pick(option, "symbol", "option_type", "strike", "expiration") == ("F", "call", 12.5, "2027-01-15")
-    assert pick(option, "quantity", "current_price", "unrealized_pl", "delta") == (-2, Decimal("0.3"), 40, 0.5)
+    assert option["symbol"] == "F"
+    assert option["option_type"] == "call"
+    assert option["strike"] == 12.5
+    assert option["expiration"] == "2027-01-15"
+    assert option["quantity"] == -2
+    assert option["current_price"] == Decimal("0.3")
+    assert option["unrealized_pl"] == 40
+    assert option["delta"] == 0.5
     assert schwab.calls("/quotes")[0].raw_path.endswith("symbols=F%20%20%20%20%20270115C00012500")
 
 
@@ -65,10 +80,8 @@ async def test_s3_a_status_that_is_not_final_is_pending_at_any_depth(schwab, bac
     schwab.orders = [order(n, status=status) for n, status in enumerate(statuses, 1)]
     schwab.orders.append(order(6, status="FILLED", childOrderStrategies=[wrapper]))
     snapshot = await snapshot_of(backend)
-    assert ([trade["trade_id"] for trade in snapshot["pending_trades"]], warnings_of(snapshot)) == (
-        ["1", "2", "3", "8"],
-        [],
-    )
+    assert [trade["trade_id"] for trade in snapshot["pending_trades"]] == ["1", "2", "3", "8"]
+    assert warnings_of(snapshot) == []
 
 
 async def test_a_partly_filled_spread_is_what_is_left_of_its_legs(schwab, backend, clock):
@@ -101,18 +114,25 @@ async def test_s5_minus_999_is_unknown(schwab, backend):
     schwab.hold_option()
     schwab.quotes[CALL] |= dict.fromkeys(["delta", "gamma", "theta", "vega", "rho", "volatility"], -999.0)
     snapshot = await snapshot_of(backend)
-    assert pick(snapshot["option_positions"][0], "delta", "gamma", "theta", "vega") == (None,) * 4
-    assert (set(snapshot["summary"]["greeks"]["SPY"].values()), warnings_of(snapshot)) == ({None}, ["no_greeks"])
+    for greek in "delta", "gamma", "theta", "vega":
+        assert snapshot["option_positions"][0][greek] is None
+    assert set(snapshot["summary"]["greeks"]["SPY"].values()) == {None}
+    assert warnings_of(snapshot) == ["no_greeks"]
     [sides] = (await backend.chain(ChainRequest("SPY", None, 50))).expirations.values()
     [contract] = [contract for contract in sides.calls if contract.strike == 540]
-    assert (contract.iv, contract.delta, contract.rho, contract.bid) == (None, None, None, 4)
+    assert contract.iv is None
+    assert contract.delta is None
+    assert contract.rho is None
+    assert contract.bid == 4
 
 
 async def test_windows_shrink_when_schwab_refuses_or_cuts_them(schwab, backend, clock):
-    schwab.furthest_days, schwab.orders = 60, [order()]
+    schwab.furthest_days = 60
+    schwab.orders = [order()]
     schwab.fills = [transaction(n, clock.now - 30 * 86_400) for n in range(1, 3001)] + [transaction(9999, clock.now)]
     snapshot = await snapshot_of(backend)
-    assert (len(snapshot["pending_trades"]), snapshot["recent_trades"][0]["trade_id"]) == (1, "9999")
+    assert len(snapshot["pending_trades"]) == 1
+    assert snapshot["recent_trades"][0]["trade_id"] == "9999"
 
 
 @pytest.mark.parametrize(
@@ -133,18 +153,15 @@ async def test_windows_shrink_when_schwab_refuses_or_cuts_them(schwab, backend, 
 async def test_an_odd_position_degrades_itself_and_no_total_silently(schwab, backend, odd, equity, warnings):
     schwab.positions = [odd]
     snapshot = await snapshot_of(backend)
-    assert (len(snapshot["stock_positions"]), snapshot["summary"]["equity"], warnings_of(snapshot)) == (
-        1,
-        equity,
-        warnings,
-    )
+    assert len(snapshot["stock_positions"]) == 1
+    assert snapshot["summary"]["equity"] == equity
+    assert warnings_of(snapshot) == warnings
 
 
 async def test_a_login_with_several_accounts_needs_schwab_account(schwab, backend, pool):
     schwab.numbers.insert(0, {"accountNumber": "11112222", "hashValue": "D4"})
-    assert "Set SCHWAB_ACCOUNT to one of this login's account numbers: …2222, …1357" in str(
-        await failure_of(backend.identify())
-    )
+    failure = await failure_of(backend.identify())
+    assert "Set SCHWAB_ACCOUNT to one of this login's account numbers: …2222, …1357" in str(failure)
     assert (await snapshot_of(adapter_of(schwab, pool, SCHWAB_ACCOUNT="2468-1357")))["account"]["account_id"] == NUMBER
 
 
@@ -170,25 +187,31 @@ async def test_a_recorded_account(schwab, pool, recorded):
     transactions = recorded("/transactions", "transactions")
     snapshot = await snapshot_of(adapter_of(schwab, pool, SCHWAB_ACCOUNT="12345678"))
     assert snapshot["account"]["balance"] == 10_000
-    assert pick(snapshot["summary"], "market_value", "equity", "unrealized_pl", "day_pl") == (21_180, 31_180, 980, 100)
-    assert pick(snapshot["stock_positions"][0], "current_price", "unrealized_pl_pct") == (210, 5)
+    assert snapshot["summary"]["market_value"] == 21_180
+    assert snapshot["summary"]["equity"] == 31_180
+    assert snapshot["summary"]["unrealized_pl"] == 980
+    assert snapshot["summary"]["day_pl"] == 100
+    assert snapshot["stock_positions"][0]["current_price"] == 210
+    assert snapshot["stock_positions"][0]["unrealized_pl_pct"] == 5
     assert [pick(p, "quantity", "strike", "current_price") for p in snapshot["option_positions"]] == [
         (-1, 230, Decimal("4.2")),
         (2, 190, 3),
     ]
-    assert pick(snapshot["pending_trades"][0], "quantity", "price", "expires_at") == (
-        6,
-        205.5,
-        "2027-03-01T21:00:00+00:00",
-    )
+    assert snapshot["pending_trades"][0]["quantity"] == 6
+    assert snapshot["pending_trades"][0]["price"] == 205.5
+    assert snapshot["pending_trades"][0]["expires_at"] == "2027-03-01T21:00:00+00:00"
     sale = snapshot["recent_trades"][1]
-    assert pick(sale, "symbol", "option_type", "strike", "expiration") == ("MRVL", "call", 155, "2025-03-21")
-    assert pick(sale, "side", "price", "executed_at") == ("sell", Decimal("2.06"), "2025-01-17T12:19:49-05:00")
+    assert sale["symbol"] == "MRVL"
+    assert sale["option_type"] == "call"
+    assert sale["strike"] == 155
+    assert sale["expiration"] == "2025-03-21"
+    assert sale["side"] == "sell"
+    assert sale["price"] == Decimal("2.06")
+    assert sale["executed_at"] == "2025-01-17T12:19:49-05:00"
     costs = {str(row["activityId"]): row["transferItems"][-1]["cost"] for row in transactions}
-    assert {
-        t["trade_id"]: t["quantity"] * t["price"] * (100 if t["side"] == "sell" else -100)
-        for t in snapshot["recent_trades"]
-    } == costs
+    multiplier = {"sell": 100, "buy": -100}
+    cash_flows = {t["trade_id"]: t["quantity"] * t["price"] * multiplier[t["side"]] for t in snapshot["recent_trades"]}
+    assert cash_flows == costs
 
 
 async def test_recorded_filled_spreads_are_not_pending(backend, recorded):
@@ -202,19 +225,22 @@ async def test_recorded_filled_spreads_are_not_pending(backend, recorded):
         (
             "quote_equity",
             "NVDA",
-            ("123.2291", "123.2", "123.22", "392925469", "-0.4709"),
+            {"last": "123.2291", "bid": "123.2", "ask": "123.22", "volume": "392925469", "change": "-0.4709"},
             "2025-01-30T19:59:59.972000-05:00",
         ),
-        ("quote_index", "$SPX", ("6071.17", "None", "None", "3079257414", "31.86"), "2025-01-30T16:55:21.590000-05:00"),
+        (
+            "quote_index",
+            "$SPX",
+            {"last": "6071.17", "bid": "None", "ask": "None", "volume": "3079257414", "change": "31.86"},
+            "2025-01-30T16:55:21.590000-05:00",
+        ),
     ],
 )
 async def test_recorded_quotes(backend, recorded, name, symbol, figures, as_of):
     recorded("/quotes", name)
     quote = (await backend.quotes([symbol]))[symbol]
-    assert (
-        tuple(map(str, (quote.last, quote.bid, quote.ask, quote.volume, quote.change))),
-        quote.as_of.isoformat(),
-    ) == (figures, as_of)
+    assert {field: str(getattr(quote, field)) for field in figures} == figures
+    assert quote.as_of.isoformat() == as_of
 
 
 async def test_recorded_greeks(schwab, backend, recorded):
@@ -226,9 +252,11 @@ async def test_recorded_greeks(schwab, backend, recorded):
 
 @pytest.mark.parametrize(("name", "key"), [("chain_spx", "2025-05-20:9"), ("chain_aapl_puts", "2025-02-21:36")])
 async def test_recorded_chains(backend, recorded, name, key):
-    reply, day = recorded("/chains", name), date.fromisoformat(key[:10])
+    reply = recorded("/chains", name)
+    day = date.fromisoformat(key[:10])
     chain = await backend.chain(ChainRequest(reply["symbol"], day, 20))
-    calls, puts = (reply[side].get(key, {}) for side in ("callExpDateMap", "putExpDateMap"))
+    calls = reply["callExpDateMap"].get(key, {})
+    puts = reply["putExpDateMap"].get(key, {})
     strikes = sorted({*calls, *puts}, key=lambda strike: abs(Decimal(strike) - reply["underlyingPrice"]))[:20]
     for contracts, side in (chain.expirations[day].calls, calls), (chain.expirations[day].puts, puts):
         rows = [side[strike][0] for strike in sorted(strikes, key=Decimal) if strike in side]
@@ -245,4 +273,5 @@ async def test_recorded_expirations(schwab, backend, recorded, clock):
     ]
     schwab.quotes["SPY   250721C00520000"] = option_quote()
     chain = await backend.chain(ChainRequest("SPY", None, 5))
-    assert (list(map(str, chain.available_expirations)), list(chain.expirations)) == (listed, [date(2025, 7, 21)])
+    assert list(map(str, chain.available_expirations)) == listed
+    assert list(chain.expirations) == [date(2025, 7, 21)]

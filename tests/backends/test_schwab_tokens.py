@@ -30,7 +30,8 @@ async def test_a_401_is_followed_by_one_refresh_and_one_retry(schwab, backend):
     assert await backend.identify() == NUMBER
     with schwab.answering("/accountNumbers", {}, 401):
         assert (await failure_of(backend.identify())).code == "unauthorized"
-    assert (len(schwab.calls("/oauth")), len(schwab.calls("/accountNumbers"))) == (2, 4)
+    assert len(schwab.calls("/oauth")) == 2
+    assert len(schwab.calls("/accountNumbers")) == 4
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,8 @@ async def test_s6_a_token_service_that_fails_is_retried_with_backoff_and_the_fil
         for _ in range(8):
             assert (await failure_of(snapshot_of(backend))).code == "backend_unavailable"
             clock.now += 1
-    assert (len(schwab.requests), schwab.token_file.read_bytes()) == (4, before)
+    assert len(schwab.requests) == 4
+    assert schwab.token_file.read_bytes() == before
     clock.now += 30
     assert await backend.identify() == NUMBER
 
@@ -64,8 +66,10 @@ async def test_s7_a_dead_login_says_to_log_in_and_a_new_file_revives_it(schwab, 
         for _ in range(3):
             clock.now += 7 * 86_400
             failure = await failure_of(snapshot_of(backend))
-            assert (failure.code, "foliocast login schwab" in str(failure)) == ("unauthorized", True)
-    assert (len(schwab.requests), "DIGEST" in f"{failure} {caplog.text}") == (1, False)
+            assert failure.code == "unauthorized"
+            assert "foliocast login schwab" in str(failure)
+    assert len(schwab.requests) == 1
+    assert "DIGEST" not in f"{failure} {caplog.text}"
     schwab.log_in()
     assert (await snapshot_of(backend))["account"]["balance"] == 10_000
 

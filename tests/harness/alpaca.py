@@ -1,32 +1,45 @@
+"""A stand-in for Alpaca, and builders for the rows that it serves."""
+
 import json
 import uuid
 
 from aiohttp import web
 
-from tests.harness.brokers import StandIn, stamp
+from tests.harness.brokers import StandIn, iso_time
 
-KEY, SECRET, ACCOUNT_ID = "PKTESTKEYID", "alpaca-secret-key", "00000000-0000-4000-8000-000000000001"
-ASSET, TIME = "00000000-0000-4000-8000-0000000000aa", "2026-05-26T14:14:30.123456789Z"
-CALL, PUT = "SPY360620C00540000", "SPY360620P00540000"
+KEY = "PKTESTKEYID"
+SECRET = "alpaca-secret-key"
+ACCOUNT_ID = "00000000-0000-4000-8000-000000000001"
+ASSET = "00000000-0000-4000-8000-0000000000aa"
+TIME = "2026-05-26T14:14:30.123456789Z"
+CALL = "SPY360620C00540000"
+PUT = "SPY360620P00540000"
+TERMS_LENGTH = len("360620C00540000")
+"""An option symbol is its underlying and this many characters more."""
 
 
 def position(symbol="SPY", quantity=10, price=100, **fields):
-    figures = {"avg_entry_price": price, "qty": quantity, "current_price": price, "lastday_price": price}
-    figures |= dict.fromkeys(["market_value", "cost_basis"], quantity * price * (100 if len(symbol) > 15 else 1))
-    figures |= dict.fromkeys(
-        ["unrealized_pl", "unrealized_plpc", "unrealized_intraday_pl", "unrealized_intraday_plpc", "change_today"], 0
-    )
-    kind = {
-        "asset_class": "us_option" if len(symbol) > 15 else "us_equity",
-        "exchange": "ARCA",
-        "asset_marginable": True,
-    }
+    is_option = len(symbol) > TERMS_LENGTH
+    multiplier = 100 if is_option else 1
+    value = quantity * price * multiplier
     return {
         "asset_id": ASSET,
         "symbol": symbol,
         "side": "long",
-        **kind,
-        **{k: str(v) for k, v in figures.items()},
+        "asset_class": "us_option" if is_option else "us_equity",
+        "exchange": "ARCA",
+        "asset_marginable": True,
+        "avg_entry_price": str(price),
+        "qty": str(quantity),
+        "current_price": str(price),
+        "lastday_price": str(price),
+        "market_value": str(value),
+        "cost_basis": str(value),
+        "unrealized_pl": "0",
+        "unrealized_plpc": "0",
+        "unrealized_intraday_pl": "0",
+        "unrealized_intraday_plpc": "0",
+        "change_today": "0",
         **fields,
     }
 
@@ -49,7 +62,7 @@ def fill(number=1, **fields):
         "side": "buy",
         "qty": "10",
         "price": "100",
-        "transaction_time": stamp(1_779_800_000 + number),
+        "transaction_time": iso_time(1_779_800_000 + number),
     }
     return {"activity_type": "FILL", "type": "fill", "id": f"{number:017}::{uuid.UUID(int=number)}", **terms, **fields}
 
@@ -85,12 +98,37 @@ def option_snapshot():
     }
 
 
+def contract(symbol):
+    terms = symbol[-TERMS_LENGTH:]
+    return {
+        "id": ASSET,
+        "symbol": symbol,
+        "name": symbol,
+        "status": "active",
+        "tradable": True,
+        "expiration_date": f"20{terms[0:2]}-{terms[2:4]}-{terms[4:6]}",
+        "type": "call" if terms[6] == "C" else "put",
+        "strike_price": terms[9:12],
+        "style": "american",
+        "multiplier": "100",
+        "size": "100",
+        "underlying_asset_id": ASSET,
+        "underlying_symbol": symbol[:-TERMS_LENGTH],
+        "open_interest": "77",
+    }
+
+
 class AlpacaStandIn(StandIn):
-    name, account_id, secrets = "alpaca", ACCOUNT_ID, (KEY, SECRET)
+    """Alpaca's trading host, data host and stream, all on one port."""
+
+    name = "alpaca"
+    account_id = ACCOUNT_ID
+    secrets = (KEY, SECRET)
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.account_fields, self.page_size = {}, 1000
+        self.account_fields = {}  # these replace the fields that `/v2/account` works out
+        self.page_size = 1000
         self.stocks = {symbol: stock_snapshot(520) for symbol in ("SPY", "QQQ", "IWM", "KO")}
         self.options = {
             f"SPY360620{kind}00{strike}000": option_snapshot() for kind in "CP" for strike in range(500, 565, 5)
@@ -119,21 +157,21 @@ class AlpacaStandIn(StandIn):
         self.cash -= 100 * quantity
         self.fills.append(fill(len(self.fills) + 1, qty=str(quantity)))
         execution = {"execution_id": self.fills[-1]["id"][19:], "qty": str(quantity), "price": "100"}
-        data = {"event": event, "timestamp": stamp(self.clock()), "order": order(symbol="SPY"), **execution}
+        data = {"event": event, "timestamp": iso_time(self.clock()), "order": order(symbol="SPY"), **execution}
         for socket in self.sockets:
             await socket.send_bytes(json.dumps({"stream": "trade_updates", "data": data}).encode())
 
-    async def greet(self, socket):
-        allowed = (await socket.receive_json()) == {
-            "action": "authenticate",
-            "data": {"key_id": KEY, "secret_key": SECRET},
-        }
+    async def handshake(self, socket):
+        authenticate = {"action": "authenticate", "data": {"key_id": KEY, "secret_key": SECRET}}
+        allowed = await socket.receive_json() == authenticate
         status = "authorized" if allowed else "unauthorized"
         await socket.send_bytes(json.dumps({"stream": "authorization", "data": {"status": status}}).encode())
-        if allowed and await socket.receive_json() == {"action": "listen", "data": {"streams": ["trade_updates"]}}:
-            await socket.send_json({"stream": "listening", "data": {"streams": ["trade_updates"]}})
-            return True
-        return False
+        if not allowed:
+            return False
+        if await socket.receive_json() != {"action": "listen", "data": {"streams": ["trade_updates"]}}:
+            return False
+        await socket.send_json({"stream": "listening", "data": {"streams": ["trade_updates"]}})
+        return True
 
     def refusal(self, request):
         keys = request.headers.get("APCA-API-KEY-ID"), request.headers.get("APCA-API-SECRET-KEY")
@@ -166,51 +204,46 @@ class AlpacaStandIn(StandIn):
 
     async def _orders(self, request):
         rows = self.orders[::-1]
-        if after := request.query.get("before_order_id"):
-            rows = rows[[row["id"] for row in rows].index(after) + 1 :]
+        last_seen = request.query.get("before_order_id")
+        if last_seen:
+            ids = [row["id"] for row in rows]
+            rows = rows[ids.index(last_seen) + 1 :]
         return rows[: min(500, int(request.query.get("limit", 50)))]
 
     async def _fills(self, request):
-        return self.fills[:: -1 if request.query.get("direction") == "desc" else 1][
-            : int(request.query.get("page_size", 100))
-        ]
+        rows = self.fills[::-1] if request.query.get("direction") == "desc" else self.fills
+        return rows[: int(request.query.get("page_size", 100))]
 
     async def _stocks(self, request):
         symbols = request.query["symbols"].split(",")
-        if invalid := [symbol for symbol in symbols if symbol[0].isdigit()]:
+        invalid = [symbol for symbol in symbols if symbol[0].isdigit()]
+        if invalid:
             return web.json_response({"message": f"invalid symbol: {invalid[0]}"}, status=400)
         return {symbol: self.stocks[symbol] for symbol in symbols if symbol in self.stocks}
 
     async def _bars(self, request):
         return {"bars": {request.query["symbols"]: [bar(547.5)]}, "next_page_token": None}
 
-    def _named(self, request, underlying):
+    def _option_symbols(self, request, underlying):
+        """Those of one underlying, and of the request's expiration if it has one."""
         day = request.query.get("expiration_date", "").replace("-", "")[2:]
-        return [name for name in self.options if name[:-15] == underlying and name[-15:].startswith(day)]
+        return [
+            name for name in self.options if name[:-TERMS_LENGTH] == underlying and name[-TERMS_LENGTH:].startswith(day)
+        ]
 
     async def _options(self, request):
-        if underlying := request.match_info.get("underlying_symbol"):
-            names = self._named(request, underlying)
-        elif len(names := request.query["symbols"].split(",")) > 100:
-            return web.json_response({"message": "too many symbols"}, status=400)
+        underlying = request.match_info.get("underlying_symbol")
+        if underlying:
+            names = self._option_symbols(request, underlying)
+        else:
+            names = request.query["symbols"].split(",")
+            if len(names) > 100:
+                return web.json_response({"message": "too many symbols"}, status=400)
         start = int(request.query.get("page_token", 0))
         end = start + min(self.page_size, int(request.query.get("limit", 100)))
         snapshots = {name: self.options[name] for name in names[start:end] if name in self.options}
         return {"snapshots": snapshots, "next_page_token": str(end) if end < len(names) else None}
 
     async def _contracts(self, request):
-        def contract(name):
-            terms = {
-                "expiration_date": f"20{name[-15:-13]}-{name[-13:-11]}-{name[-11:-9]}",
-                "strike_price": name[-6:-3],
-            }
-            terms |= {
-                "type": "call" if name[-9] == "C" else "put",
-                "style": "american",
-                "multiplier": "100",
-                "size": "100",
-            }
-            about = {"id": ASSET, "underlying_asset_id": ASSET, "underlying_symbol": name[:-15], "open_interest": "77"}
-            return {"symbol": name, "name": name, "status": "active", "tradable": True, **terms, **about}
-
-        return {"option_contracts": list(map(contract, self._named(request, request.query["underlying_symbols"])))}
+        symbols = self._option_symbols(request, request.query["underlying_symbols"])
+        return {"option_contracts": [contract(symbol) for symbol in symbols]}

@@ -11,19 +11,35 @@ from aiohttp import web
 from tests.harness.processes import free_port
 
 
-def stamp(seconds):
+def iso_time(seconds):
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class StandIn:
-    """Holds an account as its broker would report it. A subclass adds routes and `fill`."""
+    """A broker's server, which holds one account as that broker would report it.
+
+    A subclass adds `routes`, `refusal` (the response to a request that the broker would refuse, if any), `handshake`
+    (the start of a stream, and whether it succeeded) and `fill`.
+    """
 
     def __init__(self, folder, clock=time.time):
-        self.folder, self.clock, self.port = folder, clock, free_port()
+        self.folder = folder
+        self.clock = clock
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.requests, self.replies, self.overrides = [], [], {}
-        self.sockets, self.connections, self.streaming = [], 0, True
-        self.cash, self.positions, self.orders, self.fills = 10_000, [], [], []
+
+        self.requests = []
+        self.replies = []  # the route and the body of each ordinary reply
+        self.overrides = {}
+
+        self.streaming = True  # whether the stream accepts connections
+        self.sockets = []  # the streams that are open now
+        self.connections = 0  # how many have ever opened
+
+        self.cash = 10_000
+        self.positions = []
+        self.orders = []
+        self.fills = []
 
     def calls(self, part=""):
         return [request for request in self.requests if part in request.path]
@@ -47,33 +63,39 @@ class StandIn:
 
     @contextlib.asynccontextmanager
     async def running(self):
-        @web.middleware
-        async def front(request, handler):
-            self.requests.append(request)
-            for part, override in self.overrides.items():
-                if request.path.endswith(part):
-                    return web.Response(**override)
-            if refusal := self.refusal(request):
-                return refusal
-            if isinstance(answer := await handler(request), web.StreamResponse):
-                return answer
-            self.replies.append((request.match_info.route.resource.canonical, json.loads(json.dumps(answer))))
-            return web.json_response(answer)
-
-        app = web.Application(middlewares=[front])
+        app = web.Application(middlewares=[self._middleware])
         app.add_routes([web.get("/stream", self._stream), *self.routes()])
-        await (runner := web.AppRunner(app, access_log=None, shutdown_timeout=0.1)).setup()
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", self.port).start()
         try:
             yield self
         finally:
             await runner.cleanup()
 
+    @web.middleware
+    async def _middleware(self, request, handler):
+        """Records each request, applies overrides and refusals, and sends what a handler returns as JSON."""
+        self.requests.append(request)
+        for part, override in self.overrides.items():
+            if request.path.endswith(part):
+                return web.Response(**override)
+        refusal = self.refusal(request)
+        if refusal is not None:
+            return refusal
+        answer = await handler(request)
+        if isinstance(answer, web.StreamResponse):
+            return answer
+        body = json.dumps(answer)
+        self.replies.append((request.match_info.route.resource.canonical, json.loads(body)))
+        return web.json_response(text=body)
+
     async def _stream(self, request):
         if not self.streaming:
             return web.Response(status=503)
-        await (socket := web.WebSocketResponse()).prepare(request)
-        if await self.greet(socket):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        if await self.handshake(socket):
             self.sockets.append(socket)
             self.connections += 1
             try:

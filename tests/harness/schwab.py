@@ -1,3 +1,5 @@
+"""A stand-in for Schwab, and builders for the rows that it serves."""
+
 import base64
 import json
 import re
@@ -5,22 +7,30 @@ from datetime import datetime
 
 from aiohttp import web
 
-from tests.harness.brokers import StandIn, stamp
+from tests.harness.brokers import StandIn, iso_time
 
-CLIENT_ID, CLIENT_SECRET, NUMBER, HASH = "schwab-app-key", "schwab-app-secret", "24681357", "C3" * 32
+CLIENT_ID = "schwab-app-key"
+CLIENT_SECRET = "schwab-app-secret"
+NUMBER = "24681357"
+HASH = "C3" * 32
 CALL = "SPY   360620C00540000"
 MILLIS = 1_779_804_870_000
 
 
+def is_option(symbol):
+    return len(symbol) == len(CALL)
+
+
 def instrument(symbol):
-    if len(symbol) < 21:
+    if not is_option(symbol):
         return {"assetType": "EQUITY", "symbol": symbol}
     kind = {"C": "CALL", "P": "PUT"}[symbol[12]]
     return {"assetType": "OPTION", "symbol": symbol, "putCall": kind, "underlyingSymbol": symbol[:6].strip()}
 
 
 def position(symbol="SPY", quantity=10, price=100, **fields):
-    value = quantity * price * (100 if len(symbol) == 21 else 1)
+    multiplier = 100 if is_option(symbol) else 1
+    value = quantity * price * multiplier
     sizes = {"longQuantity": float(quantity), "shortQuantity": 0.0, "averagePrice": price, "marketValue": value}
     return {"instrument": instrument(symbol), **sizes, "longOpenProfitLoss": 0.0, **fields}
 
@@ -36,7 +46,7 @@ def transaction(number, at, amount=10, symbol="SPY", **fields):
     items = [fee, {"instrument": instrument(symbol), "amount": amount, "price": 100}]
     return {
         "activityId": number,
-        "time": stamp(at).replace("Z", "+0000"),
+        "time": iso_time(at).replace("Z", "+0000"),
         "type": "TRADE",
         "transferItems": items,
         **fields,
@@ -61,12 +71,17 @@ def option_quote():
 
 
 class SchwabStandIn(StandIn):
-    name, account_id = "schwab", NUMBER
+    """Schwab's API, token service and stream, all on one port. It starts with a valid token file."""
+
+    name = "schwab"
+    account_id = NUMBER
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.token_file, self.issued = self.folder / "schwab.json", 0
-        self.numbers, self.furthest_days = [{"accountNumber": NUMBER, "hashValue": HASH}], 365
+        self.token_file = self.folder / "schwab.json"
+        self.issued = 0
+        self.numbers = [{"accountNumber": NUMBER, "hashValue": HASH}]
+        self.furthest_days = 365  # a query that begins earlier is refused
         self.quotes = {symbol: stock_quote(520) for symbol in ("SPY", "QQQ", "IWM", "KO")}
         self.quotes |= {
             f"SPY   360620{kind}00{strike}000": option_quote() for kind in "CP" for strike in range(500, 565, 5)
@@ -83,16 +98,14 @@ class SchwabStandIn(StandIn):
         return CLIENT_ID, CLIENT_SECRET, "access-token-", "refresh-token-"
 
     def issue(self, *, login):
+        """A new access token, which ends the last one. A login also gets a new refresh token."""
         self.issued += 1
         self.access = f"access-token-{self.issued}"
+        token = {"access_token": self.access, "expires_in": 1800, "token_type": "Bearer"}
         if login:
             self.refresh = f"refresh-token-{self.issued}"
-        return {
-            "access_token": self.access,
-            "expires_in": 1800,
-            "token_type": "Bearer",
-            **({"refresh_token": self.refresh} if login else {}),
-        }
+            token["refresh_token"] = self.refresh
+        return token
 
     def log_in(self, *, days_ago=0, expires_in=1800):
         token = {**self.issue(login=True), "expires_at": int(self.clock()) + expires_in, "id_token": "kept"}
@@ -110,19 +123,22 @@ class SchwabStandIn(StandIn):
         """Buy SPY at 100 in the broker's own app."""
         others = [row for row in self.positions if row["instrument"]["symbol"] != "SPY"]
         held = sum(row["longQuantity"] for row in self.positions if row not in others)
-        self.positions, self.cash = [*others, position("SPY", held + quantity)], self.cash - 100 * quantity
+        self.positions = [*others, position("SPY", held + quantity)]
+        self.cash -= 100 * quantity
         self.fills.append(transaction(len(self.fills) + 1, self.clock(), quantity))
         content = [{"seq": 1, "key": "Account Activity", "1": NUMBER, "2": "OrderFillCompleted", "3": "not JSON"}]
         for socket in self.sockets:
             await socket.send_json({"notify": [{"heartbeat": "1"}]})
             await socket.send_json({"data": [{"service": "ACCT_ACTIVITY", "command": "SUBS", "content": content}]})
 
-    async def greet(self, socket):
+    async def handshake(self, socket):
         for expected in ("ADMIN", "LOGIN", "0"), ("ACCT_ACTIVITY", "SUBS", "1"):
             [request] = (await socket.receive_json())["requests"]
-            right = (request["service"], request["command"], request["requestid"]) == expected
-            right &= request["parameters"].get("Authorization", self.access) == self.access
-            right &= request["SchwabClientCustomerId"] == "customer"
+            right = (
+                (request["service"], request["command"], request["requestid"]) == expected
+                and request["parameters"].get("Authorization", self.access) == self.access
+                and request["SchwabClientCustomerId"] == "customer"
+            )
             await socket.send_json({"response": [{"command": expected[1], "content": {"code": 0 if right else 3}}]})
             if not right:
                 return False
@@ -130,21 +146,21 @@ class SchwabStandIn(StandIn):
         return True
 
     def refusal(self, request):
-        if (
-            request.path.startswith(("/trader", "/marketdata"))
-            and request.headers.get("Authorization") != f"Bearer {self.access}"
-        ):
+        authorized = request.headers.get("Authorization") == f"Bearer {self.access}"
+        if request.path.startswith(("/trader", "/marketdata")) and not authorized:
             return web.json_response({"message": "Client not authorized"}, status=401)
-        for name in "fromEnteredTime", "toEnteredTime", "startDate", "endDate":
-            text = request.query.get(name) if request.path.startswith("/trader") else None
-            if text and (
-                not re.fullmatch(r"[\d-]{10}T[\d:]{8}\.\d{3}Z", text) or self._days_ago(text) > self.furthest_days
-            ):
-                return web.json_response({"message": f"invalid {name}"}, status=400)
+        if request.path.startswith("/trader"):
+            for name in "fromEnteredTime", "toEnteredTime", "startDate", "endDate":
+                text = request.query.get(name)
+                if text and not self._accepts_time(text):
+                    return web.json_response({"message": f"invalid {name}"}, status=400)
         return None
 
-    def _days_ago(self, text):
-        return (self.clock() - datetime.fromisoformat(text).timestamp()) / 86_400
+    def _accepts_time(self, text):
+        if not re.fullmatch(r"[\d-]{10}T[\d:]{8}\.\d{3}Z", text):
+            return False
+        days_ago = (self.clock() - datetime.fromisoformat(text).timestamp()) / 86_400
+        return days_ago <= self.furthest_days
 
     def routes(self):
         def constant(answer):
@@ -169,12 +185,13 @@ class SchwabStandIn(StandIn):
         ]
 
     async def _token(self, request):
-        form, basic = await request.post(), base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
+        form = dict(await request.post())
+        basic = base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
         if request.headers.get("Authorization") != f"Basic {basic}":
             return web.json_response({"error": "invalid_client"}, status=401)
-        if dict(form) == {"grant_type": "refresh_token", "refresh_token": self.refresh}:
+        if form == {"grant_type": "refresh_token", "refresh_token": self.refresh}:
             return self.issue(login=False)
-        if dict(form) == {
+        if form == {
             "grant_type": "authorization_code",
             "code": "C0.code@",
             "redirect_uri": "https://127.0.0.1:8182/",
@@ -198,15 +215,19 @@ class SchwabStandIn(StandIn):
         symbols = request.query["symbols"].split(",")
         unknown = [symbol for symbol in symbols if symbol not in self.quotes]
         known = {symbol: {"quote": self.quotes[symbol]} for symbol in symbols if symbol in self.quotes}
-        return known | ({"errors": {"invalidSymbols": unknown}} if unknown else {})
+        if unknown:
+            return known | {"errors": {"invalidSymbols": unknown}}
+        return known
 
     async def _chain(self, request):
         maps = {"C": {}, "P": {}}
+        expiration = request.query["fromDate"]
+        prefix = request.query["symbol"].ljust(6) + expiration[2:].replace("-", "")
         for name, quote in self.quotes.items():
-            if name.startswith(f"{request.query['symbol']:6}{request.query['fromDate'][2:].replace('-', '')}"):
+            if name.startswith(prefix):
                 prices = {"bid": quote["bidPrice"], "ask": quote["askPrice"], "last": quote["lastPrice"]}
                 contract = {**quote, **prices, "strikePrice": int(name[13:]) / 1000, "quoteTimeInLong": MILLIS}
-                strikes = maps[name[12]].setdefault(f"{request.query['fromDate']}:9", {})
+                strikes = maps[name[12]].setdefault(f"{expiration}:9", {})
                 strikes[str(contract["strikePrice"])] = [{**contract, "nonStandard": True, "bid": 99}, contract]
         return {"underlyingPrice": 520, "callExpDateMap": maps["C"], "putExpDateMap": maps["P"]}
 
