@@ -16,10 +16,11 @@ class DateHeader(NamedTuple):
 
 
 class HttpPool:
-    """The connections of one process.
+    """The connections of one process. They keep no cookies, follow no redirects and leave deadlines to the caller.
 
-    Requests go straight to httpx's transports. Its client would add a cookie jar that all accounts share, and work
-    that no request needs. Callers set the deadlines.
+    Requests go straight to httpx's transports, because its client costs too much. With cookies off, `AsyncClient` added
+    about 20% to the CPU time of a worker's whole rebuild of 20 positions, and about 15% when it only sent requests that
+    were built without it. Use the client if that share falls to a tenth.
     """
 
     def __init__(self) -> None:

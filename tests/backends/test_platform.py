@@ -148,6 +148,24 @@ async def test_a_trade_id_cannot_change_its_route(backend, platform):
     assert [request.raw_path for request in platform.requests] == [b"/api/v1/trading/trades/a%3Fb%23c%252F"]
 
 
+async def test_one_account_s_cookie_is_never_sent(pool):
+    received = []
+
+    async def set_cookie(reader, writer):
+        received.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 401 No\r\nSet-Cookie: session=first; Path=/\r\nConnection: close\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(set_cookie, "127.0.0.1", 0) as server:
+        url = f"http://localhost:{server.sockets[0].getsockname()[1]}"  # aiohttp takes no cookie from an IP address
+        for token in "first-token", "second-token":
+            backend = PlatformBackend(pool, url, token)
+            assert (await failure_of(backend.identify())).code == "unauthorized"
+            assert (await failure_of(backend.cancel("t", 5))).code == "unauthorized"
+    assert len(received) == 4
+    assert not any(b"cookie" in request.lower() for request in received)
+
+
 async def test_routes_can_be_overridden(pool, platform):
     backend = PlatformBackend(pool, platform.url, TOKEN, Routes(history="/fills?n=20"))
     with platform.answering(reply([TRADE]), "/fills"):
