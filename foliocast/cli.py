@@ -11,22 +11,29 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from backends.registry import BROKERS
 from foliocast import __version__
+from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable
 
 if TYPE_CHECKING:
     from foliocast.settings import Settings
 
 Address = tuple[str, int]
+ADDRESS_PATTERN = r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9.-]{0,253})):(?P<port>[0-9]{1,5})"
+BROKERS_WITH_LOGIN = [broker.name for broker in BROKERS.values() if broker.log_in]
 
 
 class _AddressType(click.ParamType[Address]):
+    """Where to listen. An IPv6 host goes in brackets, and an empty host means 127.0.0.1."""
+
     name = "HOST:PORT"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Address:
-        parts = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9.-]{0,253})):([0-9]{1,5})", value.strip())
-        if not parts or int(parts[3]) > 65_535:
+        parts = re.fullmatch(ADDRESS_PATTERN, value.strip())
+        if not parts or int(parts["port"]) > 65_535:
             self.fail(f"{value!r} is not an address like 127.0.0.1:8700.", param, ctx)
-        return parts[1] or parts[2] or "127.0.0.1", int(parts[3])
+        host = parts["ipv6"] or parts["host"] or "127.0.0.1"
+        return host, int(parts["port"])
 
 
 _metrics = click.option("--metrics", type=_AddressType(), help="Serve /metrics, /healthz and /readyz there.")
@@ -34,6 +41,7 @@ _ready_fd = click.option("--ready-fd", type=int, hidden=True)
 
 
 def _example(*lines: str) -> str:
+    """The end of a command's help. The `\\b` stops click from wrapping the lines."""
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
 
 
@@ -60,7 +68,10 @@ def gateway(http: Address | None, metrics: Address | None) -> None:
     settings = _settings()
     from foliocast.commands.gateway import on_http, on_stdio
 
-    _serve(on_http(settings, http, metrics) if http else on_stdio(settings, metrics))
+    if http:
+        _serve(on_http(settings, http, metrics))
+    else:
+        _serve(on_stdio(settings, metrics))
 
 
 @cli.command(epilog=_example("NATS_URL=nats://127.0.0.1:4222 FOLIOCAST_CONFIG=accounts.toml foliocast worker"))
@@ -174,12 +185,12 @@ def account_reset(account: str | None, yes: bool) -> None:
 
 
 @cli.command(epilog=_example("SCHWAB_CALLBACK_URL=https://127.0.0.1:8182 foliocast login schwab"))
-@click.argument("broker", type=click.Choice(["schwab"], case_sensitive=False))
+@click.argument("broker", type=click.Choice(BROKERS_WITH_LOGIN, case_sensitive=False))
 def login(broker: str) -> None:
     """Log in to Schwab in a browser, and write SCHWAB_TOKEN_FILE."""
-    from foliocast.commands.login import log_in_to_schwab
+    from foliocast.commands.login import log_in
 
-    log_in_to_schwab(_settings())
+    log_in(_settings(), broker)
 
 
 @cli.command(epilog=_example("foliocast record today.jsonl --since 2026-05-26T09:30-04:00"))
@@ -215,6 +226,7 @@ def replay(file: Path, as_json: bool, each: bool) -> None:
 
 
 def _settings(level: int = logging.INFO, *, throwaway: bool = False) -> "Settings":
+    """Read the settings, and set up logging as they say."""
     from foliocast.process import logs
     from foliocast.settings import read_settings, throwaway_settings
 
@@ -224,24 +236,28 @@ def _settings(level: int = logging.INFO, *, throwaway: bool = False) -> "Setting
 
 
 def _serve(work: Coroutine[Any, Any, None]) -> bool:
-    """For a command that a signal is meant to end."""
+    """Run a command that a signal is meant to end. Returns whether it finished by itself."""
     from foliocast.process.lifecycle import run
 
     return run(work)
 
 
 def _finish(work: Coroutine[Any, Any, None]) -> None:
-    """For a command that has failed if a signal ends it."""
+    """Run a command that is meant to finish by itself, and so has failed if a signal ends it."""
     if not _serve(work):
         raise click.Abort
 
 
 def main() -> None:
-    from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable
-
+    """Run a command. An error that we expect is one line, with status 2 for bad settings and 1 for the rest."""
     try:
         cli(prog_name="foliocast")
-    except (Misconfigured, CommandFailed, Failure, NatsUnavailable) as error:
-        code = f" ({error.code})" if isinstance(error, Failure) else ""
-        click.echo(f"Error{code}: {error}", err=True)
-        sys.exit(2 if isinstance(error, Misconfigured) else 1)
+    except Misconfigured as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except Failure as failure:
+        click.echo(f"Error ({failure.code}): {failure}", err=True)
+        sys.exit(1)
+    except (CommandFailed, NatsUnavailable) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(1)

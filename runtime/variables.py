@@ -10,79 +10,109 @@ from schemas.errors import Misconfigured, printable
 
 MAX_SECONDS = 366 * 86_400
 LOWEST_RATE_LIMIT = 10
-"""Below this, half the limit has no room for one rebuild."""
+"""A rebuild takes five requests, and they must fit into half of the limit."""
+TRUE_WORDS = ("1", "true", "yes", "on")
+FALSE_WORDS = ("0", "false", "no", "off")
 
 
 class Variables:
+    """An environment, with a method that reads each kind of value. Each raises `Misconfigured` for a bad value."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
 
     def overlaid(self, values: Mapping[str, str]) -> "Variables":
+        """A copy in which `values` take the place of the variables of the same names."""
         return Variables({**self._environ, **values})
 
     def text(self, name: str) -> str | None:
         return self._environ.get(name, "").strip() or None
 
-    def refuse(self, name: str, expected: str) -> Misconfigured:
-        return Misconfigured(f"{name} must be {expected}, not {printable(self.text(name) or '', 60)!r}.")
+    def refusal(self, name: str, expected: str) -> Misconfigured:
+        """The error to raise for a bad value. It repeats the value, so it is not for a secret."""
+        shown = printable(self.text(name) or "", 60)
+        return Misconfigured(f"{name} must be {expected}, not {shown!r}.")
 
     def seconds(self, name: str, default: float, *, positive: bool = False, endless: bool = False) -> float:
+        """From 0 up to a year. `positive` refuses 0, and `endless` also accepts `inf`."""
+        least = "above 0" if positive else "from 0"
+        expected = f"a number of seconds {least} up to a year"
+        if endless:
+            expected += ", or inf"
         try:
             value = float(self.text(name) or default)
         except ValueError:
-            value = math.nan
-        if (0 < value <= MAX_SECONDS) or (value == 0 and not positive) or (value == math.inf and endless):
+            raise self.refusal(name, expected) from None
+        if value == 0 and not positive:
             return value
-        least = "above 0" if positive else "from 0"
-        raise self.refuse(name, f"a number of seconds {least} up to a year" + (", or inf" if endless else ""))
+        if value == math.inf and endless:
+            return value
+        if 0 < value <= MAX_SECONDS:
+            return value
+        raise self.refusal(name, expected)
 
-    def whole(self, name: str, default: int, low: int, high: int) -> int:
+    def whole_number(self, name: str, default: int, *, low: int, high: int) -> int:
         text = self.text(name) or str(default)
         if not re.fullmatch("[0-9]{1,12}", text) or not low <= int(text) <= high:
-            raise self.refuse(name, f"a whole number from {low} to {high:,}")
+            raise self.refusal(name, f"a whole number from {low} to {high:,}")
         return int(text)
 
     def choice(self, name: str, *words: str) -> str:
-        """The first word is the default."""
-        if (word := (self.text(name) or words[0]).lower()) not in words:
-            raise self.refuse(name, " or ".join(words))
+        """One of `words`, typed in any case. The first is the default."""
+        word = (self.text(name) or words[0]).lower()
+        if word not in words:
+            raise self.refusal(name, " or ".join(words))
         return word
 
     def flag(self, name: str, default: bool = False) -> bool:
-        word = (self.text(name) or str(default)).lower()
-        if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
-            raise self.refuse(name, "1 or 0")
-        return word in ("1", "true", "yes", "on")
+        text = self.text(name)
+        if text is None:
+            return default
+        if text.lower() in TRUE_WORDS:
+            return True
+        if text.lower() in FALSE_WORDS:
+            return False
+        raise self.refusal(name, "1 or 0")
 
     def secret(self, name: str) -> str | None:
+        """A value that can go in an HTTP header. The error does not repeat it."""
         text = self.text(name)
         if text and not re.fullmatch("[!-~]{1,8192}", text):
             raise Misconfigured(f"{name} holds a space or a character that cannot go in a header. Copy it again.")
         return text
 
     def path(self, name: str) -> Path | None:
+        """An absolute path, with `~` expanded. It need not exist."""
         text = self.text(name)
+        if text is None:
+            return None
         try:
-            return Path(text).expanduser().absolute() if text else None
-        except RuntimeError:
-            raise self.refuse(name, "a path") from None
+            return Path(text).expanduser().absolute()
+        except RuntimeError:  # `~name` names a user whose home is unknown.
+            raise self.refusal(name, "a path") from None
 
     def file(self, name: str) -> Path | None:
-        if (path := self.path(name)) and not path.is_file():
-            raise self.refuse(name, "the path of a file that exists")
+        path = self.path(name)
+        if path is not None and not path.is_file():
+            raise self.refusal(name, "the path of a file that exists")
         return path
 
     def url(self, name: str, schemes: tuple[str, ...] = ("http", "https")) -> str | None:
         text = self.text(name)
-        return checked_url(name, text, schemes) if text else None
+        if text is None:
+            return None
+        return checked_url(name, text, schemes)
 
     def rate_limit(self, name: str) -> float | None:
-        if (text := self.text(name)) is None:
+        """Requests a minute, where 0 means no limit."""
+        text = self.text(name)
+        if text is None:
             return None
         try:
-            return checked_rate_limit(name, float(text))
+            limit = float(text)
         except ValueError:
-            raise self.refuse(name, "a number of requests a minute") from None
+            raise self.refusal(name, "a number of requests a minute") from None
+        return checked_rate_limit(name, limit)
 
 
 def checked_rate_limit(name: str, limit: float) -> float:
@@ -94,15 +124,29 @@ def checked_rate_limit(name: str, limit: float) -> float:
     return limit
 
 
-def checked_url(name: str, text: str, schemes: tuple[str, ...], *, login: bool = False) -> str:
-    """The error does not repeat the URL, which may hold a password."""
+def checked_url(name: str, text: str, schemes: tuple[str, ...], *, credentials: bool = False) -> str:
+    """The URL without a final slash. With `credentials` it may hold a user name and a password, as NATS's may.
+
+    The error does not repeat the URL, because of that password.
+    """
+    if _is_url(text, schemes, credentials=credentials):
+        return text.rstrip("/")
+    if credentials:
+        raise Misconfigured(f"{name} must be a URL like {schemes[0]}://127.0.0.1:4222.")
+    raise Misconfigured(f"{name} must be a URL like {schemes[0]}://127.0.0.1:8700, with no user name or query.")
+
+
+def _is_url(text: str, schemes: tuple[str, ...], *, credentials: bool) -> bool:
+    if not re.fullmatch("[!-~]+", text):  # Printable ASCII, with no space.
+        return False
     try:
         parts = urlsplit(text)
-        plain = re.fullmatch("[!-~]+", text) and not (parts.query or parts.fragment) and parts.port != 0
-        host = re.fullmatch(r"[\w.-]+|[0-9a-f:.]+", parts.hostname or "")
-        if plain and host and parts.scheme in schemes and (login or "@" not in parts.netloc):
-            return text.rstrip("/")
+        port = parts.port
     except ValueError:
-        pass
-    rest = "" if login else ", with no user name or query"
-    raise Misconfigured(f"{name} must be a URL like {schemes[0]}://127.0.0.1:{4222 if login else 8700}{rest}.")
+        return False
+    if parts.scheme not in schemes or port == 0 or parts.query or parts.fragment:
+        return False
+    if "@" in parts.netloc and not credentials:
+        return False
+    name_or_ipv6_address = r"[\w.-]+|[0-9a-f:.]+"
+    return re.fullmatch(name_or_ipv6_address, parts.hostname or "") is not None

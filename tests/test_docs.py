@@ -9,14 +9,15 @@ import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import click
 import pytest
 
+from backends.registry import BROKERS
 from foliocast import __version__
 from foliocast.cli import cli
 from foliocast.settings import read_settings
-from foliocast.settings.logins import read_login
 from runtime.variables import Variables
 from tests.harness.agent import stdio_agent
 from tests.harness.processes import FOLIOCAST, ROOT, free_port, run
@@ -32,8 +33,12 @@ KEYS = {
 
 
 def lines_of(page, *, runnable):
-    blocks = BLOCK.findall(page.read_text())
-    return [line for marked, block in blocks if not (marked and runnable) for line in block.splitlines()]
+    """The lines of a page's shell blocks. With `runnable`, the blocks that are marked "not run" are left out."""
+    lines = []
+    for marked_not_run, block in BLOCK.findall(page.read_text()):
+        if not (runnable and marked_not_run):
+            lines += block.splitlines()
+    return lines
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if lines_of(page, runnable=True)], ids=lambda page: page.name)
@@ -44,7 +49,7 @@ async def test_the_commands_run(page, newcomer, tmp_path):
     for line in lines_of(page, runnable=True):
         script = line.replace(":8800", f":{free_port()}")
         shell = await asyncio.create_subprocess_exec(
-            "bash", "-c", script, env=environ, cwd=tmp_path, stdout=-1, stderr=-2, start_new_session=True
+            "bash", "-c", script, env=environ, cwd=tmp_path, stdout=PIPE, stderr=STDOUT, start_new_session=True
         )
         if ENDLESS.match(line):
             assert re.search("paper-001|cash|gateway is at", (await shell.stdout.readline()).decode()), line
@@ -69,21 +74,31 @@ def test_every_command_and_flag_is_in_the_table_and_has_an_example():
     for name, command in cli.commands.items():
         flags = {p.opts[0] for p in command.params if isinstance(p, click.Option) and not p.hidden}
         assert set(re.findall(r"--[a-z]+", rows[name])) == flags
-        assert all(f"foliocast {name}" in each.epilog for each in [command, *getattr(command, "commands", {}).values()])
+        subcommands = getattr(command, "commands", {}).values()
+        for each in [command, *subcommands]:
+            assert f"foliocast {name}" in each.epilog
 
 
 def everything_read(**environ):
-    logins = [read_login(broker, Variables(keys | environ)) for broker, keys in KEYS.items()]
+    logins = [broker.read_login(Variables(KEYS[name] | environ), None) for name, broker in BROKERS.items()]
     return replace(read_settings(environ), environ={}), logins
 
 
 def test_the_settings_table_has_every_variable_and_its_real_default(monkeypatch):
-    asked, text = set(), Variables.text
-    monkeypatch.setattr(Variables, "text", lambda self, name: asked.add(name) or text(self, name))
-    unset, rows = everything_read(), dict(re.findall(r"^\| `([A-Z_]+)` \| (.*?) \|", SETTINGS, re.M))
+    asked = set()
+    read_text = Variables.text
+
+    def note_and_read(variables, name):
+        asked.add(name)
+        return read_text(variables, name)
+
+    monkeypatch.setattr(Variables, "text", note_and_read)
+    unset = everything_read()
+    rows = dict(re.findall(r"^\| `([A-Z_]+)` \| (.*?) \|", SETTINGS, re.M))
     assert set(rows) == asked
     defaults = {name: default.strip("`") for name, default in rows.items() if re.fullmatch("`[^`]*`", default)}
-    assert len(defaults) > 10 and everything_read(**defaults) == unset
+    assert len(defaults) > 10
+    assert everything_read(**defaults) == unset
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -102,7 +117,10 @@ def test_each_guarantee_names_tests_that_exist():
     )
     sections = re.findall(r"^## G\d.*?(?=^## )", (ROOT / "docs" / "guarantees.md").read_text(), re.S | re.M)
     named = [set(re.findall(r"`(test_\w+)`", section)) for section in sections]
-    assert len(named) == 9 and all(tests and tests <= defined for tests in named)
+    assert len(named) == 9
+    for tests in named:
+        assert tests
+        assert tests <= defined
 
 
 async def test_each_client_s_entry_starts_a_gateway_with_a_bare_path(newcomer):
@@ -121,6 +139,7 @@ async def test_each_client_s_entry_starts_a_gateway_with_a_bare_path(newcomer):
 async def test_the_version_and_completion(newcomer):
     registry = json.loads((ROOT / "server.json").read_text())
     assert (await run("--version", environ=newcomer)).stdout == f"foliocast {__version__}\n"
-    assert registry["version"] == registry["packages"][0]["version"] == __version__
+    assert registry["version"] == __version__
+    assert registry["packages"][0]["version"] == __version__
     typing = {"_FOLIOCAST_COMPLETE": "bash_complete", "COMP_WORDS": "foliocast account r", "COMP_CWORD": "2"}
     assert (await run(environ=newcomer | typing)).stdout == "plain,reset\n"

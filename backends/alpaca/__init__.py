@@ -1,1 +1,5 @@
-"""Alpaca, read-only: `account` makes the requests, `readings` maps their rows, and `stream` hears of orders."""
+"""Alpaca, read-only.
+
+`broker` holds its settings and its record, `account` and `market` make the requests, `parsing` reads the replies, and
+`stream` receives order updates. This module imports nothing, because every command loads it with the registry.
+"""

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from backends.alpaca import parsing, stream
+from backends.alpaca.broker import AlpacaLogin
 from backends.alpaca.hosts import MAX_PAGES, Hosts
 from backends.alpaca.market import AlpacaMarket
 from backends.api_client import Query
@@ -16,7 +17,6 @@ from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from backends.protocol import StreamUpdate
 from runtime.tasks import together
-from schemas.logins import AlpacaLogin
 from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.snapshot import RECENT_TRADES, Account
 from schemas.times import Clock, NewYorkTime

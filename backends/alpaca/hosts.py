@@ -1,8 +1,8 @@
 """Alpaca's two HTTP hosts, which have one pair of keys and a rate limit each."""
 
+from backends.alpaca.broker import AlpacaLogin
 from backends.api_client import ApiClient
 from backends.http import HttpPool
-from schemas.logins import AlpacaLogin
 from schemas.times import Clock
 
 MAX_PAGES = 50

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from backends.alpaca import parsing
+from backends.alpaca.broker import AlpacaLogin
 from backends.brokerage.rows import Row
 from backends.brokerage.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from backends.protocol import StreamUpdate
 from schemas.errors import Failure
 from schemas.events import EventData, Step
-from schemas.logins import AlpacaLogin
 from schemas.times import UtcTime
 
 _STEPS: dict[str, Step] = {

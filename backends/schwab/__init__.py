@@ -1,1 +1,6 @@
-"""Schwab, read-only: `account` makes the requests, `readings` maps their rows, and `tokens` keeps the login alive."""
+"""Schwab, read-only.
+
+`broker` holds its settings and its record, `account` and `market` make the requests, `parsing` reads the replies, and
+`stream` receives account activity. `login` obtains the user's tokens, and `tokens` refreshes them. This module imports
+nothing, because every command loads it with the registry.
+"""

@@ -15,11 +15,11 @@ from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from backends.protocol import StreamUpdate
 from backends.schwab import parsing, stream
+from backends.schwab.broker import SchwabLogin
 from backends.schwab.client import SchwabClient, query_time
 from backends.schwab.market import SchwabMarket
 from runtime.tasks import together
 from schemas.errors import Failure
-from schemas.logins import SchwabLogin
 from schemas.rules.assembly import Holdings, RecentTrades
 from schemas.snapshot import Account, Id
 from schemas.times import Clock, NewYorkTime

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from backends.api_client import ApiClient, Query, Reply
 from backends.http import HttpPool
+from backends.schwab.broker import SchwabLogin
 from backends.schwab.token_file import TokenFile
 from backends.schwab.tokens import LOG_IN, TokenRefresher
-from schemas.logins import SchwabLogin
 from schemas.times import Clock
 
 T = TypeVar("T")

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from authlib.integrations.httpx_client import AsyncOAuth2Client, OAuthError
 from filelock import AsyncFileLock
 
+from backends.schwab.broker import SchwabLogin
 from backends.schwab.token_file import TokenFile
 from runtime.backoff import Backoff
 from schemas.errors import Failure
-from schemas.logins import SchwabLogin
 from schemas.times import Clock
 
 log = logging.getLogger(__name__)

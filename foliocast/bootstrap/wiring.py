@@ -1,14 +1,19 @@
 """From settings to the objects that talk to NATS and to backends."""
 
+import time
+
+from backends.broker import Login
 from backends.http import HttpPool
 from backends.platform import PlatformBackend, Routes
 from backends.protocol import Backend, PriceFeed
-from foliocast.settings import Settings
-from foliocast.settings.accounts import RATE_LIMITS, AccountSettings
-from schemas.logins import AlpacaLogin, Login, SchwabLogin
+from backends.registry import broker_of
+from foliocast.settings import AccountSettings, Settings
 from schemas.names import Names
 from schemas.times import Clock
 from snapshot_store import NatsOptions
+
+PRICE_FEED_PERCENT = 80
+"""How much of a broker's rate limit the paper backend may spend on prices."""
 
 
 def nats_options(settings: Settings) -> NatsOptions:
@@ -22,26 +27,16 @@ def nats_options(settings: Settings) -> NatsOptions:
 
 
 def backend(account: AccountSettings, pool: HttpPool) -> Backend:
-    if isinstance(account.login, AlpacaLogin):
-        from backends.alpaca.account import AlpacaBackend
-
-        return AlpacaBackend(pool, account.login)
-    if isinstance(account.login, SchwabLogin):
-        from backends.schwab.account import SchwabBackend
-
-        return SchwabBackend(pool, account.login)
+    """The adapter for one account. For the embedded paper account, pass the settings that the running stack gives."""
+    if account.login is not None:
+        return broker_of(account.login).backend(account.login, pool, time.time)
     assert account.url and account.token
     return PlatformBackend(pool, account.url, account.token, Routes(**account.routes))
 
 
 def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:
-    """It keeps to 80% of the broker's limit."""
-    if isinstance(login, AlpacaLogin):
-        from backends.alpaca.hosts import Hosts
-        from backends.alpaca.market import AlpacaMarket
-
-        return AlpacaMarket(Hosts(pool, login, clock, limit=RATE_LIMITS["alpaca"] * 4 // 5), clock)
-    from backends.schwab.client import SchwabClient
-    from backends.schwab.market import SchwabMarket
-
-    return SchwabMarket(SchwabClient(pool, login, clock, limit=RATE_LIMITS["schwab"] * 4 // 5), clock)
+    """A broker's prices, for the paper backend."""
+    broker = broker_of(login)
+    assert broker.price_feed, "FOLIOCAST_PRICES accepts only the brokers that have a price feed"
+    limit = broker.rate_limit * PRICE_FEED_PERCENT // 100
+    return broker.price_feed(login, pool, clock, limit)

@@ -3,182 +3,207 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Sequence
 from email.utils import parsedate_to_datetime
-from pathlib import Path
-from typing import Literal
 
 from rich.console import Console
 from rich.text import Text
 
+from backends.broker import Login, Verdict
 from backends.http import HttpPool
-from backends.schwab.token_file import TokenFile
+from backends.registry import BROKERS
 from foliocast.bootstrap import wiring
-from foliocast.settings import Settings
-from foliocast.settings.accounts import AccountSettings
+from foliocast.settings import AccountSettings, Settings
 from foliocast.stack import nats_server
 from foliocast.stack.client import StackClient
 from foliocast.stack.folder import StackFolder
 from schemas.errors import CommandFailed, Failure, NatsUnavailable, Problem, printable
-from schemas.logins import Login, SchwabLogin
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
-from schemas.times import CLOCK_SKEW, NewYorkTime
+from schemas.times import CLOCK_SKEW
 from snapshot_store import NatsConnection, NatsStore
 
 OLDEST_NATS = (2, 9, 10)
+ACCOUNTS_AT_ONCE = 16
 HTTP_DATE_LAG = 2.0
-"""The Date header has whole seconds, and servers renew it once a second."""
+"""How far a Date header may be behind its server's clock: it has whole seconds, and is renewed once a second."""
 SYNC_CLOCKS = "Turn on time synchronisation on both hosts (`timedatectl set-ntp true`)."
-
-Verdict = Literal["ok", "warn", "FAIL"]
+COLOURS: dict[Verdict, str] = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
 
 
 class Report:
+    """Prints each finding as soon as it is made, and counts the failures."""
+
     def __init__(self) -> None:
-        self._console, self.failures = Console(soft_wrap=True), 0
+        self._console = Console(soft_wrap=True)
+        self.failures = 0
 
-    def add(self, verdict: Verdict, check: str, finding: object) -> None:
-        self.failures += verdict == "FAIL"
-        colour = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}[verdict]
-        self._console.print(Text.assemble((f"{verdict:5}", colour), f"{check:12}", printable(str(finding), 2000)))
-
-    def clock(self, whose: str, theirs: float, earliest: float, latest: float) -> None:
-        """Their clock showed `theirs` at some moment between two readings of ours."""
-        ahead = theirs - min(max(theirs, earliest), latest)
-        if abs(ahead) <= CLOCK_SKEW:
-            self.add("ok", "clock", f"The clock of {whose} agrees with this machine's.")
-        else:
-            gap = f"{abs(ahead):.1f} s {'ahead of' if ahead > 0 else 'behind'}"
-            self.add("FAIL", "clock", f"The clock of {whose} is {gap} this machine's; 1 s is allowed. {SYNC_CLOCKS}")
+    def add(self, verdict: Verdict, check: str, message: str) -> None:
+        if verdict == "FAIL":
+            self.failures += 1
+        line = Text.assemble((f"{verdict:5}", COLOURS[verdict]), f"{check:12}", printable(message, 2000))
+        self._console.print(line)
 
 
 async def examine(settings: Settings) -> None:
+    """Run every check that can be run. Raises `CommandFailed` at the end if any has failed."""
     settings.require_backend()
     report = Report()
     report.add("ok", "settings", f"Valid. Accounts: {len(settings.accounts):,}. Namespace: {settings.namespace}.")
-    prices = settings.price_login() if settings.embedded_paper else None
-    logins = [prices, *(account.login for account in settings.accounts)]
-    for path in sorted({login.token_file for login in logins if isinstance(login, SchwabLogin)}):
-        _check_login_age(path, report)
+
+    logins = [account.login for account in settings.accounts if account.login]
+    price_login = settings.price_login() if settings.embedded_paper else None
+    if price_login:
+        logins.append(price_login)
+    _check_logins(logins, report)
+    if price_login:
+        await _check_prices(price_login, settings.service.timeout, report)
+
     try:
-        if prices:
-            await _check_prices(prices, settings.service.timeout, report)
-        if not settings.nats_urls:
-            report.add("ok", "log", StackFolder.of(settings).log)
-            report.add("ok", "nats-server", nats_server.find(settings))
-        stack_client = StackClient(settings)
-        running = await stack_client.settings()
+        running = await _check_stack(settings, report)
     except CommandFailed as error:
-        report.add("FAIL", "stack", error)
+        report.add("FAIL", "stack", str(error))
     else:
-        if not settings.nats_urls:
-            report.add(
-                "ok", "stack", f"Running. Its addresses and credentials are in {StackFolder.of(settings).env_file}."
-            )
-        await _examine_services(running, report)
+        await _check_services(running, report)
     if report.failures:
         raise CommandFailed(f"{report.failures} of the checks failed.")
 
 
-def _check_login_age(path: Path, report: Report) -> None:
-    try:
-        ends = TokenFile.read(path).login_ends_at
-    except (OSError, ValueError):
-        return  # the check of the backend or the prices reports it
-    when = NewYorkTime.at(int(ends))
-    if ends - time.time() > 86_400:
-        report.add("ok", "login", f"The Schwab login lasts until {when}.")
-    else:
-        verb = "expires" if ends > time.time() else "expired"
-        report.add("warn", "login", f"The Schwab login {verb} at {when}. Log in again: run `foliocast login schwab`.")
+def _check_logins(logins: Sequence[Login], report: Report) -> None:
+    """Run the own checks of each broker that is in use."""
+    for broker in BROKERS.values():
+        own_logins = [login for login in logins if isinstance(login, broker.login_type)]
+        if own_logins and broker.check_logins:
+            for finding in broker.check_logins(own_logins, time.time):
+                report.add(finding.verdict, finding.check, finding.message)
 
 
 async def _check_prices(login: Login, timeout: float, report: Report) -> None:
-    feed = wiring.price_feed(login, pool := HttpPool(), time.time)
+    pool = HttpPool()
+    feed = wiring.price_feed(login, pool, time.time)
     try:
         async with asyncio.timeout(timeout):
             await feed.quotes(["SPY"])
+    except TimeoutError:
+        report.add("FAIL", "prices", f"{feed.name} gave no quote within {timeout:g} s. Try again.")
+    except Failure as failure:
+        report.add("FAIL", "prices", str(failure))
+    else:
         report.add("ok", "prices", f"From {feed.name}.")
-    except (Failure, TimeoutError) as error:
-        report.add("FAIL", "prices", str(error) or f"{feed.name} gave no quote within {timeout:g} s. Try again.")
     finally:
         await pool.close()
 
 
-async def _examine_services(settings: Settings, report: Report) -> None:
-    store, pool, turns = (
-        NatsStore(NatsConnection(wiring.nats_options(settings), "gateway")),
-        HttpPool(),
-        asyncio.Semaphore(16),
-    )
+async def _check_stack(settings: Settings, report: Report) -> Settings:
+    """Start the embedded stack if it is needed, and return the settings that reach the services.
 
-    async def examine_account(account: AccountSettings) -> None:
-        async with turns:
-            account_id = await _check_backend(account, pool, settings.service.timeout, report)
+    Raises `CommandFailed` if it cannot start.
+    """
+    if settings.nats_urls:
+        return settings
+    folder = StackFolder.of(settings)
+    report.add("ok", "log", str(folder.log))
+    report.add("ok", "nats-server", str(nats_server.find(settings)))
+    running = await StackClient(settings).settings()
+    report.add("ok", "stack", f"Running. Its addresses and credentials are in {folder.env_file}.")
+    return running
+
+
+async def _check_services(settings: Settings, report: Report) -> None:
+    store = NatsStore(NatsConnection(wiring.nats_options(settings), "gateway"))
+    pool = HttpPool()
+    slots = asyncio.Semaphore(ACCOUNTS_AT_ONCE)
+    timeout = settings.service.timeout
+
+    async def check_account(account: AccountSettings, nats_works: bool) -> None:
+        async with slots:
+            account_id = await _check_backend(account, pool, timeout, report)
             if account_id and nats_works:
-                await _check_worker(account_id, store, settings.service.timeout, report)
+                await _check_worker(account_id, store, timeout, report)
 
     try:
         nats_works = await _check_nats(store, report)
-        await asyncio.gather(*map(examine_account, settings.accounts))
-        for origin, (date, received) in pool.dates.items():
-            with contextlib.suppress(ValueError):
-                report.clock(origin, parsedate_to_datetime(date).timestamp(), received - HTTP_DATE_LAG, received)
+        await asyncio.gather(*(check_account(account, nats_works) for account in settings.accounts))
+        _check_backend_clocks(pool, report)
     finally:
         await store.connection.close()
         await pool.close()
 
 
 async def _check_nats(store: NatsStore, report: Report) -> bool:
+    """Returns whether NATS can be used."""
     connection = store.connection
+    address = connection.options.address
     await connection.open()
     if not connection.connected:
-        fix = "Start it, check NATS_URL and its credentials, or unset NATS_URL to use the embedded server."
-        report.add(
-            "FAIL", "NATS", f"Cannot reach NATS at {connection.options.address} ({connection.last_error}). {fix}"
-        )
+        advice = "Start it, check NATS_URL and its credentials, or unset NATS_URL to use the embedded server."
+        report.add("FAIL", "NATS", f"Cannot reach NATS at {address} ({connection.last_error}). {advice}")
         return False
     if connection.version < OLDEST_NATS:
         report.add("warn", "NATS", "nats-server is older than 2.9.10, the oldest that is supported. Upgrade it.")
     try:
         await store.create()
     except NatsUnavailable as error:
-        report.add("FAIL", "JetStream", error)
+        report.add("FAIL", "JetStream", str(error))
         return False
-    report.add(
-        "ok", "NATS", f"{connection.options.address}, version {'.'.join(map(str, connection.version))}, with JetStream."
-    )
+    version = ".".join(str(part) for part in connection.version)
+    report.add("ok", "NATS", f"{address}, version {version}, with JetStream.")
     return True
 
 
 async def _check_backend(account: AccountSettings, pool: HttpPool, timeout: float, report: Report) -> str | None:
+    """Returns the account's id, if the backend told it."""
     try:
         async with asyncio.timeout(timeout):
             account_id = await wiring.backend(account, pool).identify()
     except TimeoutError:
         report.add("FAIL", "backend", f"{account.label}: no answer within {timeout:g} s. Check that the backend is up.")
+        return None
     except Failure as failure:
-        report.add("FAIL", "token" if failure.code == "unauthorized" else "backend", f"{account.label}: {failure}")
-    else:
-        report.add("ok", "backend", f"It answers for {account_id} ({account.label}).")
-        return account_id
-    return None
+        check = "token" if failure.code == "unauthorized" else "backend"
+        report.add("FAIL", check, f"{account.label}: {failure}")
+        return None
+    report.add("ok", "backend", f"It answers for {account_id} ({account.label}).")
+    return account_id
 
 
 async def _check_worker(account_id: str, store: NatsStore, timeout: float, report: Report) -> None:
-    asked = time.time()
+    """Have a worker rebuild the snapshot. Its timestamps then show the worker's clock and the NATS server's."""
+    asked_at = time.time()
     try:
         result = await store.refresh(account_id, RefreshRequest(max_age_s=0), timeout + 1)
     except NatsUnavailable:
-        fix = "Run `foliocast worker` with the same NATS_URL, namespace and account."
-        report.add("FAIL", "worker", f"No worker serves {account_id}, so each read calls the backend. {fix}")
+        advice = "Run `foliocast worker` with the same NATS_URL, namespace and account."
+        report.add("FAIL", "worker", f"No worker serves {account_id}, so each read calls the backend. {advice}")
         return
     if not isinstance(result, Snapshot):
         cause = result.message if isinstance(result, Problem) else "it does not answer. Restart it."
         report.add("FAIL", "worker", f"The worker built no snapshot of {account_id}: {cause}")
         return
-    report.add("ok", "worker", f"Rebuilt {account_id} in {(time.time() - asked) * 1000:.0f} ms.")
-    report.clock("the worker", result.freshness.built_at.timestamp(), asked, time.time())
+    milliseconds = (time.time() - asked_at) * 1000
+    report.add("ok", "worker", f"Rebuilt {account_id} in {milliseconds:.0f} ms.")
+    _check_clock("the worker", result.freshness.built_at.timestamp(), asked_at, time.time(), report)
     with contextlib.suppress(NatsUnavailable):
-        if written := await store.written_at(account_id):
-            report.clock("the NATS server", written.timestamp(), asked, time.time())
+        written_at = await store.written_at(account_id)
+        if written_at:
+            _check_clock("the NATS server", written_at.timestamp(), asked_at, time.time(), report)
+
+
+def _check_backend_clocks(pool: HttpPool, report: Report) -> None:
+    """Each server's clock shows in the Date header of its last reply. A header that is no date is passed over."""
+    for origin, (header, received_at) in pool.dates.items():
+        with contextlib.suppress(ValueError):
+            theirs = parsedate_to_datetime(header).timestamp()
+            _check_clock(origin, theirs, received_at - HTTP_DATE_LAG, received_at, report)
+
+
+def _check_clock(whose: str, theirs: float, earliest: float, latest: float, report: Report) -> None:
+    """Their clock showed `theirs` at some moment between `earliest` and `latest` by ours."""
+    if theirs - latest > CLOCK_SKEW:
+        gap = f"{theirs - latest:.1f} s ahead of"
+    elif earliest - theirs > CLOCK_SKEW:
+        gap = f"{earliest - theirs:.1f} s behind"
+    else:
+        report.add("ok", "clock", f"The clock of {whose} agrees with this machine's.")
+        return
+    report.add("FAIL", "clock", f"The clock of {whose} is {gap} this machine's; 1 s is allowed. {SYNC_CLOCKS}")

@@ -1,4 +1,7 @@
-"""The settings: `environment` reads and checks them once at start-up, and `accounts` the accounts that they name."""
+"""The settings, read and checked once at start-up.
+
+`environment` reads the variables, `accounts` describes one account, and `accounts_file` reads FOLIOCAST_CONFIG.
+"""
 
 from foliocast.settings.accounts import AccountSettings
 from foliocast.settings.environment import Settings, read_settings, throwaway_settings

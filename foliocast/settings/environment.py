@@ -1,4 +1,4 @@
-"""The settings, read and checked once at start-up."""
+"""The settings that come from environment variables, and what each kind of command requires of them."""
 
 import os
 import re
@@ -7,20 +7,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from foliocast.settings.accounts import AccountSettings, read_accounts
-from foliocast.settings.logins import read_login
+from backends.broker import Login
+from backends.registry import BROKERS
+from foliocast.settings.accounts import PLATFORM, AccountSettings, backend_names, default_rate_limit
+from foliocast.settings.accounts_file import read_accounts_file
 from portfolio.options import ServiceOptions
 from runtime.variables import Variables, checked_url
 from schemas.errors import Misconfigured
-from schemas.logins import Login
+
+SIMULATED = "simulated"
+OWN_PREFIXES = ("FOLIOCAST_", "TRADING_", "NATS_", "CACHE_TTL_")
+"""How the names of our variables begin, apart from the brokers'."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Everything that the user has configured, already checked. docs/settings.md describes each variable."""
+
     environ: Mapping[str, str] = field(repr=False)
+    """The variables that these settings were read from."""
     accounts: tuple[AccountSettings, ...]
+    """At least one."""
     token: str | None = field(repr=False)
     prices: str
+    """Where the paper backend gets its prices: `SIMULATED`, or the name of a broker."""
     nats_urls: tuple[str, ...] = field(repr=False)
     """Empty for the embedded server."""
     nats_creds: Path | None
@@ -36,21 +46,29 @@ class Settings:
 
     @property
     def embedded_paper(self) -> bool:
-        return self.accounts[0].backend == "platform" and self.accounts[0].url is None
+        """Whether no backend is named, so that the account is a paper account on the embedded stack."""
+        account = self.accounts[0]
+        return not account.is_broker and account.url is None
 
     @property
     def database(self) -> Path:
         return self.home / "paper.db"
 
     def price_login(self) -> Login | None:
-        """The broker whose prices the paper backend uses."""
-        return None if self.prices == "simulated" else read_login(self.prices, Variables(self.environ))
+        """The login of the broker whose prices the paper backend uses, or None for simulated prices.
+
+        It is read only now, so that a command that needs no prices does not require the broker's keys.
+        """
+        if self.prices == SIMULATED:
+            return None
+        login: Login = BROKERS[self.prices].read_login(Variables(self.environ), None)
+        return login
 
     def with_variables(self, more: Mapping[str, str]) -> "Settings":
         return read_settings({**self.environ, **more})
 
     def require_backend(self, *, token: bool = True) -> None:
-        """For commands that use an account. Without `token`, each request brings its own."""
+        """Check what a command that uses an account needs. Pass `token=False` if each request brings its own."""
         if self.nats_urls and self.embedded_paper:
             raise Misconfigured(
                 "NATS_URL is set, so a backend must be named too: set TRADING_API_URL and TRADING_TOKEN, "
@@ -59,26 +77,31 @@ class Settings:
         if not self.nats_urls and self.replicas > 1:
             raise Misconfigured("FOLIOCAST_REPLICAS above 1 needs a NATS cluster. Set NATS_URL, or unset it.")
         if self.embedded_paper:
-            self.price_login()
+            self.price_login()  # Raises if the broker's keys are missing.
+        # The embedded stack runs a worker, which needs a token even if each request brings its own.
+        needs_token = token or not self.nats_urls
         account = self.accounts[0]
-        # The embedded stack's worker needs a token in any case.
-        if account.backend == "platform" and account.url and not account.token and (token or not self.nats_urls):
+        if needs_token and account.url and not account.token:
             raise Misconfigured("TRADING_API_URL is set, so TRADING_TOKEN must be too.")
 
     def require_bearers(self) -> None:
         """Over HTTP, each account must have a token that selects it alone."""
-        seen: dict[str, str] = {}
+        labels_by_token: dict[str, str] = {}
         for account in self.accounts:
             if account.is_broker and not account.token:
                 raise Misconfigured(
                     f"Over HTTP, {account.label} needs a secret of your choosing for its clients to send. "
                     "Set TRADING_TOKEN, or `token_env` in FOLIOCAST_CONFIG."
                 )
-            if account.token and (twin := seen.setdefault(account.token, account.label)) != account.label:
-                raise Misconfigured(f"In FOLIOCAST_CONFIG, {twin} and {account.label} have the same token.")
+            if not account.token:
+                continue
+            if account.token in labels_by_token:
+                earlier = labels_by_token[account.token]
+                raise Misconfigured(f"In FOLIOCAST_CONFIG, {earlier} and {account.label} have the same token.")
+            labels_by_token[account.token] = account.label
 
     def own_account(self) -> AccountSettings:
-        """The one account of a command that serves one."""
+        """The account for a command that serves only one. Among several, TRADING_TOKEN selects it."""
         if len(self.accounts) == 1:
             return self.accounts[0]
         for account in self.accounts:
@@ -90,38 +113,24 @@ class Settings:
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
+    """Raises `Misconfigured`, which names the first variable that is wrong."""
     variables = Variables(environ)
-    accounts = read_accounts(variables)
-    variables.flag("ALPACA_PAPER_TRADE")  # the brokers' other settings are checked only when they are used
-    variables.flag("SCHWAB_STREAM")
-    namespace = variables.text("FOLIOCAST_NAMESPACE") or "foliocast"
-    if not re.fullmatch("[A-Za-z0-9_-]{1,64}", namespace):
-        raise variables.refuse("FOLIOCAST_NAMESPACE", "up to 64 letters, digits, _ and -")
-    if (program := variables.file("FOLIOCAST_NATS_SERVER")) and not os.access(program, os.X_OK):
-        raise variables.refuse("FOLIOCAST_NATS_SERVER", "the path of a program")
+    accounts = _accounts(variables)
+    _check_broker_flags(variables)
     return Settings(
         environ=dict(environ),
         accounts=accounts,
+        namespace=_namespace(variables),
+        nats_server=_nats_server(variables),
         token=variables.secret("TRADING_TOKEN"),
-        prices=variables.choice("FOLIOCAST_PRICES", "simulated", "schwab", "alpaca"),
-        nats_urls=_nats_urls(variables.text("NATS_URL") or ""),
+        prices=_prices(variables),
+        nats_urls=_nats_urls(variables),
         nats_creds=variables.file("NATS_CREDS"),
         nats_tls=_nats_tls(variables),
-        namespace=namespace,
-        replicas=variables.whole("FOLIOCAST_REPLICAS", 1, 1, 5),
-        service=ServiceOptions(
-            ttl=variables.seconds("CACHE_TTL_PORTFOLIO", ServiceOptions.ttl),
-            timeout=variables.seconds("FOLIOCAST_TIMEOUT", ServiceOptions.timeout, positive=True),
-            stale_if_error=variables.seconds("FOLIOCAST_STALE_IF_ERROR", ServiceOptions.stale_if_error),
-            max_positions=variables.whole("FOLIOCAST_MAX_POSITIONS", ServiceOptions.max_positions, 0, 1_000_000),
-            read_only=variables.flag("FOLIOCAST_READ_ONLY"),
-            quote_ttl=variables.seconds("CACHE_TTL_QUOTE", ServiceOptions.quote_ttl),
-            chain_ttl=variables.seconds("CACHE_TTL_CHAIN", ServiceOptions.chain_ttl),
-            pulse_ttl=variables.seconds("CACHE_TTL_PULSE", ServiceOptions.pulse_ttl),
-        ),
+        replicas=variables.whole_number("FOLIOCAST_REPLICAS", 1, low=1, high=5),
+        service=_service_options(variables),
         keep_warm=variables.seconds("FOLIOCAST_KEEP_WARM", 120, endless=True),
         home=_home(variables),
-        nats_server=program,
         allowed_hosts=_allowed_hosts(variables),
         json_logs=variables.choice("FOLIOCAST_LOG_FORMAT", "text", "json") == "json",
     )
@@ -129,50 +138,141 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
 
 def throwaway_settings(environ: Mapping[str, str], home: str) -> Settings:
     """The defaults, in another home. Nothing that names a real account or server is carried over."""
-    ours = ("FOLIOCAST_", "TRADING_", "NATS_", "CACHE_TTL_", "ALPACA_", "SCHWAB_")
-    kept = {
-        name: value for name, value in environ.items() if name == "FOLIOCAST_NATS_SERVER" or not name.startswith(ours)
-    }
+    prefixes = (*OWN_PREFIXES, *(broker.prefix for broker in BROKERS.values()))
+    kept = {}
+    for name, value in environ.items():
+        # FOLIOCAST_NATS_SERVER is the path of a program, which the throwaway stack needs too.
+        if name == "FOLIOCAST_NATS_SERVER" or not name.startswith(prefixes):
+            kept[name] = value
     return read_settings({**kept, "FOLIOCAST_HOME": home})
 
 
-def _nats_urls(text: str) -> tuple[str, ...]:
-    urls = [url if "://" in url else f"nats://{url}" for url in map(str.strip, text.split(",")) if url]
-    if text and not urls:
+def _accounts(variables: Variables) -> tuple[AccountSettings, ...]:
+    """The accounts in FOLIOCAST_CONFIG, or else the one that the variables name. Those are checked in either case."""
+    rate_limit = variables.rate_limit("FOLIOCAST_RATE_LIMIT")
+    backend = variables.choice("FOLIOCAST_BACKEND", *backend_names())
+    url = variables.url("TRADING_API_URL")
+    token = variables.secret("TRADING_TOKEN")
+    path = variables.file("FOLIOCAST_CONFIG")
+    if path is not None:
+        return read_accounts_file(path, variables, rate_limit)
+
+    if rate_limit is None:
+        embedded_paper = backend == PLATFORM and url is None
+        rate_limit = 0 if embedded_paper else default_rate_limit(backend)
+    login = None
+    if backend != PLATFORM:
+        login = BROKERS[backend].read_login(variables, None)
+    account = AccountSettings(
+        label=f"the {backend} account",
+        backend=backend,
+        url=url if backend == PLATFORM else None,
+        token=token,
+        rate_limit=rate_limit,
+        login=login,
+    )
+    return (account,)
+
+
+def _check_broker_flags(variables: Variables) -> None:
+    """A broker's other variables are checked only when it is used."""
+    for broker in BROKERS.values():
+        for name in broker.flags:
+            variables.flag(name)
+
+
+def _prices(variables: Variables) -> str:
+    with_price_feed = [broker.name for broker in BROKERS.values() if broker.price_feed]
+    return variables.choice("FOLIOCAST_PRICES", SIMULATED, *with_price_feed)
+
+
+def _namespace(variables: Variables) -> str:
+    namespace = variables.text("FOLIOCAST_NAMESPACE") or "foliocast"
+    if not re.fullmatch("[A-Za-z0-9_-]{1,64}", namespace):
+        raise variables.refusal("FOLIOCAST_NAMESPACE", "up to 64 letters, digits, _ and -")
+    return namespace
+
+
+def _service_options(variables: Variables) -> ServiceOptions:
+    defaults = ServiceOptions()
+    return ServiceOptions(
+        ttl=variables.seconds("CACHE_TTL_PORTFOLIO", defaults.ttl),
+        timeout=variables.seconds("FOLIOCAST_TIMEOUT", defaults.timeout, positive=True),
+        stale_if_error=variables.seconds("FOLIOCAST_STALE_IF_ERROR", defaults.stale_if_error),
+        max_positions=variables.whole_number("FOLIOCAST_MAX_POSITIONS", defaults.max_positions, low=0, high=1_000_000),
+        read_only=variables.flag("FOLIOCAST_READ_ONLY"),
+        quote_ttl=variables.seconds("CACHE_TTL_QUOTE", defaults.quote_ttl),
+        chain_ttl=variables.seconds("CACHE_TTL_CHAIN", defaults.chain_ttl),
+        pulse_ttl=variables.seconds("CACHE_TTL_PULSE", defaults.pulse_ttl),
+    )
+
+
+def _nats_server(variables: Variables) -> Path | None:
+    program = variables.file("FOLIOCAST_NATS_SERVER")
+    if program is not None and not os.access(program, os.X_OK):
+        raise variables.refusal("FOLIOCAST_NATS_SERVER", "the path of a program")
+    return program
+
+
+def _nats_urls(variables: Variables) -> tuple[str, ...]:
+    text = variables.text("NATS_URL")
+    if text is None:
+        return ()
+    urls = []
+    for address in _comma_separated(text):
+        url = address if "://" in address else f"nats://{address}"
+        urls.append(checked_url("NATS_URL", url, ("nats", "tls"), credentials=True))
+    if not urls:
         raise Misconfigured("NATS_URL must be one URL or several, separated by commas.")
-    return tuple(checked_url("NATS_URL", url, ("nats", "tls"), login=True) for url in urls)
+    return tuple(urls)
 
 
 def _nats_tls(variables: Variables) -> ssl.SSLContext | None:
-    authority, cert, key = (variables.file(name) for name in ("NATS_CA", "NATS_CERT", "NATS_KEY"))
-    if key and not cert:
+    authority = variables.file("NATS_CA")
+    certificate = variables.file("NATS_CERT")
+    key = variables.file("NATS_KEY")
+    if key and not certificate:
         raise Misconfigured("NATS_KEY is set, so NATS_CERT must be too.")
-    if not (authority or cert):
+    if not authority and not certificate:
         return None
-    blamed = "NATS_CA must be a PEM file of certificates"
     try:
         context = ssl.create_default_context(cafile=authority)
-        blamed = "NATS_CERT and NATS_KEY must be a PEM certificate and its unencrypted key"
-        if cert:
-            context.load_cert_chain(cert, key, password="")
     except OSError as error:
-        raise Misconfigured(f"{blamed} ({error.strerror}).") from None
+        raise Misconfigured(f"NATS_CA must be a PEM file of certificates ({error.strerror}).") from None
+    if certificate:
+        try:
+            # Without a password, OpenSSL would ask at the terminal for that of an encrypted key.
+            context.load_cert_chain(certificate, key, password="")
+        except OSError as error:
+            raise Misconfigured(
+                f"NATS_CERT and NATS_KEY must be a PEM certificate and its unencrypted key ({error.strerror})."
+            ) from None
     return context
 
 
 def _allowed_hosts(variables: Variables) -> tuple[str, ...]:
-    hosts = tuple(filter(None, map(str.strip, (variables.text("FOLIOCAST_ALLOWED_HOSTS") or "").split(","))))
-    if not all(re.fullmatch(r"([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?", host) for host in hosts):
-        raise variables.refuse("FOLIOCAST_ALLOWED_HOSTS", "host names separated by commas, such as mcp.example.com")
-    return hosts
+    hosts = _comma_separated(variables.text("FOLIOCAST_ALLOWED_HOSTS") or "")
+    for host in hosts:
+        # A name or an IPv6 address in brackets, and perhaps a port.
+        if not re.fullmatch(r"([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?", host):
+            expected = "host names separated by commas, such as mcp.example.com"
+            raise variables.refusal("FOLIOCAST_ALLOWED_HOSTS", expected)
+    return tuple(hosts)
 
 
 def _home(variables: Variables) -> Path:
-    if (home := variables.path("FOLIOCAST_HOME")) is None:
+    home = variables.path("FOLIOCAST_HOME")
+    if home is None:
         from platformdirs import user_data_path
 
         home = user_data_path("foliocast")
-    nearest = next(folder for folder in (home, *home.parents) if os.path.exists(folder))  # noqa: PTH110 (never raises)
+    # The home need not exist yet, but the nearest part of its path that does must be a folder.
+    # `Path.exists` raises for a folder that we may not enter, and `os.path.exists` never does.
+    nearest = next(path for path in (home, *home.parents) if os.path.exists(path))  # noqa: PTH110
     if not nearest.is_dir():
         raise Misconfigured(f"FOLIOCAST_HOME must be a folder, and {nearest} is a file.")
     return home
+
+
+def _comma_separated(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

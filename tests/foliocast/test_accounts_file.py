@@ -2,7 +2,7 @@ import pytest
 
 from backends.platform import Routes
 from foliocast.settings import read_settings
-from foliocast.settings.accounts import ROUTES
+from foliocast.settings.accounts_file import ROUTES
 from schemas.errors import Misconfigured
 from tests.harness.processes import ROOT
 
@@ -27,10 +27,15 @@ def settings_from(tmp_path, content, **variables):
     ],
 )
 def test_the_example_however_it_is_saved(tmp_path, content):
-    assert [(a.url, a.token, a.rate_limit, a.routes) for a in settings_from(tmp_path, content).accounts] == [
-        ("http://127.0.0.1:8700", "a", 120, {}),
-        ("http://127.0.0.1:8701", "b", 600, {"pending_trades": "/orders?status=pending"}),
-    ]
+    first, second = settings_from(tmp_path, content).accounts
+    assert first.url == "http://127.0.0.1:8700"
+    assert first.token == "a"
+    assert first.rate_limit == 120
+    assert first.routes == {}
+    assert second.url == "http://127.0.0.1:8701"
+    assert second.token == "b"
+    assert second.rate_limit == 600
+    assert second.routes == {"pending_trades": "/orders?status=pending"}
 
 
 @pytest.mark.parametrize(

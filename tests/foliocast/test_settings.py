@@ -38,8 +38,11 @@ def test_a_bad_value_is_refused_by_name_without_repeating_a_secret(name, value):
 
 
 def test_an_empty_value_counts_as_unset():
-    empty, unset = read_settings(dict.fromkeys(BAD, " ")), read_settings({})
-    assert (empty.service, empty.accounts, empty.home) == (unset.service, unset.accounts, unset.home)
+    empty = read_settings(dict.fromkeys(BAD, " "))
+    unset = read_settings({})
+    assert empty.service == unset.service
+    assert empty.accounts == unset.accounts
+    assert empty.home == unset.home
 
 
 def test_values_as_people_type_them():
@@ -51,7 +54,9 @@ def test_values_as_people_type_them():
             "NATS_URL": "a:1, tls://b",
         }
     )
-    assert (settings.service.ttl, settings.keep_warm, settings.service.read_only) == (0.5, math.inf, True)
+    assert settings.service.ttl == 0.5
+    assert settings.keep_warm == math.inf
+    assert settings.service.read_only is True
     assert settings.nats_urls == ("nats://a:1", "tls://b")
 
 
@@ -73,6 +78,8 @@ def test_only_the_embedded_backend_has_no_rate_limit():
 )
 async def test_a_command_stops_with_status_2_and_changes_nothing(newcomer, tmp_path, arguments, variables, named):
     result = await run(*arguments, environ=newcomer | variables)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert named in result.stderr and "Traceback" not in result.stderr
+    assert result.returncode == 2
+    assert result.stdout == ""
+    assert named in result.stderr
+    assert "Traceback" not in result.stderr
     assert list(tmp_path.iterdir()) == []

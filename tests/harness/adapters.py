@@ -1,7 +1,5 @@
-from backends.alpaca.account import AlpacaBackend
 from backends.fanout import fetch
-from backends.schwab.account import SchwabBackend
-from foliocast.settings.logins import read_login
+from backends.registry import BROKERS
 from runtime.variables import Variables
 from schemas import wire
 from schemas.errors import Failure
@@ -11,13 +9,11 @@ from tests.harness.agent import exact
 
 
 def login_of(stand_in, **variables):
-    return read_login(stand_in.name, Variables(stand_in.variables | variables))
+    return BROKERS[stand_in.name].read_login(Variables(stand_in.variables | variables), None)
 
 
 def adapter_of(stand_in, pool, **variables):
-    return {"alpaca": AlpacaBackend, "schwab": SchwabBackend}[stand_in.name](
-        pool, login_of(stand_in, **variables), clock=stand_in.clock
-    )
+    return BROKERS[stand_in.name].backend(login_of(stand_in, **variables), pool, stand_in.clock)
 
 
 async def snapshot_of(backend):

@@ -16,6 +16,8 @@ from worker import AccountConfig, WorkerApp, WorkerOptions
 
 @pytest.fixture
 def diagnosis(capsys):
+    """Runs doctor, which must fail, and returns the lines of its report that say FAIL."""
+
     async def failures(environ):
         with pytest.raises(CommandFailed):
             await examine(read_settings(environ))
@@ -28,16 +30,17 @@ def diagnosis(capsys):
 
 async def test_a_newcomer_is_healthy_and_is_told_where_the_log_is(newcomer, tmp_path):
     result = await run("doctor", environ=newcomer)
-    assert (result.returncode, {line.split()[0] for line in result.stdout.splitlines()}) == (0, {"ok"})
+    verdicts = {line.split()[0] for line in result.stdout.splitlines()}
+    assert verdicts == {"ok"}
+    assert result.returncode == 0
     assert str(tmp_path / "home/stacks/simulated/stack.log") in result.stdout
     assert result.stdout.count("agrees with this machine's") == 3
 
 
 async def test_no_nats_server(newcomer, diagnosis, monkeypatch):
     monkeypatch.setattr(nats_server, "_FOLDERS", ())
-    assert "nats-server was not found. Install it with" in await diagnosis(
-        newcomer | {"PATH": "", "FOLIOCAST_NATS_SERVER": ""}
-    )
+    failures = await diagnosis(newcomer | {"PATH": "", "FOLIOCAST_NATS_SERVER": ""})
+    assert "nats-server was not found. Install it with" in failures
 
 
 async def test_nats_that_is_down(rig, diagnosis):
@@ -57,17 +60,20 @@ async def test_a_wrong_token(rig, diagnosis):
 async def test_an_unreachable_backend(rig, diagnosis):
     url = f"http://127.0.0.1:{free_port()}"
     failures = await diagnosis(rig.environ(TRADING_API_URL=url))
-    assert f"cannot be reached at {url}" in failures and "Check that it is up" in failures
+    assert f"cannot be reached at {url}" in failures
+    assert "Check that it is up" in failures
 
 
 async def test_no_worker(rig, diagnosis):
     failures = await diagnosis(rig.environ())
-    assert "No worker serves paper-001" in failures and "Run `foliocast worker`" in failures
+    assert "No worker serves paper-001" in failures
+    assert "Run `foliocast worker`" in failures
 
 
 @pytest.mark.parametrize(("offset", "word"), [(30, "ahead of"), (-30, "behind")])
 async def test_a_worker_whose_clock_disagrees(rig, pool, diagnosis, offset, word):
-    settings, started = read_settings(rig.environ()), asyncio.Event()
+    settings = read_settings(rig.environ())
+    started = asyncio.Event()
     app = WorkerApp(wiring.nats_options(settings), WorkerOptions(), clock=lambda: time.time() + offset)
     source = AccountConfig(wiring.backend(settings.accounts[0], pool), 0, "test")
     working = asyncio.create_task(app.run([source], on_started=started.set))
@@ -75,7 +81,9 @@ async def test_a_worker_whose_clock_disagrees(rig, pool, diagnosis, offset, word
     failures = await diagnosis(rig.environ())
     working.cancel()
     await asyncio.wait([working])
-    assert "The clock of the worker is" in failures and f"s {word} this" in failures and "synchronisation" in failures
+    assert "The clock of the worker is" in failures
+    assert f"s {word} this" in failures
+    assert "synchronisation" in failures
 
 
 async def test_a_backend_whose_clock_disagrees(rig, diagnosis):
@@ -85,7 +93,7 @@ async def test_a_backend_whose_clock_disagrees(rig, diagnosis):
         writer.write(f"HTTP/1.1 401 No\r\nDate: {date}\r\nContent-Length: 0\r\n\r\n".encode())
         writer.close()
 
-    async with await asyncio.start_server(late, "127.0.0.1", port := free_port()):
-        assert f"The clock of http://127.0.0.1:{port} is 8" in await diagnosis(
-            rig.environ(TRADING_API_URL=f"http://127.0.0.1:{port}")
-        )
+    port = free_port()
+    async with await asyncio.start_server(late, "127.0.0.1", port):
+        failures = await diagnosis(rig.environ(TRADING_API_URL=f"http://127.0.0.1:{port}"))
+    assert f"The clock of http://127.0.0.1:{port} is 8" in failures
