@@ -7,7 +7,7 @@ from typing import Any
 
 from backends.alpaca import parsing, stream
 from backends.alpaca.broker import AlpacaLogin
-from backends.alpaca.hosts import MAX_PAGES, Hosts
+from backends.alpaca.client import MAX_PAGES, AlpacaClient
 from backends.alpaca.market import AlpacaMarket
 from backends.api_client import Query
 from backends.brokerage.positions import Positions
@@ -33,7 +33,7 @@ class AlpacaBackend(DerivedPulse):
 
     def __init__(self, pool: HttpPool, login: AlpacaLogin, *, clock: Clock = time.time) -> None:
         self._login = login
-        self._client = Hosts(pool, login, clock)
+        self._client = AlpacaClient(pool, login, clock)
         self._data = AlpacaMarket(self._client, clock)
         super().__init__(self._data, clock)
         self.cost = UNPAGED_REQUESTS + 1  # and one page of orders, until more have been seen

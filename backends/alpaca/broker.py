@@ -62,10 +62,10 @@ def _backend(login: AlpacaLogin, pool: HttpPool, clock: Clock) -> Backend:
 
 
 def _price_feed(login: AlpacaLogin, pool: HttpPool, clock: Clock, limit: int) -> PriceFeed:
-    from backends.alpaca.hosts import Hosts
+    from backends.alpaca.client import AlpacaClient
     from backends.alpaca.market import AlpacaMarket
 
-    return AlpacaMarket(Hosts(pool, login, clock, limit=limit), clock)
+    return AlpacaMarket(AlpacaClient(pool, login, clock, limit=limit), clock)
 
 
 ALPACA = Broker(

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from backends.alpaca.hosts import MAX_PAGES, Hosts
+from backends.alpaca.client import MAX_PAGES, AlpacaClient
 from backends.api_client import ApiClient, Reply, path_segment
 from backends.brokerage import occ
 from backends.brokerage.batches import batches
@@ -29,7 +29,7 @@ class AlpacaMarket:
 
     name = "alpaca"
 
-    def __init__(self, client: Hosts, clock: Clock) -> None:
+    def __init__(self, client: AlpacaClient, clock: Clock) -> None:
         self._client = client
         self._clock = clock
 

@@ -12,7 +12,7 @@ _ADVICE = "Check ALPACA_API_KEY, ALPACA_SECRET_KEY and ALPACA_PAPER_TRADE: paper
 _DATA_ADVICE = f"{_ADVICE} Your data plan may also lack this feed."
 
 
-class Hosts:
+class AlpacaClient:
     """A client for the trading host, one for the market data host, and the headers that both need."""
 
     def __init__(self, pool: HttpPool, login: AlpacaLogin, clock: Clock, *, limit: int | None = None) -> None:
