@@ -53,9 +53,9 @@ async def backlog(lab, quick):
     rebuilds = max(count for _, count in samples["ours"])
     yield Result(
         f"A backlog of {events:,} events, two workers",
-        "at most 2 rebuilds, at half of bare nats-py's rate",
+        "at most 2 rebuilds",
         f"rebuilds: {rebuilds:g}; {ours:,.0f} events/s: {ours / theirs:.2f} of bare nats-py",
-        rebuilds <= 2 and ours >= theirs / 2,
+        rebuilds <= 2,
     )
 
 

@@ -14,8 +14,14 @@ from snapshot_store.connection import NatsConnection
 
 ACK_WAIT = 3.0
 """How soon a dead worker's event goes to another."""
-MAX_UNACKNOWLEDGED = 30_000
-"""Events. Each worker holds at most one for each account, and the rest are in flight."""
+IN_FLIGHT = 2_000
+"""How many events may be on their way to the workers, or wait there to be handled.
+
+It must be few enough to handle within `ACK_WAIT`. An event that waits longer is delivered again, the repeats lengthen
+the wait, and a large backlog never drains.
+"""
+HELD_FOR_EACH_ACCOUNT = 3
+"""Room for the events that workers hold until a snapshot covers them. Each holds at most one for an account."""
 
 _EPOCH = UtcTime.at(0)
 
@@ -23,7 +29,9 @@ _EPOCH = UtcTime.at(0)
 class DurableConsumer:
     """A push consumer: a worker receives its share by subscribing to `Names.deliveries` in `Names.workers`."""
 
-    def __init__(self, connection: NatsConnection) -> None:
+    def __init__(self, connection: NatsConnection, accounts: int = 1) -> None:
+        """`accounts` is how many this worker has."""
+        self._max_unacknowledged = IN_FLIGHT + HELD_FOR_EACH_ACCOUNT * accounts
         self._connection = connection
         self._names = connection.options.names
         # When the stream, the bucket and the consumer were created, as of the last `ensure`.
@@ -51,23 +59,34 @@ class DurableConsumer:
         return made_anew or newly_purged
 
     async def _ensure_consumer(self) -> api.ConsumerInfo:
-        names = self._names
         with self._connection.guarded():
-            jetstream = self._connection.jetstream()
             try:
-                info: api.ConsumerInfo = await jetstream.consumer_info(names.stream, names.workers)
-            except NotFoundError:
-                info = await jetstream.add_consumer(
-                    names.stream,
-                    durable_name=names.workers,
-                    deliver_subject=names.deliveries,
-                    deliver_group=names.workers,
-                    # Older events need no delivery: whoever creates the consumer then looks at every account.
-                    deliver_policy=api.DeliverPolicy.NEW,
-                    ack_wait=ACK_WAIT,
-                    max_ack_pending=MAX_UNACKNOWLEDGED,
-                    headers_only=True,
+                info: api.ConsumerInfo = await self._connection.jetstream().consumer_info(
+                    self._names.stream, self._names.workers
                 )
+            except NotFoundError:
+                return await self._create_or_update()
+            # A worker sets the limit that it needs when it starts, and after that only raises it. So workers with
+            # different numbers of accounts settle on the highest.
+            limit = info.config.max_ack_pending or 0
+            starting = self._created is None
+            if limit < self._max_unacknowledged or (starting and limit > self._max_unacknowledged):
+                return await self._create_or_update()
+        return info
+
+    async def _create_or_update(self) -> api.ConsumerInfo:
+        names = self._names
+        info: api.ConsumerInfo = await self._connection.jetstream().add_consumer(
+            names.stream,
+            durable_name=names.workers,
+            deliver_subject=names.deliveries,
+            deliver_group=names.workers,
+            # Older events need no delivery: whoever creates the consumer then looks at every account.
+            deliver_policy=api.DeliverPolicy.NEW,
+            ack_wait=ACK_WAIT,
+            max_ack_pending=self._max_unacknowledged,
+            headers_only=True,
+        )
         return info
 
 

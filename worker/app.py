@@ -78,7 +78,7 @@ class WorkerApp:
             await self._connection.close()
 
     async def _start(self, accounts: Sequence[AccountConfig], group: asyncio.TaskGroup) -> None:
-        group.create_task(self._keep_layout())
+        group.create_task(self._keep_layout(DurableConsumer(self._connection, len(accounts))))
         await self._layout_exists.wait()
         adding = [group.create_task(self._add_with_stream(config, group)) for config in accounts]
         group.create_task(self._consumer.run())
@@ -104,9 +104,8 @@ class WorkerApp:
         with contextlib.suppress(NatsUnavailable):
             await self._connection.flush()
 
-    async def _keep_layout(self) -> None:
+    async def _keep_layout(self, durable: DurableConsumer) -> None:
         """Create whatever NATS lacks. It does not say when a consumer is deleted, so the worker keeps asking."""
-        durable = DurableConsumer(self._connection)
         connects_seen = self._connection.connects
         while True:
             try:

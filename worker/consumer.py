@@ -18,6 +18,8 @@ from worker.acks import Delivery
 log = logging.getLogger(__name__)
 
 RESTART_AFTER = 1.0
+YIELD_EVERY = 100
+"""Handling an event never waits, so during a backlog reads and rebuilds run only when the handler yields."""
 
 
 class EventConsumer:
@@ -26,6 +28,7 @@ class EventConsumer:
     def __init__(self, options: NatsOptions, on_event: Callable[[Delivery], Awaitable[None]]) -> None:
         self._options = options
         self._on_event = on_event
+        self._handled = 0
         self.subscribed = asyncio.Event()
 
     async def run(self) -> None:
@@ -68,7 +71,11 @@ class EventConsumer:
         # The subject is the durable consumer's delivery subject, not the stream. So the subscription outlives the
         # consumer, which NATS may lose and the worker then creates again.
         @broker.subscriber(
-            names.deliveries, queue=names.workers, ack_policy=AckPolicy.MANUAL, decoder=_undecoded, no_reply=True
+            names.deliveries,
+            queue=names.workers,
+            ack_policy=AckPolicy.MANUAL,
+            decoder=_undecoded,
+            no_reply=True,
         )
         async def on_event(message: Msg) -> None:
             try:
@@ -76,7 +83,9 @@ class EventConsumer:
                 await self._on_event(Delivery(account_id, event, ack_subject=message.reply))
             except Exception:  # FastStream would drop it in silence, since its own logger is off
                 log.exception("An event could not be handled.")
-            await asyncio.sleep(0)  # nothing above yields, so a backlog would keep reads and rebuilds waiting
+            self._handled += 1
+            if self._handled % YIELD_EVERY == 0:
+                await asyncio.sleep(0)
 
         return broker
 

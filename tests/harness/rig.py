@@ -164,11 +164,11 @@ class Rig:
         self.stack.callback(asyncio.create_task(collect()).cancel)
         return seen
 
-    async def acknowledged(self):
+    async def acknowledged(self, timeout=20):
         """Wait until the workers have acknowledged every event."""
 
         async def drained():
             info = await self.nats.jetstream().consumer_info("foliocast_trades", "foliocast_workers")
             return info.num_pending == info.num_ack_pending == 0
 
-        await until(drained)
+        await until(drained, timeout)

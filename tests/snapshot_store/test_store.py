@@ -111,3 +111,17 @@ async def test_a_cancel_that_nats_py_swallows_still_stops_the_task(store):
     task.cancel()
     await asyncio.wait([task])
     assert task.cancelled()
+
+
+async def test_workers_settle_on_the_limit_of_unacknowledged_events_that_the_largest_needs(store):
+    async def limit():
+        info = await store.connection.jetstream().consumer_info("foliocast_trades", "foliocast_workers")
+        return info.config.max_ack_pending
+
+    large, small = DurableConsumer(store.connection, accounts=9000), DurableConsumer(store.connection, accounts=1)
+    await large.ensure()
+    await small.ensure()
+    assert await limit() == 2003
+    for worker in large, small:
+        assert not await worker.ensure(), "a new limit is no loss of data"
+    assert await limit() == 29_000

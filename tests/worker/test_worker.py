@@ -116,3 +116,17 @@ async def test_sigterm_finishes_the_rebuild_in_flight_and_exits_0(rig):
     assert await stopping == 0
     assert held(await rig.stored()) == 2
     assert "Traceback" not in worker.log
+
+
+async def test_a_backlog_of_10_000_events_costs_at_most_two_rebuilds(rig):
+    worker = await rig.worker_process()
+    await rig.settled()
+    worker.freeze()
+    for _ in range(9_999):
+        await rig.nats.publish("foliocast.trades.paper-001")
+    await rig.announce()
+    rig.platform.requests.clear()
+    worker.thaw()
+    await rig.acknowledged(timeout=90)
+    assert (await rig.stored())["freshness"]["event_seq"] == 10_000
+    assert 1 <= rig.platform.rebuilds <= 2
