@@ -50,7 +50,6 @@ class Backend(QuoteSource, Protocol):
         """A short summary of the whole market."""
 
 
-@runtime_checkable
 class TradingBackend(Protocol):
     """A backend that can also trade.
 
@@ -84,7 +83,7 @@ class StreamingBackend(Protocol):
     def stream_key(self) -> str | None:
         """After `identify`: equal for the accounts that share a stream, and None if streaming is off."""
 
-    def signals(self) -> AsyncGenerator[StreamUpdate]:
+    def updates(self) -> AsyncGenerator[StreamUpdate]:
         """The updates of one connection. The first is `connected`, and the connection ends in a `Failure`."""
 
 

@@ -143,3 +143,12 @@ async def test_the_version_and_completion(newcomer):
     assert registry["packages"][0]["version"] == __version__
     typing = {"_FOLIOCAST_COMPLETE": "bash_complete", "COMP_WORDS": "foliocast account r", "COMP_CWORD": "2"}
     assert (await run(environ=newcomer | typing)).stdout == "plain,reset\n"
+
+
+def test_the_architecture_s_map_names_files_and_classes_that_exist():
+    section = re.search(r"^## A map.*?^## ", (ROOT / "docs" / "architecture.md").read_text(), re.S | re.M)[0]
+    paths = re.findall(r"`([\w/]+\.py)`", section)
+    assert len(paths) > 20
+    assert [path for path in paths if not (ROOT / path).is_file()] == []
+    for name, path in re.findall(r"`([A-Z]\w+)[\w.]*` in `([\w/]+\.py)`", section):
+        assert f"class {name}" in (ROOT / path).read_text()

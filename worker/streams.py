@@ -80,7 +80,7 @@ class OrderStream:
         while True:
             began = self._clock()
             try:
-                async with contextlib.aclosing(self._backend.signals()) as updates:
+                async with contextlib.aclosing(self._backend.updates()) as updates:
                     async for update in updates:
                         await self._announce(update)
             except Failure as failure:

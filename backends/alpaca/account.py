@@ -72,7 +72,7 @@ class AlpacaBackend(DerivedPulse):
         fills = await self._get_list("/v2/account/activities/FILL", {"direction": "desc", "page_size": RECENT_TRADES})
         return parsing.history(fills)
 
-    def signals(self) -> AsyncGenerator[StreamUpdate]:
+    def updates(self) -> AsyncGenerator[StreamUpdate]:
         return stream.updates(self._login)
 
     async def _account(self, warnings: RowWarnings) -> tuple[Account, Row]:

@@ -122,7 +122,7 @@ class SchwabBackend(DerivedPulse):
                 raise self._client.api.bad_reply(f"GET {path}", f"one day has over {MAX_ROWS:,} trades")
             self._history_days = max(1, self._history_days // 8)
 
-    def signals(self) -> AsyncGenerator[StreamUpdate]:
+    def updates(self) -> AsyncGenerator[StreamUpdate]:
         return stream.updates(self._client)
 
     async def _cached_number(self) -> _AccountNumber:
