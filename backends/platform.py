@@ -12,7 +12,7 @@ from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from runtime.tasks import together
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
-from schemas.rules.assembly import Holdings, RecentTrades
+from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import Clock
 from schemas.trading import Cancellation, Execution, Order, Plan
@@ -80,14 +80,14 @@ class PlatformBackend:
         account = await self._account()
         return account.account_id
 
-    async def holdings(self) -> Holdings:
+    async def holdings(self) -> AccountReplies:
         account, stocks, options, pending = await together(
             self._account(),
             self._rows(self._routes.positions, _Stock, _PositionsEnvelope[_Stock]),
             self._rows(self._routes.option_positions, _Option, _PositionsEnvelope[_Option]),
             self._trades(self._routes.pending_trades, PendingTrade, _TradesEnvelope[PendingTrade]),
         )
-        return Holdings(
+        return AccountReplies(
             account=Account(**{name: getattr(account, name) for name in Account.__struct_fields__}),
             stocks=[*stocks],
             options=[*options],

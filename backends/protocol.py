@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from schemas.events import EventData, Step
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
-from schemas.rules.assembly import Holdings, RecentTrades
+from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.times import UtcTime
 from schemas.trading import Cancellation, Execution, Order, Plan
 
@@ -40,7 +40,7 @@ class Backend(QuoteSource, Protocol):
     async def identify(self) -> str:
         """The id of the account that the credentials select."""
 
-    async def holdings(self) -> Holdings:
+    async def holdings(self) -> AccountReplies:
         """Account, stocks, options and pending trades, asked for at once."""
 
     async def history(self) -> RecentTrades:

@@ -13,12 +13,12 @@ import click
 
 from backends.registry import BROKERS
 from foliocast import __version__
+from foliocast.process import Address
 from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable
 
 if TYPE_CHECKING:
     from foliocast.settings import Settings
 
-Address = tuple[str, int]
 ADDRESS_PATTERN = r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9.-]{0,253})):(?P<port>[0-9]{1,5})"
 BROKERS_WITH_LOGIN = [broker.name for broker in BROKERS.values() if broker.log_in]
 

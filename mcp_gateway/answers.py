@@ -32,6 +32,7 @@ class EncodedStatus:
 
 
 _last_encoded: "WeakKeyDictionary[AccountService, EncodedStatus]" = WeakKeyDictionary()
+"""Each service's last snapshot. The keys are weak, so an entry goes when the gateway forgets a token's service."""
 
 
 async def read_status(service: "AccountService", deadline: Deadline) -> str:

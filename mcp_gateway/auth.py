@@ -71,7 +71,7 @@ class BearerAuth:
             self._being_checked[digest] = self._service_for_token(token, spend_guess)
         service = self._being_checked[digest]
         try:
-            await service.credentials.account_id(deadline)
+            await service.token_check.account_id(deadline)
         finally:
             self._being_checked.pop(digest, None)
         if spent_a_guess:
@@ -104,7 +104,7 @@ class _GuessLimit:
 
 async def _raise_if_revoked(service: AccountService, deadline: Deadline) -> None:
     try:
-        await service.credentials.account_id(deadline)
+        await service.token_check.account_id(deadline)
     except Failure as failure:
         # Any other failure is left for the tool to report. It checks again before it reads or trades.
         if failure.code == "unauthorized":

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,8 @@ from schemas.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from portfolio.service import AccountService
+
+log = logging.getLogger(__name__)
 
 URI = "portfolio://status"
 MAX_LISTENERS = 100
@@ -96,7 +99,7 @@ class StatusResource:
         caller = self._caller_of(context)
         try:
             service = await caller.service()
-            account_id = await service.credentials.account_id(caller.deadline)
+            account_id = await service.token_check.account_id(caller.deadline)
         except Failure as failure:
             raise _protocol_error(failure) from None
         seen = await service.stored_snapshot(account_id)
@@ -124,10 +127,12 @@ class _ChangeNotifier:
             try:
                 while not watching.done():
                     await asyncio.sleep(CHECK_TOKEN_EVERY)
-                    if await service.credentials.refused():
+                    if await service.token_check.refused():
                         return
             finally:
                 watching.cancel()
+            if watching.exception():
+                log.warning("A client's notifications were interrupted: %r", watching.exception())
             # A watch ends with its connection: the embedded stack was started anew, and the gateway moved with it.
             with contextlib.suppress(Failure):
                 service = await find_again()
@@ -137,7 +142,7 @@ class _ChangeNotifier:
             async for snapshot in snapshots:
                 changed = self._seen is None or _differs(self._seen, snapshot)
                 self._seen = snapshot
-                if changed and service.credentials.trusted:
+                if changed and service.token_check.trusted:
                     await self._notify()
 
 

@@ -32,7 +32,7 @@ from schemas.times import Clock
 MAX_BODY_BYTES = 64 * 1024
 MAX_HISTORY = 1000
 
-Handler = Callable[[Request, Ledger], Awaitable[object]]
+RouteHandler = Callable[[Request, Ledger], Awaitable[object]]
 """Takes a request and the caller's ledger, and returns what is sent as JSON."""
 
 _STATUS_OF_FAILURE = {"invalid_request": 422, "rejected": 400, "rate_limited": 429}
@@ -70,7 +70,7 @@ class PaperRoutes:
         errors = (HTTPException, RequestRefused, Failure, 500)
         return Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, _error_response))
 
-    def _route(self, method: str, path: str, handler: Handler) -> Route:
+    def _route(self, method: str, path: str, handler: RouteHandler) -> Route:
         async def endpoint(request: Request) -> Response:
             answer = await handler(request, self._authenticate(request))
             if method != "GET":

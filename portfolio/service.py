@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator, Callable
 
 from backends.protocol import Backend, TradingBackend
 from portfolio import metrics
-from portfolio.credentials import CredentialCheck
 from portfolio.deadline import Deadline
 from portfolio.market_data import MarketData
 from portfolio.options import ServiceOptions
 from portfolio.publisher import EventPublisher
 from portfolio.reader import SnapshotReader
 from portfolio.results import SnapshotRead, TradeResult, read_only_account
+from portfolio.token_check import TokenCheck
 from portfolio.trading import TradeSender
 from schemas.errors import Failure, NatsUnavailable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
@@ -49,9 +49,9 @@ class AccountService:
         trading: TradingBackend | None = None,
         before_first_check: Callable[[], None] | None = None,
     ) -> None:
-        """Without `trading` the account is read-only. `CredentialCheck` explains `before_first_check`."""
+        """Without `trading` the account is read-only. `TokenCheck` explains `before_first_check`."""
         self.options = shared.options
-        self.credentials = CredentialCheck(backend, shared.store, shared.options, shared.clock, before_first_check)
+        self.token_check = TokenCheck(backend, shared.store, shared.options, shared.clock, before_first_check)
         self._backend = backend
         self._shared = shared
         self._trading = None if shared.options.read_only else trading
@@ -73,7 +73,7 @@ class AccountService:
     async def read(self, deadline: Deadline) -> SnapshotRead:
         """A snapshot that is within its TTL, and shows every event stored before the call began."""
         try:
-            account_id = await self.credentials.account_id(deadline)
+            account_id = await self.token_check.account_id(deadline)
             reader = self._reader_of(account_id)
             read = await reader.read(deadline, direct=self._shared.publisher.has_unsent(account_id))
         except Failure as failure:
@@ -98,17 +98,17 @@ class AccountService:
 
     async def plan(self, order: Order, deadline: Deadline) -> TradeResult:
         trading = self._require_trading()
-        account_id = await self.credentials.account_id(deadline)
+        account_id = await self.token_check.account_id(deadline)
         return await self._shared.trades.plan(account_id, trading, order, deadline)
 
     async def confirm(self, trade_id: str, deadline: Deadline) -> TradeResult:
         trading = self._require_trading()
-        account_id = await self.credentials.account_id(deadline)
+        account_id = await self.token_check.account_id(deadline)
         return await self._shared.trades.confirm(account_id, trading, trade_id, deadline)
 
     async def cancel(self, trade_id: str, deadline: Deadline) -> TradeResult:
         trading = self._require_trading()
-        account_id = await self.credentials.account_id(deadline)
+        account_id = await self.token_check.account_id(deadline)
         return await self._shared.trades.cancel(account_id, trading, trade_id, deadline)
 
     async def quotes(self, symbols: list[str], deadline: Deadline) -> Quote | Quotes:

@@ -44,6 +44,11 @@ class NotReady(enum.Enum):
     WORKING = b'{"working":true}'
     WAITING_FOR_BUDGET = b'{"working":true,"paced":true}'
 
+    @property
+    def body(self) -> bytes:
+        body: bytes = self.value
+        return body
+
 
 class NoReply(enum.Enum):
     """Why a refresh request brought nothing from a worker."""

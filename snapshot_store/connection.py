@@ -19,7 +19,7 @@ from schemas.names import Names
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[Msg], Awaitable[None]]
+MessageHandler = Callable[[Msg], Awaitable[None]]
 
 RECONNECT_WAIT = 0.25
 FIRST_CONNECT_WAIT = 1.5
@@ -72,7 +72,7 @@ class NatsConnection:
         self.last_error = "not connected yet"
         self.closed = False
         # Subject, queue group and handler. Each new client subscribes to them all.
-        self._subscriptions: list[tuple[str, str, Handler]] = []
+        self._subscriptions: list[tuple[str, str, MessageHandler]] = []
         # Set once a connect has succeeded, or every server has failed one try.
         self._attempted = asyncio.Event()
         self._errors_since_connect = 0
@@ -123,7 +123,7 @@ class NatsConnection:
         with self.guarded():
             await self.client.flush()
 
-    async def subscribe(self, subject: str, queue: str, handler: Handler) -> None:
+    async def subscribe(self, subject: str, queue: str, handler: MessageHandler) -> None:
         self._subscriptions.append((subject, queue, handler))
         if self.connects and not self.client.is_closed:
             await self.client.subscribe(subject, queue, handler)

@@ -1,10 +1,11 @@
 """The durable consumer that the workers share, and noticing that NATS has lost something."""
 
+import contextlib
 from datetime import datetime, timedelta
 
 from nats.aio.msg import Msg
 from nats.js import api
-from nats.js.errors import NotFoundError
+from nats.js.errors import BadRequestError, NotFoundError
 
 from schemas.events import EventMark
 from schemas.names import account_of
@@ -20,6 +21,8 @@ IN_FLIGHT = 2_000
 It must be few enough to handle within `ACK_WAIT`. An event that waits longer is delivered again, the repeats lengthen
 the wait, and a large backlog never drains.
 """
+FIRST_RELEASE_LIMIT = 30_000
+"""What the first release set. It is too high, and the only limit that is ever lowered."""
 HELD_FOR_EACH_ACCOUNT = 3
 """Room for the events that workers hold until a snapshot covers them. Each holds at most one for an account."""
 
@@ -66,12 +69,11 @@ class DurableConsumer:
                 )
             except NotFoundError:
                 return await self._create_or_update()
-            # A worker sets the limit that it needs when it starts, and after that only raises it. So workers with
-            # different numbers of accounts settle on the highest.
+            # A limit is only raised, so workers with different numbers of accounts settle on the highest.
             limit = info.config.max_ack_pending or 0
-            starting = self._created is None
-            if limit < self._max_unacknowledged or (starting and limit > self._max_unacknowledged):
-                return await self._create_or_update()
+            if 0 < limit < self._max_unacknowledged or limit == FIRST_RELEASE_LIMIT:
+                with contextlib.suppress(BadRequestError):  # the consumer works as it is
+                    return await self._create_or_update()
         return info
 
     async def _create_or_update(self) -> api.ConsumerInfo:

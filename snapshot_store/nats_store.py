@@ -27,7 +27,7 @@ HEADER_ROOM = 128
 
 
 class NatsStore:
-    """The real `Store`, where its methods are described. It adds what only the commands need."""
+    """Implements `Store`, which documents the methods. It adds what only the commands need."""
 
     def __init__(self, connection: NatsConnection) -> None:
         self.connection = connection

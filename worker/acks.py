@@ -26,6 +26,9 @@ class UnacknowledgedEvents:
     def __init__(self) -> None:
         self._newest: dict[str, Delivery] = {}
 
+    def __len__(self) -> int:
+        return len(self._newest)
+
     def has_newer(self, delivery: Delivery) -> bool:
         # Times are compared, not sequences, which start again when NATS loses data.
         held = self._newest.get(delivery.account_id)

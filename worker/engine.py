@@ -6,7 +6,6 @@ import math
 import random
 from functools import partial
 
-from runtime.backoff import Backoff
 from runtime.tasks import BackgroundTasks
 from schemas.errors import Misconfigured, NatsUnavailable, printable
 from schemas.rules.freshness import covers
@@ -24,7 +23,9 @@ from worker.state import AccountState
 log = logging.getLogger(__name__)
 
 NATS_RETRY = 0.5
-AFTER_A_BUG = Backoff(first=10, longest=10)
+PAUSE_AFTER_A_BUG = 10.0
+MAX_HELD_FOR_UNKNOWN = 500
+"""Events held for accounts that may yet turn out to be ours. More would use up the consumer's limit."""
 SHORTEST_SLEEP = 0.001
 LONGEST_SLEEP = 1.0
 """The scheduler is asked at least this often, since the wall clock can jump and a laptop can sleep."""
@@ -113,8 +114,8 @@ class Engine:
 
     def _needs_no_rebuild(self, account: AccountState | None, delivery: Delivery) -> bool:
         if account is None:
-            return self._unidentified == 0
-        return account.stored is not None and covers(account.stored, delivery.event)
+            return self._unidentified == 0 or len(self._unacknowledged) >= MAX_HELD_FOR_UNKNOWN
+        return account.stored_freshness is not None and covers(account.stored_freshness, delivery.event)
 
     async def _acknowledge(self, delivery: Delivery) -> None:
         await self._store.reply(delivery.ack_subject)
@@ -151,9 +152,9 @@ class Engine:
             again_at = self._clock() + NATS_RETRY
         except Exception:
             log.exception("A rebuild hit a bug.", extra={"fields": {"account": account.id}})
-            again_at = self._clock() + AFTER_A_BUG.jittered(1, self._jitter)
+            again_at = self._clock() + PAUSE_AFTER_A_BUG * self._jitter.uniform(0.5, 1)
         self._scheduler.done(account.id, again_at)
         self._dispatch()
-        covered = self._unacknowledged.release(account.id, account.stored)
+        covered = self._unacknowledged.release(account.id, account.stored_freshness)
         if covered:
             await self._acknowledge(covered)

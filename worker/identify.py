@@ -4,14 +4,15 @@ import asyncio
 import logging
 import random
 
+from runtime.backoff import Backoff
 from schemas.errors import Failure
 from schemas.leases import CheckedCredentials
 from schemas.times import Clock
 from worker.options import AccountConfig
-from worker.rebuild.rebuilder import BACKOFF
 
 log = logging.getLogger(__name__)
 
+BACKOFF = Backoff(first=1, longest=10)
 SLOTS = 32
 """How many backends are asked at once, so that a thousand accounts do not open a thousand connections."""
 SLOT_TIME = 0.25
@@ -51,5 +52,4 @@ class AccountIdentifier:
                 failure = error
             log.warning("Cannot tell which account %s is: %s", config.label, failure)
             failures += 1
-            # One step further back than a rebuild, since no read can be waiting for an account that has no id yet.
-            await asyncio.sleep(failure.retry_after_s or BACKOFF.jittered(failures + 1, self._jitter))
+            await asyncio.sleep(failure.retry_after_s or BACKOFF.jittered(failures, self._jitter))

@@ -36,7 +36,7 @@ class RefreshResponder:
                 return self._store.encode(await self._answer_request(account, request.max_age_s))
             result = await self._answer_poll(account, request.poll, request.max_age_s)
             if isinstance(result, NotReady):
-                return bytes(result.value)
+                return result.body
             return self._store.encode(result)
         except Failure as error:
             failure = error

@@ -57,7 +57,7 @@ class AccountState:
     budget_wait_until: float = NEVER
 
     # The freshness of the snapshot that the bucket held when this worker last looked or wrote.
-    stored: Freshness | None = None
+    stored_freshness: Freshness | None = None
     # A snapshot built before this time may lack a change whose event was lost, even if it covers the stream.
     distrust_before: float = NEVER
     # Cash, quantities and trades of the last verified snapshot seen. The next one is checked against them.
@@ -110,7 +110,7 @@ class AccountState:
     def _warm_until(self) -> float:
         keep_warm = self.options.keep_warm
         if keep_warm == 0:
-            return -math.inf
+            return NEVER
         if keep_warm == math.inf:
             return math.inf
         return self.read_at + keep_warm
@@ -146,7 +146,7 @@ class AccountState:
         self.distrust_before = moment
 
     def note_stored(self, snapshot: Snapshot | None) -> None:
-        self.stored = snapshot.freshness if snapshot else None
+        self.stored_freshness = snapshot.freshness if snapshot else None
 
     def note_verified(self, snapshot: Snapshot) -> None:
         self.last_verified = VerifiedState.of(snapshot)

@@ -17,7 +17,7 @@ from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from backends.protocol import StreamUpdate
 from runtime.tasks import together
-from schemas.rules.assembly import Holdings, RecentTrades
+from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import RECENT_TRADES, Account
 from schemas.times import Clock, NewYorkTime
 
@@ -45,7 +45,7 @@ class AlpacaBackend(DerivedPulse):
         self.stream_key = f"alpaca {account.account_id}"
         return account.account_id
 
-    async def holdings(self) -> Holdings:
+    async def holdings(self) -> AccountReplies:
         warnings = RowWarnings()
         (account, account_row), positions, orders = await together(
             self._account(warnings), self._positions(warnings), self._open_orders()
@@ -57,7 +57,7 @@ class AlpacaBackend(DerivedPulse):
         # An account that was funded today has a `last_equity` of 0, and its deposit is no gain.
         if equity is not None and last_equity:
             day_pl = equity - last_equity
-        return Holdings(
+        return AccountReplies(
             account=account,
             stocks=positions.stocks,
             options=positions.options,

@@ -20,7 +20,7 @@ from backends.schwab.client import SchwabClient, query_time
 from backends.schwab.market import SchwabMarket
 from runtime.tasks import together
 from schemas.errors import Failure
-from schemas.rules.assembly import Holdings, RecentTrades
+from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import Account, Id
 from schemas.times import Clock, NewYorkTime
 
@@ -72,7 +72,7 @@ class SchwabBackend(DerivedPulse):
         self._number_cache.put(None, number)
         return number.account_number
 
-    async def holdings(self) -> Holdings:
+    async def holdings(self) -> AccountReplies:
         warnings = RowWarnings()
         number = await self._cached_number()
         (securities, positions), orders = await together(
@@ -99,7 +99,7 @@ class SchwabBackend(DerivedPulse):
             as_of=NewYorkTime.at(int(self._clock())),
             mode="live",
         )
-        return Holdings(
+        return AccountReplies(
             account=account,
             stocks=positions.stocks,
             options=positions.options,

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 from backends.http import HttpPool
-from backends.platform import PlatformBackend
+from backends.protocol import TradingBackend
 from foliocast.bootstrap import wiring
 from foliocast.settings import AccountSettings, Settings
 from mcp_gateway.auth import BearerAuth
@@ -62,6 +63,5 @@ class Connections:
         self, account: AccountSettings, before_first_check: Callable[[], None] | None = None
     ) -> AccountService:
         backend = wiring.backend(account, self._pool)
-        # Only the platform's API is traded through. A broker's account is read-only, whatever its adapter can do.
-        trading = backend if isinstance(backend, PlatformBackend) else None
+        trading = cast(TradingBackend, backend) if account.can_trade else None
         return AccountService(backend, self._shared, trading=trading, before_first_check=before_first_check)

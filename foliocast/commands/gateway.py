@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from foliocast import __version__
 from foliocast.bootstrap.connector import Connector
+from foliocast.process import Address
 from foliocast.settings import Settings
 from mcp_gateway.callers import one_account
 from mcp_gateway.server import create_server
@@ -20,12 +21,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Address = tuple[str, int]
-
 
 async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     settings.require_backend()
-    read_only = settings.own_account().is_broker or settings.service.read_only
+    read_only = not settings.own_account().can_trade or settings.service.read_only
     async with _connector(settings, metrics) as connector:
 
         async def find_service(deadline: Deadline) -> "AccountService":

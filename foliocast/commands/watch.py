@@ -85,7 +85,7 @@ class _SnapshotFeed:
         while True:
             await self._service.keep_warm(account_id)
             await asyncio.sleep(1)
-            if await self._service.credentials.refused():
+            if await self._service.token_check.refused():
                 raise Failure("unauthorized", "The backend no longer takes the token (TRADING_TOKEN).")
             if self._last and time.time() > self._last.freshness.fresh_until.timestamp():
                 await self._read()

@@ -33,6 +33,11 @@ class AccountSettings:
     def is_broker(self) -> bool:
         return self.backend != PLATFORM
 
+    @property
+    def can_trade(self) -> bool:
+        """A broker's account is read-only, whatever its adapter can do."""
+        return not self.is_broker
+
     def identity(self) -> tuple[object, ...]:
         """Equal for settings that reach the same account in the same way.
 

@@ -36,7 +36,7 @@ class FillProgress(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Holdings:
+class AccountReplies:
     """What the four calls other than the history say."""
 
     account: Account
@@ -62,7 +62,7 @@ class RecentTrades:
 
 
 def assemble(
-    holdings: Holdings, history: RecentTrades, *, began: UtcTime, ttl: float, event: EventMark | None
+    holdings: AccountReplies, history: RecentTrades, *, began: UtcTime, ttl: float, event: EventMark | None
 ) -> Snapshot:
     """The snapshot, not yet verified. `event` is the account's last one at `began`."""
     pending = list(_still_pending(holdings, history))
@@ -83,7 +83,7 @@ def assemble(
     )
 
 
-def _still_pending(holdings: Holdings, history: RecentTrades) -> Iterator[PendingTrade]:
+def _still_pending(holdings: AccountReplies, history: RecentTrades) -> Iterator[PendingTrade]:
     """What was executed between the two calls is no longer pending."""
     executed = {trade.trade_id for trade in history.trades}
     for trade in holdings.pending:
@@ -114,7 +114,7 @@ def total(amounts: Iterable[Decimal | None]) -> Decimal | None:
     return result
 
 
-def _summarize(holdings: Holdings, more_warnings: Sequence[Notice]) -> Summary:
+def _summarize(holdings: AccountReplies, more_warnings: Sequence[Notice]) -> Summary:
     account = holdings.account
     positions: list[Position] = [*holdings.stocks, *holdings.options]
     market_value = total(position.market_value for position in positions)
@@ -138,7 +138,7 @@ def _summarize(holdings: Holdings, more_warnings: Sequence[Notice]) -> Summary:
     )
 
 
-def _greeks(holdings: Holdings) -> dict[str, Greeks]:
+def _greeks(holdings: AccountReplies) -> dict[str, Greeks]:
     options = defaultdict(list)
     shares = defaultdict(list)
     for option in holdings.options:

@@ -3,7 +3,7 @@
 from datetime import date
 from decimal import Decimal
 
-from schemas.rules.assembly import Holdings, RecentTrades, assemble
+from schemas.rules.assembly import AccountReplies, RecentTrades, assemble
 from schemas.snapshot import Account, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 
@@ -50,5 +50,5 @@ def snapshot(cash=1000, stocks=(), options=(), pending=(), trades=(), *, at=NOW,
         buying_power=number(cash),
         as_of=NewYorkTime.at(at),
     )
-    holdings = Holdings(account=account, stocks=list(stocks), options=list(options), pending=list(pending))
+    holdings = AccountReplies(account=account, stocks=list(stocks), options=list(options), pending=list(pending))
     return assemble(holdings, RecentTrades(list(trades)), began=UtcTime.at(at), ttl=ttl, event=event)

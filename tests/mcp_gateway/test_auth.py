@@ -30,7 +30,7 @@ class Gateway:
         deadline = Deadline.starting(self.clock(), 10)
         try:
             service = await self.auth.authenticate(token, deadline)
-            return await service.credentials.account_id(deadline)
+            return await service.token_check.account_id(deadline)
         except Failure as failure:
             return failure.code
 

@@ -14,7 +14,7 @@ from schemas.errors import Failure, NatsUnavailable
 from schemas.events import Event, EventMark
 from schemas.leases import CheckedCredentials, Lease
 from schemas.refresh import NoReply, RefreshRequest, RefreshResult, read_refresh_reply
-from schemas.rules.assembly import Holdings, RecentTrades
+from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import Snapshot
 from snapshot_store import RefreshHandler, Store, Stored
 from tests.simulation.loop import now
@@ -66,10 +66,10 @@ class BackendPort:
     async def identify(self) -> str:
         return (await self.get(self.broker.account)).account_id
 
-    async def holdings(self) -> Holdings:
+    async def holdings(self) -> AccountReplies:
         broker = self.broker
         account, stocks, options, pending = await self.gathered(broker.account, broker.stocks, list, broker.pending)
-        return Holdings(account=account, stocks=stocks, options=options, pending=pending)
+        return AccountReplies(account=account, stocks=stocks, options=options, pending=pending)
 
     async def history(self) -> RecentTrades:
         try:

@@ -51,7 +51,7 @@ def without_verifying(monkeypatch):
     monkeypatch.setattr(builder, "adds_up", lambda *_: True)
 
 
-def without_the_history_as_witness(monkeypatch):
+def without_comparing_histories(monkeypatch):
     monkeypatch.setattr(builder, "no_trade_between", lambda *_: True)
 
 
@@ -65,7 +65,7 @@ def without_the_budget(monkeypatch):
         (without_compare_and_set, "G3"),
         (without_the_covering_check, "G1"),
         (without_verifying, "G5"),
-        (without_the_history_as_witness, "G5"),
+        (without_comparing_histories, "G5"),
         (without_the_budget, "G7"),
     ],
 )

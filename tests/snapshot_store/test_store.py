@@ -113,15 +113,24 @@ async def test_a_cancel_that_nats_py_swallows_still_stops_the_task(store):
     assert task.cancelled()
 
 
-async def test_workers_settle_on_the_limit_of_unacknowledged_events_that_the_largest_needs(store):
-    async def limit():
-        info = await store.connection.jetstream().consumer_info("foliocast_trades", "foliocast_workers")
-        return info.config.max_ack_pending
+async def unacknowledged_limit(store):
+    info = await store.connection.jetstream().consumer_info("foliocast_trades", "foliocast_workers")
+    return info.config.max_ack_pending
 
-    large, small = DurableConsumer(store.connection, accounts=9000), DurableConsumer(store.connection, accounts=1)
-    await large.ensure()
+
+async def test_workers_settle_on_the_limit_of_unacknowledged_events_that_the_largest_needs(store):
+    small = DurableConsumer(store.connection, accounts=1)
     await small.ensure()
-    assert await limit() == 2003
-    for worker in large, small:
-        assert not await worker.ensure(), "a new limit is no loss of data"
-    assert await limit() == 29_000
+    assert await unacknowledged_limit(store) == 2003
+    await DurableConsumer(store.connection, accounts=9000).ensure()
+    assert not await small.ensure(), "a new limit is no loss of data"
+    assert await unacknowledged_limit(store) == 29_000
+
+
+async def test_the_first_release_s_limit_of_unacknowledged_events_is_lowered(store):
+    await DurableConsumer(store.connection).ensure()
+    jetstream = store.connection.jetstream()
+    config = (await jetstream.consumer_info("foliocast_trades", "foliocast_workers")).config
+    await jetstream.add_consumer("foliocast_trades", config.evolve(max_ack_pending=30_000))
+    await DurableConsumer(store.connection).ensure()
+    assert await unacknowledged_limit(store) == 2003

@@ -19,7 +19,7 @@ def covering(seq):
     return snapshot(event=delivery("a", seq).event).freshness
 
 
-async def test_of_a_burst_each_account_s_newest_is_held_and_only_older_ones_are_acknowledged(clock):
+async def acknowledged_of(deliveries, clock):
     acknowledged = []
 
     async def reply(subject):
@@ -29,10 +29,15 @@ async def test_of_a_burst_each_account_s_newest_is_held_and_only_older_ones_are_
     silent_backend = SimpleNamespace(identify=asyncio.Event().wait)  # until it answers, any account may be ours
     adding = asyncio.create_task(engine.add_account(AccountConfig(silent_backend, 0, "silent")))
     await until(lambda: engine.failing_accounts)
-    for account_id, seq in ("a", 1), ("a", 3), ("b", 4), ("a", 2), ("a", 3):
-        await engine.on_event(delivery(account_id, seq))
+    for each in deliveries:
+        await engine.on_event(each)
     adding.cancel()
-    assert acknowledged == ["ack.a.1.1", "ack.a.2.1"]
+    return acknowledged
+
+
+async def test_of_a_burst_each_account_s_newest_is_held_and_only_older_ones_are_acknowledged(clock):
+    burst = [delivery("a", 1), delivery("a", 3), delivery("b", 4), delivery("a", 2), delivery("a", 3)]
+    assert await acknowledged_of(burst, clock) == ["ack.a.1.1", "ack.a.2.1"]
 
 
 def test_each_account_s_newest_delivery_is_released_once():
@@ -59,3 +64,8 @@ def test_acknowledging_an_older_event_does_not_forget_the_newest():
     assert events.has_newer(delivery("a", 2))
     events.forget(delivery("a", 3, attempt=2))
     assert not events.has_newer(delivery("a", 2))
+
+
+async def test_events_of_unknown_accounts_cannot_use_up_the_consumer_s_limit(clock):
+    acknowledged = await acknowledged_of([delivery(f"stranger-{number}", 1) for number in range(2500)], clock)
+    assert len(acknowledged) == 2000

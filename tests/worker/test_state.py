@@ -10,8 +10,8 @@ from worker import WorkerOptions
 from worker.state import AccountState
 
 
-def demand(stored=None, *, read_at=-math.inf, event=None, now=NOW, build_time=0, **policy):
-    account = AccountState("a", None, WorkerOptions(**policy), read_at=read_at, build_time=build_time)
+def demand(stored=None, *, read_at=-math.inf, event=None, now=NOW, build_time=0, **options):
+    account = AccountState("a", None, WorkerOptions(**options), read_at=read_at, build_time=build_time)
     return account.demand(stored or as_verified(snapshot()), event, now)
 
 

@@ -7,7 +7,7 @@ from backends.fanout import fetch, fetch_in_order
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.events import EventMark
-from schemas.rules.assembly import Holdings, RecentTrades, as_verified, assemble
+from schemas.rules.assembly import AccountReplies, RecentTrades, as_verified, assemble
 from schemas.rules.verifying import adds_up, no_trade_between
 from schemas.snapshot import Snapshot, Trade
 from schemas.times import Clock, UtcTime
@@ -71,7 +71,7 @@ class SnapshotBuilder:
             return as_verified(snapshot)
         return snapshot
 
-    async def _fetch(self, account: AccountState, *, history_last: bool) -> tuple[Holdings, RecentTrades]:
+    async def _fetch(self, account: AccountState, *, history_last: bool) -> tuple[AccountReplies, RecentTrades]:
         timeout = TIMEOUT_SHARE * account.options.timeout
         try:
             async with asyncio.timeout(timeout):

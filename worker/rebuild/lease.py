@@ -41,9 +41,11 @@ class RebuildLeases:
         self._clock = clock
         self._name = worker_name
 
-    async def claim(self, account: AccountState, stored: Stored[Lease], snapshot_revision: int) -> Granted | Deferred:
+    async def claim(
+        self, account: AccountState, stored_lease: Stored[Lease], snapshot_revision: int
+    ) -> Granted | Deferred:
         """Take the lease, and one round of calls from the budget. Reads that cannot wait for them get an error."""
-        lease = stored.value or Lease()
+        lease = stored_lease.value or Lease()
         now = self._clock()
         if now < lease.blocked_until:
             message = "The backend is limiting this account's requests. Wait, then try again."
@@ -63,16 +65,16 @@ class RebuildLeases:
 
         until = now + LEASE_SECONDS
         lease = replace(budget.spend(lease, now), holder=self._name, until=until, revision=snapshot_revision)
-        written = await self._store.write_lease(account.id, lease, stored.revision)
+        written = await self._store.write_lease(account.id, lease, stored_lease.revision)
         metrics.note_budget(account.id, budget, lease)
         # A worker that was frozen during the write must claim again, or it would spend an old minute's calls now.
         if written and self._clock() < until:
             return Granted()
         return Deferred(self._clock())
 
-    def affordable(self, account: AccountState, stored: Stored[Lease]) -> bool:
+    def affordable(self, account: AccountState, stored_lease: Stored[Lease]) -> bool:
         """Whether the backend and the budget allow a round of calls at once. Unlike `claim`, this fails no read."""
-        lease = stored.value or Lease()
+        lease = stored_lease.value or Lease()
         now = self._clock()
         if now < lease.blocked_until:
             return False
@@ -81,13 +83,13 @@ class RebuildLeases:
     async def release_after_failure(self, account: AccountState, failure: Failure) -> None:
         """Let go of the lease, and pass the backend's Retry-After on to the other workers."""
         for _ in range(RELEASE_TRIES):
-            stored = await self._store.read_lease(account.id)
-            lease = stored.value or Lease()
+            stored_lease = await self._store.read_lease(account.id)
+            lease = stored_lease.value or Lease()
             if lease.holder == self._name:
                 lease = replace(lease, until=0)
             if failure.code == "rate_limited":
                 lease = replace(lease, blocked_until=max(lease.blocked_until, account.retry_at))
-            if await self._store.write_lease(account.id, lease, stored.revision):
+            if await self._store.write_lease(account.id, lease, stored_lease.revision):
                 return
 
     def _held_by_another(self, lease: Lease, snapshot_revision: int, now: float) -> bool:

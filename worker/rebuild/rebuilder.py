@@ -16,7 +16,7 @@ from snapshot_store import SnapshotTooLarge, Store, Stored
 from worker import metrics
 from worker.rebuild.builder import SnapshotBuilder
 from worker.rebuild.lease import Deferred, RebuildLeases
-from worker.state import AccountState, Cause, WaitingRead
+from worker.state import AT_ONCE, AccountState, Cause, WaitingRead
 
 BACKOFF = Backoff(first=0.5, longest=10)
 READER_BACKOFF = 0.25
@@ -81,7 +81,7 @@ class Rebuilder:
         failure = account.failure
         left = account.retry_at - self._clock()
         if failure is None or left <= 0:
-            return -math.inf
+            return AT_ONCE
         if failure.code == "rate_limited":
             account.fail_reads(Failure(failure.code, str(failure), retry_after_s=left))
         elif failure.code == "unsupported":
@@ -118,7 +118,7 @@ class Rebuilder:
         metrics.note_rebuild(account.id, cause, "written" if written else "conflict", self._clock() - started)
         if not written:
             return self._clock()
-        metrics.note_snapshot(snapshot, account.stored, self._clock())
+        metrics.note_snapshot(snapshot, account.stored_freshness, self._clock())
         account.note_stored(snapshot)
         await self.share_credential_check(account, snapshot.freshness.built_at.timestamp())
         # A later event has queued the account by itself, so only timers and waiting reads matter here.

@@ -19,7 +19,7 @@ TRUST_FOR = 55.0
 """A call that finds the last check older than this waits for the next."""
 
 
-class CredentialCheck:
+class TokenCheck:
     """Remembers when the backend last accepted one set of credentials, and asks again in good time."""
 
     def __init__(
