@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from backends.api_client import ApiClient, path_segment
 from backends.fingerprint import fingerprint
@@ -91,7 +92,7 @@ class PlatformBackend:
             account=Account(**{name: getattr(account, name) for name in Account.__struct_fields__}),
             stocks=[*stocks],
             options=[*options],
-            pending=pending,
+            pending=[replace(trade, stage=trade.stage or "planned") for trade in pending],
             day_pl=account.day_pl,
             warnings=[SIMULATED] if account.price_source == "simulated" else [],
         )

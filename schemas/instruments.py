@@ -5,6 +5,8 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal, NamedTuple, Protocol, Self, TypedDict
 
+from schemas.symbols import symbol_key
+
 Side = Literal["buy", "sell"]
 OptionType = Literal["call", "put"]
 SIDES: tuple[Side, ...] = ("buy", "sell")
@@ -45,6 +47,11 @@ class Instrument(NamedTuple):
         if option_type is None:
             return cls(row.symbol)
         return cls(row.symbol, option_type, getattr(row, "strike", None), getattr(row, "expiration", None))
+
+    @property
+    def key(self) -> "Instrument":
+        """Equal for the same instrument, however its symbol is spelled. Compare by it, and never show it."""
+        return Instrument(symbol_key(self.symbol), self.option_type, self.strike, self.expiration)
 
     @property
     def is_option(self) -> bool:

@@ -25,6 +25,8 @@ class Quote(Record, frozen=True, kw_only=True):
     change_pct: Decimal | None = None
     as_of: NewYorkTime | None
     source: str | None = None
+    delayed: bool | msgspec.UnsetType = msgspec.UNSET
+    """True if the backend says that its prices are not real-time, and otherwise left out."""
 
 
 class Quotes(msgspec.Struct, frozen=True, kw_only=True):
@@ -80,6 +82,7 @@ class Chain(Record, frozen=True, kw_only=True, omit_defaults=True):
     as_of: NewYorkTime | None
     expirations: dict[date, Expiration]
     available_expirations: list[date] | None = None
+    delayed: bool = False
 
 
 class PulseAlerts(msgspec.Struct, frozen=True, kw_only=True):
@@ -117,3 +120,9 @@ class Price(Record, frozen=True, kw_only=True):
     gamma: Decimal | None = None
     theta: Decimal | None = None
     vega: Decimal | None = None
+    iv: Decimal | None = None
+    underlying_price: Decimal | None = None
+    as_of: NewYorkTime | None = None
+    """When the bid and the ask were quoted, if the source says."""
+    delayed: bool = False
+    """Whether the source says that its prices are not real-time."""

@@ -42,6 +42,8 @@ class StockPosition(Record, frozen=True, kw_only=True):
     market_value: Decimal | None
     unrealized_pl: Decimal | None
     unrealized_pl_pct: Decimal | None = None
+    # Today's gain or loss. Null where the backend has no figure that can be trusted.
+    day_pl: Decimal | None = None
 
 
 class OptionPosition(Record, frozen=True, kw_only=True):
@@ -60,6 +62,10 @@ class OptionPosition(Record, frozen=True, kw_only=True):
     gamma: Decimal | None = None
     theta: Decimal | None = None
     vega: Decimal | None = None
+    day_pl: Decimal | None = None
+    # The implied volatility, as a ratio.
+    iv: Decimal | None = None
+    underlying_price: Decimal | None = None
 
 
 Position = StockPosition | OptionPosition
@@ -78,6 +84,17 @@ class PendingTrade(Record, frozen=True, kw_only=True, omit_defaults=True):
     option_type: OptionType | None = None
     strike: Decimal | None = None
     expiration: date | None = None
+    # Absent only from a snapshot that the first release built.
+    stage: Literal["planned", "awaiting_approval", "working"] | None = None
+    # market, limit, stop, stop_limit, trailing_stop, or the broker's own word in lower case.
+    order_type: str | None = None
+    limit_price: Decimal | None = None
+    stop_price: Decimal | None = None
+    time_in_force: str | None = None
+    # The dollars of an order that names no quantity.
+    amount: Decimal | None = None
+    # Shared by the legs of one order.
+    order_id: Id | None = None
 
 
 class Trade(Record, frozen=True, kw_only=True, omit_defaults=True):

@@ -32,7 +32,7 @@ def holdings(snapshot):
 def assert_same_but_for_prices(snapshot, stored):
     assert cash(snapshot) == cash(stored)
     assert holdings(snapshot) == holdings(stored)
-    assert snapshot["pending_trades"] == stored["pending_trades"]
+    assert snapshot["pending_trades"] == [{"stage": "planned", **trade} for trade in stored["pending_trades"]]
     assert snapshot["recent_trades"] == stored["recent_trades"]
 
 

@@ -197,7 +197,10 @@ def _price(snapshot: Row) -> Price:
         ask=ask,
         mark=mark,
         previous_close=snapshot.child("prevDailyBar").positive("c"),
-        **{name: greeks.number(name) for name in GREEKS},
+        delta=greeks.number("delta"),
+        gamma=greeks.number("gamma"),
+        theta=greeks.number("theta"),
+        vega=greeks.number("vega"),
     )
 
 

@@ -156,7 +156,10 @@ def _price(row: Row) -> Price:
         ask=ask,
         mark=row.positive("mark") or estimated_mark,
         previous_close=row.positive("closePrice"),
-        **{name: _known(row, name) for name in GREEKS},
+        delta=_known(row, "delta"),
+        gamma=_known(row, "gamma"),
+        theta=_known(row, "theta"),
+        vega=_known(row, "vega"),
     )
 
 

@@ -61,6 +61,9 @@ async def test_a_backend_s_figures_come_back_field_for_field(rig, figures):
             answer = await agent.status()
     assert answer["freshness"]["source"] == "snapshot"
     assert answer["account"].pop("mode") == "paper"
+    assert answer["stock_positions"][0].pop("day_pl") is None
+    assert [answer["option_positions"][0].pop(name) for name in ("day_pl", "iv", "underlying_price")] == [None] * 3
+    assert answer["pending_trades"][0].pop("stage") == "planned"
     assert {name: answer[name] for name in figures} == exact(json.dumps(figures))
 
 

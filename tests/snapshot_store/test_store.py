@@ -95,7 +95,7 @@ async def test_while_disconnected_a_request_is_refused_without_the_password(serv
 
 @pytest.mark.parametrize("server", [{"max_payload": 4096}], indirect=True)
 async def test_a_snapshot_just_under_max_payload_can_be_read_back(store):
-    large = snapshot(stocks=[stock(f"S{number}") for number in range(25)])
+    large = snapshot(stocks=[stock(f"S{number}") for number in range(22)])
     assert 3600 < len(store.encode(large)) < 4096
     assert await store.write(large, 0)
     assert (await store.read("a")).value == large

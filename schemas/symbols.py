@@ -1,0 +1,21 @@
+"""When two spellings are one symbol.
+
+Brokers, data vendors and people punctuate the same ticker differently, and an option's root has no punctuation at all.
+A symbol is always shown as its backend spells it, and always compared by its key.
+"""
+
+import re
+from functools import lru_cache
+
+_INDEX_MARKS = re.compile(r"^\$(.*?)(?:\.X)?$|^\^(.*)$")
+_SEPARATORS = re.compile(r"[./\- ]")
+
+
+@lru_cache(maxsize=16_384)
+def symbol_key(symbol: str) -> str:
+    """Equal for `BRK.B`, `BRK/B`, `BRK-B` and `BRKB`; for `SPX`, `$SPX` and `^SPX`; and for `ETH/USD` and `ETHUSD`."""
+    text = symbol.strip().upper()
+    index = _INDEX_MARKS.fullmatch(text)
+    if index:
+        text = index[1] or index[2] or text
+    return _SEPARATORS.sub("", text) or text
