@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from backends.platform import PREFIX
-from paper_backend import accounts
+from paper_backend import accounts, database, identity
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger, new_trade_id
 from paper_backend.market_routes import MarketRoutes
@@ -47,6 +47,7 @@ class PaperRoutes:
         self._source = source
         self._clock = clock
         self._changed = changed
+        self._backend_id = identity.backend_id(database.path_of(db))
 
     def app(self) -> Starlette:
         market = MarketRoutes(self._source, self._clock)
@@ -98,7 +99,7 @@ class PaperRoutes:
         # Cash needs no prices, and a gateway must be able to identify the account while the source is down.
         with contextlib.suppress(Failure):
             await statement.fetch_prices()
-        return statement.account()
+        return statement.account(self._backend_id)
 
     async def _stocks(self, request: Request, ledger: Ledger) -> object:
         statement = Statement(ledger, self._source, self._clock())

@@ -67,6 +67,12 @@ def connect(path: Path, *, durable: bool = True) -> sqlite3.Connection:
     return db
 
 
+def path_of(db: sqlite3.Connection) -> Path:
+    """Where the connection's file was when it was opened, with symbolic links resolved."""
+    [path] = db.execute("SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'").fetchone()
+    return Path(os.fsdecode(path))
+
+
 def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
     if _checked_version(db, path) == 0:
         with transaction(db):

@@ -18,10 +18,13 @@ _NO_PRICE = Price(bid=None, ask=None, mark=None)
 
 
 class PaperAccount(Account, frozen=True, kw_only=True):
-    """The answer of the account route, with two fields that the paper backend adds."""
+    """The answer of the account route, with the optional fields of the platform API."""
 
     day_pl: Decimal | None
     price_source: str
+    backend_id: str
+    rate_limit: int = 0
+    """0 tells a worker that this backend has no limit on requests."""
 
 
 class Statement:
@@ -51,7 +54,7 @@ class Statement:
         traded = {ticket.instrument for ticket in self._trades_to_undo}
         self._prices = await self._source.prices(held | traded)
 
-    def account(self) -> PaperAccount:
+    def account(self, backend_id: str) -> PaperAccount:
         return PaperAccount(
             account_id=self._account.account_id,
             balance=self._account.balance,
@@ -60,6 +63,7 @@ class Statement:
             as_of=NewYorkTime.at(int(self._now)),
             day_pl=self._day_pl(),
             price_source=self._source.name,
+            backend_id=backend_id,
         )
 
     def stocks(self) -> list[StockPosition]:

@@ -16,6 +16,7 @@ from paper_backend.app import PaperRoutes
 from paper_backend.ledger import Ledger, new_trade_id
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.simulated import SimulatedPrices
+from schemas import wire
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Ticket
 from tests.harness.processes import free_port
@@ -42,9 +43,13 @@ def reply(body, status=200, **headers):
 
 
 class Platform:
-    """A paper backend with one open account, and the means to change it behind its clients' backs."""
+    """A paper backend with one open account, and the means to change it behind its clients' backs.
 
-    def __init__(self, folder, clock=time.time, source=None):
+    `without` names fields that `/account` leaves out, as another platform would. It can be changed at any time.
+    """
+
+    def __init__(self, folder, clock=time.time, source=None, *, without=()):
+        self.without = without
         self.db = database.connect(folder / "platform.db", durable=False)
         self.clock = clock
         self.source = source or SimulatedPrices(clock)
@@ -128,4 +133,14 @@ class Platform:
                 app = await hook(request)
                 if app:
                     return await app(scope, receive, send)
+        if request.route == "/account" and self.without:
+            return await self._account_without_fields(scope, receive, send)
         return await self.app(scope, receive, send)
+
+    async def _account_without_fields(self, scope, receive, send):
+        messages = asyncio.Queue()
+        await self.app(scope, receive, messages.put)
+        status = messages.get_nowait()["status"]
+        fields = wire.decode(messages.get_nowait()["body"], dict)
+        kept = {name: value for name, value in fields.items() if name not in self.without}
+        await Response(wire.encode(kept), status, media_type="application/json")(scope, receive, send)
