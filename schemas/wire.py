@@ -19,13 +19,25 @@ def is_amount(value: Decimal) -> bool:
     return value.is_finite() and -MAX_DIGITS < value.adjusted() < MAX_DIGITS
 
 
+def is_negligible(value: Decimal) -> bool:
+    """Whether the value is too small to write out, as the gamma of an option far from the money can be."""
+    return value.is_finite() and value.adjusted() <= -MAX_DIGITS
+
+
+class UnusableNumber(ValueError):
+    """A field of a `Record` is too large, infinite, or not a number."""
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    """A struct whose decimals can all be added up and written as JSON numbers."""
+    """A struct whose decimals can all be added up and written as JSON numbers. A negligible one becomes 0."""
 
     def __post_init__(self) -> None:
         for index, value in enumerate(msgspec.structs.astuple(self)):
-            if type(value) is Decimal and not is_amount(value):
-                raise ValueError(f"`{self.__struct_encode_fields__[index]}` is not a usable number")
+            if type(value) is not Decimal or is_amount(value):
+                continue
+            if not is_negligible(value):
+                raise UnusableNumber(f"`{self.__struct_encode_fields__[index]}` is not a usable number")
+            msgspec.structs.force_setattr(self, self.__struct_fields__[index], Decimal(0))
 
 
 def _write_decimal(value: Decimal) -> msgspec.Raw:

@@ -25,6 +25,7 @@ from schemas.snapshot import (
     Summary,
     Trade,
 )
+from schemas.symbols import symbol_key
 from schemas.times import UtcTime
 
 
@@ -139,23 +140,29 @@ def _summarize(holdings: AccountReplies, more_warnings: Sequence[Notice]) -> Sum
 
 
 def _greeks(holdings: AccountReplies) -> dict[str, Greeks]:
-    options = defaultdict(list)
+    """Each underlying's totals, under the spelling of its shares if any are held, or else of its first option."""
+    spellings: dict[str, str] = {}
     shares = defaultdict(list)
-    for option in holdings.options:
-        options[option.symbol].append(option)
     for stock in holdings.stocks:
-        shares[stock.symbol].append(stock.quantity)
-    unknown = dict.fromkeys(sorted(holdings.unsummable), Greeks(delta=None, gamma=None, theta=None, vega=None))
-    totals = {
-        symbol: Greeks(
-            delta=total([*(_exposure(p, p.delta) for p in rows), *shares[symbol]]),
-            gamma=total(_exposure(p, p.gamma) for p in rows),
-            theta=total(_exposure(p, p.theta) for p in rows),
-            vega=total(_exposure(p, p.vega) for p in rows),
+        spellings.setdefault(symbol_key(stock.symbol), stock.symbol)
+        shares[symbol_key(stock.symbol)].append(stock.quantity)
+    options = defaultdict(list)
+    for option in holdings.options:
+        spellings.setdefault(symbol_key(option.symbol), option.symbol)
+        options[symbol_key(option.symbol)].append(option)
+
+    totals = {}
+    for key, rows in options.items():
+        totals[spellings[key]] = Greeks(
+            delta=total([*(_exposure(row, row.delta) for row in rows), *shares[key]]),
+            gamma=total(_exposure(row, row.gamma) for row in rows),
+            theta=total(_exposure(row, row.theta) for row in rows),
+            vega=total(_exposure(row, row.vega) for row in rows),
         )
-        for symbol, rows in options.items()
-    }
-    return totals | unknown
+    for symbol in sorted(holdings.unsummable):
+        spelling = spellings.setdefault(symbol_key(symbol), symbol)
+        totals[spelling] = Greeks(delta=None, gamma=None, theta=None, vega=None)
+    return totals
 
 
 def _exposure(position: OptionPosition, greek: Decimal | None) -> Decimal | None:

@@ -1,7 +1,8 @@
 """The rules that prove cash, positions and history to belong to one moment.
 
 Five calls are not one transaction. If a trade lands between two of them, the snapshot can show the new shares
-beside the cash that has since paid for them. A snapshot is marked verified only if one of the two rules here holds.
+beside the cash that has since paid for them. A snapshot is marked verified only if one of two rules holds:
+`adds_up` or `no_trade_between`.
 """
 
 from collections import defaultdict
@@ -11,7 +12,9 @@ from decimal import Decimal
 from typing import Self
 
 from schemas.instruments import Instrument, signed
+from schemas.rules.holdings import CENT
 from schemas.snapshot import RECENT_TRADES, Snapshot, Trade
+from schemas.times import UtcTime
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,36 +23,74 @@ class VerifiedState:
 
     cash: Decimal
     quantities: Mapping[Instrument, Decimal] | None
-    """None if the quantity of any position is unknown."""
+    """By each instrument's key. None if the quantity of any position is unknown."""
     trade_ids: frozenset[str]
+    built_at: UtcTime
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
         trade_ids = frozenset(trade.trade_id for trade in snapshot.recent_trades)
-        return cls(snapshot.account.balance, _quantities(snapshot), trade_ids)
+        return cls(snapshot.account.balance, _quantities(snapshot), trade_ids, snapshot.freshness.built_at)
 
 
 def adds_up(earlier: VerifiedState, snapshot: Snapshot) -> bool:
-    """Whether cash and quantities are exactly the earlier ones plus the trades that are new in the history."""
-    quantities = _quantities(snapshot)
-    if earlier.quantities is None or quantities is None:
-        return False  # an unknown quantity could hide any trade, even if it was unknown both times
-    new_trades = [trade for trade in snapshot.recent_trades if trade.trade_id not in earlier.trade_ids]
-    if len(new_trades) >= RECENT_TRADES:
-        return False  # the two histories do not overlap, so more trades may lie between them
+    """Whether cash and quantities are the earlier ones plus the trades that are new in the history."""
+    unexplained = unexplained_changes(earlier, snapshot)
+    if unexplained is None or unexplained:
+        return False
+    new_trades = _new_trades(earlier, snapshot)
+    amounts = [
+        signed(trade.side, trade.quantity) * trade.price * Instrument.of(trade).multiplier for trade in new_trades
+    ]
+    paid = sum(amounts, Decimal(0))
+    # A backend may round each amount to the cent, up or down. An amount in whole cents gets no such allowance.
+    allowance = CENT * sum(1 for amount in amounts if amount * 100 != int(amount * 100))
 
-    expected_cash = earlier.cash
-    expected_quantities = defaultdict(Decimal, earlier.quantities)
-    for trade in new_trades:
-        instrument = Instrument.of(trade)
-        change = signed(trade.side, trade.quantity)
-        expected_quantities[instrument] += change
-        expected_cash -= change * trade.price * instrument.multiplier
+    def is_nothing(difference: Decimal) -> bool:
+        return difference == 0 or abs(difference) < allowance
 
-    if new_trades and expected_cash == earlier.cash:
+    if new_trades and is_nothing(paid):
         # The trades cancel out, so cash that was read before them all would match too, though it lacks their fees.
         return False
-    return expected_cash == snapshot.account.balance and _nonzero(expected_quantities) == _nonzero(quantities)
+    if new_trades and snapshot.account.balance == earlier.cash:
+        return False  # the same, for trades so small that the allowance could hide them
+    return is_nothing(earlier.cash - paid - snapshot.account.balance)
+
+
+def unexplained_changes(earlier: VerifiedState, snapshot: Snapshot) -> dict[Instrument, Decimal] | None:
+    """By how much each quantity has changed beyond the trades that are new in the history. None if that is unknown."""
+    quantities = _quantities(snapshot)
+    if earlier.quantities is None or quantities is None:
+        return None  # an unknown quantity could hide any trade, even if it was unknown both times
+    new_trades = _new_trades(earlier, snapshot)
+    if len(new_trades) >= RECENT_TRADES:
+        return None  # the two histories do not overlap, so more trades may lie between them
+
+    changes = defaultdict(Decimal, quantities)
+    for instrument, quantity in earlier.quantities.items():
+        changes[instrument] -= quantity
+    for trade in new_trades:
+        changes[Instrument.of(trade).key] -= signed(trade.side, trade.quantity)
+    return {instrument: change for instrument, change in changes.items() if change != 0}
+
+
+def lists_lag(earlier: VerifiedState, snapshot: Snapshot) -> bool:
+    """Whether one of the backend's lists seems to show a fill that another does not show yet.
+
+    A change that no trade explains may also be a transfer or a split. It is taken for a fill only if an order for it
+    is still listed as pending, or if the history has a trade that the positions lack.
+    """
+    unexplained = unexplained_changes(earlier, snapshot) or {}
+    for order in snapshot.pending_trades:
+        change = unexplained.get(Instrument.of(order).key, Decimal(0))
+        if signed(order.side, change) > 0:
+            return True
+    for trade in _new_trades(earlier, snapshot):
+        change = unexplained.get(Instrument.of(trade).key, Decimal(0))
+        # A trade from before the earlier snapshot may be in that one's positions already, and only late in the history.
+        if signed(trade.side, change) < 0 and trade.executed_at > earlier.built_at:
+            return True
+    return False
 
 
 def no_trade_between(before: Sequence[Trade], after: Sequence[Trade]) -> bool:
@@ -66,9 +107,9 @@ def _quantities(snapshot: Snapshot) -> dict[Instrument, Decimal] | None:
     for position in snapshot.positions:
         if position.quantity is None:
             return None
-        quantities[Instrument.of(position)] += position.quantity
+        quantities[Instrument.of(position).key] += position.quantity
     return quantities
 
 
-def _nonzero(quantities: Mapping[Instrument, Decimal]) -> dict[Instrument, Decimal]:
-    return {instrument: quantity for instrument, quantity in quantities.items() if quantity != 0}
+def _new_trades(earlier: VerifiedState, snapshot: Snapshot) -> list[Trade]:
+    return [trade for trade in snapshot.recent_trades if trade.trade_id not in earlier.trade_ids]

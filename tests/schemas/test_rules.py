@@ -120,3 +120,30 @@ def test_adding_up(seen, verified):
 def test_a_buy_and_a_sell_that_cancel_out_still_disturb_the_history():
     assert no_trade_between([trade("a")], [trade("a")])
     assert not no_trade_between([trade("a")], [trade("a"), trade("b"), trade("c", "sell")])
+
+
+@pytest.mark.parametrize(("shares", "root"), [("BRK/B", "BRKB"), ("BRK.B", "BRK-B"), ("BF.B", "BFB")])
+def test_a_covered_call_is_totalled_with_its_shares_however_each_is_spelled(shares, root):
+    greeks = snapshot(stocks=[stock(shares, 100)], options=[option(root, -1, delta=0.3)]).summary.greeks
+    assert {symbol: totals.delta for symbol, totals in greeks.items()} == {shares: 70}
+
+
+def test_options_on_one_index_have_one_total():
+    greeks = snapshot(options=[option("$SPX", 1, delta=0.3), option("SPX", 1, delta=0.2)]).summary.greeks
+    assert {symbol: totals.delta for symbol, totals in greeks.items()} == {"$SPX": 50}
+
+
+def test_a_trade_adds_up_to_a_position_that_is_spelled_otherwise():
+    assert adds_up(FLAT, snapshot(0, [stock("S.PY")], trades=[trade("t")]))
+
+
+@pytest.mark.parametrize(
+    ("cash", "verified"), [("998.63", True), ("998.62", True), ("998.6299", True), ("998.61", False)]
+)
+def test_a_trade_s_cash_may_be_rounded_to_the_cent(cash, verified):
+    seen = snapshot(cash, [stock(quantity=3)], trades=[trade("t", quantity=3, price="0.4567")])
+    assert adds_up(FLAT, seen) is verified
+
+
+def test_a_trade_of_whole_cents_must_match_to_the_cent():
+    assert not adds_up(FLAT, snapshot("-0.004", [stock()], trades=[trade("t")]))

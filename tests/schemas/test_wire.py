@@ -19,7 +19,7 @@ def test_decimals_are_plain_json_numbers():
     assert wire.encode(amounts) == b"[100,0.000412345,0.00,12345678901234567.89]"
 
 
-@pytest.mark.parametrize("text", ['"NaN"', '"Infinity"', "1e999", "1e-999", "1e99999999999999999999", "true", '"ten"'])
+@pytest.mark.parametrize("text", ['"NaN"', '"Infinity"', "1e999", "1e99999999999999999999", "true", '"ten"'])
 def test_what_cannot_be_added_up_is_refused(text):
     with pytest.raises(msgspec.DecodeError):
         wire.decode(f'{{"delta":{text},"gamma":0,"theta":0,"vega":0}}', Greeks)
