@@ -16,6 +16,8 @@ from schemas.rules.assembly import total
 from schemas.snapshot import Notice, OptionPosition, Position, StockPosition
 
 GREEKS = ("delta", "gamma", "theta", "vega")
+_FROM_MARKET_DATA = (*GREEKS, "iv", "underlying_price")
+"""The fields of an option position that are copied from its `Price`."""
 GREEKS_TIMEOUT = 2.0
 CENT = Decimal("0.01")
 
@@ -58,11 +60,12 @@ class Positions:
                 current_price=position.current_price,
                 market_value=position.market_value,
                 unrealized_pl=position.unrealized_pl,
+                day_pl=position.day_pl,
             )
         )
 
     async def add_greeks(self, fetch: Callable[[Sequence[str]], Awaitable[Mapping[str, Price]]]) -> None:
-        """Fill in the options' greeks, which brokers give only with market data.
+        """Fill in the options' greeks, volatility and underlying price, which brokers give only with market data.
 
         This is the only request that may fail without failing the snapshot. The greeks then stay null, and the snapshot
         warns of it.
@@ -73,8 +76,8 @@ class Positions:
                 prices = await fetch(self.option_symbols)
         for index, symbol in enumerate(self.option_symbols):
             if symbol in prices:
-                greeks = {name: getattr(prices[symbol], name) for name in GREEKS}
-                self.options[index] = replace(self.options[index], **greeks)
+                figures = {name: getattr(prices[symbol], name) for name in _FROM_MARKET_DATA}
+                self.options[index] = replace(self.options[index], **figures)
 
     def equity_warnings(
         self, balance: Decimal, broker_equity: Decimal | None, *, drift: Decimal = Decimal(0)
