@@ -1,0 +1,29 @@
+import httpx
+import pytest
+
+from backends.platform import PREFIX, PlatformBackend
+from tests.harness.platform import TOKEN, Platform
+from tests.harness.waiting import Clock
+
+
+@pytest.fixture
+def source():
+    """Simulated prices, unless a module says otherwise."""
+
+
+@pytest.fixture
+def monotonic():
+    return Clock(0)
+
+
+@pytest.fixture
+async def paper(tmp_path, pool, clock, source):
+    """A paper backend. `client` is foliocast's own client of it, and `http` a plain one."""
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    async with (
+        Platform(tmp_path, clock, source).running() as paper,
+        httpx.AsyncClient(base_url=paper.url + PREFIX, headers=headers, trust_env=False) as paper.http,
+    ):
+        paper.client = PlatformBackend(pool, paper.url, TOKEN, clock=clock)
+        yield paper
+    paper.db.close()
