@@ -12,10 +12,11 @@ from backends.api_client import ApiClient, path_segment
 from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from runtime.tasks import together
+from schemas.errors import printable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
-from schemas.times import Clock
+from schemas.times import Clock, NewYorkTime
 from schemas.trading import Cancellation, Execution, Order, Plan
 
 RowT = TypeVar("RowT")
@@ -23,6 +24,8 @@ TradeT = TypeVar("TradeT", PendingTrade, Trade)
 
 PREFIX = "/api/v1/trading"
 SIMULATED = Notice("simulated_prices", "Prices are simulated. They say nothing about any real market.")
+DELAYED = Notice("delayed_prices", "Prices are delayed, usually by 15 minutes. The market may have moved since.")
+MOST_NAMED = 5
 
 
 class Routes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,10 +39,31 @@ class Routes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _Account(Account, frozen=True, kw_only=True):
-    """The platform's account, which may have two more fields than the snapshot's."""
+    """The platform's account, which may have more fields than the snapshot's."""
 
     day_pl: Decimal | None = None
     price_source: str | None = None
+    prices_delayed: bool | None = None
+    old_prices: dict[str, NewYorkTime] | None = None
+
+    def warnings(self) -> list[Notice]:
+        """What the account says about its prices."""
+        warnings = []
+        if self.price_source == "simulated":
+            warnings.append(SIMULATED)
+        if self.prices_delayed:
+            warnings.append(DELAYED)
+        if self.old_prices:
+            warnings.append(_old_prices_warning(self.old_prices))
+        return warnings
+
+
+def _old_prices_warning(times: dict[str, NewYorkTime]) -> Notice:
+    names = [f"{printable(name, 60)} ({quoted_at.date()})" for name, quoted_at in times.items()]
+    listed = ", ".join(names[:MOST_NAMED])
+    if len(names) > MOST_NAMED:
+        listed += f" and {len(names) - MOST_NAMED} more"
+    return Notice("old_prices", f"The latest price is old for {listed}, so the totals that use it may be far off.")
 
 
 class _Stock(StockPosition, frozen=True, kw_only=True):
@@ -94,7 +118,7 @@ class PlatformBackend:
             options=[*options],
             pending=[replace(trade, stage=trade.stage or "planned") for trade in pending],
             day_pl=account.day_pl,
-            warnings=[SIMULATED] if account.price_source == "simulated" else [],
+            warnings=account.warnings(),
         )
 
     async def history(self) -> RecentTrades:

@@ -2,11 +2,12 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -15,14 +16,20 @@ from starlette.routing import Route
 
 from backends.platform import PREFIX
 from paper_backend import accounts, database, identity
+from paper_backend.day_totals import DayTotals
+from paper_backend.error_responses import error_response
 from paper_backend.errors import RequestRefused
+from paper_backend.guards import Guard
 from paper_backend.ledger import Ledger, new_trade_id
 from paper_backend.market_routes import MarketRoutes
-from paper_backend.prices import PriceSource
+from paper_backend.prices import NO_PRICE, PriceSource
+from paper_backend.quote_age import check_quoted_today
+from paper_backend.repository.trades import HistoryOrder
 from paper_backend.statement import Statement, history, pending_trades
 from schemas import wire
 from schemas.errors import Failure
 from schemas.instruments import Instrument, Side
+from schemas.market import Price
 from schemas.rules import arguments
 from schemas.rules.holdings import Ticket
 from schemas.rules.order_validation import validate_order
@@ -35,19 +42,29 @@ MAX_HISTORY = 1000
 RouteHandler = Callable[[Request, Ledger], Awaitable[object]]
 """Takes a request and the caller's ledger, and returns what is sent as JSON."""
 
-_STATUS_OF_FAILURE = {"invalid_request": 422, "rejected": 400, "rate_limited": 429}
-
 
 class PaperRoutes:
     """Serves every account in one database. A request's bearer token chooses the account."""
 
-    def __init__(self, db: sqlite3.Connection, source: PriceSource, clock: Clock, changed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        source: PriceSource,
+        clock: Clock,
+        changed: Callable[[], None],
+        *,
+        guards: Sequence[Guard] = (),
+        history_order: HistoryOrder = "execution",
+    ) -> None:
         """`changed` is called after each request that may have written to the outbox."""
         self._db = db
         self._source = source
         self._clock = clock
         self._changed = changed
+        self._guards = guards
+        self._history_order = history_order
         self._backend_id = identity.backend_id(database.path_of(db))
+        self._day_totals = DayTotals()
 
     def app(self) -> Starlette:
         market = MarketRoutes(self._source, self._clock)
@@ -68,11 +85,12 @@ class PaperRoutes:
             self._route("GET", "/api/v1/agents/pulse", market.pulse),
         ]
         # The key 500 is Starlette's name for any other exception.
-        errors = (HTTPException, RequestRefused, Failure, 500)
-        return Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, _error_response))
+        errors = (HTTPException, RequestRefused, Failure, sqlite3.OperationalError, 500)
+        return Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, error_response))
 
     def _route(self, method: str, path: str, handler: RouteHandler) -> Route:
         async def endpoint(request: Request) -> Response:
+            self._check_guards()
             answer = await handler(request, self._authenticate(request))
             if method != "GET":
                 self._changed()
@@ -95,19 +113,19 @@ class PaperRoutes:
         return Ledger(self._db, account.account_id)
 
     async def _account(self, request: Request, ledger: Ledger) -> object:
-        statement = Statement(ledger, self._source, self._clock())
+        statement = Statement(ledger, self._source, self._day_totals, self._clock())
         # Cash needs no prices, and a gateway must be able to identify the account while the source is down.
         with contextlib.suppress(Failure):
             await statement.fetch_prices()
         return statement.account(self._backend_id)
 
     async def _stocks(self, request: Request, ledger: Ledger) -> object:
-        statement = Statement(ledger, self._source, self._clock())
+        statement = Statement(ledger, self._source, self._day_totals, self._clock())
         await statement.fetch_prices()
         return {"positions": statement.stocks()}
 
     async def _options(self, request: Request, ledger: Ledger) -> object:
-        statement = Statement(ledger, self._source, self._clock())
+        statement = Statement(ledger, self._source, self._day_totals, self._clock())
         await statement.fetch_prices()
         return {"positions": statement.options()}
 
@@ -116,17 +134,23 @@ class PaperRoutes:
 
     async def _history(self, request: Request, ledger: Ledger) -> object:
         limit = arguments.whole("limit", request.query_params.get("limit", RECENT_TRADES), 1, MAX_HISTORY)
-        return {"trades": history(ledger, limit)}
+        return {"trades": history(ledger, limit, self._history_order)}
 
     async def _plan(self, request: Request, ledger: Ledger) -> object:
         order = validate_order(await _json_body(request))
-        instrument = Instrument.of(order)
+        # What is held already is traded under its own spelling, which the source of prices is known to have.
+        instrument = ledger.holding(Instrument.of(order)).instrument
         if instrument.is_option != request.url.path.endswith("/options"):
             raise RequestRefused("An option, with option_type, strike and expiration, goes to /trades/options.", 422)
         self._check_tradable(instrument)
-        price = await self._fill_price(instrument, order.side)
+        prices = await self._source.prices([instrument])
+        self._check_guards()  # again, because the prices may have taken seconds
+        now = self._clock()
+        quote = prices.get(instrument, NO_PRICE)
+        price = _fill_price(instrument, quote, order.side)
+        check_quoted_today(instrument, quote, self._source.day_began(now), now)
         ticket = Ticket(new_trade_id(), instrument, order.side, Decimal(order.quantity), price)
-        return ledger.plan(ticket, self._clock())
+        return replace(ledger.plan(ticket, now), delayed=quote.delayed)
 
     async def _confirm(self, request: Request, ledger: Ledger) -> object:
         trade_id = request.path_params["id"]
@@ -139,24 +163,26 @@ class PaperRoutes:
     async def _cancel(self, request: Request, ledger: Ledger) -> object:
         return ledger.cancel(request.path_params["id"], self._clock())
 
-    async def _fill_price(self, instrument: Instrument, side: Side) -> Decimal:
-        """The ask for a buy, and the bid for a sell."""
-        prices = await self._source.prices([instrument])
-        quote = prices.get(instrument)
-        if quote is not None:
-            price = quote.ask if side == "buy" else quote.bid
-            if price is not None and price > 0:
-                return price
-            # A worthless option may be given away, but nothing else trades at 0.
-            if price is not None and price == 0 and instrument.is_option and side == "sell":
-                return price
-        raise RequestRefused(f"{instrument} has no price, so it cannot be traded. Check the symbol.")
+    def _check_guards(self) -> None:
+        for guard in self._guards:
+            guard.check()
 
     def _check_tradable(self, instrument: Instrument) -> None:
         now = self._clock()
         self._source.check_open(now)
         if instrument.expiration and self._source.expires_at(instrument.expiration) <= now:
             raise RequestRefused(f"{instrument} has expired. Choose a later expiration.")
+
+
+def _fill_price(instrument: Instrument, quote: Price, side: Side) -> Decimal:
+    """The ask for a buy, and the bid for a sell."""
+    price = quote.ask if side == "buy" else quote.bid
+    if price is not None and price > 0:
+        return price
+    # A worthless option may be given away, but nothing else trades at 0.
+    if price is not None and price == 0 and instrument.is_option and side == "sell":
+        return price
+    raise RequestRefused(f"{instrument} has no price, so it cannot be traded. Check the symbol.")
 
 
 async def _json_body(request: Request) -> dict[str, Any]:
@@ -169,27 +195,3 @@ async def _json_body(request: Request) -> dict[str, Any]:
         return wire.decode(body, dict[str, Any])
     except msgspec.DecodeError as error:
         raise RequestRefused(f"The body must be a JSON object: {error}.", 422) from None
-
-
-def _error_response(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return _detail_response(error.detail, error.status_code)
-    if isinstance(error, RequestRefused):
-        return _detail_response(str(error), error.status)
-    if isinstance(error, Failure):
-        return _failure_response(request, error)
-    return _detail_response("The paper backend failed. Its log has the cause.", 500)
-
-
-def _failure_response(request: Request, failure: Failure) -> Response:
-    # Any other failure is the price source's. It is never a 401, which would blame the caller's token. Nor is it a 5xx
-    # after a write, which would tell the caller that the trade may have happened.
-    default_status = 503 if request.method == "GET" else 409
-    status = _STATUS_OF_FAILURE.get(failure.code, default_status)
-    retry_after = failure.reply().error.retry_after_s
-    headers = {"Retry-After": str(retry_after)} if retry_after else {}
-    return _detail_response(str(failure), status, headers)
-
-
-def _detail_response(detail: str, status: int, headers: dict[str, str] | None = None) -> Response:
-    return Response(wire.encode({"detail": detail}), status, headers, "application/json")

@@ -84,6 +84,10 @@ def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
         db.execute("PRAGMA journal_mode = WAL")
     db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
     db.execute("PRAGMA foreign_keys = ON")
+    # The first release lacks this index, and works with it, so it is no new format. It only adds speed, so a full disk
+    # that prevents it is no reason to fail.
+    with contextlib.suppress(sqlite3.OperationalError):
+        db.execute("CREATE INDEX IF NOT EXISTS executions ON trades (account_id, execution) WHERE status = 'executed'")
 
 
 def _create_tables(db: sqlite3.Connection) -> None:

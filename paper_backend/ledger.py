@@ -11,7 +11,7 @@ from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import AccountRepository, AccountRow
 from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
 from paper_backend.repository.positions import PositionRepository
-from paper_backend.repository.trades import FinalStatus, TradeRepository, TradeRow
+from paper_backend.repository.trades import FinalStatus, HistoryOrder, TradeRepository, TradeRow
 from schemas import wire
 from schemas.errors import printable
 from schemas.events import EventData, Step, trade_event
@@ -66,9 +66,15 @@ class Ledger:
     def pending(self, now: float) -> list[TradeRow]:
         return self._trades.pending(self.account_id, now)
 
-    def executed(self, *, since: float = 0, limit: int | None = None) -> list[TradeRow]:
+    def executed(self, *, limit: int | None = None, order: HistoryOrder = "execution") -> list[TradeRow]:
         """Newest first."""
-        return self._trades.executed(self.account_id, since, limit)
+        return self._trades.executed(self.account_id, limit, order)
+
+    def executed_since(self, since: float) -> list[TradeRow]:
+        return self._trades.executed_since(self.account_id, since)
+
+    def executed_after(self, trade_id: str) -> list[TradeRow]:
+        return self._trades.executed_after(self.account_id, trade_id)
 
     def plan(self, ticket: Ticket, now: float, expires_at: float | None = None) -> Plan:
         """Lock the price. A buy reserves its total, and a sell its quantity."""
@@ -159,9 +165,8 @@ class Ledger:
 
     def _check_holding(self, sell: Ticket, pending: list[Ticket]) -> None:
         held = self.holding(sell.instrument).quantity
-        reserved = sum(
-            other.quantity for other in pending if other.side == "sell" and other.instrument == sell.instrument
-        )
+        key = sell.instrument.key
+        reserved = sum(other.quantity for other in pending if other.side == "sell" and other.instrument.key == key)
         if sell.quantity > held - reserved:
             note = f", of which pending sells reserve {reserved}" if reserved else ""
             raise RequestRefused(f"Cannot sell {sell.quantity:f} {sell.instrument}: the account holds {held:f}{note}.")
@@ -187,7 +192,7 @@ class Ledger:
         self._accounts.set_balance(self.account_id, balance)
         self._positions.save(self.account_id, holding)
         self._trades.set_executed_at(self.account_id, ticket.trade_id, now)
-        position = NewPosition(symbol=ticket.instrument.symbol, quantity=holding.quantity, avg_price=holding.avg_price)
+        position = NewPosition(symbol=holding.instrument.symbol, quantity=holding.quantity, avg_price=holding.avg_price)
         answer = Execution(
             trade_id=ticket.trade_id,
             status="executed",

@@ -10,6 +10,8 @@ from paper_backend.repository.accounts import PriceKind
 from schemas.instruments import Instrument
 from schemas.market import MarketSession, Price
 
+NO_PRICE = Price(bid=None, ask=None, mark=None)
+
 
 class PriceSource(QuoteSource, Protocol):
     """A market for paper accounts: its prices and its hours."""

@@ -24,26 +24,45 @@ async def keep_publishing(
 
     Overdue plans are marked first, because no request writes their events. They are marked even without a `store`.
     """
-    outbox = OutboxRepository(db)
+    sender = None if store is None else _Sender(OutboxRepository(db), store, destination)
     while True:
         changed.clear()
         try:
             lapse_all(db, clock())
-            if store is not None:
-                await _publish_unsent(outbox, store, destination)
-        except (NatsUnavailable, sqlite3.Error) as error:
+        except sqlite3.Error as error:
+            log.warning("Lapsed plans cannot be announced yet: %s", error)
+        try:
+            if sender is not None:
+                await sender.send_unsent()
+        except NatsUnavailable as error:
             log.warning("Events are waiting in the outbox: %s", error)
+        except sqlite3.Error as error:
+            log.warning("The outbox failed: %s", error)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(POLL_SECONDS):
                 await changed.wait()
 
 
-async def _publish_unsent(outbox: OutboxRepository, store: Store, destination: str) -> None:
-    """Publish each event at least once, in order. The stream drops those that are sent again after a crash."""
-    while True:
-        batch = outbox.unsent(destination)
-        if not batch:
-            return
-        for row in batch:
-            await store.publish(row.event)
-        outbox.mark_sent(destination, batch[-1].seq)
+class _Sender:
+    """Publishes each event at least once, in order. The stream drops those that are sent again after a crash."""
+
+    def __init__(self, outbox: OutboxRepository, store: Store, destination: str) -> None:
+        self._outbox = outbox
+        self._store = store
+        self._destination = destination
+        self._stored = 0
+        """The last event that the stream said it has stored. On a full disk, the database's cursor stays behind it."""
+        self._saved = 0
+        """What this process last wrote to the database's cursor."""
+
+    async def send_unsent(self) -> None:
+        while True:
+            batch = self._outbox.unsent(self._destination, after=self._stored)
+            if not batch:
+                break
+            for row in batch:
+                await self._store.publish(row.event)
+                self._stored = row.seq
+        if self._saved < self._stored:
+            self._outbox.mark_sent(self._destination, self._stored)
+            self._saved = self._stored

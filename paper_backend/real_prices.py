@@ -1,5 +1,6 @@
 """A broker's prices for the paper ledger: batched, briefly cached, and tradable only while the exchange is open."""
 
+import re
 from collections.abc import Collection, Sequence
 from datetime import date
 from decimal import Decimal
@@ -20,6 +21,8 @@ CHAIN_TTL = 5.0
 TIMEOUT = 4.0
 CLOSE_IS_FINAL_AFTER = 20 * 60
 """Seconds after the exchange closes until a closing price is trusted for settling."""
+
+_ROOT_WITH_SHARE_CLASS = re.compile(r"([A-Z]+)([ABC])")
 
 
 class RealPrices:
@@ -54,7 +57,7 @@ class RealPrices:
     async def close(self, symbol: str, day: date) -> Decimal | None:
         if self._clock() < self.expires_at(day) + CLOSE_IS_FINAL_AFTER:
             return None
-        return await self._closes.one((symbol, day), lambda: self._feed.close(symbol, day))
+        return await self._closes.one((symbol, day), lambda: self._fetch_close(symbol, day))
 
     def session(self, now: float) -> MarketSession:
         return calendar.session(now)
@@ -72,8 +75,23 @@ class RealPrices:
     def expires_at(self, expiration: date) -> float:
         return calendar.closes_at(expiration).timestamp()
 
+    async def _fetch_close(self, symbol: str, day: date) -> Decimal | None:
+        """An option can be bought by its root, such as BRKB, under which a broker does not know the stock."""
+        close = await self._feed.close(symbol, day)
+        root = _ROOT_WITH_SHARE_CLASS.fullmatch(symbol)
+        if close is None and root:
+            return await self._feed.close(f"{root[1]}.{root[2]}", day)
+        return close
+
 
 def _price(quote: Quote) -> Price:
     middle = (quote.bid + quote.ask) / 2 if quote.bid and quote.ask else None
     close = None if quote.last is None or quote.change is None else quote.last - quote.change
-    return Price(bid=quote.bid, ask=quote.ask, mark=quote.last or middle, previous_close=close)
+    return Price(
+        bid=quote.bid,
+        ask=quote.ask,
+        mark=quote.last or middle,
+        previous_close=close,
+        as_of=quote.as_of,
+        delayed=quote.delayed is True,
+    )

@@ -13,6 +13,7 @@ from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Contract, Expiration, MarketSession, Price, Quote
 from schemas.rules.black_scholes import Valuation, valuation
 from schemas.rules.holdings import CENT
+from schemas.symbols import symbol_key
 from schemas.times import NEW_YORK, Clock, NewYorkTime, new_york_midnight
 
 LISTED_WEEKS = 13
@@ -35,13 +36,13 @@ _VOLUME_BYTE = 8
 
 @lru_cache(maxsize=4096)
 def _symbol_hash(symbol: str) -> bytes:
-    return hashlib.sha256(symbol.encode()).digest()
+    return hashlib.sha256(symbol_key(symbol).encode()).digest()
 
 
 def spot(symbol: str, at: float) -> float:
     """The stock's price at that time."""
     digest = _symbol_hash(symbol)
-    level = _LEVELS.get(symbol, 20 + digest[_LEVEL_BYTE] * 1.5)
+    level = _LEVELS.get(symbol_key(symbol), 20 + digest[_LEVEL_BYTE] * 1.5)
     waves = []
     for index, (period, amplitude) in enumerate(_WAVES):
         phase = digest[_FIRST_PHASE_BYTE + index] / 256
@@ -149,6 +150,7 @@ class SimulatedPrices:
             gamma=rounded(option.gamma, 4),
             theta=rounded(option.theta, 4),
             vega=rounded(option.vega, 4),
+            iv=rounded(volatility(instrument.symbol)),
         )
 
     def _quote(self, symbol: str, now: float) -> Quote:
@@ -181,7 +183,7 @@ class SimulatedPrices:
             last=price.mark,
             volume=open_interest // 4,
             open_interest=open_interest,
-            iv=rounded(volatility(option.symbol)),
+            iv=price.iv,
             delta=price.delta,
             gamma=price.gamma,
             theta=price.theta,

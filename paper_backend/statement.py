@@ -1,20 +1,19 @@
 """What the five calls report of an account: its ledger, valued at the source's prices."""
 
-from collections import defaultdict
 from decimal import Decimal
 
 from paper_backend.database import read_transaction
+from paper_backend.day_totals import DayTotals, NetTrades
 from paper_backend.ledger import Ledger
-from paper_backend.prices import PriceSource
-from paper_backend.repository.trades import TradeRow
+from paper_backend.prices import NO_PRICE, PriceSource
+from paper_backend.quote_age import quoted_before, rolled_over
+from paper_backend.repository.trades import HistoryOrder, TradeRow
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.assembly import total
-from schemas.rules.holdings import Holding, Ticket, cents, worth
+from schemas.rules.holdings import Holding, cents, worth
 from schemas.snapshot import Account, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
-
-_NO_PRICE = Price(bid=None, ask=None, mark=None)
 
 
 class PaperAccount(Account, frozen=True, kw_only=True):
@@ -23,36 +22,46 @@ class PaperAccount(Account, frozen=True, kw_only=True):
     day_pl: Decimal | None
     price_source: str
     backend_id: str
+    prices_delayed: bool
+    old_prices: dict[str, NewYorkTime]
+    """The positions whose prices are from before the previous trading day, each with its price's time."""
     rate_limit: int = 0
     """0 tells a worker that this backend has no limit on requests."""
 
 
 class Statement:
-    """An account at one moment. Whatever needs a price is None until `fetch_prices` has succeeded."""
+    """An account at one moment. Whatever needs a price is None until `fetch_prices` has succeeded.
 
-    def __init__(self, ledger: Ledger, source: PriceSource, now: float) -> None:
+    Each of its mappings is by the instrument's key.
+    """
+
+    def __init__(self, ledger: Ledger, source: PriceSource, day_totals: DayTotals, now: float) -> None:
         self._source = source
         self._now = now
+        self._day_began = source.day_began(now)
+        self._previous_day_began = source.day_began(self._day_began - 1)
         self._prices: dict[Instrument, Price] = {}
-        day_began = source.day_began(now)
         with read_transaction(ledger.db):
             self._account = ledger.account()
             self._buying_power = ledger.buying_power(now)
-            self._holdings = ledger.holdings()
-            self._opened_today = self._account.opened_at >= UtcTime.at(day_began)
-            # Today's trades lead back to the previous close, which an account that opened today does not have.
-            self._trades_to_undo: list[Ticket] = []
-            if not self._opened_today:
-                self._trades_to_undo = [trade.ticket for trade in ledger.executed(since=day_began)]
+            self._holdings = {holding.instrument.key: holding for holding in ledger.holdings()}
+            self._traded_today = day_totals.of(ledger, self._day_began)
 
     async def fetch_prices(self) -> None:
         """Raises `Failure` if the source cannot be asked.
 
         Each of the five calls asks for every price that any of them needs, so that the source sees one batch.
         """
-        held = {holding.instrument for holding in self._holdings}
-        traded = {ticket.instrument for ticket in self._trades_to_undo}
-        self._prices = await self._source.prices(held | traded)
+        held = [holding.instrument for holding in self._holdings.values()]
+        underlyings = [Instrument(option.symbol) for option in held if option.is_option]
+        held_overnight = [net.instrument for key, net in self._traded_today.items() if self._quantity_overnight(key)]
+        # The last spelling wins, and a holding's own is the one that the source is known to have had a price for.
+        wanted = {instrument.key: instrument for instrument in (*underlyings, *held_overnight, *held)}
+        prices = await self._source.prices(wanted.values())
+        self._prices = {
+            instrument.key: rolled_over(price, self._day_began, self._previous_day_began)
+            for instrument, price in prices.items()
+        }
 
     def account(self, backend_id: str) -> PaperAccount:
         return PaperAccount(
@@ -64,16 +73,18 @@ class Statement:
             day_pl=self._day_pl(),
             price_source=self._source.name,
             backend_id=backend_id,
+            prices_delayed=any(price.delayed for price in self._prices.values()),
+            old_prices=self._old_prices(),
         )
 
     def stocks(self) -> list[StockPosition]:
-        return [self._stock(holding) for holding in self._holdings if not holding.instrument.is_option]
+        return [self._stock(holding) for holding in self._holdings.values() if not holding.instrument.is_option]
 
     def options(self) -> list[OptionPosition]:
-        return [self._option(holding) for holding in self._holdings if holding.instrument.is_option]
+        return [self._option(holding) for holding in self._holdings.values() if holding.instrument.is_option]
 
     def _price(self, instrument: Instrument) -> Price:
-        return self._prices.get(instrument, _NO_PRICE)
+        return self._prices.get(instrument.key, NO_PRICE)
 
     def _value(self, holding: Holding) -> Decimal | None:
         mark = self._price(holding.instrument).mark
@@ -90,6 +101,7 @@ class Statement:
             market_value=value,
             unrealized_pl=gain,
             unrealized_pl_pct=None if gain is None or not holding.cost else cents(100 * gain / abs(holding.cost)),
+            day_pl=self._day_pl_of(holding.instrument.key),
         )
 
     def _option(self, holding: Holding) -> OptionPosition:
@@ -111,39 +123,60 @@ class Statement:
             gamma=price.gamma,
             theta=price.theta,
             vega=price.vega,
+            day_pl=self._day_pl_of(holding.instrument.key),
+            iv=price.iv,
+            underlying_price=self._underlying_price(holding.instrument),
         )
 
-    def _day_pl(self) -> Decimal | None:
-        """Equity now, less the equity that the day began with."""
-        values = [self._value(holding) for holding in self._holdings]
-        equity = total([self._account.balance, *values])
-        before = self._account.opening_equity if self._opened_today else self._equity_at_previous_close()
-        if equity is None or before is None:
-            return None
-        return equity - before
+    def _underlying_price(self, option: Instrument) -> Decimal | None:
+        stock = self._price(Instrument(option.symbol))
+        if stock.mark is None or quoted_before(stock, self._previous_day_began):
+            return self._price(option).underlying_price
+        return stock.mark
 
-    def _equity_at_previous_close(self) -> Decimal | None:
-        """Undo today's trades, and value what is left at the previous close."""
-        balance = self._account.balance
-        quantities = defaultdict(Decimal, {holding.instrument: holding.quantity for holding in self._holdings})
-        for ticket in self._trades_to_undo:
-            balance -= ticket.cash_flow
-            quantities[ticket.instrument] -= ticket.change
-        values: list[Decimal | None] = []
-        for instrument, quantity in quantities.items():
-            if quantity:
-                close = self._price(instrument).previous_close
-                values.append(None if close is None else worth(instrument, quantity, close))
-        return total([balance, *values])
+    def _old_prices(self) -> dict[str, NewYorkTime]:
+        old = {}
+        for holding in self._holdings.values():
+            price = self._price(holding.instrument)
+            if price.as_of is not None and quoted_before(price, self._previous_day_began):
+                old[str(holding.instrument)] = price.as_of
+        return old
+
+    def _day_pl(self) -> Decimal | None:
+        """The day's gain on all that is held or was traded today. Cash that moves without a trade is no part of it."""
+        if self._account.opened_at < UtcTime.at(self._day_began):
+            return total(self._day_pl_of(key) for key in self._holdings.keys() | self._traded_today.keys())
+        # An account that opened today has no previous close.
+        values = [self._value(holding) for holding in self._holdings.values()]
+        return total([self._account.balance, *values, -self._account.opening_equity])
+
+    def _day_pl_of(self, key: Instrument) -> Decimal | None:
+        """Its value now and the cash from today's trades in it, less its value at the previous close."""
+        parts = []
+        if key in self._holdings:
+            parts.append(self._value(self._holdings[key]))
+        if key in self._traded_today:
+            parts.append(self._traded_today[key].cash_flow)
+        quantity = self._quantity_overnight(key)
+        if quantity:
+            close = self._price(key).previous_close
+            parts.append(None if close is None else -worth(key, quantity, close))
+        return total(parts)
+
+    def _quantity_overnight(self, key: Instrument) -> Decimal:
+        """What was held before today's trades."""
+        held = self._holdings.get(key, Holding(key))
+        traded = self._traded_today.get(key, NetTrades(key))
+        return held.quantity - traded.change
 
 
 def pending_trades(ledger: Ledger, now: float) -> list[PendingTrade]:
     return [_pending_trade(row) for row in ledger.pending(now)]
 
 
-def history(ledger: Ledger, limit: int) -> list[Trade]:
+def history(ledger: Ledger, limit: int, order: HistoryOrder = "execution") -> list[Trade]:
     """The latest executed trades, newest first."""
-    return [_executed_trade(row) for row in ledger.executed(limit=limit)]
+    return [_executed_trade(row) for row in ledger.executed(limit=limit, order=order)]
 
 
 def _pending_trade(row: TradeRow) -> PendingTrade:
@@ -155,6 +188,7 @@ def _pending_trade(row: TradeRow) -> PendingTrade:
         price=ticket.price,
         expires_at=row.expires_at,
         status="pending",
+        stage="planned",
         **ticket.instrument.fields(),
     )
 

@@ -44,6 +44,8 @@ class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
     option_type: OptionType | None = None
     strike: Decimal | None = None
     expiration: date | None = None
+    delayed: bool = False
+    """Whether the backend says that the price is not real-time."""
 
     def event_data(self) -> EventData:
         return EventData(

@@ -13,6 +13,8 @@ from foliocast.process.lifecycle import report_ready
 from foliocast.settings import Settings
 from paper_backend import database, publisher, settlement
 from paper_backend.app import PaperRoutes
+from paper_backend.file_guard import FileGuard
+from paper_backend.guards import ClockStepGuard, Guard, keep_checking
 from paper_backend.prices import PriceSource
 from paper_backend.real_prices import RealPrices
 from paper_backend.simulated import SimulatedPrices
@@ -27,10 +29,13 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
     source = _price_source(settings, pool)
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(serving.listen(*address))
+        closed_after_database = stack.enter_context(contextlib.ExitStack())
         db = stack.enter_context(contextlib.closing(database.connect(settings.database)))
+        file_guard = closed_after_database.enter_context(contextlib.closing(FileGuard(db)))
+        guards: list[Guard] = [file_guard, ClockStepGuard(db, time.time, time.monotonic)]
         stack.push_async_callback(pool.close)
         changed = asyncio.Event()
-        routes = PaperRoutes(db, source, time.time, changed.set)
+        routes = PaperRoutes(db, source, time.time, changed.set, guards=guards)
         await stack.enter_async_context(serving.serving(routes.app(), listener))
         log.info("The paper backend is at %s, on %s prices.", serving.origin(listener), source.name)
         store = None
@@ -44,6 +49,7 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         # The outbox keeps a cursor for each NATS address and namespace, under this name.
         destination = hashlib.sha256(f"{options.address} {settings.namespace}".encode()).hexdigest()[:16]
         async with asyncio.TaskGroup() as group:
+            group.create_task(keep_checking(guards))
             group.create_task(publisher.keep_publishing(db, store, destination, time.time, changed))
             group.create_task(settlement.keep_settling(db, source, time.time))
 

@@ -32,13 +32,13 @@ class OutboxRepository:
         written_at = time_to_column(event.time.timestamp())
         self._db.execute("INSERT INTO outbox (written_at, event) VALUES (?, ?)", (written_at, wire.encode(event)))
 
-    def unsent(self, destination: str, limit: int = 200) -> list[OutboxRow]:
-        """The oldest events that come after the destination's cursor."""
+    def unsent(self, destination: str, limit: int = 200, *, after: int = 0) -> list[OutboxRow]:
+        """The oldest events that come after the destination's cursor, and after the event numbered `after`."""
         rows = self._db.execute(
             "SELECT seq, event FROM outbox"
-            " WHERE seq > coalesce((SELECT seq FROM outbox_cursors WHERE destination = ?), 0)"
+            " WHERE seq > max(?, coalesce((SELECT seq FROM outbox_cursors WHERE destination = ?), 0))"
             " ORDER BY seq LIMIT ?",
-            (destination, limit),
+            (after, destination, limit),
         )
         return [OutboxRow(seq, wire.decode(event, Event)) for seq, event in rows]
 

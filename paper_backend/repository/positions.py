@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 from paper_backend.repository.accounts import PriceKind
 from paper_backend.repository.columns import instrument_from_columns, instrument_to_columns
 from schemas.instruments import Instrument
-from schemas.rules.holdings import Holding
+from schemas.rules.holdings import Holding, merged
+from schemas.symbols import symbol_key
 
 _COLUMNS = "symbol, option_type, strike, expiration, quantity, cost"
-_MATCHES_KEY = (
-    "(account_id, symbol, option_type, strike, expiration) = (:account_id, :symbol, :option_type, :strike, :expiration)"
-)
 
 
 class HeldOption(NamedTuple):
@@ -25,25 +23,25 @@ class HeldOption(NamedTuple):
 
 
 class PositionRepository:
-    """Reads and writes what accounts hold. A holding of nothing has no row."""
+    """Reads and writes what accounts hold. A holding of nothing has no row.
+
+    The first release kept a row for each spelling of a symbol. Such rows are read as one holding, and become one row
+    when it is next saved.
+    """
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
     def holdings(self, account_id: str) -> list[Holding]:
-        # A strike is text, so `+ 0` is needed to sort it as a number.
-        rows = self._db.execute(
-            f"SELECT {_COLUMNS} FROM positions WHERE account_id = ?"
-            " ORDER BY symbol, expiration, strike + 0, option_type",
-            (account_id,),
-        )
-        return [_holding(values) for values in rows]
+        """By symbol, and then by expiration and strike."""
+        rows = self._db.execute(f"SELECT rowid, {_COLUMNS} FROM positions WHERE account_id = ?", (account_id,))
+        holdings = merged(_holding(values) for _, *values in sorted(rows))
+        return sorted(holdings.values(), key=_place_in_list)
 
     def holding(self, account_id: str, instrument: Instrument) -> Holding:
-        """Its quantity is 0 if the account holds none."""
-        key = _key(account_id, instrument)
-        values = self._db.execute(f"SELECT {_COLUMNS} FROM positions WHERE {_MATCHES_KEY}", key).fetchone()
-        return Holding(instrument) if values is None else _holding(values)
+        """It keeps the spelling that it was opened with. Its quantity is 0 if the account holds none."""
+        holdings = merged(self._lots(account_id, instrument).values())
+        return holdings.get(instrument.key, Holding(instrument))
 
     def options_expiring_by(self, day: date, prices: PriceKind) -> list[HeldOption]:
         """The options that expire on or before `day`, in every account that has that kind of prices."""
@@ -55,17 +53,29 @@ class PositionRepository:
         return [HeldOption(account_id, instrument_from_columns(*option)) for account_id, *option in rows]
 
     def save(self, account_id: str, holding: Holding) -> None:
-        key = _key(account_id, holding.instrument)
-        self._db.execute(f"DELETE FROM positions WHERE {_MATCHES_KEY}", key)
+        for rowid in self._lots(account_id, holding.instrument):
+            self._db.execute("DELETE FROM positions WHERE rowid = ?", (rowid,))
         if holding.quantity:
             self._db.execute(
                 "INSERT INTO positions (account_id, symbol, option_type, strike, expiration, quantity, cost)"
                 " VALUES (:account_id, :symbol, :option_type, :strike, :expiration, :quantity, :cost)",
-                {**key, "quantity": str(holding.quantity), "cost": str(holding.cost)},
+                {**_key(account_id, holding.instrument), "quantity": str(holding.quantity), "cost": str(holding.cost)},
             )
 
     def delete_all(self, account_id: str) -> None:
         self._db.execute("DELETE FROM positions WHERE account_id = ?", (account_id,))
+
+    def _lots(self, account_id: str, instrument: Instrument) -> dict[int, Holding]:
+        """The rows of the instrument under any spelling, by rowid and oldest first."""
+        key = symbol_key(instrument.symbol)
+        # The pattern finds every symbol that has the key's characters in order, which leaves few rows to compare.
+        rows = self._db.execute(
+            f"SELECT rowid, {_COLUMNS} FROM positions WHERE account_id = :account_id AND symbol LIKE :pattern"
+            " AND (option_type, strike, expiration) = (:option_type, :strike, :expiration)",
+            {**_key(account_id, instrument), "pattern": f"%{'%'.join(key)}%"},
+        )
+        lots = {rowid: _holding(values) for rowid, *values in sorted(rows)}
+        return {rowid: lot for rowid, lot in lots.items() if symbol_key(lot.instrument.symbol) == key}
 
 
 def _key(account_id: str, instrument: Instrument) -> dict[str, str]:
@@ -76,3 +86,8 @@ def _holding(values: Sequence[Any]) -> Holding:
     symbol, option_type, strike, expiration, quantity, cost = values
     instrument = instrument_from_columns(symbol, option_type, strike, expiration)
     return Holding(instrument, Decimal(quantity), Decimal(cost))
+
+
+def _place_in_list(holding: Holding) -> tuple[str, date, Decimal, str]:
+    symbol, option_type, strike, expiration = holding.instrument
+    return symbol, expiration or date.min, strike or Decimal(0), option_type or ""

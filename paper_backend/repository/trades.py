@@ -15,10 +15,13 @@ from schemas.rules.holdings import Ticket
 from schemas.times import UtcTime
 
 FinalStatus = Literal["executed", "cancelled", "expired"]
+HistoryOrder = Literal["execution", "time"]
+"""What makes a trade the newer of two. They disagree after a clock was set back."""
 
 _COLUMNS = (
     "trade_id, symbol, option_type, strike, expiration, side, quantity, price, status, expires_at, executed_at, answer"
 )
+_EXECUTED = f"SELECT {_COLUMNS} FROM trades WHERE account_id = ? AND status = 'executed'"
 _NO_LIMIT = -1
 
 
@@ -62,12 +65,22 @@ class TradeRepository:
         )
         return [_trade_row(values) for values in rows]
 
-    def executed(self, account_id: str, since: float, limit: int | None) -> list[TradeRow]:
+    def executed(self, account_id: str, limit: int | None, order: HistoryOrder) -> list[TradeRow]:
         """Newest first."""
+        newest_first = "execution DESC" if order == "execution" else "executed_at DESC, execution DESC"
+        query = f"{_EXECUTED} ORDER BY {newest_first} LIMIT ?"
+        rows = self._db.execute(query, (account_id, _NO_LIMIT if limit is None else limit))
+        return [_trade_row(values) for values in rows]
+
+    def executed_since(self, account_id: str, since: float) -> list[TradeRow]:
+        rows = self._db.execute(f"{_EXECUTED} AND executed_at >= ?", (account_id, time_to_column(since)))
+        return [_trade_row(values) for values in rows]
+
+    def executed_after(self, account_id: str, trade_id: str) -> list[TradeRow]:
+        """The trades that were executed after that one, whatever the clock said."""
         rows = self._db.execute(
-            f"SELECT {_COLUMNS} FROM trades WHERE account_id = ? AND status = 'executed' AND executed_at >= ?"
-            " ORDER BY executed_at DESC, execution DESC LIMIT ?",
-            (account_id, time_to_column(since), _NO_LIMIT if limit is None else limit),
+            f"{_EXECUTED} AND execution > (SELECT execution FROM trades WHERE account_id = ? AND trade_id = ?)",
+            (account_id, account_id, trade_id),
         )
         return [_trade_row(values) for values in rows]
 
@@ -80,6 +93,18 @@ class TradeRepository:
         return [
             OverduePlan(account_id, trade_id, time_from_column(expires_at)) for account_id, trade_id, expires_at in rows
         ]
+
+    def shorten_plans(self, seconds: float) -> None:
+        """Every account's pending plans expire that much sooner."""
+        microseconds = round(seconds * 1_000_000)
+        self._db.execute("UPDATE trades SET expires_at = expires_at - ? WHERE status = 'pending'", (microseconds,))
+
+    def cut_short_plans_beyond(self, latest: float, *, to: float) -> None:
+        """Every account's pending plans that would expire after `latest` expire at `to`."""
+        self._db.execute(
+            "UPDATE trades SET expires_at = ? WHERE status = 'pending' AND expires_at > ?",
+            (time_to_column(to), time_to_column(latest)),
+        )
 
     def save_pending(self, account_id: str, ticket: Ticket, expires_at: float) -> None:
         """This replaces any trade of the same id, because a recording may execute a plan on other terms."""
@@ -101,7 +126,7 @@ class TradeRepository:
         )
 
     def set_executed_at(self, account_id: str, trade_id: str, now: float) -> None:
-        """This also numbers the execution, so that trades of the same microsecond keep their order."""
+        """This also numbers the execution, so that trades keep their order whatever the clock does."""
         self._db.execute(
             "UPDATE trades SET executed_at = ?, execution = (SELECT coalesce(max(execution), 0) + 1 FROM trades)"
             " WHERE account_id = ? AND trade_id = ?",

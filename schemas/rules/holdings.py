@@ -1,5 +1,6 @@
 """The arithmetic of holding and trading, at average cost and to the cent."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 
@@ -51,6 +52,19 @@ class Holding:
             # What remains keeps its average price.
             cost = cents(self.cost * quantity / self.quantity)
         return Holding(self.instrument, quantity, cost)
+
+
+def merged(lots: Iterable[Holding]) -> dict[Instrument, Holding]:
+    """One holding for each instrument, by its key. It is spelled as its first lot is."""
+    holdings: dict[Instrument, Holding] = {}
+    for lot in lots:
+        key = lot.instrument.key
+        earlier = holdings.get(key)
+        if earlier is None:
+            holdings[key] = lot
+        else:
+            holdings[key] = Holding(earlier.instrument, earlier.quantity + lot.quantity, earlier.cost + lot.cost)
+    return holdings
 
 
 @dataclass(frozen=True)

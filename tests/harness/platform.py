@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import time
+import weakref
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -13,6 +14,8 @@ from backends.platform import PREFIX
 from foliocast.process import serving
 from paper_backend import accounts, database
 from paper_backend.app import PaperRoutes
+from paper_backend.file_guard import FileGuard
+from paper_backend.guards import ClockStepGuard
 from paper_backend.ledger import Ledger, new_trade_id
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.simulated import SimulatedPrices
@@ -46,14 +49,18 @@ class Platform:
     """A paper backend with one open account, and the means to change it behind its clients' backs.
 
     `without` names fields that `/account` leaves out, as another platform would. It can be changed at any time.
+    Only with `monotonic` can the backend tell that `clock` was set back.
     """
 
-    def __init__(self, folder, clock=time.time, source=None, *, without=()):
+    def __init__(self, folder, clock=time.time, source=None, *, without=(), monotonic=None):
         self.without = without
         self.db = database.connect(folder / "platform.db", durable=False)
         self.clock = clock
         self.source = source or SimulatedPrices(clock)
-        self.app = PaperRoutes(self.db, self.source, clock, lambda: None).app()
+        file_guard = FileGuard(self.db)
+        weakref.finalize(self, file_guard.close)
+        guards = [file_guard, ClockStepGuard(self.db, clock, monotonic or clock)]
+        self.app = PaperRoutes(self.db, self.source, clock, lambda: None, guards=guards).app()
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.requests = []

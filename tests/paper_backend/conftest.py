@@ -17,11 +17,11 @@ def monotonic():
 
 
 @pytest.fixture
-async def paper(tmp_path, pool, clock, source):
+async def paper(tmp_path, pool, clock, monotonic, source):
     """A paper backend. `client` is foliocast's own client of it, and `http` a plain one."""
     headers = {"Authorization": f"Bearer {TOKEN}"}
     async with (
-        Platform(tmp_path, clock, source).running() as paper,
+        Platform(tmp_path, clock, source, monotonic=monotonic).running() as paper,
         httpx.AsyncClient(base_url=paper.url + PREFIX, headers=headers, trust_env=False) as paper.http,
     ):
         paper.client = PlatformBackend(pool, paper.url, TOKEN, clock=clock)

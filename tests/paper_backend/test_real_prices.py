@@ -12,6 +12,7 @@ from schemas.trading import Order
 from tests.harness import platform
 from tests.harness.adapters import failure_of, login_of, snapshot_of, warnings_of
 from tests.harness.alpaca import AlpacaStandIn
+from tests.harness.brokers import iso_time
 from tests.harness.schwab import SchwabStandIn
 
 CALL = {"option_type": "call", "strike": Decimal(540), "expiration": date(2036, 6, 20)}
@@ -32,6 +33,16 @@ async def paper(request, tmp_path, pool, clock):
     paper.db.close()
 
 
+def date_quotes(broker, seconds):
+    """Every price of the broker is from that moment."""
+    if broker.name == "schwab":
+        for quote in broker.quotes.values():
+            quote["quoteTime"] = quote["tradeTime"] = int(seconds * 1000)
+        return
+    for snapshot in (*broker.stocks.values(), *broker.options.values()):
+        snapshot["latestQuote"]["t"] = snapshot["latestTrade"]["t"] = iso_time(seconds)
+
+
 def plan(paper, side="buy", symbol="SPY", **option):
     return paper.client.plan(Order(symbol=symbol, side=side, quantity=2, **option), 5)
 
@@ -50,6 +61,7 @@ async def test_trading_in_market_hours_and_a_rebuild_for_one_request_of_each_kin
     assert [trade.executed_price for trade in done] == [520.25, 520.25, 4.5, 519.75]
     await trade(paper, "buy", "QQQ")
     clock.now += 86_400
+    date_quotes(paper.broker, clock.now)
     paper.broker.requests.clear()
     snapshot = await snapshot_of(paper.client)
     assert snapshot["option_positions"][0]["market_value"] == 850
@@ -62,6 +74,7 @@ async def test_trading_in_market_hours_and_a_rebuild_for_one_request_of_each_kin
 
 async def test_a_holiday_is_refused_with_the_next_open_and_so_is_a_confirm_after_the_close(paper, clock):
     clock.now = at("2026-12-24T12:59:40-05:00")
+    date_quotes(paper.broker, clock.now)
     planned = await plan(paper)
     clock.now += 30
     late = await failure_of(paper.client.confirm(planned.trade_id, 5))
@@ -71,6 +84,11 @@ async def test_a_holiday_is_refused_with_the_next_open_and_so_is_a_confirm_after
     holiday = await failure_of(plan(paper))
     assert holiday.code == "rejected"
     assert str(holiday) == "The market is closed (CLOSED_HOLIDAY). It next opens at 2026-12-28T09:30:00-05:00."
+
+
+async def test_a_broker_s_quote_of_three_months_ago_is_refused_with_its_age(paper, clock):
+    date_quotes(paper.broker, clock.now - 91 * 86_400)
+    assert "91 days old" in str(await failure_of(plan(paper)))
 
 
 async def test_what_has_no_price_cannot_be_traded_and_is_unpriced_if_held(paper):

@@ -1,7 +1,6 @@
 from datetime import date
 from decimal import Decimal
 
-import httpx
 import pytest
 
 from paper_backend import settlement
@@ -10,21 +9,10 @@ from paper_backend.simulated import SimulatedPrices
 from schemas.instruments import Instrument
 from schemas.rules.black_scholes import valuation
 from tests.harness.agent import exact
-from tests.harness.platform import TOKEN, Platform
+from tests.harness.platform import TOKEN
 
 DAY = 86_400
 SPY = Instrument("SPY")
-
-
-@pytest.fixture
-async def paper(tmp_path, clock):
-    headers = {"Authorization": f"Bearer {TOKEN}"}
-    async with (
-        Platform(tmp_path, clock).running() as paper,
-        httpx.AsyncClient(base_url=f"{paper.url}/api/v1/trading", headers=headers, trust_env=False) as paper.http,
-    ):
-        yield paper
-    paper.db.close()
 
 
 async def get(paper, path):
@@ -136,3 +124,16 @@ def test_black_scholes_agrees_with_the_textbook():
     put = valuation(call=False, **terms)
     assert call == pytest.approx((10.4506, 0.6368, 0.01876, -6.414 / 365, 0.3752, 0.5323), rel=1e-3)
     assert put == pytest.approx((5.5735, -0.3632, 0.01876, -1.658 / 365, 0.3752, -0.4189), rel=1e-3)
+
+
+async def test_a_pending_plan_has_the_stage_planned(paper):
+    await paper.http.post("/trades", json={"symbol": "SPY", "side": "buy", "quantity": 1})
+    assert [trade.get("stage") for trade in (await get(paper, "/trades/pending"))["trades"]] == ["planned"]
+
+
+async def test_a_simulated_option_has_the_iv_and_the_underlying_price_of_its_chain(paper):
+    await trade(paper, "buy", 1, option_type="call", strike=540, expiration="2026-06-18")
+    chain = await get(paper, "/options/chain/SPY?expiration=2026-06-18")
+    [position] = (await get(paper, "/positions/options"))["positions"]
+    assert position["iv"] == chain["expirations"]["2026-06-18"]["calls"][0]["iv"]
+    assert position["underlying_price"] == chain["underlying_price"]
