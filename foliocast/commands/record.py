@@ -1,6 +1,7 @@
 """`foliocast record`: writes the events in the stream to a file that `foliocast replay` can play."""
 
 import contextlib
+import heapq
 import logging
 import tempfile
 from pathlib import Path
@@ -29,16 +30,16 @@ async def record(settings: Settings, path: Path, account_id: str | None, since: 
     store = NatsStore(NatsConnection(wiring.nats_options(await stack_client.settings()), "gateway"))
     await store.connection.open()
     try:
-        lines = []
+        recordings = []
         for chosen_id in await _accounts_to_record(store, account_id):
             snapshot = await _verified_snapshot(store, chosen_id, settings.service.timeout)
             messages = [message async for message in store.events(chosen_id)]
             events = rewind.events_shown_by(snapshot, messages, since)
-            lines += rewind.recording(snapshot, events)
+            recordings.append(rewind.recording(snapshot, events))
     finally:
         await store.connection.close()
-    lines.sort(key=lambda line: line.event.time)
-    lines = _playable_lines(lines)
+    # Merging keeps each account's lines in their order, even where a clock was set back between two of them.
+    lines = _playable_lines(list(heapq.merge(*recordings, key=lambda line: line.event.time)))
     _write(path, lines)
     noun = "line" if len(lines) == 1 else "lines"
     print(printable(f"Wrote {len(lines):,} {noun} to {path}.", 1000))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sqlite3
 import sys
 import tempfile
 from collections.abc import AsyncIterator
@@ -52,6 +53,8 @@ async def _play(path: Path, services: "_ReplayServices", results: IO[bytes], *, 
             result = player.apply(line)
         except lines.InvalidLine as error:
             raise CommandFailed(lines.with_location(path, number, str(error))) from None
+        except sqlite3.OperationalError as error:
+            raise CommandFailed(f"Cannot write to the disk at {tempfile.gettempdir()}: {error}.") from None
         if result is ApplyResult.DUPLICATE:
             continue
         await services.publish(line.event)
@@ -96,7 +99,10 @@ class _ReplayServices:
         account = self.player.accounts[event.subject]
         authorization = f"Bearer {account.token}".encode()
         if authorization not in self._apps_by_authorization:
-            routes = PaperRoutes(self.player.db, account.prices, self.player.clock, changed=lambda: None)
+            # A recording's lines need not be in the order of their times.
+            routes = PaperRoutes(
+                self.player.db, account.prices, self.player.clock, changed=lambda: None, history_order="time"
+            )
             self._apps_by_authorization[authorization] = routes.app()
             backend = PlatformBackend(self._pool, self._backend_url, account.token)
             await self._worker.add_account(AccountConfig(backend, 0, event.subject))
@@ -119,11 +125,11 @@ async def _running_services(settings: Settings, folder: Path) -> AsyncIterator[_
         db = stack.enter_context(contextlib.closing(database.connect(folder / "paper.db", durable=False)))
         store = NatsStore(NatsConnection(options, "replay", timeout=TIMEOUT))
         pool = HttpPool()
-        listener = serving.listen("127.0.0.1", 0)
+        stack.push_async_callback(pool.close)
+        listener = stack.enter_context(serving.listen("127.0.0.1", 0))
         worker = WorkerApp(options, WorkerOptions(keep_warm=0, timeout=TIMEOUT))
         services = _ReplayServices(Player(db), store, worker, pool, serving.origin(listener))
         await stack.enter_async_context(serving.serving(services.backend, listener))
-        stack.push_async_callback(pool.close)
         stack.push_async_callback(store.connection.close)
         started = asyncio.Event()
         working = asyncio.create_task(worker.run([], on_started=started.set))

@@ -1,7 +1,8 @@
 """Reading a recording, a line at a time. People write them by hand, so harmless differences are accepted."""
 
 import logging
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -10,6 +11,8 @@ from typing import Any
 
 import msgspec
 
+from foliocast.recordings import keys
+from foliocast.recordings.repeats import RepeatChecker
 from schemas import wire
 from schemas.errors import CommandFailed, Failure, printable
 from schemas.events import Event, EventData
@@ -23,6 +26,8 @@ log = logging.getLogger(__name__)
 
 MAX_LINE_LENGTH = 8 * 2**20
 MAX_AMOUNT = 10**12
+MAX_SAME_WARNINGS = 10
+POSITION_LISTS = ("stock_positions", "option_positions")
 OPENED = "account.opened"
 TRADE_TYPES = ("trade.planned", "trade.executed", "trade.cancelled", "trade.expired")
 KNOWN_TYPES = (OPENED, "account.changed", *TRADE_TYPES)
@@ -68,20 +73,40 @@ class Line:
 
 
 def read(path: Path) -> Iterator[tuple[int, Line]]:
-    """Each line that is not blank, with its number. Raises `CommandFailed`."""
+    """Each line that is not blank, with its number. Likely slips are logged as warnings. Raises `CommandFailed`."""
+    warnings = _WarningLog(path)
+    repeats = RepeatChecker()
     for number, text in _numbered_texts(path):
         if len(text) > MAX_LINE_LENGTH:
             raise CommandFailed(with_location(path, number, f"The line is over {MAX_LINE_LENGTH:,} characters."))
         if not text.strip():
             continue
         try:
-            line = parse(text, default_id=f"line-{number}")
+            fields = _decoded(text)
+            # A mistyped key may be why the line is invalid, so it is reported first.
+            warnings.add(number, _slips(fields))
+            line = _line(fields, default_id=f"line-{number}")
         except InvalidLine as error:
             raise CommandFailed(with_location(path, number, str(error))) from None
-        if line.event.type not in KNOWN_TYPES:
-            warning = f"The type {line.event.type!r} is unknown: nothing is applied."
-            log.warning("%s", with_location(path, number, warning))
+        opening = b"" if line.opening is None else wire.encode(line.opening)
+        warnings.add(number, repeats.warnings(number, line.event, opening))
         yield number, line
+
+
+class _WarningLog:
+    """Logs each warning with its line, but the same one for only a few lines."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._counts: Counter[str] = Counter()
+
+    def add(self, number: int, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            self._counts[warning] += 1
+            if self._counts[warning] < MAX_SAME_WARNINGS:
+                log.warning("%s", with_location(self._path, number, warning))
+            elif self._counts[warning] == MAX_SAME_WARNINGS:
+                log.warning("%s", with_location(self._path, number, f"{warning} Later lines like it are not named."))
 
 
 def with_location(path: Path, number: int, message: str) -> str:
@@ -91,17 +116,50 @@ def with_location(path: Path, number: int, message: str) -> str:
 
 def parse(text: str, default_id: str) -> Line:
     """Raises `InvalidLine`."""
+    return _line(_decoded(text), default_id)
+
+
+def _decoded(text: str) -> dict[str, Any]:
     try:
-        fields = _normalized(wire.decode(text.strip().encode(), dict[str, Any]))
-        data = _normalized(fields.pop("data", {}))
-        fields = {"id": default_id, "source": "foliocast/recording", **fields}
+        return wire.decode(text.strip().encode(), dict[str, Any])
+    except UnicodeError:
+        raise InvalidLine("The line is not UTF-8 text. Save the file as UTF-8.") from None
+    except msgspec.DecodeError as error:
+        raise InvalidLine(f"{str(error).rstrip('.')}.") from None
+
+
+def _line(decoded: dict[str, Any], default_id: str) -> Line:
+    fields = {"id": default_id, "source": "foliocast/recording", **_normalized(decoded)}
+    data = _normalized(fields.pop("data", {}))
+    try:
         if fields.get("type") == OPENED:
             return Line(wire.convert(fields, Event), _opening(data))
         return Line(_event(fields, data))
-    except UnicodeError:
-        raise InvalidLine("The line is not UTF-8 text. Save the file as UTF-8.") from None
     except (msgspec.DecodeError, Failure) as error:
         raise InvalidLine(f"{str(error).rstrip('.')}.") from None
+
+
+def _slips(decoded: dict[str, Any]) -> Iterator[str]:
+    """Warnings about what a replay would ignore or misread in the line."""
+    yield from keys.key_warnings(decoded, keys.LINE)
+    fields = _normalized(decoded)
+    kind = fields.get("type")
+    data = fields.get("data", {})
+    if isinstance(kind, str) and kind not in KNOWN_TYPES:
+        meant = keys.closest(kind, KNOWN_TYPES)
+        advice = f"Did you mean {meant!r}?" if meant else f"The types are: {', '.join(KNOWN_TYPES)}."
+        yield f"The type {kind!r} is unknown: nothing is applied. {advice}"
+    if not isinstance(data, dict):
+        return
+    if kind in TRADE_TYPES:
+        yield from keys.key_warnings(data, keys.TRADE, "data.")
+    elif kind == OPENED:
+        yield from keys.key_warnings(data, keys.OPENING, "data.")
+        for name, rows in _normalized(data).items():
+            if name in POSITION_LISTS and isinstance(rows, list):
+                for index, row in enumerate(rows):
+                    if isinstance(row, dict):
+                        yield from keys.key_warnings(row, keys.POSITION, f"data.{name}[{index}].")
 
 
 def ticket_from_event(event: Event) -> Ticket:
@@ -178,12 +236,13 @@ def _with_trade_id(event: Event) -> Event:
 
 
 def _opening(data: dict[str, Any]) -> Opening:
-    for name in "stock_positions", "option_positions":
+    for name in POSITION_LISTS:
         rows = data.get(name)
         if isinstance(rows, list):
             data[name] = [_with_option_fields_parsed(_normalized(row)) for row in rows]
     opening = wire.convert(data, Opening)
     _check_amount("balance", abs(opening.balance))
+    _check_amount("starting_balance", abs(opening.starting_balance or Decimal(0)))
     seen: set[Instrument] = set()
     for positions, are_options in (opening.stock_positions, False), (opening.option_positions, True):
         for position in positions:

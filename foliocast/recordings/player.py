@@ -3,7 +3,7 @@
 import enum
 import sqlite3
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from paper_backend.simulated import SimulatedPrices
 from schemas.events import Event
 from schemas.instruments import Instrument
 from schemas.market import Price
-from schemas.rules.holdings import Holding, worth
+from schemas.rules.holdings import Holding, Ticket, merged, worth
 from schemas.times import Clock
 
 MAX_ACCOUNTS = 1000
@@ -39,23 +39,31 @@ class RecordedPrices(SimulatedPrices):
         super().__init__(clock)
         self._latest: dict[Instrument, _RecordedPrice] = {}
 
+    def open(self, instrument: Instrument, price: Decimal) -> None:
+        """The price of a position that the account opens with, from which its first `day_pl` counts."""
+        self._latest[instrument.key] = _RecordedPrice(price, self.day_began(self._clock()), previous_close=price)
+
     def record(self, instrument: Instrument, price: Decimal) -> None:
         today = self.day_began(self._clock())
-        self._latest[instrument] = _RecordedPrice(price, today, self._previous_close(instrument))
+        self._latest[instrument.key] = _RecordedPrice(price, today, self._previous_close(instrument))
 
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         return {
             instrument: Price(
-                bid=None, ask=None, mark=self._latest[instrument].price, previous_close=self._previous_close(instrument)
+                bid=None,
+                ask=None,
+                mark=self._latest[instrument.key].price,
+                previous_close=self._previous_close(instrument),
             )
             for instrument in instruments
+            if instrument.key in self._latest
         }
 
     async def close(self, symbol: str, day: date) -> Decimal | None:
         return None  # a recording holds its settlements as trades
 
     def _previous_close(self, instrument: Instrument) -> Decimal | None:
-        latest = self._latest.get(instrument)
+        latest = self._latest.get(instrument.key)
         if latest is None:
             return None
         if latest.day_began == self.day_began(self._clock()):
@@ -118,20 +126,24 @@ class Player:
         if len(self.accounts) >= MAX_ACCOUNTS:
             raise InvalidLine(f"A recording may have at most {MAX_ACCOUNTS:,} accounts.")
         prices = RecordedPrices(self.clock)
-        holdings = []
-        equity = opening.balance
+        lots = []
+        marks = {}
         for position in (*opening.stock_positions, *opening.option_positions):
             instrument = Instrument.of(position)
-            cost = worth(instrument, position.quantity, position.avg_price)
-            holdings.append(Holding(instrument, position.quantity, cost))
-            mark = position.avg_price if position.current_price is None else position.current_price
-            prices.record(instrument, mark)
-            equity += worth(instrument, position.quantity, mark)
+            lots.append(
+                Holding(instrument, position.quantity, worth(instrument, position.quantity, position.avg_price))
+            )
+            marks[instrument.key] = position.avg_price if position.current_price is None else position.current_price
+        holdings = merged(lots)
+        equity = opening.balance
+        for key, holding in holdings.items():
+            prices.open(key, marks[key])
+            equity += worth(key, holding.quantity, marks[key])
         start = accounts.InitialState(
             balance=opening.balance,
             starting_balance=equity if opening.starting_balance is None else opening.starting_balance,
             equity=equity,
-            holdings=holdings,
+            holdings=list(holdings.values()),
         )
         token = accounts.new_token()
         accounts.open_account(self.db, token, prices.kind, self._now, account_id, start)
@@ -163,8 +175,12 @@ def _apply_execution(account: PlayedAccount, event: Event) -> None:
     if known is None or known.status in ("pending", "expired"):
         account.ledger.fill(ticket, event.time.timestamp())
         account.prices.record(ticket.instrument, ticket.price)
-    elif known.status == "cancelled" or known.ticket != ticket:
+    elif known.status == "cancelled" or _by_key(known.ticket) != _by_key(ticket):
         raise InvalidLine(f"The trade {ticket.trade_id} was already {known.status}. Give each trade its own trade_id.")
+
+
+def _by_key(ticket: Ticket) -> Ticket:
+    return replace(ticket, instrument=ticket.instrument.key)
 
 
 def _apply_end_of_plan(ledger: Ledger, event: Event) -> None:

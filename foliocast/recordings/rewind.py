@@ -1,8 +1,9 @@
 """Makes one account's recording: its events, after an opening line that is worked back from its snapshot."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,13 +12,19 @@ from paper_backend.accounts import RESET_REASON
 from schemas.errors import CommandFailed, printable
 from schemas.events import Event, EventMark
 from schemas.instruments import Instrument
-from schemas.rules.holdings import Holding, Ticket, cents, worth
+from schemas.rules.holdings import Holding, Ticket, cents, merged, worth
 from schemas.snapshot import Snapshot
-from schemas.times import UtcTime
+from schemas.times import CLOCK_SKEW, UtcTime
 
 log = logging.getLogger(__name__)
 
 SOURCE = "foliocast/record"
+
+
+class _TimedEvent(NamedTuple):
+    steps_back: int
+    """How often the clock had been set back when the event was stored. Times can be compared only where it is equal."""
+    event: Event
 
 
 def events_shown_by(
@@ -25,8 +32,13 @@ def events_shown_by(
 ) -> list[Event]:
     """The events whose changes the snapshot shows, once each, in the order in which they happened."""
     trades_in_history = {trade.trade_id for trade in snapshot.recent_trades}
-    events: dict[str, Event] = {}
+    events: dict[str, _TimedEvent] = {}
+    steps_back = 0
+    stored_at = 0.0
     for mark, body in messages:
+        if mark.time.timestamp() < stored_at - CLOCK_SKEW:
+            steps_back += 1
+        stored_at = mark.time.timestamp()
         event = _event_from_message(snapshot.account.account_id, mark, body)
         if since is not None and event.time < since:
             continue
@@ -34,23 +46,25 @@ def events_shown_by(
         if event.type == "trade.executed":
             # A snapshot can show a trade before its event is stored, and one trade can be announced under two ids.
             if is_covered or event.data.trade_id in trades_in_history:
-                events.setdefault(f"{event.data.trade_id}:executed", event)
+                events.setdefault(f"{event.data.trade_id}:executed", _TimedEvent(steps_back, event))
         elif is_covered:
-            events.setdefault(event.id, event)
-    return sorted(events.values(), key=lambda event: event.time)
+            events.setdefault(event.id, _TimedEvent(steps_back, event))
+    in_order = sorted(events.values(), key=lambda timed: (timed.steps_back, timed.event.time))
+    return [timed.event for timed in in_order]
 
 
 def recording(snapshot: Snapshot, events: list[Event]) -> list[Line]:
     """Undo the trades, newest first, as far back as a paper account could have made them."""
     balance = snapshot.account.balance
     holdings = _holdings(snapshot)
+    prices = {Instrument.of(position).key: position.current_price for position in snapshot.positions}
     first_kept = len(events)
     for event in reversed(events):
         if event.data.reason == RESET_REASON:
             break
         if event.type == "trade.executed":
             ticket = ticket_from_event(event)
-            holding = holdings.get(ticket.instrument, Holding(ticket.instrument))
+            holding = holdings.get(ticket.instrument.key, Holding(ticket.instrument))
             borrowed = ticket.side == "buy" and balance < 0
             sold_short = ticket.side == "sell" and holding.quantity < 0
             # A paper account can do neither. So this trade was a broker's, or a change went unannounced.
@@ -59,12 +73,13 @@ def recording(snapshot: Snapshot, events: list[Event]) -> list[Line]:
                 log.warning(note, first_kept, event.subject)
                 break
             balance -= ticket.cash_flow
-            holdings[ticket.instrument] = _holding_before(holding, ticket)
+            holdings[ticket.instrument.key] = _holding_before(holding, ticket)
+            prices[ticket.instrument.key] = ticket.price
         first_kept -= 1
     kept = events[first_kept:]
     time = kept[0].time if kept else snapshot.freshness.built_at
     opened = Event(id=OPENED, source=SOURCE, type=OPENED, subject=snapshot.account.account_id, time=time)
-    opening = _opening(balance, snapshot.account.starting_balance, holdings.values())
+    opening = _opening(balance, snapshot.account.starting_balance, holdings.values(), prices)
     return [Line(opened, opening), *(Line(event) for event in kept)]
 
 
@@ -87,8 +102,8 @@ def _event_from_message(account_id: str, mark: EventMark, body: bytes) -> Event:
 
 
 def _holdings(snapshot: Snapshot) -> dict[Instrument, Holding]:
-    """The snapshot's positions. Several lots of one instrument are added up."""
-    holdings: dict[Instrument, Holding] = {}
+    """The snapshot's positions, by key. Several lots of one instrument are added up."""
+    lots = []
     for position in snapshot.positions:
         instrument = Instrument.of(position)
         if position.quantity is None:
@@ -96,10 +111,8 @@ def _holdings(snapshot: Snapshot) -> dict[Instrument, Holding]:
                 printable(f"The backend does not say how much {instrument} is held, so it cannot be recorded.")
             )
         price = position.avg_price or position.current_price or Decimal(0)
-        cost = worth(instrument, position.quantity, price)
-        earlier = holdings.get(instrument, Holding(instrument))
-        holdings[instrument] = Holding(instrument, earlier.quantity + position.quantity, earlier.cost + cost)
-    return holdings
+        lots.append(Holding(instrument, position.quantity, worth(instrument, position.quantity, price)))
+    return merged(lots)
 
 
 def _holding_before(holding: Holding, ticket: Ticket) -> Holding:
@@ -113,10 +126,22 @@ def _holding_before(holding: Holding, ticket: Ticket) -> Holding:
     return Holding(holding.instrument, quantity, worth(holding.instrument, quantity, ticket.price))
 
 
-def _opening(balance: Decimal, starting_balance: Decimal | None, holdings: Iterable[Holding]) -> Opening:
+def _opening(
+    balance: Decimal,
+    starting_balance: Decimal | None,
+    holdings: Iterable[Holding],
+    prices: Mapping[Instrument, Decimal | None],
+) -> Opening:
+    """`prices` has the earliest known price of each key.
+
+    Without it a position would open at its cost, and its first trade would show all of its gain as that day's.
+    """
     positions = [
         OpeningPosition(
-            quantity=holding.quantity, avg_price=abs(holding.avg_price or Decimal(0)), **holding.instrument.fields()
+            quantity=holding.quantity,
+            avg_price=abs(holding.avg_price or Decimal(0)),
+            current_price=prices.get(holding.instrument.key),
+            **holding.instrument.fields(),
         )
         for holding in holdings
         if holding.quantity

@@ -1,12 +1,20 @@
 import json
 from decimal import Decimal
 
+import httpx
 import pytest
+from msgspec.structs import replace
 
+from backends.platform import PREFIX
 from foliocast.recordings import lines, rewind
 from foliocast.recordings.player import Player
 from paper_backend import database
+from paper_backend.app import PaperRoutes
 from schemas.errors import CommandFailed
+from schemas.events import EventMark
+from schemas.times import UtcTime
+from tests.harness.adapters import pick
+from tests.harness.agent import exact
 from tests.harness.processes import ROOT
 from tests.harness.samples import snapshot, stock
 
@@ -28,6 +36,22 @@ def read(tmp_path, content):
 def event(step="executed", trade_id="t", subject="a", **data):
     terms = {"trade_id": trade_id, "symbol": "SPY", "side": "buy", "quantity": 1, "price": 100, **data}
     return json.dumps({"type": f"trade.{step}", "subject": subject, "time": "2026-05-26T14:00:00Z", "data": terms})
+
+
+def opened(**data):
+    return json.dumps({"type": "account.opened", "subject": "a", "time": "2026-05-26T14:00:00Z", "data": data})
+
+
+async def replayed(player, recording):
+    """The account after these lines, as the paper backend reports it."""
+    for line in recording:
+        player.apply(line)
+    account = player.accounts["a"]
+    app = PaperRoutes(player.db, account.prices, player.clock, lambda: None).app()
+    headers = {"Authorization": f"Bearer {account.token}"}
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://paper", headers=headers) as http:
+        replies = [exact((await http.get(PREFIX + route)).text) for route in ("/account", "/positions")]
+    return replies[0] | replies[1]
 
 
 @pytest.mark.parametrize(
@@ -64,6 +88,7 @@ def test_a_recording_saved_another_way_reads_the_same(tmp_path, content):
         (event(side="short"), "side"),
         (event(strike=5), "`option_type` and `expiration`"),
         (event(subject=""), "subject"),
+        (opened(balance=1, starting_balance=1e25), "`starting_balance`"),
         (event().encode().replace(b"SPY", b"caf\xe9"), "not UTF-8"),
     ],
     ids=lambda value: str(value)[:30],
@@ -125,3 +150,39 @@ def test_a_short_sale_and_what_came_before_it_go_into_the_opening_line(tmp_path,
     assert len(recording) == 2
     assert ledger.balance() == 1000
     assert ledger.holdings()[0].quantity == -6
+
+
+async def test_a_recording_may_spell_one_company_in_several_ways(tmp_path, player):
+    lots = [{"symbol": symbol, "quantity": 10, "avg_price": 100} for symbol in ("BRK.B", "BRK/B")]
+    recording = [opened(balance=1000, stock_positions=lots), event(symbol="BRK-B", price=121)]
+    account = await replayed(player, read(tmp_path, "\n".join(recording)))
+    rows = [pick(row, "symbol", "quantity", "avg_price", "current_price") for row in account["positions"]]
+    assert rows == [("BRK.B", 21, 101, 121)]
+
+
+def test_the_opening_line_is_worked_back_through_a_trade_under_another_spelling(tmp_path):
+    [line] = read(tmp_path, event(symbol="BRKB", quantity=4))
+    opening = rewind.recording(snapshot(1000, [replace(stock(), symbol="BRK.B")]), [line.event])[0].opening
+    assert [(position.symbol, position.quantity) for position in opening.stock_positions] == [("BRK.B", 6)]
+
+
+async def test_what_an_account_had_gained_before_its_recording_is_not_that_day_s_profit(tmp_path, player):
+    [line] = read(tmp_path, event(price=500))
+    now = snapshot(1000, [replace(stock(), avg_price=Decimal(140), current_price=Decimal(500))])
+    assert (await replayed(player, rewind.recording(now, [line.event])))["day_pl"] == 0
+
+
+async def test_an_opening_position_s_day_pl_counts_from_its_opening_price(tmp_path, player):
+    lot = {"symbol": "SPY", "quantity": 10, "avg_price": 50, "current_price": 97}
+    account = await replayed(player, read(tmp_path, f"{opened(balance=1000, stock_positions=[lot])}\n{event()}"))
+    assert [row["day_pl"] for row in account["positions"]] == [30]
+
+
+def test_trades_are_recorded_in_their_order_when_the_clock_stepped_back_between_them():
+    messages = []
+    for seq, time in enumerate(["14:00:00", "13:50:09", "13:50:10"], start=1):
+        body = event(trade_id=str(seq)).replace("14:00:00", time).encode()
+        messages.append((EventMark(seq, UtcTime.parse(f"2026-05-26T{time}Z")), body))
+    now = snapshot(1000, [stock()])
+    now = replace(now, freshness=replace(now.freshness, event_seq=3))
+    assert [event.data.trade_id for event in rewind.events_shown_by(now, messages, None)] == ["1", "2", "3"]

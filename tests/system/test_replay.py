@@ -143,3 +143,11 @@ async def test_events_delivered_twice_and_in_any_order_end_on_the_same_snapshot(
     assert snapshot["account"]["balance"] == 86_606.5
     assert positions(snapshot, "quantity", "avg_price") == [(25, 537)]
     assert [trade["trade_id"] for trade in snapshot["recent_trades"]] == ["t4", "t3", "t1"]
+
+
+async def test_a_slip_is_a_warning_on_standard_error_and_lines_out_of_order_are_listed_by_time(newcomer, tmp_path):
+    first, second, third = (RECORDINGS / "clocks-change.jsonl").read_text().splitlines()
+    (tmp_path / "day.jsonl").write_text("\n".join([second, first.replace('"source"', '"sorce"'), third]))
+    result = await run("replay", tmp_path / "day.jsonl", "--json", environ=newcomer)
+    assert "line 2: `sorce`" in result.stderr
+    assert [trade["trade_id"] for trade in exact(result.stdout)["recent_trades"]] == ["t3", "t2", "t1"]

@@ -1,0 +1,93 @@
+"""Warnings about the keys of a recording's line. A mistyped key is ignored, and what it holds would vanish unseen."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from schemas.events import Event, EventData
+from schemas.rules import arguments
+from schemas.snapshot import Account, OptionPosition, StockPosition
+
+
+class Level(NamedTuple):
+    """One kind of JSON object in a line."""
+
+    read: Collection[str]
+    """The keys that a replay uses."""
+    harmless: Collection[str]
+    """Keys that come along when the object is copied from a snapshot, an answer or another program's event."""
+
+
+LINE = Level(Event.__struct_fields__, ("datacontenttype", "dataschema", "traceparent", "tracestate"))
+TRADE = Level(
+    EventData.__struct_fields__,
+    ("asset_type", "total", "status", "stage", "executed_at", "order_id", "delayed", "new_balance", "new_position"),
+)
+OPENING = Level(("balance", "starting_balance", "stock_positions", "option_positions"), Account.__struct_fields__)
+POSITION = Level(
+    ("symbol", "option_type", "strike", "expiration", "quantity", "avg_price", "current_price"),
+    (*StockPosition.__struct_fields__, *OptionPosition.__struct_fields__, "weight_pct"),
+)
+
+_CONTRACT_SYMBOL = re.compile(r"[0-9]{6}[CP][0-9]", re.IGNORECASE)
+_REMARKS = ("comment", "_comment", "note", "notes", "description")
+# Other words for a key, which are not spelled enough like it to be found by their letters.
+_SYNONYMS = {
+    "subject": ("account", "account_id"),
+    "time": ("timestamp", "date", "datetime"),
+    "type": ("event", "event_type"),
+    "data": ("payload", "body"),
+    "balance": ("cash",),
+    "stock_positions": ("positions", "stocks", "holdings"),
+    "option_positions": ("options",),
+    "trade_id": ("id",),
+    "symbol": ("ticker", "underlying"),
+    "side": ("action",),
+    "quantity": ("qty", "shares", "contracts", "size"),
+    "price": ("executed_price", "fill_price"),
+    "avg_price": ("cost", "cost_basis", "entry_price"),
+    "current_price": ("price", "mark", "last", "last_price", "market_price"),
+    "option_type": ("type", "right", "put_call", "call_put"),
+    "strike": ("strike_price",),
+    "expiration": ("exp", "expiry", "expires", "expiry_date", "expiration_date"),
+}
+
+
+def key_warnings(fields: Mapping[str, Any], level: Level, prefix: str = "") -> Iterator[str]:
+    """A warning for each key that would be ignored or misread. `prefix` is the object's place, such as `data.`."""
+    seen = set()
+    for spelling, value in fields.items():
+        key = spelling.strip().lower()
+        if arguments.absent(value):
+            continue
+        if key in level.read and key in seen:
+            yield f"`{prefix}{key}` is given twice, and only the last counts."
+        seen.add(key)
+        if key == "symbol" and key in level.read and _CONTRACT_SYMBOL.search(str(value)):
+            yield (
+                f"`{prefix}symbol` looks like an option's own symbol, and is taken for a stock's. "
+                "Give the underlying's, with option_type, strike and expiration."
+            )
+        if key not in level.read and key not in level.harmless and key not in _REMARKS:
+            yield f"`{prefix}{spelling[:60]}` is not a known key, and is ignored. {_advice(key, level)}"
+
+
+def closest(word: str, known: Collection[str]) -> str | None:
+    """The one of `known` that `word` is probably a slip for."""
+    matches = difflib.get_close_matches(word, known, n=1, cutoff=0.7)
+    return matches[0] if matches else None
+
+
+def _advice(key: str, level: Level) -> str:
+    synonyms = [known for known in level.read if key in _SYNONYMS.get(known, ())]
+    if synonyms:
+        return f"Did you mean `{synonyms[0]}`?"
+    if level is LINE and (key in TRADE.read or key in OPENING.read):
+        return "It belongs inside `data`."
+    if level is not LINE and key in LINE.read:
+        return "It belongs outside `data`."
+    meant = closest(key, level.read)
+    if meant is not None:
+        return f"Did you mean `{meant}`?"
+    return f"The keys here are: {', '.join(level.read)}."
