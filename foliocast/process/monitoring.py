@@ -36,7 +36,9 @@ async def monitored(
         respond = route(scope["path"])
         await respond(scope, receive, send)
 
+    # Scrapers and probes need few connections, and the process's own work needs the file handles.
+    max_connections = serving.claim_file_handles() // 16
     with serving.listen(*address) as listener:
-        async with serving.serving(app, listener):
+        async with serving.serving(app, listener, max_connections=max_connections):
             log.info("Metrics are at %s/metrics.", serving.origin(listener))
             yield

@@ -2,20 +2,29 @@
 
 import asyncio
 import contextlib
+import resource
 import socket
-from collections.abc import AsyncIterator, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from foliocast.process.http_limits import IDLE_SECONDS, LimitedProtocol, OpenConnections
 from schemas.errors import CommandFailed
+
+FILE_HANDLES = 10_240
+"""As many as a listener has use for. It is also the most that every version of macOS grants."""
 
 
 class _Server(uvicorn.Server):
     """A server that its owner stops, and that leaves signals to the process's own handlers."""
 
-    def __init__(self, config: uvicorn.Config) -> None:
+    def __init__(self, config: uvicorn.Config, open_connections: OpenConnections) -> None:
         super().__init__(config)
+        self._open_connections = open_connections
         self._stop_requested = False
 
     def stop(self) -> None:
@@ -28,6 +37,8 @@ class _Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         """uvicorn calls this ten times a second, and shuts down when it returns True."""
+        if counter % 10 == 0:
+            self._open_connections.close_overdue()
         return await super().on_tick(counter) or self._stop_requested
 
     @contextlib.contextmanager
@@ -53,21 +64,42 @@ def origin(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def claim_file_handles() -> int:
+    """Raise the process's limit to `FILE_HANDLES` if the system allows it, and return how many of those it has."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < FILE_HANDLES:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(FILE_HANDLES, hard), hard))
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return min(FILE_HANDLES, soft)
+
+
 @contextlib.asynccontextmanager
-async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
-    """Serve `app` while the block runs. After it, open requests get two seconds to finish."""
+async def serving(
+    app: ASGIApp,
+    listener: socket.socket,
+    *,
+    max_connections: int | None = None,
+    monotonic: Callable[[], float] = time.monotonic,
+) -> AsyncIterator[None]:
+    """Serve `app` while the block runs. After it, open requests get two seconds to finish.
+
+    By default connections may take half of the file handles, which leaves the rest for the work that they ask for.
+    """
+    open_connections = OpenConnections(max_connections or claim_file_handles() // 2, monotonic)
     config = uvicorn.Config(
         app,
+        http=cast(type[asyncio.Protocol], partial(LimitedProtocol, open_connections)),
         log_config=None,
         access_log=False,
         lifespan="off",
         interface="asgi3",
         proxy_headers=False,
         ws="none",
-        timeout_keep_alive=65,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=2,
     )
-    server = _Server(config)
+    server = _Server(config, open_connections)
     task = asyncio.create_task(server.serve([listener]))
     try:
         yield
