@@ -1,73 +1,98 @@
 """MCP on standard input and output, through asyncio pipes. The SDK's own go through threads, at twice the cost."""
 
 import asyncio
+import logging
 import os
+import select
 import stat
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any, cast
 
-from mcp import stdio_server, types
+from mcp import stdio_server
 from mcp.server import Server
 
-from mcp_gateway.server import MAX_REQUEST_BYTES
-from schemas import wire
+from mcp_gateway import lines
 
-_TOO_LONG = {
-    "jsonrpc": "2.0",
-    "id": None,
-    "error": {"code": types.INVALID_REQUEST, "message": f"The request is over {MAX_REQUEST_BYTES >> 20} MiB."},
-}
+log = logging.getLogger(__name__)
+
+CHUNK_BYTES = 2**16
+
+Write = Callable[[bytes], None]
 
 
-class _Pipes:
-    """As much of a file as `stdio_server` uses."""
+class _Stdio:
+    """As much of a file as `stdio_server` uses. It answers bad lines itself, and passes the others on."""
 
-    def __init__(
-        self, reader: asyncio.StreamReader, output: asyncio.WriteTransport, answered: Callable[[], None]
-    ) -> None:
-        self._reader = reader
-        self._output = output
+    def __init__(self, read_chunk: lines.ReadChunk, write: Write, answered: Callable[[], None]) -> None:
+        self._read_chunk = read_chunk
+        self._write = write
         self._answered = answered
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        while True:
+        async for line in lines.read_lines(self._read_chunk):
             try:
-                line = await self._reader.readline()
-            except ValueError:
-                await self.write(wire.encode(_TOO_LONG).decode() + "\n")
-                continue
-            if not line:
-                return
-            yield line.decode(errors="replace")
+                yield lines.checked(line)
+            except lines.BadLine as bad:
+                log.warning("Refused a line of input: %s", bad)
+                await self.write(bad.reply() + "\n")
 
     async def write(self, text: str) -> None:
-        if not self._output.is_closing():
-            self._output.write(text.encode())
+        self._write(text.encode())
         self._answered()
 
     async def flush(self) -> None:
-        """The transport sends what it is given by itself."""
+        """What is written is sent without this."""
 
 
 async def serve_stdio(server: Server[Any], answered: Callable[[], None]) -> None:
-    """Serve until standard input closes. `answered` is called after each message that goes out, on pipes."""
-    pipes = cast(Any, await _open_pipes(answered))
-    async with stdio_server(pipes, pipes) as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-async def _open_pipes(answered: Callable[[], None]) -> _Pipes | None:
-    """None for a file or a terminal, which the event loop cannot poll and the SDK's threads can read."""
-    if not (_is_pipe(0) and _is_pipe(1)):
-        return None
-    loop = asyncio.get_running_loop()
-    reader = asyncio.StreamReader(MAX_REQUEST_BYTES)
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(os.dup(0), "rb", 0))
-    output, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(os.dup(1), "wb", 0))
+    """Serve until standard input closes. `answered` is called after each message that goes out."""
+    # The event loop can poll a pipe, but not a file or a terminal.
+    if _is_pipe(0) and _is_pipe(1):
+        stdio = _Stdio(await _pipe_reader(), await _pipe_writer(), answered)
+    else:
+        stdio = _Stdio(_read_file, _file_writer(), answered)
     os.dup2(2, 1)  # a stray print must not reach the protocol
-    return _Pipes(reader, output, answered)
+    async with stdio_server(cast(Any, stdio), cast(Any, stdio)) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 def _is_pipe(descriptor: int) -> bool:
     mode = os.fstat(descriptor).st_mode
     return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+async def _pipe_reader() -> lines.ReadChunk:
+    reader = asyncio.StreamReader()
+    pipe = os.fdopen(os.dup(0), "rb", 0)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
+    return partial(reader.read, CHUNK_BYTES)
+
+
+async def _pipe_writer() -> Write:
+    pipe = os.fdopen(os.dup(1), "wb", 0)
+    output, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, pipe)
+
+    def write(data: bytes) -> None:
+        if not output.is_closing():
+            output.write(data)
+
+    return write
+
+
+async def _read_file() -> bytes:
+    # The thread waits only briefly each time, because the process cannot end while one of its threads is waiting.
+    while True:
+        readable, _, _ = await asyncio.to_thread(select.select, [0], [], [], 0.2)
+        if readable:
+            return os.read(0, CHUNK_BYTES)
+
+
+def _file_writer() -> Write:
+    output = os.fdopen(os.dup(1), "wb")
+
+    def write(data: bytes) -> None:
+        output.write(data)
+        output.flush()
+
+    return write

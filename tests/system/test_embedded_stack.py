@@ -86,7 +86,7 @@ async def test_the_gateway_writes_only_protocol_and_exits_when_its_input_closes(
     replies = {}
     while 3 not in replies:
         message = json.loads(await gateway.stdout.readline())
-        replies.setdefault(message["id"], message)
+        replies.setdefault(message.get("id"), message)
     gateway.stdin.close()
     assert await gateway.stdout.read() == b""
     assert await gateway.wait() == 0
