@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import time
 from collections.abc import Callable, Mapping
 
 from cachetools import LRUCache, TTLCache
@@ -9,7 +10,6 @@ from cachetools import LRUCache, TTLCache
 from portfolio.deadline import Deadline
 from portfolio.service import AccountService
 from schemas.errors import Failure
-from schemas.times import Clock
 
 MAX_TOKENS = 10_000
 REFUSE_FOR = 10.0
@@ -26,15 +26,18 @@ class BearerAuth:
     """Finds the account that a bearer token selects, or refuses the token."""
 
     def __init__(
-        self, configured: Mapping[str, AccountService], service_for_token: ServiceForToken | None, clock: Clock
+        self,
+        configured: Mapping[str, AccountService],
+        service_for_token: ServiceForToken | None,
+        monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
         """`configured` are the tokens in the settings. Without `service_for_token`, no other is accepted."""
         self._service_for_token = service_for_token
-        self._guesses = _GuessLimit(clock)
+        self._guesses = _GuessLimit(monotonic)
         # All four are keyed by the token's digest, so the time that a look-up takes says nothing about any token.
         self._configured = {_digest(token): service for token, service in configured.items()}
         self._accepted: LRUCache[bytes, AccountService] = LRUCache(MAX_TOKENS)
-        self._refused: TTLCache[bytes, bool] = TTLCache(MAX_TOKENS, REFUSE_FOR, clock)
+        self._refused: TTLCache[bytes, bool] = TTLCache(MAX_TOKENS, REFUSE_FOR, monotonic)
         # Unknown tokens that the backend is being asked about. Requests that bring the same one share the answer.
         self._being_checked: dict[bytes, AccountService] = {}
 
@@ -83,14 +86,14 @@ class BearerAuth:
 class _GuessLimit:
     """A token bucket of questions to the backend about unknown tokens."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, monotonic: Callable[[], float]) -> None:
+        self._monotonic = monotonic
         self._left = float(GUESSES)
-        self._counted_at = clock()
+        self._counted_at = monotonic()
 
     def spend(self) -> None:
-        now = self._clock()
-        earned = max(0, now - self._counted_at) * GUESSES_PER_SECOND
+        now = self._monotonic()
+        earned = (now - self._counted_at) * GUESSES_PER_SECOND
         self._left = min(GUESSES, self._left + earned)
         self._counted_at = now
         if self._left < 1:

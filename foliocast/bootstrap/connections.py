@@ -51,13 +51,13 @@ class Connections:
         platforms = {account.url: account for account in accounts if not account.is_broker}
         if len(platforms) != 1:
             # With several platforms an unknown token is not tried on any: one of them would learn another's secret.
-            return BearerAuth(configured, None, time.time)
+            return BearerAuth(configured, None)
         [platform] = platforms.values()
 
         def service_for_token(token: str, before_first_check: Callable[[], None]) -> AccountService:
             return self._service(replace(platform, token=token), before_first_check)
 
-        return BearerAuth(configured, service_for_token, time.time)
+        return BearerAuth(configured, service_for_token)
 
     def _service(
         self, account: AccountSettings, before_first_check: Callable[[], None] | None = None

@@ -1,8 +1,11 @@
 import asyncio
+import time
 
 import pytest
 
 from backends.platform import PlatformBackend
+from foliocast.bootstrap.connections import Connections
+from foliocast.settings import read_settings
 from mcp_gateway import auth
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
@@ -10,6 +13,7 @@ from portfolio.service import AccountService, SharedResources
 from schemas.errors import Failure
 from schemas.leases import CheckedCredentials
 from tests.harness.platform import TOKEN, reply
+from tests.harness.waiting import until
 
 
 class Gateway:
@@ -81,3 +85,22 @@ async def test_a_flood_of_wrong_tokens_costs_few_calls_little_memory_and_no_know
     platform.open_account("late", "late-token")
     clock.now += 2
     assert await gateway.log_in("late-token") == "late"
+
+
+async def test_a_refusal_ends_on_time_although_the_clock_steps_back(rig, clock, monkeypatch):
+    monkeypatch.setattr(auth, "REFUSE_FOR", 0.05)
+    monkeypatch.setattr(time, "time", clock)
+    connections = Connections(read_settings(rig.environ()))
+    rig.stack.push_async_callback(connections.close)
+    await connections.open()
+
+    async def accepted():
+        try:
+            return await connections.bearer_auth.authenticate("late-token", connections.own_service.new_deadline())
+        except Failure:
+            return None
+
+    assert not await accepted()
+    clock.now -= 600
+    rig.platform.open_account("late", "late-token")
+    await until(accepted, 5)
