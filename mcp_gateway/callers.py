@@ -24,6 +24,8 @@ class Caller:
     read_only: bool
     """Known without the service, so that listing the tools need not wait for NATS."""
     find_service: FindService
+    find_again: Callable[[], Awaitable["AccountService"]]
+    """For a stream that outlives its service, which is replaced when the embedded stack is started anew."""
 
     async def service(self) -> "AccountService":
         """On stdio, the first request may have to wait here for the embedded stack to start."""
@@ -36,7 +38,10 @@ CallerOf = Callable[[Context], Caller]
 def one_account(find_service: FindService, *, read_only: bool, timeout: float, clock: Clock) -> CallerOf:
     """For a server whose every request is for the same account."""
 
+    async def find_again() -> "AccountService":
+        return await find_service(Deadline.starting(clock(), timeout))
+
     def caller_of(context: Context) -> Caller:
-        return Caller(Deadline.starting(clock(), timeout), read_only, find_service)
+        return Caller(Deadline.starting(clock(), timeout), read_only, find_service, find_again)
 
     return caller_of

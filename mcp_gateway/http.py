@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_gateway.callers import Caller, Context
+from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.server import MAX_REQUEST_BYTES, create_server
 from portfolio.deadline import Deadline
 from portfolio.service import AccountService
@@ -36,6 +37,18 @@ async def http_app(
         server, json_response=True, stateless=True, max_request_body_size=MAX_REQUEST_BYTES
     )
 
+    async def authenticated_caller(token: str) -> Caller:
+        deadline = Deadline.starting(clock(), timeout)
+        service = await authenticate(token, deadline)
+
+        async def find_service(deadline: Deadline) -> AccountService:
+            return service
+
+        async def find_again() -> AccountService:
+            return await authenticate(token, Deadline.starting(clock(), timeout))
+
+        return Caller(deadline, service.read_only, find_service, find_again)
+
     async def route(request: Request) -> ASGIApp:
         """What answers the request: the MCP server, or a refusal."""
         if request.scope["path"].rstrip("/") != "/mcp":
@@ -43,12 +56,11 @@ async def http_app(
         wrong_host = await host_check.validate_request(request)
         if wrong_host:
             return PlainTextResponse("This Host or Origin is not in FOLIOCAST_ALLOWED_HOSTS.", wrong_host.status_code)
-        deadline = Deadline.starting(clock(), timeout)
         try:
-            service = await authenticate(_bearer_token(request), deadline)
+            with unexpected_as_failure("Checking the token"):
+                request.scope[CALLER_KEY] = await authenticated_caller(_bearer_token(request))
         except Failure as failure:
             return _refusal(failure)
-        request.scope[CALLER_KEY] = _caller(service, deadline)
         return sessions.handle_request
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -73,13 +85,6 @@ def _bearer_token(request: Request) -> str:
     """Empty if the request has none."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
-
-
-def _caller(service: AccountService, deadline: Deadline) -> Caller:
-    async def find_service(deadline: Deadline) -> AccountService:
-        return service
-
-    return Caller(deadline, service.read_only, find_service)
 
 
 def _caller_of(context: Context) -> Caller:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError, types
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from mcp_gateway import answers
 from mcp_gateway.callers import CallerOf, Context
+from mcp_gateway.failures import unexpected_as_failure
 from schemas import wire
 from schemas.errors import Failure, printable
 from schemas.snapshot import Snapshot
@@ -58,10 +59,8 @@ class StatusResource:
     async def read(self, context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
         _check_uri(context, params.uri)
         caller = self._caller_of(context)
-        try:
+        with _as_protocol_error("Reading the resource"):
             text = await answers.read_status(await caller.service(), caller.deadline)
-        except Failure as failure:
-            raise _protocol_error(failure) from None
         return types.ReadResourceResult(
             contents=[types.TextResourceContents(uri=URI, mime_type="application/json", text=text)]
         )
@@ -97,16 +96,13 @@ class StatusResource:
     async def _follow(self, context: Context, notify: Notify) -> asyncio.Task[None]:
         """A task that reports each change from now on, and ends when the token is revoked."""
         caller = self._caller_of(context)
-        try:
+        with _as_protocol_error("Subscribing"):
             service = await caller.service()
             account_id = await service.token_check.account_id(caller.deadline)
-        except Failure as failure:
-            raise _protocol_error(failure) from None
-        seen = await service.stored_snapshot(account_id)
-        if self._listeners[account_id] >= MAX_LISTENERS:
-            raise _protocol_error(Failure("rate_limited", f"This account has {MAX_LISTENERS} listeners. Close one."))
-        notifier = _ChangeNotifier(account_id, seen, notify)
-        task = asyncio.create_task(notifier.run(service, lambda: self._caller_of(context).service()))
+            seen = await service.stored_snapshot(account_id)
+            if self._listeners[account_id] >= MAX_LISTENERS:
+                raise Failure("rate_limited", f"This account has {MAX_LISTENERS} listeners. Close one.")
+        task = asyncio.create_task(_ChangeNotifier(service, account_id, seen, notify).run(caller.find_again))
         self._listeners[account_id] += 1
         task.add_done_callback(lambda _: self._listeners.subtract([account_id]))
         return task
@@ -115,34 +111,53 @@ class StatusResource:
 class _ChangeNotifier:
     """Notifies one client of each snapshot that differs from the one before."""
 
-    def __init__(self, account_id: str, seen: Snapshot | None, notify: Notify) -> None:
+    def __init__(self, service: "AccountService", account_id: str, seen: Snapshot | None, notify: Notify) -> None:
+        self._service = service
         self._account_id = account_id
         self._seen = seen
         self._notify = notify
 
-    async def run(self, service: "AccountService", find_again: Callable[[], Awaitable["AccountService"]]) -> None:
+    async def run(self, find_again: Callable[[], Awaitable["AccountService"]]) -> None:
         """Returns when the token is revoked."""
         while True:
-            watching = asyncio.create_task(self._watch(service))
             try:
-                while not watching.done():
-                    await asyncio.sleep(CHECK_TOKEN_EVERY)
-                    if await service.token_check.refused():
-                        return
-            finally:
-                watching.cancel()
-            if watching.exception():
-                log.warning("A client's notifications were interrupted: %r", watching.exception())
-            # A watch ends with its connection: the embedded stack was started anew, and the gateway moved with it.
-            with contextlib.suppress(Failure):
-                service = await find_again()
+                with unexpected_as_failure("Notifying a client"):
+                    await self._watch_while_allowed()
+                    # A watch ends with its connection: the embedded stack was started anew, and the gateway moved.
+                    await self._move_to(await find_again())
+            except Failure as failure:
+                if failure.code == "unauthorized":
+                    return
 
-    async def _watch(self, service: "AccountService") -> None:
-        async with contextlib.aclosing(service.watch(self._account_id)) as snapshots:
+    async def _move_to(self, service: "AccountService") -> None:
+        # On the new stack, the embedded paper account may be another one.
+        self._account_id = await service.token_check.account_id(service.new_deadline())
+        self._service = service
+
+    async def _watch_while_allowed(self) -> None:
+        """Takes at least `CHECK_TOKEN_EVERY`, so that `run` cannot spin on a watch that ends at once."""
+        watching = asyncio.create_task(self._watch())
+        try:
+            while True:
+                await asyncio.sleep(CHECK_TOKEN_EVERY)
+                if watching.done():
+                    break
+                if await self._service.token_check.refused():
+                    raise Failure("unauthorized", "The token was revoked.")
+        finally:
+            watching.cancel()
+        if watching.exception():
+            log.warning("A client's notifications were interrupted: %r", watching.exception())
+
+    async def _watch(self) -> None:
+        async with contextlib.aclosing(self._service.watch(self._account_id)) as snapshots:
             async for snapshot in snapshots:
+                # A change that is held back is not marked as seen, so the next snapshot reports it.
+                if not self._service.token_check.trusted:
+                    continue
                 changed = self._seen is None or _differs(self._seen, snapshot)
                 self._seen = snapshot
-                if changed and service.token_check.trusted:
+                if changed:
                     await self._notify()
 
 
@@ -160,5 +175,12 @@ def _check_uri(context: Context, uri: str) -> None:
         raise MCPError(code, f"Resource not found: {printable(uri, 100)}. The only one is {URI}.", {"uri": uri})
 
 
-def _protocol_error(failure: Failure) -> MCPError:
-    return MCPError(types.INTERNAL_ERROR, str(failure), wire.decode(wire.encode(failure.reply()), dict[str, Any]))
+@contextlib.contextmanager
+def _as_protocol_error(what: str) -> Iterator[None]:
+    """A resource has no `isError`, so a failure becomes an error of the protocol, with the usual JSON as its data."""
+    try:
+        with unexpected_as_failure(what):
+            yield
+    except Failure as failure:
+        data = wire.decode(wire.encode(failure.reply()), dict[str, Any])
+        raise MCPError(types.INTERNAL_ERROR, str(failure), data) from None

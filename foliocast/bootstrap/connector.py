@@ -1,6 +1,7 @@
 """Opening a process's `Connections`: at first use, and again after the embedded stack was killed."""
 
 import asyncio
+import contextlib
 import importlib
 import logging
 import time
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from foliocast.bootstrap.connections import Connections
 
 log = logging.getLogger(__name__)
+
+CHECK_STACK_EVERY = 2.0
 
 
 class Connector:
@@ -61,6 +64,17 @@ class Connector:
             raise Failure("backend_unavailable", message, 1) from None
         except (CommandFailed, Misconfigured) as error:
             raise Failure("backend_unavailable", str(error)) from None
+
+    async def follow_stack(self) -> None:
+        """Move to a stack that another client has started at new addresses. It never starts one, nor returns.
+
+        A call would do the same, but a client that only listens for changes makes none.
+        """
+        while True:
+            await asyncio.sleep(CHECK_STACK_EVERY)
+            with contextlib.suppress(CommandFailed, Misconfigured, OSError):
+                if self.ready and not self.nats_connected and self._stack.alive:
+                    await self.open()
 
     async def aclose(self) -> None:
         if self._opening:

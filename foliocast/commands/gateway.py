@@ -73,6 +73,8 @@ def _host_names(listening_on: str) -> list[str]:
 async def _connector(settings: Settings, metrics: Address | None) -> AsyncIterator[Connector]:
     async with contextlib.AsyncExitStack() as stack:
         connector = await stack.enter_async_context(contextlib.aclosing(Connector(settings)))
+        following = asyncio.create_task(connector.follow_stack())
+        stack.callback(following.cancel)
         if metrics:
             from foliocast.process.monitoring import monitored
 

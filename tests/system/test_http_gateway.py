@@ -1,12 +1,18 @@
 import asyncio
+import contextlib
 import json
+import resource
+import socket
 import time
 
 import httpx
 import pytest
 
+from foliocast.settings import read_settings
+from foliocast.stack.folder import StackFolder
 from tests.harness.agent import exact, held, http_agent
 from tests.harness.platform import ACCOUNT, TOKEN
+from tests.harness.processes import FOLIOCAST, Process, free_port, run
 from tests.harness.waiting import until
 
 URI = "portfolio://status"
@@ -106,3 +112,70 @@ async def test_a_gateway_that_cannot_start_says_why(rig, problem):
     status, reason = (2, "the same token") if problem == "same token" else (1, "Cannot listen on")
     assert result.returncode == status
     assert reason in result.stderr
+
+
+async def test_more_silent_connections_than_file_handles_stop_no_read_stream_or_probe(rig):
+    await rig.worker()
+    await rig.settled()
+    ports = [free_port(), free_port()]
+    handles = 128
+    assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 3 * handles, "this test needs a higher `ulimit -n`"
+    command = [FOLIOCAST, "gateway", "--http", f"127.0.0.1:{ports[0]}", "--metrics", f"127.0.0.1:{ports[1]}"]
+    gateway = rig.spawn("sh", "-c", f'ulimit -n {handles} && exec "$@"', "sh", *command)
+    await until(lambda: "The gateway is at" in gateway.log, 60)
+    url = f"http://127.0.0.1:{ports[0]}/mcp"
+
+    async def status_of(request):
+        with contextlib.suppress(httpx.TransportError):
+            return (await request).status_code
+
+    async with http_agent(url, TOKEN) as agent, agent.client.listen(resource_subscriptions=[URI]) as changes:
+        for port in ports * (handles + 10):
+            rig.stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+        read = await status_of(post(url))
+        async with httpx.AsyncClient(trust_env=False) as http:
+            probe = await status_of(http.get(f"http://127.0.0.1:{ports[1]}/healthz"))
+        await rig.announce()
+        change = await anext(aiter(changes))
+    assert read == 200
+    assert probe == 200
+    assert change.uri == URI
+
+
+async def test_a_listener_resumes_on_the_stack_that_follows_foliocast_down(newcomer, tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    gateway = Process([FOLIOCAST, "gateway", "--http", address], tmp_path / "gateway.log", newcomer).start()
+    folder = StackFolder.of(read_settings(newcomer))
+    heard = []
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(gateway.kill)
+        await until(lambda: "The gateway is at" in gateway.log, 60)
+        token = folder.state().variables["TRADING_TOKEN"]
+        agent = await stack.enter_async_context(http_agent(f"http://{address}/mcp", token))
+        changes = await stack.enter_async_context(agent.client.listen(resource_subscriptions=[URI]))
+        stack.callback(asyncio.create_task(collect(changes, heard)).cancel)
+
+        async def hears_of_a_plan(plan):
+            heard.clear()
+            await plan()
+            with contextlib.suppress(AssertionError):
+                await until(lambda: heard, 30)
+            return bool(heard)
+
+        async def plan_without_the_gateway():
+            variables = folder.state().variables
+            async with httpx.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as http:
+                order = {"symbol": "KO", "side": "buy", "quantity": 1}
+                await http.post(variables["TRADING_API_URL"] + "/api/v1/trading/trades", json=order)
+
+        await run("down", environ=newcomer)
+        after_a_call = await hears_of_a_plan(agent.plan)
+
+        # This time another client starts the stack, at another address, and the gateway gets no call.
+        old_port = folder.state().ports["nats"]
+        await run("down", environ=newcomer)
+        stack.enter_context(socket.create_server(("127.0.0.1", old_port)))
+        await run("status", environ=newcomer)
+        after_a_move = await hears_of_a_plan(plan_without_the_gateway)
+    assert after_a_call
+    assert after_a_move
