@@ -139,7 +139,8 @@ class PlatformBackend:
         query = {"strike_count": str(request.strike_count)}
         if request.expiration:
             query["expiration"] = str(request.expiration)
-        path = f"{PREFIX}/options/chain/{path_segment('symbol', request.symbol)}"
+        symbol = request.symbol.replace("/", ".")  # `BRK/B` cannot go in a path, and `BRK.B` is the same company
+        path = f"{PREFIX}/options/chain/{path_segment('symbol', symbol)}"
         return await self._api.get(path, Chain, self._headers, query, user_input=True)
 
     async def pulse(self) -> Pulse:

@@ -10,16 +10,19 @@ from mcp.server import Server
 
 from mcp_gateway import answers
 from mcp_gateway.callers import Caller, CallerOf, Context
+from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.resource import StatusResource
 from mcp_gateway.tools import TOOLS, listing
 from mcp_gateway.tools.tool import Arguments, Tool
 from portfolio.results import read_only_account
 from schemas.errors import Failure, printable
+from schemas.rules.tool_arguments import check_account, sort_arguments
 
 MAX_REQUEST_BYTES = 2**20
 INSTRUCTIONS = (
     "Read portfolio_status before you reason about holdings or trade. Every answer is JSON. A failure is "
-    '{"error": {"code", "message"}}: its message says what to do, and retry_after_s how long to wait.'
+    '{"error": {"code", "message"}}: its message says what to do, and retry_after_s how long to wait. '
+    "An answer with ignored_arguments was made without those arguments."
 )
 
 
@@ -62,5 +65,13 @@ async def _call(tool: Tool[Any], given: Arguments, caller: Caller) -> str:
     """The checks come first, so that a bad call neither waits for the service nor reaches NATS or the backend."""
     if caller.read_only and not tool.read_only:
         raise read_only_account()
-    request = tool.parse(given)
-    return await tool.run(await caller.service(), request, caller.deadline)
+    trades = not tool.read_only
+    with unexpected_as_failure(tool.name):
+        arguments = sort_arguments(given, tool.properties, trades=trades)
+        request = tool.parse(arguments.own)
+        service = await caller.service()
+        if arguments.account is not None:
+            check_account(arguments.account, await service.token_check.account_id(caller.deadline))
+    with unexpected_as_failure(tool.name, may_have_traded=trades):
+        answer = await tool.run(service, request, caller.deadline)
+    return answers.with_ignored_arguments(answer, arguments.ignored)

@@ -1,7 +1,7 @@
 """Quotes, option chains and the market pulse, briefly cached."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable, Mapping
 from typing import TypeVar
 
 from backends.cache import Cache
@@ -10,6 +10,7 @@ from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
 from schemas.errors import Failure
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
+from schemas.symbols import symbol_key
 from schemas.times import Clock
 
 T = TypeVar("T")
@@ -36,12 +37,14 @@ class MarketData:
 
     async def quotes(self, backend: Backend, symbols: list[str], deadline: Deadline) -> Quote | Quotes:
         async def fetch(missing: list[tuple[str, str]]) -> dict[tuple[str, str], Quote]:
-            quotes = await backend.quotes([symbol for _, symbol in missing])
+            asked = [symbol for _, symbol in missing]
+            quotes = _under_spellings(asked, await backend.quotes(asked))
             return {(backend.fingerprint, symbol): quote for symbol, quote in quotes.items()}
 
+        # The cache goes by spelling. A backend may know `$SPX` and not `SPX`, and that miss must not hide the quote.
         keys = [(backend.fingerprint, symbol) for symbol in symbols]
         cached = await self._before(deadline, self._quotes.many(keys, fetch))
-        found = {symbol: quote for (_, symbol), quote in cached.items()}
+        found = _under_spellings(symbols, {symbol: quote for (_, symbol), quote in cached.items()})
         if not found:
             raise Failure("rejected", f"There is no quote for {', '.join(symbols)}. Check the symbol.")
         if len(symbols) == 1:
@@ -61,3 +64,14 @@ class MarketData:
                 return await answer
         except TimeoutError:
             raise Failure("backend_unavailable", "The backend gave no market data in time. Try again.") from None
+
+
+def _under_spellings(symbols: Iterable[str], quotes: Mapping[str, Quote]) -> dict[str, Quote]:
+    """The quote of each symbol that has one: under that very spelling if possible, or else under another."""
+    by_key = {symbol_key(symbol): quote for symbol, quote in quotes.items()}
+    found = {}
+    for symbol in symbols:
+        quote = quotes.get(symbol) or by_key.get(symbol_key(symbol))
+        if quote:
+            found[symbol] = quote
+    return found

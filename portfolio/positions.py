@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from portfolio.results import PositionsPage
 from schemas.instruments import Instrument
+from schemas.rules.holdings import cents
 from schemas.snapshot import OptionPosition, Position, Snapshot, StockPosition
+from schemas.symbols import symbol_key
 
 
 def largest(positions: Sequence[Position], most: int) -> list[Position]:
@@ -41,10 +43,20 @@ def page(snapshot: Snapshot, symbols: Collection[str], offset: int, size: int) -
         *sorted(snapshot.option_positions, key=Instrument.of),
     ]
     if symbols:
-        rows = [row for row in rows if row.symbol in symbols]
+        wanted = {symbol_key(symbol) for symbol in symbols}
+        rows = [row for row in rows if symbol_key(row.symbol) in wanted]
+    held = {symbol_key(row.symbol) for row in rows}
     end = offset + size if size else len(rows)
     return PositionsPage(
         stock_positions=[row for row in rows[offset:end] if isinstance(row, StockPosition)],
         option_positions=[row for row in rows[offset:end] if isinstance(row, OptionPosition)],
         next_offset=end if end < len(rows) else None,
+        not_held=[symbol for symbol in symbols if symbol_key(symbol) not in held],
     )
+
+
+def weight_pct(position: Position, equity: Decimal | None) -> Decimal | None:
+    """The market value as a percentage of equity. A share of no equity, or of a debt, has no meaning."""
+    if position.market_value is None or equity is None or equity <= 0:
+        return None
+    return cents(100 * position.market_value / equity)

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from schemas.errors import Failure
-from schemas.snapshot import OptionPosition, Snapshot, StockPosition
+from schemas.snapshot import OptionPosition, PendingTrade, Snapshot, StockPosition
 from schemas.trading import Cancellation, Execution, Plan
 
 ReadSource = Literal["snapshot", "direct", "stale"]
@@ -23,6 +23,15 @@ class PositionsPage(NamedTuple):
 
     stock_positions: list[StockPosition]
     option_positions: list[OptionPosition]
+    next_offset: int | None
+    not_held: list[str]
+    """The symbols that were asked for and match no position, on any page."""
+
+
+class PendingPage(NamedTuple):
+    """Some of a snapshot's pending trades. `next_offset` is None on the last page."""
+
+    pending_trades: list[PendingTrade]
     next_offset: int | None
 
 

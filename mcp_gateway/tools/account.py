@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_gateway import answers
 from mcp_gateway.tools.tool import SYMBOLS_SCHEMA, Arguments, Tool, no_arguments
-from portfolio import positions
+from portfolio import pending, positions
 from portfolio.deadline import Deadline
 from schemas.rules import arguments
 
@@ -27,6 +27,8 @@ PORTFOLIO_STATUS = Tool(
         "shows your own trades at once. `account.balance` is cash only: what the account is worth is "
         "`summary.equity`, and profit is `summary.total_pl` (today's: `summary.day_pl`). Never take balance "
         "minus starting_balance for profit: that counts every purchase as a loss. null means unknown, not 0. "
+        "A position has its own `day_pl`. A pending trade is a plan until its `stage` is `working`; read its "
+        "`order_type` before its `price`, since a stop is not a limit. Legs of one order share an `order_id`. "
         "Tell the user of any `summary.warnings`. `freshness.age_ms` is the data's age, and `source: stale` "
         "means that the backend is failing. If `freshness.verified` is false, a trade may have landed while "
         "the figures were read: call again before you act on them."
@@ -37,35 +39,42 @@ PORTFOLIO_STATUS = Tool(
 
 
 class _PageRequest(NamedTuple):
-    symbols: set[str]
+    symbols: list[str]
     offset: int
+    pending: bool
 
 
 def _parse_page_request(given: Arguments) -> _PageRequest:
-    arguments.only(given, ("symbols", "offset"))
-    symbols = []
-    if not arguments.absent(given.get("symbols")) and given["symbols"] not in ([], "[]"):
-        symbols = arguments.symbols("symbols", given["symbols"], MAX_SYMBOLS)
+    symbols = arguments.optional_symbols("symbols", given.get("symbols"), MAX_SYMBOLS)
     offset = 0
-    if not arguments.absent(given.get("offset")):
+    if not arguments.unset(given.get("offset")):
         offset = arguments.whole("offset", given["offset"], 0, arguments.MAX_QUANTITY)
-    return _PageRequest(set(symbols), offset)
+    return _PageRequest(symbols, offset, arguments.flag("pending", given.get("pending")))
 
 
 async def _list_positions(service: "AccountService", request: _PageRequest, deadline: Deadline) -> str:
     read = await service.read(deadline)
-    page = positions.page(read.snapshot, request.symbols, request.offset, service.options.max_positions)
-    return answers.positions_text(read, page)
+    size = service.options.max_positions
+    if request.pending:
+        trades = pending.page(read.snapshot.pending_trades, request.symbols, request.offset, size)
+        return answers.pending_text(read, trades)
+    return answers.positions_text(read, positions.page(read.snapshot, request.symbols, request.offset, size))
 
 
 LIST_POSITIONS = Tool(
     name="list_positions",
     title="List positions",
     description=(
-        "Positions alone, a page at a time. Use it when portfolio_status reports `omitted_positions`, or to look "
-        "up some symbols; a symbol also finds the options on it. Pass `next_offset` as `offset` until it is null."
+        "Positions alone, a page at a time, each with `weight_pct`, its share of equity. Use it when "
+        "portfolio_status reports `omitted_positions` or `omitted_pending`, or to look up some symbols. A symbol "
+        "also finds the options on it, in any spelling (BRK.B, BRK/B); one with no position is in `not_held`. "
+        "Pass `next_offset` as `offset` until it is null."
     ),
-    properties={"symbols": SYMBOLS_SCHEMA, "offset": {"type": "integer", "minimum": 0}},
+    properties={
+        "symbols": SYMBOLS_SCHEMA,
+        "offset": {"type": "integer", "minimum": 0},
+        "pending": {"type": "boolean", "description": "List pending trades in place of positions"},
+    },
     parse=_parse_page_request,
     run=_list_positions,
 )

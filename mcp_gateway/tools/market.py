@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 
 def _parse_symbols(given: Arguments) -> list[str]:
-    arguments.only(given, ["symbols"])
     return arguments.symbols("symbols", given.get("symbols"), arguments.MAX_QUOTES)
 
 
@@ -27,7 +26,8 @@ GET_QUOTE = Tool(
     description=(
         "Last, bid, ask, volume and change since the previous close, for up to 10 stocks or funds. One symbol "
         "gives its quote; several give `quotes` by symbol, with null for one that has none. `as_of` is the "
-        "quote's time, and `source: simulated` means that it is not a real price. For options use option_chain."
+        "quote's time. `delayed: true` means that it is not real-time, and `source: simulated` that it is not a real "
+        "price. For options use option_chain."
     ),
     properties={"symbols": SYMBOLS_SCHEMA},
     required=("symbols",),
@@ -46,7 +46,7 @@ OPTION_CHAIN = Tool(
     description=(
         "Calls and puts of one expiration, around the money, with bid, ask, greeks and `iv` (a ratio), all per "
         "share. Without `expiration` it gives the nearest, and lists the others in `available_expirations`. "
-        "Ask for few strikes to keep the answer short."
+        "Ask for few strikes to keep the answer short. `delayed: true` means that the prices are not real-time."
     ),
     properties={
         "symbol": {"type": "string", "description": "The underlying's ticker"},

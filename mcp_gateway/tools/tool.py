@@ -12,10 +12,8 @@ if TYPE_CHECKING:
 Parsed = TypeVar("Parsed")
 Arguments = Mapping[str, Any]
 
-SYMBOLS_SCHEMA = {
-    "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
-    "description": "Tickers, as a list or separated by commas",
-}
+# A list is accepted too. The schema does not say so, because some models' APIs refuse an argument of several types.
+SYMBOLS_SCHEMA = {"type": "string", "description": "Tickers, separated by commas"}
 DATE_SCHEMA = {"type": "string", "description": "YYYY-MM-DD"}
 
 
@@ -27,7 +25,7 @@ class Tool(Generic[Parsed]):
     title: str
     description: str
     parse: Callable[[Arguments], Parsed]
-    """Checks the arguments without any I/O, and raises `invalid_request`."""
+    """Checks the arguments in `properties`, and is given no others. It does no I/O, and raises `invalid_request`."""
     run: Callable[["AccountService", Parsed, Deadline], Awaitable[str]]
     """Returns the answer's JSON text."""
     properties: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -56,4 +54,4 @@ class Tool(Generic[Parsed]):
 
 
 def no_arguments(given: Arguments) -> None:
-    """For a tool that takes none. Whatever a model sends is ignored."""
+    """For a tool that takes none."""

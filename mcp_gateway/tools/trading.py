@@ -25,7 +25,8 @@ PLAN_TRADE = Tool(
         "Step 1 of 2. Locks a price for 60 s and reserves the buying power or the holding. Nothing is bought or "
         "sold until execute_trade confirms the returned trade_id. Buys fill at the ask and sells at the bid; "
         "there are no limit orders. For an option, give the underlying as `symbol` and all of option_type, "
-        "strike and expiration. One contract is 100 shares, and `price` is per share. Each call makes a new plan."
+        "strike and expiration. One contract is 100 shares, and `price` is per share. Each call makes a new plan. "
+        "`delayed: true` means that the price is not real-time."
     ),
     properties={
         "symbol": {"type": "string", "description": "Ticker, such as SPY"},
@@ -49,7 +50,6 @@ class _Decision(NamedTuple):
 
 
 def _parse_decision(given: Arguments) -> _Decision:
-    arguments.only(given, ("trade_id", "action"))
     trade_id = arguments.trade_id("trade_id", given.get("trade_id"))
     action = arguments.choice("action", given.get("action"), ("confirm", "cancel"))
     return _Decision(trade_id, action)

@@ -26,12 +26,24 @@ DEFAULT_STRIKE_COUNT = 50
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20})?")
 _OPTION_SYMBOL = re.compile(r"[0-9]{6}[CP][0-9]+$")
+_CLASS_AFTER_SPACE = re.compile(r"(?<=[A-Z]{2}) (?=[AB]$)")
+"""The space in `BRK B`. Any other space may stand between two tickers, as in `F T`."""
 _DATE = re.compile(r"(?P<year>[0-9]{4})(?P<separator>[-/]?)(?P<month>[0-9]{2})(?P=separator)(?P<day>[0-9]{2})")
 
 
 def absent(value: object) -> bool:
-    """Models fill an optional argument with null or an empty string."""
+    """Whether the value is null or blank."""
     return value is None or (isinstance(value, str) and not value.strip())
+
+
+def says_nothing(value: object) -> bool:
+    """Whether the value is null or blank, or the word null in quotes."""
+    return absent(value) or (isinstance(value, str) and value.strip().lower() == "null")
+
+
+def unset(value: object) -> bool:
+    """Whether the value is what clients fill an optional argument with. Only for one where 0 cannot be meant."""
+    return says_nothing(value) or _number(value) == 0
 
 
 def refuse(name: str, value: object, expected: str) -> Failure:
@@ -47,7 +59,7 @@ def only(given: Mapping[str, object], known: Iterable[str]) -> None:
     """Refuse an argument that would be ignored: a `limit_price` that limits nothing costs money."""
     names = list(known)
     for name, value in given.items():
-        if name not in names and value is not None:
+        if name not in names and not says_nothing(value):
             takes = ", ".join(names) or "none"
             raise Failure("invalid_request", f"`{printable(name, 60)}` is not an argument. The arguments are: {takes}.")
 
@@ -55,6 +67,7 @@ def only(given: Mapping[str, object], known: Iterable[str]) -> None:
 def symbol(name: str, value: object) -> str:
     # Only ASCII, because `upper` turns some other letters into ASCII ones.
     ticker = value.strip().upper() if isinstance(value, str) and value.isascii() else ""
+    ticker = _CLASS_AFTER_SPACE.sub(".", ticker)
     if not SYMBOL.fullmatch(ticker):
         raise refuse(name, value, "a ticker such as SPY or BRK.B")
     if _OPTION_SYMBOL.search(ticker):  # simulated prices would take an option's own symbol for a stock's
@@ -64,7 +77,7 @@ def symbol(name: str, value: object) -> str:
 
 def symbols(name: str, value: object, most: int) -> list[str]:
     """From a list, a list written as JSON, or text with commas. Repeats are dropped."""
-    given = [symbol(name, item) for item in _items(value) if not absent(item)]
+    given = [symbol(name, item) for item in _items(value) or [] if not absent(item)]
     tickers = list(dict.fromkeys(given))
     if not tickers:
         raise refuse(name, value, "tickers separated by commas, such as SPY,AAPL")
@@ -73,18 +86,26 @@ def symbols(name: str, value: object, most: int) -> list[str]:
     return tickers
 
 
-def _items(value: object) -> Sequence[object]:
-    """The items of a list in any of its three forms. Anything else has none."""
+def optional_symbols(name: str, value: object, most: int) -> list[str]:
+    """As `symbols`, but there may be none."""
+    items = _items(value)
+    if unset(value) or (items is not None and all(unset(item) for item in items)):
+        return []
+    return symbols(name, value, most)
+
+
+def _items(value: object) -> Sequence[object] | None:
+    """The items of a list in any of its three forms, or None if the value is no list."""
     if isinstance(value, list):
         return value
     if not isinstance(value, str):
-        return []
+        return None
     if not value.lstrip().startswith("["):
         return value.split(",")
     try:
         return msgspec.json.decode(value, type=list[str])
     except (msgspec.DecodeError, UnicodeError):
-        return []
+        return None
 
 
 def choice(name: str, value: object, words: tuple[Word, ...]) -> Word:
@@ -92,6 +113,16 @@ def choice(name: str, value: object, words: tuple[Word, ...]) -> Word:
         if isinstance(value, str) and value.strip().lower() == word:
             return word
     raise refuse(name, value, " or ".join(words))
+
+
+def flag(name: str, value: object) -> bool:
+    """An optional true or false, which may be in quotes."""
+    word = str(value).strip().lower()
+    if unset(value) or word == "false":
+        return False
+    if word == "true":
+        return True
+    raise refuse(name, value, "true or false")
 
 
 def _number(value: object) -> Decimal | None:
@@ -139,6 +170,6 @@ def chain(given: Mapping[str, object]) -> ChainRequest:
     count = given.get("strike_count")
     return ChainRequest(
         symbol=symbol("symbol", given.get("symbol")),
-        expiration=None if absent(expiration) else day("expiration", expiration),
-        strike_count=DEFAULT_STRIKE_COUNT if absent(count) else whole("strike_count", count, 5, 100),
+        expiration=None if unset(expiration) else day("expiration", expiration),
+        strike_count=DEFAULT_STRIKE_COUNT if unset(count) else whole("strike_count", count, 5, 100),
     )

@@ -13,7 +13,7 @@ OPTION_FIELDS = ("option_type", "strike", "expiration")
 def validate_order(given: Mapping[str, object]) -> Order:
     """Raises `invalid_request`, with the name of the argument at fault."""
     arguments.only(given, Order.__struct_fields__)
-    is_option = names_option(given)
+    is_option = names_option({name: value for name, value in given.items() if not arguments.unset(value)})
     symbol = arguments.symbol("symbol", given.get("symbol"))
     side = arguments.choice("side", given.get("side"), SIDES)
     quantity = arguments.whole("quantity", given.get("quantity"), 1, arguments.MAX_QUANTITY)

@@ -71,9 +71,11 @@ async def test_a_chain_and_the_pulse_are_cached_too(rig):
         ("get_quote", {"symbols": [True]}, "symbols"),
         ("get_quote", {"symbols": "[SPY"}, "symbols"),
         ("get_quote", {"symbols": list("ABCDEFGHIJK")}, "symbols"),
-        ("option_chain", {"symbol": "A/B"}, "symbol"),
+        ("option_chain", {"symbol": "A/../B"}, "symbol"),
         ("option_chain", {"symbol": "SPY", "strike_count": 4}, "strike_count"),
-        ("option_chain", {"symbol": "SPY", "expiry": "2036-06-20"}, "expiry"),
+        ("get_quote", {"symbols": "SPY QQQ"}, "symbols"),
+        ("list_positions", {"symbols": "[SPY"}, "symbols"),
+        ("list_positions", {"pending": "perhaps"}, "pending"),
         ("list_positions", {"offset": -1}, "offset"),
     ],
 )
@@ -110,6 +112,8 @@ async def test_2000_positions_fit_an_answer_with_whole_totals_and_can_all_be_pag
     assert answer["summary"]["warnings"][-1]["code"] == "omitted"
     assert answer["summary"]["equity"] == rig.platform.ledger().balance() + sum(values)
     assert sorted(p["market_value"] for p in answer["stock_positions"] + answer["option_positions"]) == values[-200:]
+    for row in paged:
+        del row["weight_pct"]
     assert sorted(map(str, paged)) == sorted(map(str, everything))
     assert {p["symbol"] for p in some["stock_positions"] + some["option_positions"]} == {"S7"}
     assert page["freshness"]["source"] == "snapshot"

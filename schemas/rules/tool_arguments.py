@@ -1,0 +1,61 @@
+"""Which of a call's arguments a tool uses, which it ignores, and which it refuses."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from schemas.errors import Failure, printable
+from schemas.rules import arguments
+
+ADDED_BY_CLIENTS = ("toolCallId", "sessionId", "chatInput", "action")
+"""n8n adds these to every call. They are the only arguments that a tool which trades ignores."""
+TRADING_ACTIONS = ("buy", "sell", "sell_short", "confirm", "cancel")
+"""An `action` with one of these values was meant by the agent. n8n's own is `sendMessage`."""
+MAX_IGNORED_NAMES = 20
+
+
+class SortedArguments(NamedTuple):
+    """A call's arguments, by what becomes of them."""
+
+    own: dict[str, object]
+    """Those that the tool has."""
+    ignored: list[str]
+    """The names of the rest, fit to be shown in the answer."""
+    account: str | None
+    """The account that the caller believes it is using, if it said so."""
+
+
+def sort_arguments(given: Mapping[str, object], known: Collection[str], *, trades: bool) -> SortedArguments:
+    """`known` are the tool's arguments. One that `trades` refuses others, because ignoring one could cost money."""
+    own = {name: value for name, value in given.items() if name in known}
+    others = {name: value for name, value in given.items() if name not in known and name != "account"}
+    if trades:
+        meant = {name: value for name, value in others.items() if not _added_by_client(name, value)}
+        arguments.only(meant, known)
+    ignored = [printable(name, 60) for name in list(others)[:MAX_IGNORED_NAMES]]
+    return SortedArguments(own, ignored, _account(given.get("account")))
+
+
+def check_account(named: str, account_id: str) -> None:
+    """Refuse a call that names any account but `account_id`, the one that its credentials select."""
+    if named != account_id:
+        message = (
+            f"`account` is '{printable(named, 60)}', but this connection reaches only {printable(account_id)}. "
+            "Another account needs its own token or gateway."
+        )
+        raise Failure("invalid_request", message)
+
+
+def _added_by_client(name: str, value: object) -> bool:
+    if name == "action" and str(value).strip().lower() in TRADING_ACTIONS:
+        return False
+    return name in ADDED_BY_CLIENTS
+
+
+def _account(value: object) -> str | None:
+    if isinstance(value, str) and not arguments.says_nothing(value):
+        return value.strip()  # even "0", which could be an account's id
+    if arguments.unset(value):
+        return None
+    if type(value) is int:  # `isinstance` would also accept a bool
+        return str(value)
+    raise arguments.refuse("account", value, "an account's id")
