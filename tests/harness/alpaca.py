@@ -1,21 +1,27 @@
 """A stand-in for Alpaca, and builders for the rows that it serves."""
 
 import json
+import re
 import uuid
+from datetime import date, datetime, time
 
 from aiohttp import web
 
+from backends.brokerage import calendar
+from schemas.times import NEW_YORK
+from tests.harness import alpaca_queries as queries
+from tests.harness.alpaca_queries import TERMS_LENGTH, refuse
 from tests.harness.brokers import StandIn, iso_time
 
 KEY = "PKTESTKEYID"
 SECRET = "alpaca-secret-key"
 ACCOUNT_ID = "00000000-0000-4000-8000-000000000001"
 ASSET = "00000000-0000-4000-8000-0000000000aa"
-TIME = "2026-05-26T14:14:30.123456789Z"
+NOW = "<now>"
+TODAY = "<today>"
+"""In market data the stand-in replaces these two with its clock's time, and with that of the current daily bar."""
 CALL = "SPY360620C00540000"
 PUT = "SPY360620P00540000"
-TERMS_LENGTH = len("360620C00540000")
-"""An option symbol is its underlying and this many characters more."""
 
 
 def position(symbol="SPY", quantity=10, price=100, **fields):
@@ -51,9 +57,25 @@ def order(number=1, **fields):
         "type": "limit",
         "time_in_force": "day",
         "status": "new",
+        "submitted_at": iso_time(1_779_000_000 + 10 * number),
         **terms,
         **fields,
     }
+
+
+def bracket(number, symbol="KO", **fields):
+    """A bracket whose entry has filled. Its take-profit is order `number` + 1, and its stop `number` + 2."""
+    shared = {"symbol": symbol, "order_class": "bracket", "time_in_force": "gtc"}
+    take_profit = order(number + 1, side="sell", limit_price="70", **shared)
+    stop = order(number + 2, side="sell", type="stop", limit_price=None, stop_price="50", status="held", **shared)
+    return order(number, status="filled", filled_qty="3", legs=[take_profit, stop], **shared) | fields
+
+
+def activity(kind, amount, number=1, **fields):
+    """Something other than a fill, at 10:00 in New York on the day of the tests' clock."""
+    times = {"date": "2026-05-26", "created_at": "2026-05-26T14:00:00Z"}
+    row_id = f"{number:017}::{uuid.UUID(int=10**9 + number)}"
+    return {"activity_type": kind, "id": row_id, "net_amount": str(amount), "status": "executed", **times, **fields}
 
 
 def fill(number=1, **fields):
@@ -67,13 +89,19 @@ def fill(number=1, **fields):
     return {"activity_type": "FILL", "type": "fill", "id": f"{number:017}::{uuid.UUID(int=number)}", **terms, **fields}
 
 
-def bar(close):
-    return {"t": TIME, "o": close, "h": close, "l": close, "c": close, "v": 1200, "n": 7, "vw": close}
+def midnight(day):
+    """The time that a daily bar carries."""
+    return iso_time(datetime.combine(date.fromisoformat(day), time(), NEW_YORK).timestamp())
+
+
+def bar(close, day=None):
+    start = midnight(day) if day else TODAY
+    return {"t": start, "o": close, "h": close, "l": close, "c": close, "v": 1200, "n": 7, "vw": close}
 
 
 def stock_snapshot(last):
     quote = {
-        "t": TIME,
+        "t": NOW,
         "bx": "V",
         "bp": last - 0.25,
         "bs": 1,
@@ -83,14 +111,20 @@ def stock_snapshot(last):
         "c": ["R"],
         "z": "B",
     }
-    trade = {"t": TIME, "i": 1, "x": "V", "p": last, "s": 1, "c": ["@"], "z": "B"}
+    trade = {"t": NOW, "i": 1, "x": "V", "p": last, "s": 1, "c": ["@"], "z": "B"}
     return {"latestTrade": trade, "latestQuote": quote, "dailyBar": bar(last), "prevDailyBar": bar(last - 20)}
+
+
+def coin_snapshot(last):
+    snapshot = stock_snapshot(last)
+    snapshot["latestTrade"]["tks"] = "B"
+    return snapshot
 
 
 def option_snapshot():
     return {
-        "latestQuote": {"t": TIME, "bx": "C", "bp": 4.0, "bs": 1, "ax": "C", "ap": 4.5, "as": 1, "c": "A"},
-        "latestTrade": {"t": TIME, "x": "C", "p": 4.1, "s": 1, "c": "I"},
+        "latestQuote": {"t": NOW, "bx": "C", "bp": 4.0, "bs": 1, "ax": "C", "ap": 4.5, "as": 1, "c": "A"},
+        "latestTrade": {"t": NOW, "x": "C", "p": 4.1, "s": 1, "c": "I"},
         "greeks": {"delta": 0.5, "gamma": 0.01, "theta": -0.2, "vega": 0.4, "rho": 0.1},
         "impliedVolatility": 0.34,
         "dailyBar": bar(4.1),
@@ -99,22 +133,18 @@ def option_snapshot():
 
 
 def contract(symbol):
-    terms = symbol[-TERMS_LENGTH:]
     return {
         "id": ASSET,
         "symbol": symbol,
         "name": symbol,
         "status": "active",
         "tradable": True,
-        "expiration_date": f"20{terms[0:2]}-{terms[2:4]}-{terms[4:6]}",
-        "type": "call" if terms[6] == "C" else "put",
-        "strike_price": terms[9:12],
         "style": "american",
         "multiplier": "100",
         "size": "100",
         "underlying_asset_id": ASSET,
-        "underlying_symbol": symbol[:-TERMS_LENGTH],
         "open_interest": "77",
+        **queries.option_terms(symbol),
     }
 
 
@@ -128,7 +158,11 @@ class AlpacaStandIn(StandIn):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.account_fields = {}  # these replace the fields that `/v2/account` works out
+        self.activities = []  # all but the fills, oldest first
+        self.free_plan = False  # it lacks the official options feed and the indices
         self.page_size = 1000
+        self.coins = {"ETH/USD": coin_snapshot(3000)}
+        self.indices = {"SPX": {"t": NOW, "v": 5200}}
         self.stocks = {symbol: stock_snapshot(520) for symbol in ("SPY", "QQQ", "IWM", "KO")}
         self.options = {
             f"SPY360620{kind}00{strike}000": option_snapshot() for kind in "CP" for strike in range(500, 565, 5)
@@ -143,6 +177,10 @@ class AlpacaStandIn(StandIn):
             "ALPACA_API_URL": self.url,
             "ALPACA_DATA_URL": self.url,
         }
+
+    def trading_requests(self):
+        """Those that count against the account's rate limit. The data host has a limit of its own."""
+        return [request for request in self.requests if not request.path.startswith(("/v1beta", "/v2/stocks"))]
 
     def hold_option(self):
         self.positions.append(position(CALL, 2, 4))
@@ -184,10 +222,13 @@ class AlpacaStandIn(StandIn):
             "/v2/account": self._account,
             "/v2/positions": self._positions,
             "/v2/orders": self._orders,
-            "/v2/account/activities/{activity_type}": self._fills,
+            "/v2/account/activities": self._activities,
+            "/v2/account/activities/{activity_type}": self._activities,
             "/v2/options/contracts": self._contracts,
             "/v2/stocks/snapshots": self._stocks,
             "/v2/stocks/bars": self._bars,
+            "/v1beta3/crypto/{loc}/snapshots": self._coins,
+            "/v1beta1/indices/latest/values": self._indices,
             "/v1beta1/options/snapshots": self._options,
             "/v1beta1/options/snapshots/{underlying_symbol}": self._options,
         }
@@ -203,47 +244,62 @@ class AlpacaStandIn(StandIn):
         return self.positions
 
     async def _orders(self, request):
-        rows = self.orders[::-1]
-        last_seen = request.query.get("before_order_id")
-        if last_seen:
-            ids = [row["id"] for row in rows]
-            rows = rows[ids.index(last_seen) + 1 :]
-        return rows[: min(500, int(request.query.get("limit", 50)))]
+        return queries.list_orders(self.orders, request.query)
 
-    async def _fills(self, request):
-        rows = self.fills[::-1] if request.query.get("direction") == "desc" else self.fills
-        return rows[: int(request.query.get("page_size", 100))]
+    async def _activities(self, request):
+        types = request.match_info.get("activity_type") or request.query.get("activity_types")
+        return queries.list_activities(self.fills, self.activities, types, request.query)
+
+    def _market_data(self, known, symbols):
+        """What is known of those symbols, dated by the clock."""
+        text = json.dumps({symbol: known[symbol] for symbol in symbols if symbol in known})
+        today = calendar.trading_day_began(self.clock()).date()
+        return json.loads(text.replace(NOW, iso_time(self.clock())).replace(TODAY, midnight(str(today))))
+
+    def _symbols(self, request, form):
+        symbols = request.query["symbols"].split(",")
+        for symbol in symbols:
+            if not re.fullmatch(form, symbol):
+                refuse(f"invalid symbol: {symbol}")
+        return symbols
 
     async def _stocks(self, request):
-        symbols = request.query["symbols"].split(",")
-        invalid = [symbol for symbol in symbols if symbol[0].isdigit()]
-        if invalid:
-            return web.json_response({"message": f"invalid symbol: {invalid[0]}"}, status=400)
-        return {symbol: self.stocks[symbol] for symbol in symbols if symbol in self.stocks}
+        return self._market_data(self.stocks, self._symbols(request, "[A-Z][A-Z0-9.]*"))
+
+    async def _coins(self, request):
+        return {"snapshots": self._market_data(self.coins, self._symbols(request, "[A-Z]+/[A-Z]+"))}
+
+    async def _indices(self, request):
+        if self.free_plan:
+            refuse("subscription does not permit querying index data", web.HTTPForbidden)
+        return {"values": self._market_data(self.indices, self._symbols(request, "[A-Z0-9]+"))}
 
     async def _bars(self, request):
-        return {"bars": {request.query["symbols"]: [bar(547.5)]}, "next_page_token": None}
-
-    def _option_symbols(self, request, underlying):
-        """Those of one underlying, and of the request's expiration if it has one."""
-        day = request.query.get("expiration_date", "").replace("-", "")[2:]
-        return [
-            name for name in self.options if name[:-TERMS_LENGTH] == underlying and name[-TERMS_LENGTH:].startswith(day)
-        ]
+        """Every stock closes at 547.5 on every trading day."""
+        start = queries.moment(request.query["start"])
+        day = start.astimezone(NEW_YORK).date()
+        in_range = start <= queries.moment(midnight(str(day))) <= queries.moment(request.query["end"])
+        bars = {}
+        if request.query["timeframe"] == "1Day" and in_range and calendar.is_trading_day(day):
+            symbols = self._symbols(request, "[A-Z][A-Z0-9.]*")
+            bars = {symbol: [bar(547.5, str(day))] for symbol in symbols if symbol in self.stocks}
+        return {"bars": bars, "next_page_token": None}
 
     async def _options(self, request):
+        if self.free_plan and request.query.get("feed") == "opra":
+            refuse("OPRA agreement is not signed", web.HTTPForbidden)
         underlying = request.match_info.get("underlying_symbol")
         if underlying:
-            names = self._option_symbols(request, underlying)
+            names = queries.list_options(self.options, [underlying], request.query)
         else:
             names = request.query["symbols"].split(",")
             if len(names) > 100:
-                return web.json_response({"message": "too many symbols"}, status=400)
-        start = int(request.query.get("page_token", 0))
-        end = start + min(self.page_size, int(request.query.get("limit", 100)))
-        snapshots = {name: self.options[name] for name in names[start:end] if name in self.options}
-        return {"snapshots": snapshots, "next_page_token": str(end) if end < len(names) else None}
+                refuse("too many symbols")
+        names, token = queries.page_of(names, request.query, min(self.page_size, 1000))
+        return {"snapshots": self._market_data(self.options, names), "next_page_token": token}
 
     async def _contracts(self, request):
-        symbols = self._option_symbols(request, request.query["underlying_symbols"])
-        return {"option_contracts": [contract(symbol) for symbol in symbols]}
+        today = datetime.fromtimestamp(self.clock(), NEW_YORK).date()
+        names = queries.list_contracts(self.options, request.query, today)
+        names, token = queries.page_of(names, request.query, 10_000)
+        return {"option_contracts": [contract(name) for name in names], "next_page_token": token}
