@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from schemas.instruments import Instrument, OptionType
+from schemas.symbols import symbol_key
 
 _SYMBOL = re.compile(
     r"(?P<root>[A-Z0-9.$/]{1,6}) *"
@@ -18,11 +19,16 @@ _SYMBOL = re.compile(
     r"(?P<strike>[0-9]{8})"
 )
 
+INDEX_OF_ROOT = {"SPXW": "SPX", "NDXP": "NDX", "RUTW": "RUT", "VIXW": "VIX", "DJXW": "DJX"}
+"""An index's weekly and daily options have a root of their own."""
+
 
 class OccSymbol(NamedTuple):
     """What an option symbol says."""
 
+    root: str
     underlying: str
+    """The root without an adjusted contract's digit, or the index that the root stands for. It has no punctuation."""
     option_type: OptionType
     strike: Decimal
     expiration: date
@@ -45,8 +51,10 @@ def parse(symbol: str) -> OccSymbol | None:
         return None
     root = parts["root"]
     adjusted = len(root) > 1 and root[-1].isdigit()
+    standard_root = root[:-1] if adjusted else root
     return OccSymbol(
-        underlying=root[:-1] if adjusted else root,
+        root=root,
+        underlying=INDEX_OF_ROOT.get(standard_root, standard_root),
         option_type="call" if parts["type"] == "C" else "put",
         strike=Decimal(parts["strike"]) / 1000,
         expiration=expiration,
@@ -54,9 +62,20 @@ def parse(symbol: str) -> OccSymbol | None:
     )
 
 
+def roots_of(symbol: str) -> list[str]:
+    """The roots that a standard option on `symbol` may have. Where two list the same contract, the first is meant."""
+    key = symbol_key(symbol)
+    return [key, *(root for root, index in INDEX_OF_ROOT.items() if index == key)]
+
+
+def symbols_of(option: Instrument, *, padded: bool = False) -> list[str]:
+    """The option's symbol under each of `roots_of` its underlying."""
+    return [symbol_of(option._replace(symbol=root), padded=padded) for root in roots_of(option.symbol)]
+
+
 def symbol_of(option: Instrument, *, padded: bool = False) -> str:
     assert option.option_type and option.strike and option.expiration
-    root = re.sub("[^A-Z0-9]", "", option.symbol)
+    root = re.sub("[^A-Z0-9]", "", symbol_key(option.symbol))
     if padded:
         root = root.ljust(6)
     letter = "C" if option.option_type == "call" else "P"
