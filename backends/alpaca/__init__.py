@@ -1,5 +1,6 @@
 """Alpaca, read-only.
 
-`broker` holds its settings and its record, `account` and `market` make the requests, `parsing` reads the replies, and
-`stream` receives order updates. This module imports nothing, because every command loads it with the registry.
+`broker` holds its settings and its record. `account` reads the account, with `orders` for what is pending and
+`transfers` for the day's gain; `market` and `quotes` read market data; `stream` receives order updates. This module
+imports nothing, because every command loads it with the registry.
 """

@@ -1,14 +1,20 @@
 """An Alpaca account behind the `Backend` protocol."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from backends.alpaca import parsing, stream
 from backends.alpaca.broker import AlpacaLogin
-from backends.alpaca.client import MAX_PAGES, AlpacaClient
+from backends.alpaca.client import AlpacaClient
 from backends.alpaca.market import AlpacaMarket
+from backends.alpaca.orders import OpenOrders
+from backends.alpaca.pending import pending_trades
+from backends.alpaca.transfers import DayPl, Transfers
 from backends.api_client import Query
 from backends.brokerage.positions import Positions
 from backends.brokerage.pulse import DerivedPulse
@@ -17,13 +23,15 @@ from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from backends.protocol import StreamUpdate
 from runtime.tasks import together
+from schemas.instruments import Instrument
 from schemas.rules.assembly import AccountReplies, RecentTrades
-from schemas.snapshot import RECENT_TRADES, Account
+from schemas.snapshot import RECENT_TRADES, Account, OptionPosition, Position, StockPosition, Trade
 from schemas.times import Clock, NewYorkTime
 
-ORDERS_PER_PAGE = 500
+P = TypeVar("P", StockPosition, OptionPosition)
+
 UNPAGED_REQUESTS = 3
-"""The account, the positions and the fills. The request for greeks counts against the data host's own limit."""
+"""The account, the positions and the fills. The requests for greeks count against the data host's own limit."""
 DRIFT = Decimal("0.002")
 """The share by which prices may move between the request for the account and that for its positions."""
 
@@ -36,9 +44,17 @@ class AlpacaBackend(DerivedPulse):
         self._client = AlpacaClient(pool, login, clock)
         self._data = AlpacaMarket(self._client, clock)
         super().__init__(self._data, clock)
-        self.cost = UNPAGED_REQUESTS + 1  # and one page of orders, until more have been seen
+        self._orders = OpenOrders(self._client)
+        self._transfers = Transfers(self._client, clock)
+        self._latest_trades: list[Trade] | None = None
+        self._history_finished: asyncio.Event | None = None
+        """Set once the latest call of `history` has ended."""
         self.fingerprint = fingerprint(login.secret, login.key, login.api_url)
         self.stream_key: str | None = None
+
+    @property
+    def cost(self) -> int:
+        return UNPAGED_REQUESTS + self._orders.cost + self._transfers.cost
 
     async def identify(self) -> str:
         account, _ = await self._account(RowWarnings())
@@ -47,33 +63,45 @@ class AlpacaBackend(DerivedPulse):
 
     async def holdings(self) -> AccountReplies:
         warnings = RowWarnings()
-        (account, account_row), positions, orders = await together(
-            self._account(warnings), self._positions(warnings), self._open_orders()
+        (account, account_row, positions, day_pl), orders = await together(
+            self._valuation(warnings), self._orders.read()
         )
-        pending, progress = parsing.pending(orders, warnings)
-        equity = account_row.number("equity")
-        last_equity = account_row.number("last_equity")
-        day_pl = None
-        # An account that was funded today has a `last_equity` of 0, and its deposit is no gain.
-        if equity is not None and last_equity:
-            day_pl = equity - last_equity
+        pending, progress = pending_trades(orders.rows, warnings)
+        mismatch = positions.equity_warnings(account.balance, account_row.number("equity"), drift=DRIFT)
         return AccountReplies(
             account=account,
-            stocks=positions.stocks,
-            options=positions.options,
+            stocks=[_unless_transferred(stock, day_pl) for stock in positions.stocks],
+            options=[_unless_transferred(option, day_pl) for option in positions.options],
             pending=pending,
             progress=progress,
             unsummable=positions.unsummable,
-            day_pl=day_pl,
-            warnings=[*warnings.notices(), *positions.equity_warnings(account.balance, equity, drift=DRIFT)],
+            day_pl=day_pl.amount,
+            warnings=[*warnings.notices(), *mismatch, *day_pl.warnings, *orders.warnings],
         )
 
     async def history(self) -> RecentTrades:
-        fills = await self._get_list("/v2/account/activities/FILL", {"direction": "desc", "page_size": RECENT_TRADES})
-        return parsing.history(fills)
+        finished = asyncio.Event()
+        self._history_finished = finished
+        try:
+            query: Query = {"direction": "desc", "page_size": RECENT_TRADES}
+            history = parsing.history(await self._client.get_list("/v2/account/activities/FILL", query))
+            self._latest_trades = history.trades
+            return history
+        finally:
+            finished.set()
 
     def updates(self) -> AsyncGenerator[StreamUpdate]:
         return stream.updates(self._login)
+
+    async def _valuation(self, warnings: RowWarnings) -> tuple[Account, Row, Positions, DayPl]:
+        """The account and its row, the positions, and the day's gain, which depends on both."""
+        (account, row), positions = await together(self._account(warnings), self._positions(warnings))
+        if self._history_finished:
+            # The fills are read beside this call. They show whether cash has moved by a trade, which saves a request.
+            await self._history_finished.wait()
+        held: list[Position] = [*positions.stocks, *positions.options]
+        day_pl = await self._transfers.day_pl(row, account.balance, held, self._latest_trades)
+        return account, row, positions, day_pl
 
     async def _account(self, warnings: RowWarnings) -> tuple[Account, Row]:
         """The account, and the row that it was read from."""
@@ -96,22 +124,13 @@ class AlpacaBackend(DerivedPulse):
         return account, row
 
     async def _positions(self, warnings: RowWarnings) -> Positions:
-        positions = parsing.positions(await self._get_list("/v2/positions"), warnings)
+        positions = parsing.positions(await self._client.get_list("/v2/positions"), warnings)
         await positions.add_greeks(self._data.contract_prices)
         return positions
 
-    async def _open_orders(self) -> list[Any]:
-        """Every page of them. Each page is a request, so this also updates `cost`."""
-        orders: list[Any] = []
-        query: dict[str, str | int] = {"status": "open", "limit": ORDERS_PER_PAGE, "nested": "true"}
-        for page_count in range(1, MAX_PAGES + 1):
-            page = await self._get_list("/v2/orders", query)
-            orders += page
-            if len(page) < ORDERS_PER_PAGE:
-                self.cost = UNPAGED_REQUESTS + page_count
-                return orders
-            query["before_order_id"] = Row(page[-1]).text("id")
-        raise self._client.trading.bad_reply("GET /v2/orders", f"it has over {MAX_PAGES} pages")
 
-    async def _get_list(self, path: str, query: Query | None = None) -> list[Any]:
-        return await self._client.trading.get(path, list[Any], self._client.headers, query)
+def _unless_transferred(position: P, day_pl: DayPl) -> P:
+    """What Alpaca measures the day's gain of newly transferred securities from is not known, so it is left out."""
+    if Instrument.of(position).key in day_pl.transferred:
+        return replace(position, day_pl=None)
+    return position

@@ -1,19 +1,21 @@
-"""Alpaca's positions, orders and fills as the snapshot's rows."""
+"""Alpaca's positions and fills as the snapshot's rows."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+
+from msgspec.structs import replace
 
 from backends.brokerage import occ
 from backends.brokerage.positions import Positions
 from backends.brokerage.rows import UNKNOWN_SYMBOL, Row, RowWarnings
-from schemas.instruments import Instrument
-from schemas.rules.assembly import FillProgress, RecentTrades
-from schemas.snapshot import PendingTrade, StockPosition, Trade
-from schemas.times import NewYorkTime, UtcTime
-
-FINISHED = ("filled", "canceled", "expired", "replaced", "rejected")
+from schemas.instruments import SHARES_PER_CONTRACT, Instrument
+from schemas.rules.assembly import RecentTrades
+from schemas.snapshot import StockPosition, Trade
+from schemas.symbols import symbol_key
+from schemas.times import NewYorkTime
 
 
 def instrument(row: Row) -> Instrument | None:
@@ -34,8 +36,10 @@ def _symbol(row: Row) -> str:
     return row.text("symbol").replace("/", "")
 
 
-def positions(rows: Iterable[object], warnings: RowWarnings) -> Positions:
+def positions(rows: Sequence[object], warnings: RowWarnings) -> Positions:
     found = Positions()
+    # An option's root has no punctuation, so a call on BRK.B is shown under the held stock's spelling, and not as BRKB.
+    held = {symbol_key(symbol): symbol for symbol in (_symbol(Row(fields)) for fields in rows)}
     for fields in rows:
         symbol = _symbol(Row(fields))
         row = Row(fields, f"Position {symbol or UNKNOWN_SYMBOL}", warnings)
@@ -44,7 +48,9 @@ def positions(rows: Iterable[object], warnings: RowWarnings) -> Positions:
         position = _position(row, symbol or UNKNOWN_SYMBOL)
         parsed = occ.parse(symbol)
         if parsed:
-            found.add_option(row, position, parsed.option, underlying=parsed.underlying, standard=not parsed.adjusted)
+            underlying = held.get(symbol_key(parsed.underlying), parsed.underlying)
+            position = _priced_per_share(position, row)
+            found.add_option(row, position, parsed.option, underlying=underlying, standard=not parsed.adjusted)
         elif row.text("asset_class") == "us_option":
             leading_letters = re.split("[^A-Z.]", symbol)[0]
             found.add_option(row, position, None, underlying=leading_letters or UNKNOWN_SYMBOL, standard=False)
@@ -72,73 +78,35 @@ def _position(row: Row, symbol: str) -> StockPosition:
         market_value=market_value,
         unrealized_pl=row.number("unrealized_pl"),
         unrealized_pl_pct=None if gain_ratio is None else gain_ratio.scaleb(2),
+        day_pl=None if market_value is None else _day_pl(row),
     )
+
+
+def _day_pl(position: Row) -> Decimal | None:
+    """With no previous close, Alpaca's figure holds only for what was opened today, whose whole gain is today's."""
+    day_pl = position.number("unrealized_intraday_pl")
+    if position.has("lastday_price") and not position.positive("lastday_price"):
+        return day_pl if day_pl == position.number("unrealized_pl") else None
+    return day_pl
+
+
+def _priced_per_share(option: StockPosition, row: Row) -> StockPosition:
+    """Alpaca does not promise that an option's prices are per share. The position's totals show which unit each has."""
+    return replace(
+        option,
+        avg_price=_per_share(option.avg_price, option.quantity, row.number("cost_basis")),
+        current_price=_per_share(option.current_price, option.quantity, option.market_value),
+    )
+
+
+def _per_share(price: Decimal | None, contracts: Decimal | None, total: Decimal | None) -> Decimal | None:
+    if price and contracts and total and math.isclose(abs(price * contracts), abs(total), rel_tol=0.01):
+        return price / SHARES_PER_CONTRACT
+    return price
 
 
 def _negative(number: Decimal | None) -> Decimal | None:
     return -abs(number) if number else number
-
-
-def pending(rows: Iterable[object], warnings: RowWarnings) -> tuple[list[PendingTrade], dict[str, FillProgress]]:
-    """What is left of each open order, and by trade id how much of it has been filled."""
-    trades = {}
-    progress = {}
-    for fields in rows:
-        parent = Row(fields, f"Order {Row(fields).text('id')}", warnings)
-        for order in _orders_in(parent):
-            remaining = _remaining_quantity(order)
-            if _is_finished(order) or (remaining is not None and remaining <= 0):
-                continue
-            order_id = order.text("id")
-            traded = instrument(order)
-            side = order.side("side")
-            if not (order_id and traded and side):
-                order.warn("it is left out, because its id, symbol or side cannot be read")
-                continue
-            progress[order_id] = FillProgress(order_id, order.number("filled_qty") or Decimal(0))
-            trades[order_id] = PendingTrade(
-                trade_id=order_id,
-                side=side,
-                quantity=remaining,
-                price=None if _is_spread(parent) else _order_price(order),  # a spread has one price for all its legs
-                expires_at=order.time("expires_at", UtcTime),
-                status="pending",
-                **traded.fields(),
-            )
-    return list(trades.values()), progress
-
-
-def _orders_in(parent: Row) -> list[Row]:
-    """A spread trades only its legs. Any other order, such as a bracket, trades itself and then its legs."""
-    legs = parent.children("legs")
-    if not (legs and _is_spread(parent)):
-        return [parent, *legs]
-    if _is_finished(parent):
-        return []
-    return legs
-
-
-def _is_spread(order: Row) -> bool:
-    return order.text("order_class") == "mleg"
-
-
-def _is_finished(order: Row) -> bool:
-    return order.text("status").lower() in FINISHED
-
-
-def _remaining_quantity(order: Row) -> Decimal | None:
-    """None if it is not known, as for an order that is given in dollars."""
-    quantity = order.number("qty")
-    filled = order.number("filled_qty") if order.has("filled_qty") else Decimal(0)
-    if quantity is None or filled is None:
-        return None
-    return quantity - (filled or 0)  # a zero written as "0.00" would add its decimal places to the result
-
-
-def _order_price(order: Row) -> Decimal | None:
-    if order.has("limit_price"):
-        return order.number("limit_price")
-    return order.number("stop_price")
 
 
 def history(rows: Iterable[object]) -> RecentTrades:

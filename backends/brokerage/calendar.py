@@ -61,6 +61,13 @@ def next_open(now: float) -> datetime:
     return datetime.combine(day, OPEN, NEW_YORK)
 
 
+def previous_trading_day(day: date) -> date:
+    day -= timedelta(days=1)
+    while not is_trading_day(day):
+        day -= timedelta(days=1)
+    return day
+
+
 def trading_day_began(now: float) -> datetime:
     """The start of the trading day that quotes now refer to. On a weekend it is Friday's."""
     moment = datetime.fromtimestamp(now, NEW_YORK)

@@ -9,7 +9,7 @@ from jsonschema import Draft4Validator
 
 from schemas.market import ChainRequest
 from tests.harness.adapters import adapter_of, failure_of, pick, snapshot_of, warnings_of
-from tests.harness.alpaca import ACCOUNT_ID, CALL, fill, option_snapshot, order, position
+from tests.harness.alpaca import ACCOUNT_ID, CALL, activity, fill, option_snapshot, order, position
 
 ADJUSTED = "XOM2241220P00280000"
 
@@ -160,7 +160,7 @@ async def test_a11_nothing_is_sent_before_the_limit_resets(alpaca, backend, cloc
     assert (await snapshot_of(backend))["account"]["balance"] == 10_000
 
 
-@pytest.mark.parametrize(("orders", "cost"), [(130, 4), (1100, 6)])
+@pytest.mark.parametrize(("orders", "cost"), [(130, 4), (1100, 7)])
 async def test_a12_long_lists(alpaca, backend, orders, cost):
     alpaca.fills = [fill(n) for n in range(130)]
     alpaca.orders = [order(n) for n in range(orders)]
@@ -169,6 +169,7 @@ async def test_a12_long_lists(alpaca, backend, orders, cost):
     snapshot = await snapshot_of(backend)
     assert [trade["trade_id"] for trade in snapshot["recent_trades"]] == [fill(n)["id"] for n in range(129, 109, -1)]
     assert len(snapshot["pending_trades"]) == orders
+    await snapshot_of(backend)
     assert backend.cost == cost
     assert len([p for p in snapshot["option_positions"] if p["delta"] is not None]) == 13
     [sides] = (await backend.chain(ChainRequest("SPY", None, 100))).expirations.values()
@@ -207,6 +208,46 @@ async def test_rows_that_cannot_be_read_at_all_are_warned_of_and_the_warnings_ar
     assert warnings_of(snapshot).count("odd_row") == 11 + 2
 
 
+@pytest.mark.parametrize(
+    ("fields", "day_pl"),
+    [
+        ({}, -12),
+        pytest.param({"lastday_price": "0", "unrealized_pl": "-12"}, -12, id="opened today"),
+        pytest.param({"lastday_price": "0"}, None, id="measured from a close of 0"),
+        pytest.param({"current_price": None, "market_value": None}, None, id="unpriced"),
+    ],
+)
+async def test_a_position_has_its_day_pl_where_that_can_be_trusted(alpaca, backend, fields, day_pl):
+    alpaca.positions = [position(symbol, unrealized_intraday_pl="-12", **fields) for symbol in ("SPY", CALL)]
+    snapshot = await snapshot_of(backend)
+    assert [row["day_pl"] for row in snapshot["stock_positions"] + snapshot["option_positions"]] == [day_pl] * 2
+
+
+@pytest.mark.parametrize("fields", [{}, {"avg_entry_price": "400"}, {"current_price": "400"}])
+async def test_an_option_s_prices_are_per_share_even_if_one_comes_per_contract(alpaca, backend, fields):
+    alpaca.positions = [position(CALL, 2, 4, **fields)]
+    [option] = (await snapshot_of(backend))["option_positions"]
+    assert pick(option, "avg_price", "current_price") == (4, 4)
+
+
+async def test_a_bond_s_prices_both_stay_in_percent_of_face_value(alpaca, backend):
+    await snapshot_of(backend)
+    totals = {"market_value": "4987.5", "cost_basis": "4975", "avg_entry_price": "99.5"}
+    alpaca.positions = [position("US912797KJ59", 5000, 99.75, asset_class="treasury", **totals)]
+    alpaca.fills = [fill(symbol="US912797KJ59", qty="5000", price="99.5")]
+    alpaca.cash -= 4975
+    snapshot = await snapshot_of(backend)
+    assert pick(snapshot["stock_positions"][0], "avg_price", "current_price", "market_value") == (99.5, 99.75, 4987.5)
+    assert warnings_of(snapshot) == []
+
+
+@pytest.mark.parametrize("kind", ["ACATS", "JNLS", "OPASN", "SPLIT"])
+async def test_shares_that_arrive_without_an_order_are_no_trade(alpaca, backend, kind):
+    arrival = fill(activity_type=kind, net_amount="0")
+    with alpaca.answering("/FILL", [arrival]):
+        assert (await snapshot_of(backend))["recent_trades"] == []
+
+
 async def test_a_total_that_differs_from_the_broker_s_is_warned_of(alpaca, backend):
     alpaca.positions = [position()]
     alpaca.account_fields = {"equity": "11500"}
@@ -222,7 +263,7 @@ async def test_if_only_the_request_for_greeks_fails_the_snapshot_stands(alpaca, 
 
 
 async def test_an_unknown_symbol_costs_no_other_its_quote(backend):
-    assert list(await backend.quotes(["1X", "NOPE", "$SPX", "SPY"])) == ["SPY"]
+    assert list(await backend.quotes(["1X", "NOPE", "$NOPE", "SPY"])) == ["SPY"]
 
 
 def as_json_schema(node):
@@ -246,9 +287,10 @@ async def test_the_stand_in_and_our_requests_agree_with_alpaca_s_openapi_files(a
     await alpaca.fill(10)
     alpaca.hold_option()
     alpaca.place_order()
+    alpaca.activities = [activity("CSD", 5)]
     await snapshot_of(backend)
     await backend.chain(ChainRequest("SPY", None, 5))
-    await backend.quotes(["SPY"])
+    await backend.quotes(["SPY", "ETH/USD", "$SPX"])
     await backend._data.close("SPY", date(2026, 5, 22))
     specs = [
         json.loads((reference / "alpaca" / name).read_text()) for name in ("trading-api.json", "market-data-api.json")

@@ -1,5 +1,6 @@
 """What every backend does alike. A new adapter joins by adding a rig to `subject`."""
 
+import re
 from datetime import date
 from decimal import Decimal
 
@@ -82,6 +83,7 @@ async def test_a_busy_account_within_the_stated_cost(subject):
     subject.hold_option()
     subject.place_order()
     subject.requests.clear()
+    stated_cost = subject.backend.cost
     snapshot = await snapshot_of(subject.backend)
     [stock] = snapshot["stock_positions"]
     [option] = snapshot["option_positions"]
@@ -108,8 +110,8 @@ async def test_a_busy_account_within_the_stated_cost(subject):
     assert snapshot["summary"]["greeks"]["SPY"]["delta"] == 10 + 200 * option["delta"]
     assert {warning["code"] for warning in snapshot["summary"]["warnings"]} <= {"simulated_prices"}
     # Requests to Alpaca's data host count against a limit of its own.
-    counted = [request for request in subject.requests if "/v1beta1/" not in str(request)]
-    assert len(counted) == subject.backend.cost
+    counted = [request for request in subject.requests if not re.search("/v1beta1/|/v2/stocks/", str(request))]
+    assert len(counted) == stated_cost
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,108 @@
+"""Noticing that cash or holdings have changed without a trade, which is when transfers are worth a request."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from schemas.instruments import Instrument, signed
+from schemas.snapshot import RECENT_TRADES, Position, Trade
+
+SMALL_CHANGE = Decimal(1)
+"""Less cash than this, beside a trade, is its rounding and its regulatory fees."""
+FEE_SHARE = Decimal("0.003")
+"""The most that a trade's fee takes. A coin's is the highest, and comes out of the coin or cash received."""
+
+_BOND = re.compile("[A-Z]{2}[A-Z0-9]{9}[0-9]|[0-9]{3}[A-Z0-9]{5}[0-9]")
+"""An ISIN or a CUSIP. A bond's price is a percentage of its face value, and its accrued interest is paid on top."""
+
+
+class Look(NamedTuple):
+    """What one rebuild saw of the account."""
+
+    cash: Decimal
+    positions: Sequence[Position]
+    trades: Sequence[Trade] | None
+    """The newest fills, or None if they have not been read yet."""
+
+
+class Movements:
+    """The changes since a first look that neither a fill nor another activity explains.
+
+    They are running totals, because Alpaca's lists lag behind its balances: what one look cannot explain, a later one
+    cancels out.
+    """
+
+    def __init__(self, first: Look) -> None:
+        self._last = first
+        self.cash = Decimal(0)
+        self.quantities: dict[Instrument, Decimal] = {}
+        """By the instrument's key. None of them is 0."""
+        self._possible_fees = Decimal(0)
+        """The most that the last look's new trades can have cost in fees."""
+
+    @property
+    def look_like_a_transfer(self) -> bool:
+        """Cash and holdings that change together are a trade whose fill is not listed yet. A transfer moves one."""
+        return (abs(self.cash) >= SMALL_CHANGE) != bool(self.quantities)
+
+    def can_follow(self, look: Look) -> bool:
+        """Whether the trades since the last look, and the cash that they moved, are known."""
+        if self._last.trades is None or look.trades is None:
+            return False
+        new_trades = self._new_trades(look)
+        return len(new_trades) < RECENT_TRADES and not any(_BOND.fullmatch(trade.symbol) for trade in new_trades)
+
+    def follow(self, look: Look) -> bool:
+        """Add what has changed since the last look, and say whether that leaves something new to explain."""
+        new_trades = self._new_trades(look)
+        cash = look.cash - self._last.cash + sum(_cost(trade) for trade in new_trades)
+        quantities = _untraded_changes(self._last.positions, look.positions, new_trades)
+        self._last = look
+        self._possible_fees = FEE_SHARE * sum(abs(_cost(trade)) for trade in new_trades)
+
+        self.cash += cash
+        if new_trades and abs(self.cash) < SMALL_CHANGE:
+            self.cash = Decimal(0)
+        self.quantities = _totals([*self.quantities.items(), *quantities.items()])
+        return bool((cash and self.cash) or (quantities and self.quantities))
+
+    def explain(self, cash: Decimal, instruments: Iterable[Instrument]) -> None:
+        """Take off the cash that newly listed activities moved, and the holdings that they name."""
+        self.cash -= cash
+        if -SMALL_CHANGE - self._possible_fees < self.cash < SMALL_CHANGE:
+            self.cash = Decimal(0)  # Alpaca lists a trade's fees only on the next day
+        for instrument in instruments:
+            self.quantities.pop(instrument, None)
+
+    def _new_trades(self, look: Look) -> list[Trade]:
+        known = {trade.trade_id for trade in self._last.trades or ()}
+        return [trade for trade in look.trades or () if trade.trade_id not in known]
+
+
+def _cost(trade: Trade) -> Decimal:
+    return signed(trade.side, trade.quantity) * trade.price * Instrument.of(trade).multiplier
+
+
+def _untraded_changes(
+    before: Iterable[Position], after: Iterable[Position], trades: Sequence[Trade]
+) -> Mapping[Instrument, Decimal]:
+    """By how much each holding has changed, beyond these trades and their fees."""
+    changes = _totals(
+        [
+            *((Instrument.of(row).key, row.quantity) for row in after if row.quantity),
+            *((Instrument.of(row).key, -row.quantity) for row in before if row.quantity),
+            *((Instrument.of(trade).key, -signed(trade.side, trade.quantity)) for trade in trades),
+        ]
+    )
+    fees = _totals((Instrument.of(trade).key, FEE_SHARE * trade.quantity) for trade in trades)
+    return {key: change for key, change in changes.items() if not -fees.get(key, Decimal(0)) <= change < 0}
+
+
+def _totals(amounts: Iterable[tuple[Instrument, Decimal]]) -> dict[Instrument, Decimal]:
+    """Those that are not 0."""
+    totals: defaultdict[Instrument, Decimal] = defaultdict(Decimal)
+    for instrument, amount in amounts:
+        totals[instrument] += amount
+    return {instrument: total for instrument, total in totals.items() if total}
