@@ -27,7 +27,10 @@ OLDEST_NATS = (2, 9, 10)
 ACCOUNTS_AT_ONCE = 16
 HTTP_DATE_LAG = 2.0
 """How far a Date header may be behind its server's clock: it has whole seconds, and is renewed once a second."""
-SYNC_CLOCKS = "Turn on time synchronisation on both hosts (`timedatectl set-ntp true`)."
+SYNC_CLOCKS = (
+    "Turn on time synchronisation on both hosts: on Linux with `timedatectl set-ntp true`, and on macOS under "
+    "System Settings, General, Date & Time."
+)
 COLOURS: dict[Verdict, str] = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
 
 
