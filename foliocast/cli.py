@@ -19,6 +19,8 @@ from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailabl
 if TYPE_CHECKING:
     from foliocast.settings import Settings
 
+log = logging.getLogger(__name__)
+
 ADDRESS_PATTERN = r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9.-]{0,253})):(?P<port>[0-9]{1,5})"
 BROKERS_WITH_LOGIN = [broker.name for broker in BROKERS.values() if broker.log_in]
 
@@ -232,6 +234,9 @@ def _settings(level: int = logging.INFO, *, throwaway: bool = False) -> "Setting
 
     settings = throwaway_settings(os.environ, tempfile.gettempdir()) if throwaway else read_settings(os.environ)
     logs.configure(as_json=settings.json_logs, level=level)
+    for account in settings.accounts:
+        for warning in account.warnings:
+            log.warning("%s", warning)
     return settings
 
 

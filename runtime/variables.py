@@ -20,12 +20,15 @@ class Variables:
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
+        self.names_read: set[str] = set()
+        """Every variable that has been asked for, whether or not it is set."""
 
     def overlaid(self, values: Mapping[str, str]) -> "Variables":
         """A copy in which `values` take the place of the variables of the same names."""
         return Variables({**self._environ, **values})
 
     def text(self, name: str) -> str | None:
+        self.names_read.add(name)
         return self._environ.get(name, "").strip() or None
 
     def refusal(self, name: str, expected: str) -> Misconfigured:

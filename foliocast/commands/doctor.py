@@ -53,6 +53,9 @@ async def examine(settings: Settings) -> None:
     settings.require_backend()
     report = Report()
     report.add("ok", "settings", f"Valid. Accounts: {len(settings.accounts):,}. Namespace: {settings.namespace}.")
+    for account in settings.accounts:
+        for warning in account.warnings:
+            report.add("warn", "settings", warning)
 
     logins = [account.login for account in settings.accounts if account.login]
     price_login = settings.price_login() if settings.embedded_paper else None

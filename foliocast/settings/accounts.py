@@ -28,6 +28,8 @@ class AccountSettings:
     """The paths of the platform API that the user has overridden."""
     login: Login | None = None
     """Set for a broker, and None for the platform."""
+    warnings: tuple[str, ...] = ()
+    """What its entry in `FOLIOCAST_CONFIG` says to no effect. Released files may do so, and are not refused."""
 
     @property
     def is_broker(self) -> bool:

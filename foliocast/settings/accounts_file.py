@@ -1,5 +1,6 @@
 """The file `FOLIOCAST_CONFIG`, which lists many accounts. It holds the names of variables, and never a secret."""
 
+import difflib
 import re
 import tomllib
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from backends.broker import Login
 from backends.registry import BROKERS
 from foliocast.settings.accounts import PLATFORM, AccountSettings, backend_names, default_rate_limit
 from runtime.variables import Variables, checked_rate_limit, checked_url
@@ -38,7 +38,7 @@ def read_accounts_file(path: Path, variables: Variables, rate_limit: float | Non
     for number, fields in enumerate(_read_tables(path, where), start=1):
         try:
             table = msgspec.convert(fields, _AccountTable, strict=False)
-            accounts.append(_account(number, table, variables, rate_limit))
+            accounts.append(_account(where, number, table, variables, rate_limit))
         except (msgspec.ValidationError, Misconfigured) as error:
             raise Misconfigured(f"{where}, account {number}: {printable(str(error))}") from None
     return tuple(accounts)
@@ -62,7 +62,9 @@ def _read_tables(path: Path, where: str) -> list[Any]:
     return tables
 
 
-def _account(number: int, table: _AccountTable, variables: Variables, rate_limit: float | None) -> AccountSettings:
+def _account(
+    where: str, number: int, table: _AccountTable, variables: Variables, rate_limit: float | None
+) -> AccountSettings:
     backend = table.backend.strip().lower()
     if backend not in backend_names():
         raise Misconfigured(f"`backend` must be {' or '.join(backend_names())}, not {table.backend!r}.")
@@ -82,8 +84,16 @@ def _account(number: int, table: _AccountTable, variables: Variables, rate_limit
         rate_limit = default_rate_limit(backend)
 
     login = None
-    if backend != PLATFORM:
-        login = _broker_login(backend, table, variables, url)
+    ignored = []
+    if backend == PLATFORM:
+        if table.variables:
+            ignored.append("`variables` is ignored, because it is for a broker. A platform has `url` and `token_env`.")
+    else:
+        own_variables = _broker_variables(backend, table, variables)
+        login = BROKERS[backend].read_login(own_variables, url)
+        ignored += _unread_variables(table, own_variables.names_read)
+        if table.routes:
+            ignored.append(f"`routes` is ignored, because it is for a platform and this account is at {backend}.")
 
     label = f"entry {number}"
     token = None
@@ -99,6 +109,7 @@ def _account(number: int, table: _AccountTable, variables: Variables, rate_limit
         rate_limit=rate_limit,
         routes=table.routes,
         login=login,
+        warnings=tuple(f"{where}, account {number}: {sentence}" for sentence in ignored),
     )
 
 
@@ -108,7 +119,7 @@ def _check_routes(routes: dict[str, str]) -> None:
             raise Misconfigured(f"`routes.{name}` must be one of {', '.join(ROUTES)}, with a path like /positions.")
 
 
-def _broker_login(backend: str, table: _AccountTable, variables: Variables, url: str | None) -> Login:
+def _broker_variables(backend: str, table: _AccountTable, variables: Variables) -> Variables:
     """A second account at one broker reads its settings from variables of other names, which its table gives."""
     broker = BROKERS[backend]
     values = {}
@@ -119,8 +130,21 @@ def _broker_login(backend: str, table: _AccountTable, variables: Variables, url:
         if value is None:
             raise _unset_variable(f"variables.{name}", other_name.strip())
         values[name] = value
-    login: Login = broker.read_login(variables.overlaid(values), url)
-    return login
+    return variables.overlaid(values)
+
+
+def _unread_variables(table: _AccountTable, names_read: set[str]) -> list[str]:
+    """A misspelt name matters, because the setting is then read from the usual variable: another account's, perhaps."""
+    sentences = []
+    for name in table.variables:
+        if name in names_read:
+            continue
+        sentence = f"`variables.{printable(name)}` is ignored, because this account reads no such setting."
+        likely = difflib.get_close_matches(name, sorted(names_read - table.variables.keys()), n=1, cutoff=0.85)
+        if likely:
+            sentence += f" If you meant {likely[0]}, correct it: that is now read from the variable of its own name."
+        sentences.append(sentence)
+    return sentences
 
 
 def _named_secret(key: str, name: str, variables: Variables) -> str:

@@ -1,12 +1,21 @@
+import re
+
 import pytest
 
 from backends.platform import Routes
 from foliocast.settings import read_settings
 from foliocast.settings.accounts_file import ROUTES
 from schemas.errors import Misconfigured
-from tests.harness.processes import ROOT
+from tests.harness.processes import ROOT, run
 
 EXAMPLE = (ROOT / "examples" / "accounts.toml").read_text()
+BROKER_KEYS = {
+    "ALPACA_API_KEY": "key",
+    "ALPACA_SECRET_KEY": "secret",
+    "SCHWAB_CLIENT_ID": "id",
+    "SCHWAB_CLIENT_SECRET": "secret",
+    "SCHWAB_TOKEN_FILE": "/token.json",
+}
 
 
 def settings_from(tmp_path, content, **variables):
@@ -67,3 +76,27 @@ def test_a_command_for_one_account_picks_it_by_its_token(tmp_path):
 
 def test_the_file_can_name_each_of_the_adapter_s_routes():
     assert Routes.__struct_fields__ == ROUTES
+
+
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [
+        ('url = "http://127.0.0.1:1"\ntoken_env = "KEY"\nvariables.TRADING_TOKEN = "KEY"', "`variables` is ignored"),
+        ('backend = "alpaca"\nroutes.history = "/fills"', "`routes` is ignored"),
+        ('backend = "alpaca"\nvariables.ALPACA_API_KYE = "KEY"', "ALPACA_API_KYE` is ignored.* ALPACA_API_KEY"),
+        ('backend = "schwab"\nvariables.SCHWAB_ACOUNT = "KEY"', "SCHWAB_ACOUNT` is ignored.* SCHWAB_ACCOUNT"),
+    ],
+)
+async def test_a_key_that_has_no_effect_is_named_and_the_command_goes_on(tmp_path, newcomer, table, warning):
+    (tmp_path / "accounts.toml").write_text(f"[[account]]\n{table}")
+    environ = newcomer | BROKER_KEYS | {"FOLIOCAST_CONFIG": str(tmp_path / "accounts.toml"), "KEY": "hunter2"}
+    result = await run("account", "list", environ=environ)
+    assert re.search(f"account 1: .*{warning}", result.stderr)
+    assert "hunter2" not in result.stderr
+    assert result.returncode == 0
+
+
+def test_a_file_that_is_all_used_gives_no_warning(tmp_path):
+    content = EXAMPLE + '\n[[account]]\nbackend = "alpaca"\nvariables.ALPACA_API_KEY = "DESK_A_TOKEN"'
+    settings = settings_from(tmp_path, content, **BROKER_KEYS)
+    assert [account.warnings for account in settings.accounts] == [(), (), ()]
