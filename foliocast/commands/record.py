@@ -12,6 +12,7 @@ from foliocast.recordings.lines import InvalidLine, Line
 from foliocast.recordings.player import Player
 from foliocast.settings import Settings
 from foliocast.stack.client import StackClient
+from foliocast.terminal import json_lines
 from paper_backend import database
 from runtime.files import ORDINARY, write_atomically
 from schemas.errors import CommandFailed, NatsUnavailable, printable
@@ -97,7 +98,7 @@ def _playable_line(player: Player, line: Line) -> Line:
 
 def _write(path: Path, lines: list[Line]) -> None:
     """An existing file is replaced only by a whole recording."""
-    content = b"".join(line.encoded() for line in lines)
+    content = b"".join(json_lines.escaped(line.encoded()) for line in lines)
     try:
         if path.is_file():
             write_atomically(path, content, mode=ORDINARY)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import sqlite3
-import sys
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -20,7 +19,7 @@ from foliocast.recordings import lines
 from foliocast.recordings.player import ApplyResult, Player
 from foliocast.settings import Settings
 from foliocast.stack import nats_server
-from foliocast.terminal import tables
+from foliocast.terminal import json_lines, tables
 from paper_backend import database
 from paper_backend.app import PaperRoutes
 from schemas import wire
@@ -69,7 +68,7 @@ async def _play(path: Path, services: "_ReplayServices", results: IO[bytes], *, 
 
 def _print(encoded_snapshot: bytes, *, as_json: bool) -> None:
     if as_json:
-        sys.stdout.buffer.write(encoded_snapshot)
+        json_lines.print_line(encoded_snapshot.rstrip())
         return
     snapshot = wire.decode(encoded_snapshot, Snapshot)
     as_of = snapshot.account.as_of

@@ -4,7 +4,7 @@ import contextlib
 
 from foliocast.bootstrap.connector import Connector
 from foliocast.settings import Settings
-from foliocast.terminal import tables
+from foliocast.terminal import json_lines, tables
 from mcp_gateway import answers
 from schemas import wire
 from schemas.errors import Failure
@@ -20,9 +20,9 @@ async def show(settings: Settings, *, as_json: bool) -> None:
             answer = await answers.read_status(service, service.new_deadline())
         except Failure as failure:
             if as_json:
-                print(wire.encode(failure.reply()).decode())
+                json_lines.print_line(wire.encode(failure.reply()))
             raise
     if as_json:
-        print(answer)
+        json_lines.print_line(answer.encode())
     else:
         tables.print_answer(answer)

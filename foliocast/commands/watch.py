@@ -11,10 +11,10 @@ from rich.live import Live
 
 from foliocast.bootstrap.connector import Connector
 from foliocast.settings import Settings
-from foliocast.terminal import tables
+from foliocast.terminal import json_lines, tables
 from foliocast.terminal.live_view import LiveView
 from portfolio.service import AccountService
-from runtime.tasks import together
+from runtime.tasks import first_of, together
 from schemas import wire
 from schemas.errors import Failure, printable
 from schemas.snapshot import Snapshot
@@ -110,7 +110,7 @@ class _SnapshotFeed:
 
 
 def _print_json(snapshot: Snapshot) -> None:
-    print(wire.encode(snapshot).decode(), flush=True)
+    json_lines.print_line(wire.encode(snapshot))
 
 
 def _print_tables(snapshot: Snapshot) -> None:

@@ -1,7 +1,10 @@
 import asyncio
+import json
+
+import pytest
 
 from tests.harness.agent import exact, held, stdio_agent
-from tests.harness.processes import FOLIOCAST, run
+from tests.harness.processes import FOLIOCAST, ROOT, run
 from tests.harness.waiting import until
 
 
@@ -42,3 +45,28 @@ async def test_status_reports_a_failure_in_the_form_that_was_asked_for(rig):
     result = await rig.run("status", "--json", TRADING_TOKEN="wrong")
     assert result.returncode == 1
     assert exact(result.stdout)["error"]["code"] == "unauthorized"
+
+
+# A terminal takes the first for the start of a command, and the second reverses the text after it.
+UNRULY_ID = "desk\x9b2J\u202e-é"
+
+
+@pytest.mark.parametrize("command", ["status", "watch"])
+async def test_json_of_a_snapshot_has_no_character_that_a_terminal_obeys(rig, command):
+    rig.platform.open_account(UNRULY_ID, "unruly")
+    environ = rig.environ(TRADING_TOKEN="unruly")
+    process = await asyncio.create_subprocess_exec(FOLIOCAST, command, "--json", env=environ, stdout=-1)
+    line = (await process.stdout.readline()).decode().removesuffix("\n")
+    if command == "watch":
+        process.terminate()
+    await process.wait()
+    assert line.isprintable()
+    assert exact(line)["account"]["account_id"] == UNRULY_ID
+
+
+async def test_json_of_a_replay_has_no_character_that_a_terminal_obeys(newcomer, tmp_path):
+    recording = (ROOT / "tests" / "fixtures" / "format-1" / "recording.jsonl").read_text()
+    (tmp_path / "unruly.jsonl").write_text(recording.replace('"paper-001"', json.dumps(UNRULY_ID)))
+    result = await run("replay", tmp_path / "unruly.jsonl", "--json", environ=newcomer)
+    assert result.stdout.removesuffix("\n").isprintable()
+    assert exact(result.stdout)["account"]["account_id"] == UNRULY_ID
