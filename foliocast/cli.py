@@ -1,5 +1,6 @@
 """The commands and their arguments. Each imports what it needs when it runs, so that all start quickly."""
 
+import errno
 import logging
 import os
 import re
@@ -7,14 +8,14 @@ import sys
 import tempfile
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from backends.registry import BROKERS
 from foliocast import __version__
 from foliocast.process import Address
-from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable
+from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable, printable
 
 if TYPE_CHECKING:
     from foliocast.settings import Settings
@@ -157,7 +158,7 @@ def doctor() -> None:
 
 @cli.group(epilog=_example("foliocast account list"))
 def account() -> None:
-    """Open, list and reset the paper accounts in FOLIOCAST_HOME."""
+    """Open, list, choose and reset the paper accounts in FOLIOCAST_HOME, and renew their tokens."""
 
 
 @account.command("new", epilog=_example("foliocast account new"))
@@ -176,6 +177,25 @@ def account_list() -> None:
     show_all(_settings())
 
 
+@account.command("use", epilog=_example("foliocast account use paper-002"))
+@click.argument("account", metavar="ID")
+def account_use(account: str) -> None:
+    """Make it the account that a gateway with no settings trades on."""
+    from foliocast.commands.account import use
+
+    use(_settings(), account)
+
+
+@account.command("rotate", epilog=_example("foliocast account rotate paper-001 --json"))
+@click.argument("account", metavar="ID")
+@click.option("--json", "as_json", is_flag=True, help="Print account_id and token as JSON.")
+def account_rotate(account: str, as_json: bool) -> None:
+    """Give an account a new token, which ends its old ones."""
+    from foliocast.commands.account import rotate
+
+    rotate(_settings(), account, as_json=as_json)
+
+
 @account.command("reset", epilog=_example("foliocast account reset paper-001"))
 @click.argument("account", required=False)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -184,6 +204,24 @@ def account_reset(account: str | None, yes: bool) -> None:
     from foliocast.commands.account import reset
 
     reset(_settings(), account, ask=not yes)
+
+
+@cli.command(epilog=_example("foliocast backup foliocast.zip"))
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path) -> None:
+    """Write the accounts and tokens in FOLIOCAST_HOME to FILE. The stack may be running."""
+    from foliocast.commands.backup import backup
+
+    backup(_settings(), file)
+
+
+@cli.command(epilog=_example("FOLIOCAST_HOME=new-home foliocast restore foliocast.zip"))
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def restore(file: Path) -> None:
+    """Put a backup into a FOLIOCAST_HOME that has no data."""
+    from foliocast.commands.backup import restore
+
+    restore(_settings(), file)
 
 
 @cli.command(epilog=_example("SCHWAB_CALLBACK_URL=https://127.0.0.1:8182 foliocast login schwab"))
@@ -258,11 +296,18 @@ def main() -> None:
     try:
         cli(prog_name="foliocast")
     except Misconfigured as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(2)
+        _exit(2, f"Error: {error}")
     except Failure as failure:
-        click.echo(f"Error ({failure.code}): {failure}", err=True)
-        sys.exit(1)
+        _exit(1, f"Error ({failure.code}): {failure}")
     except (CommandFailed, NatsUnavailable) as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(1)
+        _exit(1, f"Error: {error}")
+    except OSError as error:
+        advice = " The disk is full." if error.errno == errno.ENOSPC else ""
+        _exit(1, f"Error: {error}.{advice}")
+
+
+def _exit(status: int, message: str) -> NoReturn:
+    """The message may quote a backend or a file's name, so nothing in it but a line break reaches the terminal raw."""
+    for line in message.split("\n"):
+        click.echo(printable(line, 10_000), err=True)
+    sys.exit(status)

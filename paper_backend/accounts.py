@@ -79,6 +79,17 @@ def find_by_token(db: sqlite3.Connection, token: str) -> AccountRow | None:
     return AccountRepository(db).find_by_token_hash(_hash(token))
 
 
+def add_token(db: sqlite3.Connection, account_id: str, token: str) -> None:
+    """One more token for the account. Those that it has go on working."""
+    AccountRepository(db).add_token_hash(account_id, _hash(token))
+
+
+def keep_only_token(db: sqlite3.Connection, account_id: str, token: str) -> None:
+    """End every other token of the account."""
+    with transaction(db):
+        AccountRepository(db).replace_token_hashes(account_id, _hash(token))
+
+
 def reset(db: sqlite3.Connection, account_id: str, now: float) -> None:
     """Go back to the starting balance, with no positions and no history. The token stays."""
     accounts = AccountRepository(db)
@@ -88,7 +99,12 @@ def reset(db: sqlite3.Connection, account_id: str, now: float) -> None:
         accounts.reopen(account_id, now)
         PositionRepository(db).delete_all(account_id)
         TradeRepository(db).delete_all(account_id)
-        OutboxRepository(db).add(account_changed(account_id, RESET_REASON, source=EVENT_SOURCE, time=UtcTime.at(now)))
+        announce_change(db, account_id, RESET_REASON, now)
+
+
+def announce_change(db: sqlite3.Connection, account_id: str, reason: str, now: float) -> None:
+    """Put an event in the outbox, which makes the workers rebuild the account."""
+    OutboxRepository(db).add(account_changed(account_id, reason, source=EVENT_SOURCE, time=UtcTime.at(now)))
 
 
 def _hash(token: str) -> str:

@@ -50,6 +50,16 @@ CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, written_at INTEGER N
 CREATE TABLE outbox_cursors (destination TEXT PRIMARY KEY, seq INTEGER NOT NULL)
 """
 
+# These are added to any file that lacks them. The first release ignores them, so they need no new `VERSION`.
+_ADDED_TABLES = """
+CREATE TABLE IF NOT EXISTS extra_tokens (
+    token_hash TEXT PRIMARY KEY,
+    account_id TEXT NOT NULL REFERENCES accounts
+);
+CREATE TABLE IF NOT EXISTS default_accounts (source TEXT PRIMARY KEY, account_id TEXT NOT NULL REFERENCES accounts);
+CREATE TABLE IF NOT EXISTS handed_out_accounts (account_id TEXT PRIMARY KEY REFERENCES accounts)
+"""
+
 
 def connect(path: Path, *, durable: bool = True) -> sqlite3.Connection:
     """Open the database, or create it. Without `durable`, a power cut may lose the last commits."""
@@ -79,10 +89,14 @@ def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
             # Another process may have created the tables while this one waited for the write lock.
             if _checked_version(db, path) == 0:
                 _create_tables(db)
+    for statement in _ADDED_TABLES.split(";"):
+        db.execute(statement)
     # Two processes that switch to WAL together can deadlock. SQLite then fails one at once, and the other switches.
     with contextlib.suppress(sqlite3.OperationalError):
         db.execute("PRAGMA journal_mode = WAL")
     db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+    # On macOS a plain fsync leaves a commit in the drive's cache. Other systems ignore this.
+    db.execute("PRAGMA fullfsync = ON")
     db.execute("PRAGMA foreign_keys = ON")
     # The first release lacks this index, and works with it, so it is no new format. It only adds speed, so a full disk
     # that prevents it is no reason to fail.

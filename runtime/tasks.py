@@ -36,6 +36,19 @@ async def together(*work: Work[Any]) -> tuple[Any, ...]:
             await asyncio.wait(unfinished)
 
 
+async def first_of(*work: Work[None]) -> None:
+    """Run the coroutines at once until one ends, and then cancel the rest. Its failure is raised."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in ended:
+        task.result()
+
+
 class BackgroundTasks:
     """Tasks that run on by themselves. The event loop holds only weak references to tasks, so this holds them."""
 

@@ -142,7 +142,7 @@ async def test_the_version_and_completion(newcomer):
     assert registry["version"] == __version__
     assert registry["packages"][0]["version"] == __version__
     typing = {"_FOLIOCAST_COMPLETE": "bash_complete", "COMP_WORDS": "foliocast account r", "COMP_CWORD": "2"}
-    assert (await run(environ=newcomer | typing)).stdout == "plain,reset\n"
+    assert (await run(environ=newcomer | typing)).stdout == "plain,reset\nplain,rotate\n"
 
 
 def test_the_architecture_s_map_names_files_and_classes_that_exist():

@@ -1,4 +1,4 @@
-"""Opening a process's `Connections`: at first use, and again after the embedded stack was killed."""
+"""Opening a process's `Connections`: at first use, and again when the embedded stack or its token has changed."""
 
 import asyncio
 import contextlib
@@ -66,15 +66,21 @@ class Connector:
             raise Failure("backend_unavailable", str(error)) from None
 
     async def follow_stack(self) -> None:
-        """Move to a stack that another client has started at new addresses. It never starts one, nor returns.
+        """Move to a stack that another client has started at new addresses, and to a new token of the default account.
 
-        A call would do the same, but a client that only listens for changes makes none.
+        A call would do the same, but a client that only listens for changes makes none. It never starts a stack, nor
+        returns.
         """
         while True:
             await asyncio.sleep(CHECK_STACK_EVERY)
             with contextlib.suppress(CommandFailed, Misconfigured, OSError):
-                if self.ready and not self.nats_connected and self._stack.alive:
+                may_be_outdated = not self.nats_connected or self._stack.token_changed
+                if self.ready and may_be_outdated and self._stack.alive:
                     await self.open()
+
+    async def until_token_changes(self) -> None:
+        """Return when `account use` or `account rotate` has outdated the connections, so that `open` makes new ones."""
+        await self._stack.until_token_changes()
 
     async def aclose(self) -> None:
         if self._opening:
@@ -84,7 +90,7 @@ class Connector:
             await self._connections.close()
 
     def _usable(self) -> bool:
-        if self._connections is None or not self._stack.alive:
+        if self._connections is None or not self._stack.alive or self._stack.token_changed:
             return False
         # Another client may have started the stack anew, at other addresses.
         return self.nats_connected or not self._stack.moved

@@ -3,6 +3,8 @@
 import asyncio
 import shlex
 
+from foliocast.home import databases
+from foliocast.home.files import home_errors
 from foliocast.settings import Settings
 from foliocast.stack import process_ids
 from foliocast.stack.folder import StackFolder
@@ -47,7 +49,7 @@ def _print_addresses(folder: StackFolder, headline: str) -> None:
 
 
 async def down(settings: Settings) -> None:
-    """Stop every stack in `FOLIOCAST_HOME`."""
+    """Stop every stack in `FOLIOCAST_HOME`, and leave each database whole in its one file."""
     were_running = await asyncio.gather(*(_stop(folder) for folder in StackFolder.all_in(settings.home)))
     stopped = were_running.count(True)
     if stopped == 0:
@@ -56,6 +58,8 @@ async def down(settings: Settings) -> None:
         print("Stopped 1 stack.")
     else:
         print(f"Stopped {stopped} stacks.")
+    for name in databases.DATABASES:
+        databases.fold_in_log(settings.home / name)
 
 
 async def _stop(folder: StackFolder) -> bool:
@@ -66,9 +70,11 @@ async def _stop(folder: StackFolder) -> bool:
         supervisor = folder.state().processes.get("supervisor")
         if supervisor:
             # It needs the time to stop its three children, one after another.
-            ended += await process_ids.terminate([supervisor], timeout=4 * process_ids.STOP_TIMEOUT)
-        if folder.running.take():
-            ended += await process_ids.terminate(folder.state().processes.values())
+            ended += await process_ids.terminate([supervisor], folder.marks(), timeout=4 * process_ids.STOP_TIMEOUT)
+        with home_errors(folder.path):
+            has_no_supervisor = folder.running.take()
+        if has_no_supervisor:
+            ended += await process_ids.terminate(folder.state().processes.values(), folder.marks())
             folder.running.release()
             return ended > 0
         await asyncio.sleep(0.1)

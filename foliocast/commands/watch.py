@@ -29,16 +29,20 @@ REDRAW_EVERY = 0.2
 async def watch(settings: Settings, *, as_json: bool) -> None:
     settings.require_backend()
     settings.own_account()  # refuses several accounts before anything starts
-    console = Console()
     async with contextlib.aclosing(Connector(settings)) as connector:
-        connections = await connector.open()
-        service = connections.own_service
-        if as_json:
-            await _SnapshotFeed(service, _print_json, _log_error).run()
-        elif console.is_terminal:
-            await _show_live(service, console)
-        else:
-            await _SnapshotFeed(service, _print_tables, _log_error).run()
+        while True:
+            connections = await connector.open()
+            await first_of(_show(connections.own_service, as_json=as_json), connector.until_token_changes())
+
+
+async def _show(service: AccountService, *, as_json: bool) -> None:
+    console = Console()
+    if as_json:
+        await _SnapshotFeed(service, _print_json, _log_error).run()
+    elif console.is_terminal:
+        await _show_live(service, console)
+    else:
+        await _SnapshotFeed(service, _print_tables, _log_error).run()
 
 
 async def _show_live(service: AccountService, console: Console) -> None:

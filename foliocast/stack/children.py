@@ -22,6 +22,7 @@ class ChildProcess:
 
     A child with a `port` is ready when it listens there. Any other says so itself, by writing to the pipe that
     `--ready-fd` names. `on_line` gets each line of its standard error, and `on_start` its name and each new pid.
+    Neither may raise. `environ` is read anew at each start.
     """
 
     def __init__(
@@ -43,6 +44,9 @@ class ChildProcess:
         self._process: asyncio.subprocess.Process | None = None
         self._output_reader: asyncio.Task[None] | None = None
         self._last_lines: deque[str] = deque(maxlen=5)
+        self._restart_wanted = False
+        self.is_ready = False
+        """Whether the latest start has succeeded, and the child has not been found dead or asked to end since."""
 
     async def start(self) -> None:
         """Return once the child is ready. Raises `CommandFailed`."""
@@ -63,25 +67,39 @@ class ChildProcess:
         if process.returncode is not None:
             await self.stop()
             raise CommandFailed(self._failure_message(f"stopped at start-up with status {process.returncode}"))
+        self.is_ready = not self._restart_wanted
 
     async def keep_running(self, report: Callable[[str], None]) -> None:
-        """After `start`: start the child again whenever it stops, and `report` that. Runs until cancelled."""
+        """After `start`: start the child again whenever it stops, however often that fails. Runs until cancelled.
+
+        `report` is told of each stop that was not asked for, and why each start failed.
+        """
         loop = asyncio.get_running_loop()
-        failures = 1
+        failures = 0
         while True:
             assert self._process
             started = loop.time()
             status = await self._process.wait()
-            report(f"{self.name} stopped with status {status}. Starting it again.")
-            if loop.time() - started > HEALTHY_UPTIME:
-                failures = 1
-            else:
+            self.is_ready = False
+            if not self._restart_wanted:
+                report(f"{self.name} stopped with status {status}. Starting it again.")
+            if self._restart_wanted or loop.time() - started > HEALTHY_UPTIME:
+                failures = 0
+            while True:
                 failures += 1
-            await asyncio.sleep(RESTART_BACKOFF.pause(failures))
-            try:
-                await self.start()
-            except CommandFailed:
-                await self.stop()
+                await asyncio.sleep(RESTART_BACKOFF.pause(failures))
+                try:
+                    await self.start()
+                    break
+                except (CommandFailed, OSError) as error:
+                    report(f"{self.name} could not be started, and will be tried again. {error}")
+                    await self.stop()
+
+    async def restart(self) -> None:
+        """End the child, for `keep_running` to start it again."""
+        self._restart_wanted = True
+        self.is_ready = False
+        await self.stop()
 
     async def stop(self) -> None:
         """End the child, by force if it takes too long, and wait for the last of its output."""
@@ -100,6 +118,7 @@ class ChildProcess:
 
     async def _spawn(self, write_end: int) -> asyncio.subprocess.Process:
         self._last_lines.clear()
+        self._restart_wanted = False
         command = list(self._command)
         inherited = []
         if self._port is None:
@@ -115,6 +134,8 @@ class ChildProcess:
             limit=2**24,  # the longest line of output that can be read
         )
         self._process = process
+        if self._restart_wanted:
+            process.terminate()  # it was asked for while the process was being created, with the old environment
         self._on_start(self.name, process.pid)
         self._output_reader = asyncio.create_task(self._read_output(process))
         return process

@@ -1,17 +1,24 @@
 """A client's hold on the embedded stack: it starts the stack if need be, and keeps it from stopping."""
 
 import asyncio
+import logging
 import subprocess
 import threading
 
+from foliocast.home import token_files
+from foliocast.home.files import disk_is_full, has_room, home_errors
 from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings
 from foliocast.stack import nats_server
-from foliocast.stack.folder import StackFolder, home_errors
+from foliocast.stack.folder import StackFolder
 from schemas.errors import CommandFailed, Misconfigured
+
+log = logging.getLogger(__name__)
 
 LINGER = 60
 """How long a stack that a client started outlives its last client."""
+
+CHECK_TOKEN_EVERY = 0.25
 
 _MISCONFIGURED_STATUS = 2
 
@@ -26,7 +33,11 @@ class StackClient:
         self._settings = settings
         self._folder = None if settings.nats_urls else StackFolder.of(settings)
         self._variables: dict[str, str] = {}
-        if self._folder and not (self._folder.path.exists() and self.alive):
+        # The default account's token is taken from its file, so that a change to it counts from the very next call.
+        self._token_file = None
+        if self._folder and settings.embedded_paper and not settings.token:
+            self._token_file = token_files.path_of(settings.home, settings.prices)
+        if self._folder and not self.alive:
             # The stack will have to be started. If nats-server is missing, say so now and not at the first call.
             nats_server.find(settings)
 
@@ -37,13 +48,27 @@ class StackClient:
             return True
         try:
             return self._folder.ready.held_elsewhere()
-        except FileNotFoundError:
-            return False
+        except OSError:
+            return False  # `settings` then creates the folder, or says why it cannot be used
 
     @property
     def moved(self) -> bool:
         """Whether the stack's addresses have changed since `settings`."""
-        return self._folder is not None and self._folder.state().variables != self._variables
+        return self._folder is not None and self._current_variables(self._folder) != self._variables
+
+    @property
+    def token_changed(self) -> bool:
+        """Whether the default account, or its token, has changed since `settings`."""
+        if "TRADING_TOKEN" not in self._variables:
+            return False
+        token = self._token_in_file()
+        return token is not None and token != self._variables["TRADING_TOKEN"]
+
+    async def until_token_changes(self) -> None:
+        if self._token_file is None:
+            await asyncio.Event().wait()  # the settings name the token, so it never does
+        while not self.token_changed:
+            await asyncio.sleep(CHECK_TOKEN_EVERY)
 
     async def settings(self) -> Settings:
         """The settings with the stack's addresses filled in, once it is ready."""
@@ -51,12 +76,24 @@ class StackClient:
         if folder is None:
             return self._settings
         folder.create()
-        with home_errors():
+        with home_errors(folder.path):
             while not folder.clients.take(shared=True):
                 await asyncio.sleep(0.01)
-        await self._ensure_running(folder)
-        self._variables = folder.state().variables
+            await self._ensure_running(folder)
+        self._variables = self._current_variables(folder)
         return self._settings.with_variables(self._variables)
+
+    def _current_variables(self, folder: StackFolder) -> dict[str, str]:
+        variables = folder.state().variables
+        token = self._token_in_file()
+        if token is not None:
+            variables["TRADING_TOKEN"] = token
+        return variables
+
+    def _token_in_file(self) -> str | None:
+        if self._token_file is None:
+            return None
+        return token_files.read_if_usable(self._token_file)
 
     async def _ensure_running(self, folder: StackFolder) -> None:
         supervisor = None
@@ -68,6 +105,9 @@ class StackClient:
             if not ours_is_running and not folder.running.held_elsewhere():
                 supervisor = self._spawn_supervisor(folder)
             await asyncio.sleep(0.02)
+        if supervisor is not None:
+            for notice in folder.state().notices:
+                log.warning("%s", notice)
 
     def _spawn_supervisor(self, folder: StackFolder) -> subprocess.Popen[bytes]:
         with folder.start_log.open("wb") as errors:
@@ -86,6 +126,8 @@ class StackClient:
 
 def _start_failure(folder: StackFolder, exit_status: int) -> Misconfigured | CommandFailed:
     """The error that ended the supervisor, rebuilt from what it printed and from its exit status."""
+    if not has_room(folder.path):
+        return disk_is_full(folder.path)  # the supervisor had nowhere to print that
     printed = folder.start_log.read_text(errors="replace").strip().removeprefix("Error: ")
     message = printed or f"The embedded stack did not start. See {folder.log}."
     if exit_status == _MISCONFIGURED_STATUS:

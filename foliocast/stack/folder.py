@@ -3,20 +3,17 @@
 The locks are `flock`s, which end with the process that holds them, so none is ever stale.
 """
 
-import contextlib
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
+from foliocast.home.files import home_errors, write_private
 from foliocast.settings import Settings
-from foliocast.stack.process_ids import ProcessId
-from runtime.files import write_atomically
-from schemas.errors import Misconfigured
+from foliocast.stack.process_ids import ProcessId, StackMarks
 
 
 class StackState(msgspec.Struct):
@@ -28,19 +25,25 @@ class StackState(msgspec.Struct):
     password: str = ""
     processes: dict[str, ProcessId] = {}
     """The supervisor and its children, by name."""
+    token_file: str | None = None
+    """The file that the stack takes its token from, if it serves a default account."""
+    notices: list[str] = []
+    """What the user who started the stack should be told."""
+    database_changed_at: int | None = None
+    """The paper database's modification time in nanoseconds, saved when the stack has stopped."""
 
 
 class FileLock:
     """A lock between processes, either exclusive or shared. No method waits."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._descriptor: int | None = None
 
     def take(self, *, shared: bool = False) -> bool:
         """False if another holder stands in the way."""
         if self._descriptor is None:
-            self._descriptor = os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600)
+            self._descriptor = os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600)
         kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         try:
             fcntl.flock(self._descriptor, kind | fcntl.LOCK_NB)
@@ -71,6 +74,7 @@ class StackFolder:
         """The standard error of a supervisor that a client started."""
         self.env_file = path / "env"
         """The stack's variables, for a shell to source."""
+        self.nats_config = path / "nats.conf"
         self._state_file = path / "state.json"
         self.running = FileLock(path / "running.lock")
         """Held by the supervisor for as long as it lives."""
@@ -97,7 +101,7 @@ class StackFolder:
     def create(self) -> None:
         stacks = self.path.parent
         home = stacks.parent
-        with home_errors():
+        with home_errors(self.path):
             # One at a time, because `mkdir` does not apply the mode to the parents that it makes.
             for path in home, stacks, self.path:
                 path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -106,23 +110,12 @@ class StackFolder:
         """The saved state, or an empty one if there is none that can be read."""
         try:
             return msgspec.json.decode(self._state_file.read_bytes(), type=StackState)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except (OSError, msgspec.DecodeError):
             return StackState()
+
+    def marks(self) -> StackMarks:
+        """Of the processes in the saved state."""
+        return StackMarks(self.running.path, self.state().variables.get("NATS_URL"), self.nats_config)
 
     def save(self, state: StackState) -> None:
         write_private(self._state_file, msgspec.json.encode(state).decode())
-
-
-@contextlib.contextmanager
-def home_errors() -> Iterator[None]:
-    """Report an `OSError` in the block as a fault of `FOLIOCAST_HOME`."""
-    try:
-        yield
-    except OSError as error:
-        raise Misconfigured(f"Cannot write {error.filename} ({error.strerror}). Check FOLIOCAST_HOME.") from None
-
-
-def write_private(path: Path, text: str, *, replace: bool = True) -> None:
-    """Write a file of mode 0600 whole, or not at all. Without `replace`, one that exists stays."""
-    with home_errors():
-        write_atomically(path, text.encode(), replace=replace)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+from collections import deque
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -10,22 +11,49 @@ from foliocast.process.logs import LogFormatter
 
 LOG_BYTES = 5 * 2**20
 OLD_LOGS = 3
+MAX_UNWRITTEN_LINES = 1000
+
+
+class _RaisingFileHandler(RotatingFileHandler):
+    """Passes on the error of a write, which a handler would otherwise print and forget."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        raise
 
 
 class StackLog:
-    """A rotated file of log lines. With `echo`, each line also goes to standard error."""
+    """A rotated file of log lines. With `echo`, each line also goes to standard error.
+
+    While the disk is full the lines wait in memory, so that the log can say afterwards what happened.
+    """
 
     def __init__(self, path: Path, *, as_json: bool, echo: bool) -> None:
-        self._file = RotatingFileHandler(path, maxBytes=LOG_BYTES, backupCount=OLD_LOGS, encoding="utf-8", delay=True)
+        self._path = path
+        self._file: _RaisingFileHandler | None = None
         self._formatter = LogFormatter(as_json=as_json)
         self._echo = echo
+        self._unwritten: deque[str] = deque(maxlen=MAX_UNWRITTEN_LINES)
 
     def write(self, line: str) -> None:
         """Add a line that one of our own processes has already formatted."""
-        with contextlib.suppress(OSError):  # a full disk or a closed terminal must not stop the stack
-            self._file.emit(logging.makeLogRecord({"msg": line}))
-            if self._echo:
+        self._unwritten.append(line)
+        self.flush()
+        if self._echo:
+            with contextlib.suppress(OSError):  # a closed terminal must not stop the stack
                 print(line, file=sys.stderr)
+
+    def flush(self) -> None:
+        """Write the lines that wait, if the disk takes them."""
+        try:
+            while self._unwritten:
+                if self._file is None:
+                    self._file = _RaisingFileHandler(
+                        self._path, maxBytes=LOG_BYTES, backupCount=OLD_LOGS, encoding="utf-8", errors="replace"
+                    )
+                self._file.emit(logging.makeLogRecord({"msg": self._unwritten[0]}))
+                self._unwritten.popleft()
+        except OSError:
+            self.close()  # which drops the line from the file's buffer, so that it is not written twice
 
     def warn(self, message: str, source: str = "foliocast") -> None:
         record = logging.LogRecord(
@@ -40,4 +68,7 @@ class StackLog:
             self.warn(line, source="nats-server")
 
     def close(self) -> None:
-        self._file.close()
+        if self._file is not None:
+            with contextlib.suppress(OSError):
+                self._file.close()
+            self._file = None

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -10,13 +11,19 @@ import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from foliocast.home.files import write_private
 from foliocast.settings import Settings
 from foliocast.stack.children import ChildProcess
-from foliocast.stack.folder import write_private
+from foliocast.stack.folder import StackFolder
 from schemas.errors import CommandFailed
 
 USER = "foliocast"
 MAX_PAYLOAD = 8 * 2**20
+MAX_FILE_STORE = 2**40
+"""By default the server takes a share of the space that is free when it starts, and keeps to that for good."""
+
+# What the server logs when a write fails for lack of space. It then turns JetStream, or one stream, off for good.
+_OUT_OF_SPACE = re.compile("no space left|quota exceeded|file too large|JetStream out of", re.IGNORECASE)
 
 # Desktop clients start their servers with a bare PATH, and Debian installs the program in /usr/sbin.
 _FOLDERS = (
@@ -48,6 +55,11 @@ def find(settings: Settings) -> str:
     )
 
 
+def reports_full_disk(line: str) -> bool:
+    """Whether this line of the server's log means that it must be started again once there is room."""
+    return _OUT_OF_SPACE.search(line) is not None
+
+
 def new_password() -> str:
     return secrets.token_hex(24)
 
@@ -65,9 +77,9 @@ def configure(program: str, folder: Path, port: int, password: str) -> list[str]
         "listen": f"127.0.0.1:{port}",
         "max_payload": MAX_PAYLOAD,
         "authorization": {"user": USER, "password": password},
-        "jetstream": {"store_dir": str(folder / "nats")},
+        "jetstream": {"store_dir": str(folder / "nats"), "max_file_store": MAX_FILE_STORE},
     }
-    config_file = folder / "nats.conf"
+    config_file = StackFolder(folder).nats_config
     write_private(config_file, json.dumps(config, indent=1, ensure_ascii=False))
     return [program, "-c", str(config_file)]
 

@@ -2,10 +2,14 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from foliocast.process.lifecycle import FOLIOCAST
 
 STOP_TIMEOUT = 5.0
 """How long a process has to end by itself before it is killed."""
@@ -29,14 +33,41 @@ def identify(pid: int) -> ProcessId:
         return ProcessId(pid, 0)
 
 
-async def terminate(process_ids: Iterable[ProcessId], timeout: float = STOP_TIMEOUT) -> int:
+class StackMarks(NamedTuple):
+    """What the processes of one stack carry, by which they are known after a step of the clock has moved their start.
+
+    Only a process with a saved pid is tested for these, so they need only rule out a stranger that was given that pid.
+    """
+
+    running_lock: Path
+    """The supervisor has this file open."""
+    nats_url: str | None
+    """Each child has this in its environment. It holds the stack's random password."""
+    nats_config: Path
+    """The argument of the child that is not one of foliocast's own commands."""
+
+    def are_on(self, process: psutil.Process) -> bool:
+        if self.nats_url and process.environ().get("NATS_URL") == self.nats_url:
+            # A program of the user's has the variable too, if it was started with the stack's `env` file.
+            command = process.cmdline()
+            is_our_command = tuple(command[1 : len(FOLIOCAST)]) == FOLIOCAST[1:]
+            is_nats_server = any(Path(word).parts[-3:] == self.nats_config.parts[-3:] for word in command)
+            return is_our_command or is_nats_server
+        lock = str(self.running_lock.resolve())
+        return any(file.path == lock for file in process.open_files())
+
+
+async def terminate(process_ids: Iterable[ProcessId], marks: StackMarks, timeout: float = STOP_TIMEOUT) -> int:
     """End those that still run, and kill any that outlasts `timeout`. Returns how many were running."""
     signalled = []
     for process_id in process_ids:
+        # The caller holds the supervisor's lock, and may itself have been given one of the saved pids.
+        if process_id.pid == os.getpid():
+            continue
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(process_id.pid)
-            is_the_same = abs(process.create_time() - process_id.started_at) < _START_TIME_TOLERANCE
-            if is_the_same and _is_alive(process):
+            started_then = abs(process.create_time() - process_id.started_at) < _START_TIME_TOLERANCE
+            if _is_alive(process) and (started_then or marks.are_on(process)):
                 process.terminate()
                 signalled.append(process)
     await _wait_or_kill(signalled, timeout)

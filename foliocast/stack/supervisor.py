@@ -6,15 +6,23 @@ import os
 import shlex
 import time
 from collections.abc import AsyncIterator, Callable
+from pathlib import Path
 
+from foliocast.home import default_account, token_files
+from foliocast.home.databases import paper_database
+from foliocast.home.files import home_errors, write_private
 from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings
 from foliocast.stack import nats_server, process_ids
 from foliocast.stack.children import ChildProcess
-from foliocast.stack.folder import StackFolder, StackState, write_private
+from foliocast.stack.folder import StackFolder, StackState
+from foliocast.stack.jetstream_watch import JetStreamWatch
 from foliocast.stack.log import StackLog
-from paper_backend import accounts, database
+from paper_backend import accounts
 from runtime.tasks import together
+from schemas.errors import CommandFailed, Misconfigured
+
+UPKEEP_EVERY = 0.25
 
 
 class Supervisor:
@@ -26,14 +34,20 @@ class Supervisor:
         self._nats_program = nats_server.find(settings)
         self._state = StackState()
         self._log = StackLog(folder.log, as_json=settings.json_logs, echo=echo)
+        self._jetstream = JetStreamWatch(folder.path, self._log)
+        # The environment of the children. A change to it reaches each at its next start.
+        self._environ = dict(settings.environ)
+        # Whether the files of the folder are behind `_state`, as they are while the disk is full.
+        self._unsaved = False
 
     async def claim(self) -> bool:
         """Become the stack's supervisor. False if it has one."""
         self._folder.create()
         # Several tries, because a client that tests the lock holds it for an instant.
         for _ in range(10):
-            if self._folder.running.take():
-                return True
+            with home_errors(self._folder.path):
+                if self._folder.running.take():
+                    return True
             await asyncio.sleep(0.02)
         return False
 
@@ -44,14 +58,21 @@ class Supervisor:
             cleanup.callback(self._folder.running.release)
             cleanup.callback(self._log.close)
             previous = self._folder.state()
-            await process_ids.terminate(previous.processes.values())  # orphans of a supervisor that was killed
+            # These are the orphans of a supervisor that was killed.
+            await process_ids.terminate(previous.processes.values(), self._folder.marks())
 
+            database_changed = previous.database_changed_at != self._database_changed_at()
             self._state = self._new_state(previous)
-            nats = self._nats_child()
-            services = self._service_children()
-            self._write_env_file()
-            self._record_process("supervisor", os.getpid())
+            self._environ.update(self._state.variables)
+            if self._settings.embedded_paper and previous.variables and database_changed:
+                self._announce_account()
+            self._state.processes["supervisor"] = process_ids.identify(os.getpid())
+            self._save()
+            cleanup.callback(self._note_stop)
 
+            nats = self._nats_child()
+            worker = self._child("worker", [*FOLIOCAST, "worker"], self._log.write)
+            services = [self._paper_child(), worker] if self._settings.embedded_paper else [worker]
             children = [nats, *services]
             for child in children:
                 cleanup.push_async_callback(child.stop)
@@ -60,6 +81,10 @@ class Supervisor:
             for child in children:
                 restarting = asyncio.create_task(child.keep_running(self._log.warn))
                 cleanup.callback(restarting.cancel)
+            upkeep = asyncio.create_task(self._keep_up(worker))
+            cleanup.callback(upkeep.cancel)
+            watching = asyncio.create_task(self._jetstream.run(nats, self._state.variables["NATS_URL"]))
+            cleanup.callback(watching.cancel)
 
             while not self._folder.ready.take():
                 await asyncio.sleep(0.005)
@@ -86,6 +111,30 @@ class Supervisor:
             folder.clients.release()
             await asyncio.sleep(min(1, seconds / 4))
 
+    async def _keep_up(self, worker: ChildProcess) -> None:
+        """Follow the token file, and write what a full disk did not take. Runs until cancelled."""
+        while True:
+            await asyncio.sleep(UPKEEP_EVERY)
+            await self._follow_token_file(worker)
+            if self._unsaved:
+                self._save_when_possible()
+            self._log.flush()
+
+    async def _follow_token_file(self, worker: ChildProcess) -> None:
+        """After `account use` or `account rotate`, give the worker the new token.
+
+        The saved state has the token only once that worker is ready, which is what those commands wait for.
+        """
+        if self._state.token_file is None:
+            return
+        token = token_files.read_if_usable(Path(self._state.token_file))
+        if token is not None and token != self._environ["TRADING_TOKEN"]:
+            self._environ["TRADING_TOKEN"] = token
+            await worker.restart()
+        if worker.is_ready and self._state.variables["TRADING_TOKEN"] != self._environ["TRADING_TOKEN"]:
+            self._state.variables["TRADING_TOKEN"] = self._environ["TRADING_TOKEN"]
+            self._save_when_possible()
+
     def _new_state(self, previous: StackState) -> StackState:
         """The password, ports and variables of this run. Where it can, it keeps those of the previous one."""
         settings = self._settings
@@ -99,47 +148,73 @@ class Supervisor:
             "NATS_CERT": "",
             "NATS_KEY": "",
         }
+        state = StackState(variables=variables, ports=ports, password=password)
         if settings.embedded_paper:
             ports["paper"] = nats_server.free_port(previous.ports.get("paper", 0))
             variables["TRADING_API_URL"] = f"http://127.0.0.1:{ports['paper']}"
-            variables["TRADING_TOKEN"] = settings.token or embedded_token(settings)
+            variables["TRADING_TOKEN"] = settings.token or self._default_token(state)
             variables["FOLIOCAST_RATE_LIMIT"] = f"{settings.accounts[0].rate_limit:g}"
-        return StackState(variables=variables, ports=ports, password=password)
+        return state
+
+    def _default_token(self, state: StackState) -> str:
+        """Also notes in `state` where the token is from."""
+        default = default_account.token(self._settings)
+        state.token_file = str(token_files.path_of(self._settings.home, self._settings.prices))
+        if default.notice:
+            self._log.warn(default.notice)
+            state.notices.append(default.notice)
+        return default.token
+
+    def _announce_account(self) -> None:
+        """The database may have been replaced by a copy, so the snapshot of the previous run must not be served."""
+        with paper_database(self._settings.database) as db:
+            account = accounts.find_by_token(db, self._state.variables["TRADING_TOKEN"])
+            if account is not None:
+                accounts.announce_change(db, account.account_id, "reopened", time.time())
+
+    def _database_changed_at(self) -> int | None:
+        try:
+            return self._settings.database.stat().st_mtime_ns
+        except OSError:
+            return None
+
+    def _note_stop(self) -> None:
+        self._state.database_changed_at = self._database_changed_at()
+        self._save_when_possible()
 
     def _nats_child(self) -> ChildProcess:
+        def on_line(line: str) -> None:
+            self._log.write_from_nats(line)
+            self._jetstream.read_log_line(line)
+
         port = self._state.ports["nats"]
         command = nats_server.configure(self._nats_program, self._folder.path, port, self._state.password)
-        return self._child("nats-server", command, self._log.write_from_nats, port)
+        return self._child("nats-server", command, on_line, port)
 
-    def _service_children(self) -> list[ChildProcess]:
-        """The children that are foliocast's own commands."""
-        services = []
-        if self._settings.embedded_paper:
-            address = f"127.0.0.1:{self._state.ports['paper']}"
-            services.append(self._child("paper backend", [*FOLIOCAST, "paper", "--listen", address], self._log.write))
-        services.append(self._child("worker", [*FOLIOCAST, "worker"], self._log.write))
-        return services
+    def _paper_child(self) -> ChildProcess:
+        address = f"127.0.0.1:{self._state.ports['paper']}"
+        return self._child("paper backend", [*FOLIOCAST, "paper", "--listen", address], self._log.write)
 
     def _child(
         self, name: str, command: list[str], on_line: Callable[[str], None], port: int | None = None
     ) -> ChildProcess:
-        environ = {**self._settings.environ, **self._state.variables}
-        return ChildProcess(name, command, environ, on_line=on_line, on_start=self._record_process, port=port)
-
-    def _write_env_file(self) -> None:
-        exports = [f"export {name}={shlex.quote(value)}\n" for name, value in self._state.variables.items() if value]
-        write_private(self._folder.env_file, "".join(exports))
+        return ChildProcess(name, command, self._environ, on_line=on_line, on_start=self._record_process, port=port)
 
     def _record_process(self, name: str, pid: int) -> None:
         self._state.processes[name] = process_ids.identify(pid)
+        self._save_when_possible()
+
+    def _save(self) -> None:
+        exports = [f"export {name}={shlex.quote(value)}\n" for name, value in self._state.variables.items() if value]
+        write_private(self._folder.env_file, "".join(exports))
         self._folder.save(self._state)
+        self._unsaved = False
 
-
-def embedded_token(settings: Settings) -> str:
-    """The token of the account that a gateway with no settings trades on. The account is opened on first use."""
-    path = settings.home / f"{settings.prices}.token"
-    with contextlib.closing(database.connect(settings.database)) as db:
-        write_private(path, accounts.new_token(), replace=False)
-        token = path.read_text().strip()
-        accounts.open_account(db, token, accounts.kind_of(settings.prices), time.time())
-    return token
+    def _save_when_possible(self) -> None:
+        """A running stack must not fail for want of these files. `_keep_up` tries again."""
+        try:
+            self._save()
+        except (CommandFailed, Misconfigured) as error:
+            if not self._unsaved:
+                self._log.warn(str(error))
+            self._unsaved = True

@@ -44,7 +44,11 @@ class AccountRepository:
         return None if values is None else _account_row(values)
 
     def find_by_token_hash(self, token_hash: str) -> AccountRow | None:
-        values = self._db.execute(f"SELECT {_COLUMNS} FROM accounts WHERE token_hash = ?", (token_hash,)).fetchone()
+        values = self._db.execute(
+            f"SELECT {_COLUMNS} FROM accounts WHERE token_hash = :hash"
+            " OR account_id = (SELECT account_id FROM extra_tokens WHERE token_hash = :hash)",
+            {"hash": token_hash},
+        ).fetchone()
         return None if values is None else _account_row(values)
 
     def count(self) -> int:
@@ -74,6 +78,13 @@ class AccountRepository:
                 "opened_at": time_to_column(account.opened_at.timestamp()),
             },
         )
+
+    def add_token_hash(self, account_id: str, token_hash: str) -> None:
+        self._db.execute("INSERT INTO extra_tokens (token_hash, account_id) VALUES (?, ?)", (token_hash, account_id))
+
+    def replace_token_hashes(self, account_id: str, token_hash: str) -> None:
+        self._db.execute("DELETE FROM extra_tokens WHERE account_id = ?", (account_id,))
+        self._db.execute("UPDATE accounts SET token_hash = ? WHERE account_id = ?", (token_hash, account_id))
 
     def set_balance(self, account_id: str, balance: Decimal) -> None:
         self._db.execute("UPDATE accounts SET balance = ? WHERE account_id = ?", (str(balance), account_id))

@@ -1,6 +1,8 @@
+import contextlib
+
 import pytest
 
-from runtime.files import write_atomically
+from runtime.files import atomic_writer, write_atomically
 
 
 def test_a_file_is_private_and_no_draft_is_left(tmp_path):
@@ -9,11 +11,12 @@ def test_a_file_is_private_and_no_draft_is_left(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["secret"]
 
 
-@pytest.mark.parametrize(("replace", "kept"), [(True, b"new"), (False, b"old")])
-def test_an_existing_file_is_replaced_only_if_asked(tmp_path, replace, kept):
+def test_an_existing_file_stays_whole_if_its_replacement_is_interrupted(tmp_path):
     (tmp_path / "file").write_bytes(b"old")
-    write_atomically(tmp_path / "file", b"new", replace=replace)
-    assert (tmp_path / "file").read_bytes() == kept
+    with contextlib.suppress(KeyboardInterrupt), atomic_writer(tmp_path / "file") as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": b"old"}
 
 
 def test_a_link_stays_and_its_target_is_written(tmp_path):

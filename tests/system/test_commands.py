@@ -70,3 +70,14 @@ async def test_json_of_a_replay_has_no_character_that_a_terminal_obeys(newcomer,
     result = await run("replay", tmp_path / "unruly.jsonl", "--json", environ=newcomer)
     assert result.stdout.removesuffix("\n").isprintable()
     assert exact(result.stdout)["account"]["account_id"] == UNRULY_ID
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"", "is empty"), (b"\xff\xfe", "is not UTF-8"), (b"two words", "holds a space")]
+)
+async def test_a_damaged_token_file_is_named_as_the_cause(newcomer, tmp_path, content, cause):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "simulated.token").write_bytes(content)
+    result = await run("status", environ=newcomer)
+    assert f"simulated.token {cause}" in result.stderr
+    assert result.returncode == 2

@@ -1,40 +1,20 @@
 import asyncio
-import contextlib
 import json
 import stat
 
 import httpx
 import nats
-import psutil
 import pytest
 
 from foliocast.settings import read_settings
 from foliocast.stack import nats_server
-from foliocast.stack.folder import StackFolder
 from schemas.errors import CommandFailed
 from tests.harness.agent import exact, held, stdio_agent
 from tests.harness.processes import FOLIOCAST, Process, run
+from tests.harness.stacks import processes_in, stack_folder, stack_process, status
 from tests.harness.waiting import until
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "0"}}
-
-
-def processes_in(folder):
-    """The live processes whose FOLIOCAST_HOME lies in this test's folder."""
-    found = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if process.environ().get("FOLIOCAST_HOME", "").startswith(str(folder)):
-                found.append(process)
-    return found
-
-
-def stack_folder(environ):
-    return StackFolder.of(read_settings(environ))
-
-
-def stack_process(environ, name):
-    return psutil.Process(stack_folder(environ).state().processes[name].pid)
 
 
 async def test_the_demo_trades_a_stock_and_an_option_and_leaves_nothing_behind(newcomer, tmp_path):
@@ -166,3 +146,52 @@ def test_a_missing_nats_server_comes_with_how_to_install_it(monkeypatch, tmp_pat
     monkeypatch.setattr(nats_server, "_FOLDERS", ())
     with pytest.raises(CommandFailed, match=r"apt install nats-server.*brew install nats-server"):
         nats_server.find(read_settings({"PATH": str(tmp_path)}))
+
+
+def step_the_clock(environ):
+    """A step moves the start time that Linux reports for a process away from the saved one. Returns the true state."""
+    folder = stack_folder(environ)
+    true_state = folder.state()
+    # These are the fields that the first release wrote.
+    state = {"variables": true_state.variables, "ports": true_state.ports, "password": true_state.password}
+    state["processes"] = {name: [pid, started_at + 600] for name, (pid, started_at) in true_state.processes.items()}
+    (folder.path / "state.json").write_text(json.dumps(state))
+    return true_state
+
+
+async def test_a_new_supervisor_ends_the_orphans_of_the_last_after_the_clock_has_stepped(newcomer):
+    await status(newcomer)
+    orphans = [stack_process(newcomer, name) for name in ("nats-server", "paper backend", "worker")]
+    stack_process(newcomer, "supervisor").kill()
+    step_the_clock(newcomer)
+    await status(newcomer)
+    survivors = [process for process in processes_in(newcomer["FOLIOCAST_HOME"]) if process in orphans]
+    for process in survivors:
+        process.kill()
+    assert survivors == []
+
+
+@pytest.mark.parametrize("killed", [[], ["supervisor"]], ids=["a whole stack", "its orphans"])
+async def test_down_knows_its_processes_after_the_clock_has_stepped(newcomer, tmp_path, killed):
+    await status(newcomer)
+    for name in killed:
+        stack_process(newcomer, name).kill()
+    saved = step_the_clock(newcomer)
+    await run("down", environ=newcomer)
+    survivors = processes_in(tmp_path)
+    stack_folder(newcomer).save(saved)
+    assert survivors == []
+
+
+async def test_down_spares_a_stranger_that_was_given_the_pid_of_one_of_ours(newcomer, tmp_path):
+    nats_url = {"NATS_URL": "nats://foliocast:password@127.0.0.1:1"}
+    stranger = Process(["sleep", "600"], tmp_path / "stranger.log", newcomer | nats_url).start()
+    folder = stack_folder(newcomer)
+    folder.create()
+    (folder.path / "running.lock").touch()
+    processes = {name: [stranger.popen.pid, 1000.0] for name in ("supervisor", "worker")}
+    (folder.path / "state.json").write_text(json.dumps({"variables": nats_url, "processes": processes}))
+    await run("down", environ=newcomer)
+    survived = stranger.popen.poll() is None
+    stranger.kill()
+    assert survived

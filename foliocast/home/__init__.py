@@ -1,0 +1,1 @@
+"""What lasts in `FOLIOCAST_HOME`: its databases and token files, and backups of them."""

@@ -1,0 +1,83 @@
+"""The SQLite databases in `FOLIOCAST_HOME`: opening, copying and checking them as whole files."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from paper_backend import database
+from schemas.errors import CommandFailed
+
+
+class DatabaseKind(NamedTuple):
+    """How to recognise one of our databases."""
+
+    application_id: int
+    version: int
+    """The newest format that this foliocast reads."""
+
+
+DATABASES = {"paper.db": DatabaseKind(database.APPLICATION_ID, database.VERSION)}
+"""By file name. `down`, `backup` and `restore` cover each database that is listed here."""
+
+
+@contextlib.contextmanager
+def paper_database(path: Path) -> Iterator[sqlite3.Connection]:
+    """For a command's short use of the paper database, which is created if need be."""
+    with _errors("use", path), contextlib.closing(database.connect(path)) as db:
+        yield db
+
+
+def write_ahead_log(path: Path) -> Path:
+    """Where SQLite keeps the commits that it has not yet moved into the file itself."""
+    target = path.resolve()
+    return target.with_name(f"{target.name}-wal")
+
+
+def fold_in_log(path: Path) -> None:
+    """Make the file whole by itself. A process that was killed leaves its latest commits in the log."""
+    if not path.exists() or not write_ahead_log(path).exists():
+        return
+    with _errors("move the latest changes into", path), _connect(path) as db:
+        db.execute("PRAGMA checkpoint_fullfsync = ON")
+        is_blocked, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    if is_blocked:
+        raise CommandFailed(f"Another program is using {path}, so a copy may lack trades. Use `foliocast backup`.")
+
+
+def copy(path: Path, target: Path) -> None:
+    """Write the database as it is at one instant, with its log, whatever other processes are writing."""
+    with _errors("copy", path), _connect(path) as db, contextlib.closing(sqlite3.connect(target)) as duplicate:
+        db.backup(duplicate)
+
+
+def fault_of(path: Path, kind: DatabaseKind) -> str | None:
+    """Why the file cannot serve as a database of that kind, as the end of a sentence. None if it can."""
+    try:
+        with _connect(path) as db:
+            [application_id] = db.execute("PRAGMA application_id").fetchone()
+            [verdict] = db.execute("PRAGMA integrity_check(1)").fetchone()
+            [version] = db.execute("PRAGMA user_version").fetchone()
+    except sqlite3.Error as error:
+        return f"is damaged ({error})"
+    if application_id != kind.application_id:
+        return "is not foliocast's database"
+    if verdict != "ok":
+        return "is damaged"
+    if version > kind.version:
+        return f"is from a newer foliocast (format {version}; this one reads {kind.version})"
+    return None
+
+
+def _connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
+    """Unlike `database.connect`, this neither creates the file nor adds a table to it."""
+    return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=10))
+
+
+@contextlib.contextmanager
+def _errors(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise CommandFailed(f"Cannot {action} the database {path} ({error}).") from None

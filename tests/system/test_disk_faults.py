@@ -1,0 +1,87 @@
+"""The embedded stack on a disk that is full, or read-only."""
+
+import json
+
+import psutil
+import pytest
+
+from tests.harness.agent import held
+from tests.harness.disks import small_disk
+from tests.harness.waiting import until
+
+
+@pytest.fixture
+async def disk(tmp_path, newcomer):
+    """The disk that holds the newcomer's home."""
+    async with small_disk(tmp_path / "home") as disk:
+        yield disk
+        disk.make_room()
+        await disk.run("down", environ=newcomer)
+
+
+def stack_file(disk, name):
+    path = disk.seen_from_outside(disk.folder / "stacks" / "simulated" / name)
+    return path.read_text() if path.exists() else ""
+
+
+def stack_process(disk, name):
+    pid, _ = json.loads(stack_file(disk, "state.json"))["processes"][name]
+    return psutil.Process(pid)
+
+
+def running_workers(disk):
+    children = stack_process(disk, "supervisor").children()
+    return [child for child in children if child.status() != psutil.STATUS_ZOMBIE and "worker" in child.cmdline()]
+
+
+async def test_jetstream_works_again_once_a_full_disk_has_room(disk, newcomer):
+    async with disk.agent(newcomer | {"CACHE_TTL_PORTFOLIO": "0"}) as agent:
+        await agent.trade("buy", 1)
+        disk.fill()
+        # Each read writes a snapshot, and the first few still fit into blocks that the files have.
+        while await agent.reads_from("snapshot"):
+            pass
+        disk.make_room()
+        answer = await until(lambda: agent.reads_from("snapshot"), 40)
+        assert held(answer) == 1
+        assert (await agent.trade("buy", 1)).get("announced", True)
+    assert "after a full disk" in stack_file(disk, "stack.log")
+
+
+async def test_a_child_that_dies_on_a_full_disk_is_started_again_each_time(disk, newcomer):
+    await disk.run("status", environ=newcomer)
+    disk.fill()
+    for _ in range(2):
+        [worker] = running_workers(disk)
+        worker.kill()
+        await until(lambda: running_workers(disk) not in ([], [worker]))  # noqa: B023
+    disk.make_room()
+    await until(lambda: stack_file(disk, "stack.log").count("worker stopped") == 2)
+    await until(lambda: str(running_workers(disk)[0].pid) in stack_file(disk, "state.json"))
+
+
+async def test_a_trade_on_a_full_disk_is_refused_and_blames_the_disk(disk, newcomer):
+    async with disk.agent(newcomer) as agent:
+        await agent.status()
+        disk.fill()
+        error = await agent.error("plan_trade", symbol="KO", side="buy", quantity=1)
+    assert "disk" in error["message"]
+    assert error["code"] == "rejected"
+
+
+async def test_a_stack_that_cannot_start_on_a_full_disk_says_so(disk, newcomer):
+    disk.fill()
+    result = await disk.run("status", environ=newcomer)
+    assert "is full" in result.stderr
+
+
+async def test_no_command_meets_a_read_only_home_with_a_traceback(disk, newcomer, tmp_path):
+    await disk.run("status", environ=newcomer)
+    await disk.run("down", environ=newcomer)
+    await disk.make_read_only()
+    commands = ["status", "watch", "doctor", "up", "worker", "paper --listen :0", "gateway --http :0"]
+    commands += [f"record {tmp_path}/out", "account new", "account use paper-001", "account rotate paper-001", "down"]
+    for command in commands:
+        result = await disk.run(*command.split(), environ=newcomer)
+        assert "Traceback" not in result.stderr, command
+        assert "Read-only file system" in result.stderr + result.stdout, command
