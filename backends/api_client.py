@@ -5,14 +5,15 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import httpx
 import msgspec
 
-from backends.http import DateHeader, HttpPool
+from backends import network
+from backends.http import DateHeader, HttpPool, SendWatch
 from backends.throttle import Throttle
 from schemas import wire
 from schemas.errors import Code, Failure, printable
@@ -22,6 +23,8 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 
 MAX_REPLY_BYTES = 32 * 2**20
+"""After decompression."""
+COMMON_HEADERS = {"User-Agent": network.USER_AGENT, "Accept-Encoding": "gzip"}
 
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
 """Parsing a URL is slow, and every rebuild asks for the same few."""
@@ -35,6 +38,19 @@ class Reply:
     """The request's method and path, as errors name it."""
     status: int
     body: bytes
+    challenge: str = ""
+    """The WWW-Authenticate header."""
+
+    @property
+    def blocked_on_the_way(self) -> bool:
+        """Whether a proxy or a firewall refused the request, which says nothing about the credentials.
+
+        An API refuses in JSON or in plain words, or asks for a bearer token. What stands before it sends a web page.
+        """
+        if self.status == 407:
+            return True
+        is_page = self.body.lstrip().startswith(b"<")
+        return self.status in (401, 403) and is_page and not self.challenge.lower().startswith("bearer")
 
 
 class ApiClient:
@@ -70,6 +86,10 @@ class ApiClient:
         self._throttle = Throttle(name, clock, limit=limit)
         self.secrets = tuple(secrets)
 
+    @cached_property
+    def _proxy(self) -> str | None:
+        return network.proxy_for(self._origin)
+
     async def get(
         self,
         path: str,
@@ -88,9 +108,9 @@ class ApiClient:
         url = self._origin + path
         if query:
             url += "?" + urlencode(query, quote_via=quote, safe=",")
-        request = httpx.Request("GET", _parse_url(url), headers=headers)
+        request = httpx.Request("GET", _parse_url(url), headers={**COMMON_HEADERS, **headers})
         try:
-            return await self._send(self._pool.reading, request, f"GET {path}")
+            return await self._send(self._pool.reading(self._proxy), request, f"GET {path}")
         except Failure:
             raise
         except Exception as error:  # not only httpx's errors: the transport lets some of aiohttp's own through
@@ -109,23 +129,25 @@ class ApiClient:
         self, method: str, path: str, kind: type[T], headers: Mapping[str, str], *, body: object, timeout: float
     ) -> T:
         """Send a request that changes the account. If it fails but may have taken effect, that is `outcome_unknown`."""
+        headers = {**COMMON_HEADERS, **headers}
         content = None
         if body:
             content = wire.encode(body)
             headers = {**headers, "Content-Type": "application/json"}
-        # Connecting has a shorter time-out of its own, because until it succeeds we know that nothing was sent.
-        extensions = {"timeout": {"connect": timeout / 2}}
+        sending = SendWatch()
+        # Connecting has a shorter time-out of its own, so that a request which is sent has time left for its answer.
+        extensions = {"timeout": {"connect": timeout / 2}, "trace": sending.trace}
         request = httpx.Request(method, self._origin + path, headers=headers, content=content, extensions=extensions)
         try:
             async with asyncio.timeout(timeout):
-                reply = await self._send(self._pool.trading, request, f"{method} {path}")
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise self._unreachable(error, "Nothing was sent. ") from None
-        except TimeoutError:
-            raise Failure("outcome_unknown", f"{self._name} did not answer within {timeout:.1f} s.") from None
+                reply = await self._send(self._pool.trading(self._proxy), request, f"{method} {path}")
         except Failure:
             raise
-        except Exception:  # whatever went wrong, it was after the connection was made
+        except Exception as error:
+            if not sending.began:
+                raise self._unreachable(error, "Nothing was sent. ") from None
+            if isinstance(error, TimeoutError):
+                raise Failure("outcome_unknown", f"{self._name} did not answer within {timeout:.1f} s.") from None
             raise Failure("outcome_unknown", f"{self._name} dropped the connection before it answered.") from None
         return self._decode_outcome(reply, kind)
 
@@ -146,15 +168,13 @@ class ApiClient:
             self._pool.dates[self._origin] = DateHeader(response.headers.get("date", ""), self._clock())
             if response.status_code == 429:
                 self._throttle.block(response.headers)
-            body = bytearray()
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_REPLY_BYTES:
-                    code: Code = "bad_backend_reply" if request.method == "GET" else "outcome_unknown"
-                    raise Failure(code, f"{self._name}'s reply to {route} is over {MAX_REPLY_BYTES // 2**20} MiB.")
+            body = await _read_body(response)
+        except _UnreadableBody as error:
+            code: Code = "bad_backend_reply" if request.method == "GET" else "outcome_unknown"
+            raise Failure(code, f"{self._name}'s reply to {route} {error}.") from None
         finally:
             await response.aclose()
-        return Reply(route, response.status_code, bytes(body))
+        return Reply(route, response.status_code, body, response.headers.get("www-authenticate", ""))
 
     def _decode_outcome(self, reply: Reply, kind: type[T]) -> T:
         """Of the replies that are no success, only a 4xx shows that the account did not change."""
@@ -169,25 +189,40 @@ class ApiClient:
 
     def _status_failure(self, reply: Reply, *, user_input: bool) -> Failure:
         """What a status other than 200 means."""
+        if reply.blocked_on_the_way:
+            return self._blocked_failure(reply)
         if reply.status in (401, 403):
             return Failure("unauthorized", f"{self._name} refused the credentials ({reply.status}). {self._advice}")
         if reply.status == 429:
             return self._throttle.blocked_failure()
         detail = self.redact(_error_detail(reply.body))
-        if reply.status == 409 or (user_input and 400 <= reply.status < 500):
+        if user_input and 400 <= reply.status < 500:
             return Failure("rejected", detail or f"{self._name} refused {reply.route} with status {reply.status}.")
         message = f"{self._name} answered {reply.route} with status {reply.status}"
         if detail:
             message += f" ({detail})"
         if reply.status >= 500:
             return Failure("backend_unavailable", f"{message}. Try again shortly.")
+        if reply.status == 409:  # the route is right, and the account is in a state that the detail explains
+            return Failure("bad_backend_reply", f"{message}.")
         return Failure("bad_backend_reply", f"{message}. Check its address and routes.")
+
+    def _blocked_failure(self, reply: Reply) -> Failure:
+        where = self._origin + network.through(self._proxy)
+        message = (
+            f"A proxy or a firewall seems to have refused {reply.route} to {where} with status {reply.status}: "
+            "the reply is not the API's. Check that this machine may reach that address."
+        )
+        if reply.status == 401:
+            message += " Some hosts also answer an unknown key that way."
+        return Failure("backend_unavailable", message)
 
     def _unreachable(self, error: Exception, note: str = "") -> Failure:
         cause = self.redact(_root_cause(error))
+        where = self._origin + network.through(self._proxy)
         return Failure(
             "backend_unavailable",
-            f"{self._name} cannot be reached at {self._origin} ({cause}). {note}Check that it is up, then try again.",
+            f"{self._name} cannot be reached at {where} ({cause}). {note}Check that it is up, then try again.",
         )
 
 
@@ -197,6 +232,25 @@ def path_segment(name: str, text: str) -> str:
     if "/" in text or "\\" in text or not text.strip("."):
         raise Failure("invalid_request", f"`{name}` cannot hold a slash or be only dots: {printable(text, 60)!r}.")
     return quote(text, safe="")
+
+
+class _UnreadableBody(Exception):
+    """Its text completes the sentence "The reply ..."."""
+
+
+async def _read_body(response: httpx.Response) -> bytes:
+    # httpx decompresses each chunk whole. One layer makes it at most a thousand times larger, and two a million times.
+    if "," in response.headers.get("content-encoding", ""):
+        raise _UnreadableBody("is compressed more than once")
+    body = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            if len(body) + len(chunk) > MAX_REPLY_BYTES:
+                raise _UnreadableBody(f"is over {MAX_REPLY_BYTES // 2**20} MiB")
+            body += chunk
+    except httpx.DecodingError:
+        raise _UnreadableBody("cannot be decompressed") from None
+    return bytes(body)
 
 
 def _error_detail(body: bytes) -> str:
@@ -210,6 +264,8 @@ def _error_detail(body: bytes) -> str:
 
 def _root_cause(error: BaseException) -> str:
     """The first error of a chain in words, such as "Connection refused". The libraries' wrappers say less."""
+    if isinstance(error, TimeoutError):  # what it wraps is only the cancel that ended the wait
+        return "timed out"
     wrapped = error.__cause__ or error.__context__
     if wrapped is not None:
         return _root_cause(wrapped)

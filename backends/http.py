@@ -1,11 +1,11 @@
 """The HTTP connections that all of a process's accounts share."""
 
-import ssl
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import httpx
 from httpx_aiohttp import AiohttpTransport
+
+from backends.network import httpx_proxy, tls_context
 
 
 class DateHeader(NamedTuple):
@@ -24,33 +24,42 @@ class HttpPool:
     """
 
     def __init__(self) -> None:
-        self._transports: list[httpx.AsyncBaseTransport] = []
+        # Each by the URL of its proxy, or None for the one that connects directly.
+        self._reading: dict[str | None, httpx.AsyncBaseTransport] = {}
+        self._trading: dict[str | None, httpx.AsyncBaseTransport] = {}
         self.dates: dict[str, DateHeader] = {}
         """The latest from each origin. `foliocast doctor` compares clocks by them."""
 
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return httpx.create_ssl_context()
-
-    @cached_property
-    def reading(self) -> httpx.AsyncBaseTransport:
+    def reading(self, proxy: str | None) -> httpx.AsyncBaseTransport:
         """The transport for GETs."""
-        # There is no cap on connections, because an account that hangs would use them all up and stall the others.
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
-        transport = AiohttpTransport(verify=self._tls, limits=limits)
-        self._transports.append(transport)
-        return transport
+        if proxy not in self._reading:
+            # There is no cap on connections, because an account that hangs would use them all up and stall the others.
+            limits = httpx.Limits(max_connections=None, keepalive_expiry=30)
+            self._reading[proxy] = AiohttpTransport(verify=tls_context(), limits=limits, proxy=httpx_proxy(proxy))
+        return self._reading[proxy]
 
-    @cached_property
-    def trading(self) -> httpx.AsyncBaseTransport:
+    def trading(self, proxy: str | None) -> httpx.AsyncBaseTransport:
         """The transport for requests that change an account, which must be sent at most once."""
         # This is not aiohttp, which resends a DELETE whose connection dropped and reports that as a failure to connect.
         # No connection is kept, because one that the server had just closed would make an unsent trade look unknown.
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-        transport = httpx.AsyncHTTPTransport(verify=self._tls, limits=limits)
-        self._transports.append(transport)
-        return transport
+        if proxy not in self._trading:
+            limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+            transport = httpx.AsyncHTTPTransport(verify=tls_context(), limits=limits, proxy=httpx_proxy(proxy))
+            self._trading[proxy] = transport
+        return self._trading[proxy]
 
     async def close(self) -> None:
-        for transport in self._transports:
+        for transport in [*self._reading.values(), *self._trading.values()]:
             await transport.aclose()
+
+
+class SendWatch:
+    """Notes whether a request on the trading transport has begun to leave. Give it `trace` as that extension."""
+
+    def __init__(self) -> None:
+        self.began = False
+
+    async def trace(self, event: str, details: dict[str, Any]) -> None:
+        # A CONNECT only asks a proxy for a tunnel, and holds nothing of the request.
+        if event.endswith(".send_request_headers.started") and details["request"].method != b"CONNECT":
+            self.began = True

@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
+from websockets.uri import parse_uri
 
+from backends import network
 from backends.brokerage.rows import Row
 from schemas import wire
 from schemas.errors import Failure
@@ -38,9 +40,28 @@ async def json_socket(url: str, name: str) -> AsyncIterator[JsonSocket]:
 
     Any way in which the connection ends is a `Failure`. The library's pings end one that has gone silent.
     """
+    proxy = network.proxy_for(url)
     try:
-        async with connect(url, proxy=None, open_timeout=HANDSHAKE_TIMEOUT, close_timeout=1) as connection:
+        async with _connect(url, proxy) as connection:
             yield JsonSocket(connection)
     except (WebSocketException, OSError) as error:
         # Name only the kind of error: a close reason is the broker's text, and may repeat a credential.
-        raise Failure("backend_unavailable", f"{name}'s order stream is down ({type(error).__name__}).") from None
+        message = f"{name}'s order stream{network.through(proxy)} is down ({type(error).__name__})."
+        raise Failure("backend_unavailable", message) from None
+
+
+def _connect(url: str, proxy: str | None) -> connect:
+    # The library refuses each of these options, even as None, on a connection that has no use for it.
+    tls_options: dict[str, Any] = {}
+    if parse_uri(url).secure:
+        tls_options["ssl"] = network.tls_context()
+    if network.proxy_tls_context(proxy):
+        tls_options["proxy_ssl"] = network.tls_context()
+    return connect(
+        url,
+        proxy=proxy,
+        user_agent_header=network.USER_AGENT,
+        open_timeout=HANDSHAKE_TIMEOUT,
+        close_timeout=1,
+        **tls_options,
+    )

@@ -6,9 +6,11 @@ import math
 from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple
 
+import httpx2
 from authlib.integrations.httpx_client import AsyncOAuth2Client, OAuthError
 from filelock import AsyncFileLock
 
+from backends import network
 from backends.schwab.broker import SchwabLogin
 from backends.schwab.token_file import TokenFile
 from runtime.backoff import Backoff
@@ -143,7 +145,16 @@ async def finish_login(login: SchwabLogin, code: str, clock: Clock) -> TokenFile
 
 
 def _oauth_client(login: SchwabLogin) -> AsyncOAuth2Client:
-    return AsyncOAuth2Client(login.client_id, login.client_secret, redirect_uri=login.callback_url, trust_env=False)
+    proxy = network.proxy_for(login.api_url)
+    return AsyncOAuth2Client(
+        login.client_id,
+        login.client_secret,
+        redirect_uri=login.callback_url,
+        headers={"User-Agent": network.USER_AGENT},
+        verify=network.tls_context(),
+        proxy=httpx2.Proxy(proxy, ssl_context=network.proxy_tls_context(proxy)) if proxy else None,
+        trust_env=False,
+    )
 
 
 def _token_url(login: SchwabLogin) -> str:
