@@ -8,9 +8,12 @@ from typing import Literal
 import msgspec
 
 from schemas.instruments import OptionType, Side
+from schemas.names import account_key
 from schemas.snapshot import Id
 from schemas.times import UtcTime
 from schemas.wire import Record
+
+CONTENT_TYPE = "application/cloudevents+json"
 
 Step = Literal["planned", "executed", "cancelled", "expired"]
 """What can happen to a trade. Its event has the type `trade.STEP`."""
@@ -51,9 +54,18 @@ class EventMark(msgspec.Struct, frozen=True):
 
 
 def trade_event(step: Step, account_id: str, data: EventData, *, source: str, time: UtcTime) -> Event:
-    """Everyone who announces this step of this trade arrives at the same id, so the stream keeps only one event."""
+    """Everyone who announces this step of this trade arrives at the same id, so the stream keeps only one event.
+
+    Two accounts can have a trade of the same id, and CloudEvents takes events with equal `source` and `id` for one.
+    So the account is added to `source`.
+    """
     return Event(
-        id=f"{data.trade_id}:{step}", source=source, type=f"trade.{step}", subject=account_id, time=time, data=data
+        id=f"{data.trade_id}:{step}",
+        source=f"{source}/{account_key(account_id)}",
+        type=f"trade.{step}",
+        subject=account_id,
+        time=time,
+        data=data,
     )
 
 

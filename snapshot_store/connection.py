@@ -10,17 +10,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import nats.errors
+import nats.js.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
 from schemas.errors import NatsUnavailable, printable
 from schemas.names import Names
+from snapshot_store import refusals
 
 log = logging.getLogger(__name__)
 
 MessageHandler = Callable[[Msg], Awaitable[None]]
 
+CONNECT_TIMEOUT = 2.0
 RECONNECT_WAIT = 0.25
 FIRST_CONNECT_WAIT = 1.5
 
@@ -42,6 +45,15 @@ class NatsOptions:
     replicas: int = 1
     creds: str | None = None
     tls: ssl.SSLContext | None = None
+    domain: str | None = None
+    """The JetStream domain, if it is not that of the server at `urls`."""
+    max_bytes: int | None = None
+    """The size of each stream and bucket that is created."""
+
+    @property
+    def api_prefix(self) -> str:
+        """How the subject of each request to JetStream begins."""
+        return f"$JS.{self.domain}.API" if self.domain else "$JS.API"
 
     @property
     def address(self) -> str:
@@ -52,6 +64,7 @@ class NatsOptions:
         """nats-py's options to reconnect for ever, and to notice a frozen server within three seconds."""
         return {
             "max_reconnect_attempts": -1,
+            "connect_timeout": CONNECT_TIMEOUT,
             "reconnect_time_wait": RECONNECT_WAIT,
             "ping_interval": 1,
             "max_outstanding_pings": 2,
@@ -77,6 +90,10 @@ class NatsConnection:
         self._attempted = asyncio.Event()
         self._errors_since_connect = 0
         self._connecting: asyncio.Task[None] | None = None
+        # The size of the largest body that the present client has sent.
+        self._largest_sent = 0
+        # The size of the last body that made the server hang up, if any has.
+        self._refused_size: int | None = None
 
     @property
     def connected(self) -> bool:
@@ -87,9 +104,18 @@ class NatsConnection:
         server = self.client.connected_server_version
         return server.major, server.minor, server.patch
 
+    @property
+    def max_payload(self) -> int:
+        """The size from which a message is known to be too large.
+
+        An account's or a user's limit can be below the server's. The server tells it only after the login, when nats-py
+        no longer listens, so we learn of it when the server hangs up on a message.
+        """
+        return min(self.client.max_payload, self._refused_size or self.client.max_payload)
+
     def jetstream(self) -> JetStreamContext:
         """For use inside `guarded`."""
-        return self.client.jetstream(timeout=self.timeout)
+        return self.client.jetstream(prefix=self.options.api_prefix, timeout=self.timeout)
 
     async def open(self) -> None:
         """Return once connected, or once every server has failed one try. Trying goes on in the background."""
@@ -110,12 +136,14 @@ class NatsConnection:
         self, subject: str, body: bytes = b"", headers: dict[str, str] | None = None, *, timeout: float | None = None
     ) -> bytes:
         with self.guarded():
+            self._largest_sent = max(self._largest_sent, len(body))
             reply = await self.client.request(subject, body, timeout or self.timeout, headers=headers)
         return reply.data
 
     async def send(self, subject: str, body: bytes = b"") -> None:
         """Publish if connected. What is sent this way may be lost."""
         with contextlib.suppress(NatsUnavailable), self.guarded():
+            self._largest_sent = max(self._largest_sent, len(body))
             await self.client.publish(subject, body)
 
     async def flush(self) -> None:
@@ -141,6 +169,10 @@ class NatsConnection:
             raise NoResponder("Nobody on NATS answers this request.") from None
         except TimeoutError:
             raise NoAnswer(f"NATS at {self.options.address} did not answer in time.") from None
+        except nats.js.errors.APIError as error:
+            if isinstance(error, nats.js.errors.ServiceUnavailableError) and error.err_code is None:
+                raise refusals.no_jetstream(self.options.address, self.options.domain) from None
+            raise refusals.refused(error.err_code, error.description) from None
         except (nats.errors.Error, OSError) as error:
             raise NatsUnavailable(f"NATS failed a request ({printable(str(error))}).") from error
         finally:
@@ -158,11 +190,6 @@ class NatsConnection:
             await asyncio.sleep(1)
 
     async def _hold_connection(self) -> None:
-        closed = asyncio.Event()
-
-        async def on_closed() -> None:
-            closed.set()
-
         client = Client()
         await client.connect(
             list(self.options.urls),
@@ -172,14 +199,21 @@ class NatsConnection:
             tls=self.options.tls,
             error_cb=self._on_error,
             reconnected_cb=self._on_connect,
-            closed_cb=on_closed,
             **self.options.timing(),
         )
         for subject, queue, handler in self._subscriptions:
             await client.subscribe(subject, queue, handler)
         self.client = client
+        self._largest_sent = 0
         await self._on_connect()
-        await closed.wait()
+        # nats-py skips its `closed_cb` if it cannot send what is pending, as when the server has hung up on us.
+        while not client.is_closed:
+            await asyncio.sleep(RECONNECT_WAIT)
+        self._note_refused_size()
+
+    def _note_refused_size(self) -> None:
+        if self._largest_sent and "maximum payload" in str(self.client.last_error).lower():
+            self._refused_size = self._largest_sent
 
     async def _on_connect(self) -> None:
         if self._errors_since_connect:
@@ -191,6 +225,7 @@ class NatsConnection:
     async def _on_error(self, error: Exception) -> None:
         if self.closed:
             return
+        self._note_refused_size()  # now, because nats-py is about to replace its last error with this one
         self.last_error = printable(str(error).removeprefix("nats: ") or type(error).__name__)
         log.warning("Trouble with NATS at %s: %s", self.options.address, self.last_error)
         self._errors_since_connect += 1

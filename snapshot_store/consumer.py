@@ -1,6 +1,8 @@
 """The durable consumer that the workers share, and noticing that NATS has lost something."""
 
 import contextlib
+import logging
+import re
 from datetime import datetime, timedelta
 
 from nats.aio.msg import Msg
@@ -10,8 +12,10 @@ from nats.js.errors import BadRequestError, NotFoundError
 from schemas.events import EventMark
 from schemas.names import account_of
 from schemas.times import UtcTime
-from snapshot_store import layout
+from snapshot_store import layout, refusals
 from snapshot_store.connection import NatsConnection
+
+log = logging.getLogger(__name__)
 
 ACK_WAIT = 3.0
 """How soon a dead worker's event goes to another."""
@@ -77,6 +81,18 @@ class DurableConsumer:
         return info
 
     async def _create_or_update(self) -> api.ConsumerInfo:
+        """Ask for the limit of unacknowledged events that we want, and settle for the one that NATS allows."""
+        while True:  # more than twice only if the server, the account and the stream have limits of their own
+            try:
+                return await self._add_consumer()
+            except BadRequestError as error:
+                allowed = _allowed_limit(error)
+                if allowed is None or allowed >= self._max_unacknowledged:
+                    raise
+            log.info("NATS allows %d unacknowledged events (`max_ack_pending`). More wait in the stream.", allowed)
+            self._max_unacknowledged = allowed
+
+    async def _add_consumer(self) -> api.ConsumerInfo:
         names = self._names
         info: api.ConsumerInfo = await self._connection.jetstream().add_consumer(
             names.stream,
@@ -90,6 +106,14 @@ class DurableConsumer:
             headers_only=True,
         )
         return info
+
+
+def _allowed_limit(error: BadRequestError) -> int | None:
+    """The highest `max_ack_pending`, if that is what the error is about. Only its description tells the number."""
+    number = re.search("[0-9]+", error.description or "")
+    if error.err_code != refusals.MAX_ACK_PENDING_TOO_HIGH or number is None:
+        return None
+    return int(number.group())
 
 
 def delivered_event(message: Msg) -> tuple[str, EventMark]:

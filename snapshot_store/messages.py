@@ -4,19 +4,22 @@ They are made by hand because nats-py's KV calls take a deleted bucket for a mis
 replica that is behind. These always reach the leader, and create the stream if it is gone.
 """
 
+import asyncio
 from typing import Generic, TypeVar
 
 import msgspec
 
-from schemas.errors import NatsUnavailable, printable
-from snapshot_store import layout
+from runtime.backoff import Backoff
+from schemas.errors import NatsUnavailable
+from snapshot_store import layout, refusals
 from snapshot_store.connection import NatsConnection, NoResponder
 
-# JetStream's error codes.
-NO_MESSAGE = 10037
-NO_STREAM = 10059
-WRONG_LAST_SEQUENCE = 10071
-SEQUENCE_IN_FLUX = 10164  # nats-server 2.11's answer while another write to the key is in flight
+BACKOFF = Backoff(first=0.002, longest=0.25)
+"""A message that is in flight in a cluster lands within milliseconds, and an election takes seconds."""
+
+
+class _NotStoredYet(NatsUnavailable):
+    """The message was not stored, and sending it again may store it."""
 
 
 class Head(msgspec.Struct):
@@ -43,6 +46,8 @@ class _Error(msgspec.Struct):
 class _Reply(msgspec.Struct, Generic[M]):
     message: M | None = None
     error: _Error | None = None
+    seq: int = 0
+    """In the answer to a write, where the message is stored."""
 
 
 _DECODERS = {Head: msgspec.json.Decoder(_Reply[Head]), Message: msgspec.json.Decoder(_Reply[Message])}
@@ -59,32 +64,60 @@ async def following(connection: NatsConnection, stream: str, subject: str, seq: 
 
 
 async def _get(connection: NatsConnection, stream: str, which: dict[str, str | int], kind: type[M]) -> M | None:
-    subject = f"$JS.API.STREAM.MSG.GET.{stream}"
+    subject = f"{connection.options.api_prefix}.STREAM.MSG.GET.{stream}"
     body = msgspec.json.encode(which)
-    reply = _parse(await connection.request(subject, body), kind)
-    if reply.error and reply.error.err_code == NO_STREAM:
-        await layout.ensure(connection, stream)
+    try:
         reply = _parse(await connection.request(subject, body), kind)
-    if reply.error and reply.error.err_code != NO_MESSAGE:
-        raise _refused(reply.error)
+        if reply.error and reply.error.err_code == refusals.NO_STREAM:
+            await layout.ensure(connection, stream)
+            reply = _parse(await connection.request(subject, body), kind)
+    except NoResponder:
+        raise refusals.no_jetstream(connection.options.address, connection.options.domain) from None
+    if reply.error and reply.error.err_code != refusals.NO_MESSAGE:
+        raise refusals.refused(reply.error.err_code, reply.error.description)
     return reply.message
 
 
 async def put(
     connection: NatsConnection, stream: str, subject: str, body: bytes, headers: dict[str, str] | None = None
 ) -> bool:
-    """Store a message. False if an expectation in `headers` failed."""
+    """Store a message. False if an expectation in `headers` failed.
+
+    While JetStream says that it has not stored the message yet, it is sent again, for up to the connection's time-out.
+    """
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + connection.timeout
+    failures = 0
+    while True:
+        try:
+            return await _put_once(connection, stream, subject, body, headers)
+        except _NotStoredYet:
+            failures += 1
+            pause = BACKOFF.pause(failures)
+            if loop.time() + pause > deadline:
+                raise
+        await asyncio.sleep(pause)
+
+
+async def _put_once(
+    connection: NatsConnection, stream: str, subject: str, body: bytes, headers: dict[str, str] | None
+) -> bool:
     try:
-        answer = await connection.request(subject, body, headers)
+        reply = _parse(await connection.request(subject, body, headers), Head)
     except NoResponder:
+        # The stream is missing, or it is electing a leader, or this node has not yet heard of the one it has.
         await layout.ensure(connection, stream)
-        answer = await connection.request(subject, body, headers)
-    reply = _parse(answer, Head)
+        raise _NotStoredYet(f"The stream {stream} has no leader, or does not take its subjects.") from None
     if reply.error is None:
+        if reply.seq == 0:  # nats-server 2.10's answer while a message with the same id is in flight
+            raise _NotStoredYet("JetStream did not confirm that it stored a message.")
         return True
-    if reply.error.err_code in (WRONG_LAST_SEQUENCE, SEQUENCE_IN_FLUX):
+    if reply.error.err_code in refusals.CONFLICTS:
         return False
-    raise _refused(reply.error)
+    refusal = refusals.refused(reply.error.err_code, reply.error.description)
+    if reply.error.err_code in refusals.TRANSIENT:
+        raise _NotStoredYet(str(refusal))
+    raise refusal
 
 
 def _parse(answer: bytes, kind: type[M]) -> _Reply[M]:
@@ -92,7 +125,3 @@ def _parse(answer: bytes, kind: type[M]) -> _Reply[M]:
         return _DECODERS[kind].decode(answer)  # type: ignore[no-any-return,attr-defined]
     except msgspec.DecodeError:
         raise NatsUnavailable("Something on NATS other than JetStream answered a JetStream request.") from None
-
-
-def _refused(error: _Error) -> NatsUnavailable:
-    return NatsUnavailable(f"JetStream refused a request ({printable(error.description)}).")

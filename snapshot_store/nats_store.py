@@ -10,7 +10,7 @@ from nats.aio.msg import Msg
 
 from schemas import wire
 from schemas.errors import NatsUnavailable
-from schemas.events import Event, EventMark
+from schemas.events import CONTENT_TYPE, Event, EventMark
 from schemas.leases import CheckedCredentials, Lease
 from schemas.names import account_key, account_of
 from schemas.refresh import NoReply, RefreshRequest, RefreshResult, read_refresh_reply
@@ -46,7 +46,7 @@ class NatsStore:
 
     async def publish(self, event: Event) -> None:
         subject = self._names.trades(event.subject)
-        headers = {"Nats-Msg-Id": f"{account_key(event.subject)}:{event.id}"}
+        headers = {"Nats-Msg-Id": f"{account_key(event.subject)}:{event.id}", "Content-Type": CONTENT_TYPE}
         await messages.put(self.connection, self._names.stream, subject, wire.encode(event), headers)
 
     async def last_event(self, account_id: str) -> EventMark | None:
@@ -88,14 +88,22 @@ class NatsStore:
 
     async def write(self, snapshot: Snapshot, revision: int) -> bool:
         key = account_key(snapshot.account.account_id)
-        return await self._set(self._names.bucket, key, self.encode(snapshot), revision)
+        body = self.encode(snapshot)
+        try:
+            return await self._set(self._names.bucket, key, body, revision)
+        except NatsUnavailable:
+            self._check_size(body)  # the server may have hung up on this very message, and so shown its limit
+            raise
 
     def encode(self, snapshot: Snapshot) -> bytes:
         body = wire.encode(snapshot)
-        limit = self.connection.client.max_payload
+        self._check_size(body)
+        return body
+
+    def _check_size(self, body: bytes) -> None:
+        limit = self.connection.max_payload
         if len(body) + HEADER_ROOM > limit:
             raise SnapshotTooLarge(len(body), limit)
-        return body
 
     async def watch(self, account_id: str) -> AsyncGenerator[Snapshot]:
         while not self.connection.closed:
@@ -174,7 +182,7 @@ class NatsStore:
     async def _set(self, bucket: str, key: str, body: bytes, revision: int | None) -> bool:
         """With a `revision`, the key is written only if it still has that one."""
         headers = None if revision is None else {"Nats-Expected-Last-Subject-Sequence": str(revision)}
-        subject = layout.subject_of(bucket, key)
+        subject = layout.subject_to_write(self.connection.options, bucket, key)
         return await messages.put(self.connection, layout.stream_of(bucket), subject, body, headers)
 
 

@@ -26,8 +26,9 @@ class SnapshotTooLarge(Exception):
 
     def __init__(self, size: int, limit: int) -> None:
         super().__init__(
-            f"The snapshot is {size:,} bytes and NATS takes {limit:,}. Raise `max_payload` in nats-server's "
-            "configuration. Until then each read calls the backend directly, and subscribers get nothing new."
+            f"The snapshot is {size:,} bytes and NATS takes less than {limit:,}. Raise `max_payload` in nats-server's "
+            "configuration, or in the NATS account's limits and then restart the workers. "
+            "Until then each read calls the backend directly, and subscribers get nothing new."
         )
 
 

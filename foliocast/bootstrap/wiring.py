@@ -23,6 +23,8 @@ def nats_options(settings: Settings) -> NatsOptions:
         replicas=settings.replicas,
         creds=str(settings.nats_creds) if settings.nats_creds else None,
         tls=settings.nats_tls,
+        domain=settings.nats_domain,
+        max_bytes=settings.nats_max_bytes,
     )
 
 

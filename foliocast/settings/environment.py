@@ -35,6 +35,8 @@ class Settings:
     """Empty for the embedded server."""
     nats_creds: Path | None
     nats_tls: ssl.SSLContext | None
+    nats_domain: str | None
+    nats_max_bytes: int | None
     namespace: str
     replicas: int
     service: ServiceOptions
@@ -127,6 +129,8 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         nats_urls=_nats_urls(variables),
         nats_creds=variables.file("NATS_CREDS"),
         nats_tls=_nats_tls(variables),
+        nats_domain=_nats_domain(variables),
+        nats_max_bytes=_nats_max_bytes(variables),
         replicas=variables.whole_number("FOLIOCAST_REPLICAS", 1, low=1, high=5),
         service=_service_options(variables),
         keep_warm=variables.seconds("FOLIOCAST_KEEP_WARM", 120, endless=True),
@@ -225,6 +229,19 @@ def _nats_urls(variables: Variables) -> tuple[str, ...]:
     if not urls:
         raise Misconfigured("NATS_URL must be one URL or several, separated by commas.")
     return tuple(urls)
+
+
+def _nats_domain(variables: Variables) -> str | None:
+    domain = variables.text("FOLIOCAST_NATS_DOMAIN")
+    if domain is not None and not re.fullmatch("[A-Za-z0-9_-]{1,255}", domain):
+        raise variables.refusal("FOLIOCAST_NATS_DOMAIN", "a JetStream domain's name, of letters, digits, _ and -")
+    return domain
+
+
+def _nats_max_bytes(variables: Variables) -> int | None:
+    if variables.text("FOLIOCAST_NATS_MAX_BYTES") is None:
+        return None
+    return variables.whole_number("FOLIOCAST_NATS_MAX_BYTES", 0, low=10_000, high=999_999_999_999)
 
 
 def _nats_tls(variables: Variables) -> ssl.SSLContext | None:

@@ -147,6 +147,8 @@ class Supervisor:
             "NATS_CA": "",
             "NATS_CERT": "",
             "NATS_KEY": "",
+            "FOLIOCAST_NATS_DOMAIN": "",
+            "FOLIOCAST_NATS_MAX_BYTES": "",
         }
         state = StackState(variables=variables, ports=ports, password=password)
         if settings.embedded_paper:

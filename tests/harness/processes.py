@@ -88,12 +88,22 @@ def nats_program():
     return nats_server.find(throwaway_settings(os.environ, tempfile.gettempdir()))
 
 
+def hosted_account(max_payload=None, **jetstream_limits):
+    """The options of a `NatsServer` that puts every client in one account with these limits."""
+    account = {"users": [{"user": "guest", "password": "guest"}], "jetstream": jetstream_limits or "enabled"}
+    if max_payload:
+        account["limits"] = {"max_payload": max_payload}
+    return {"accounts": {"HOSTED": account}, "no_auth_user": "guest"}
+
+
 class NatsServer(Process):
-    def __init__(self, folder, *, jetstream=True, **options):
+    def __init__(self, folder, *, jetstream=True, domain=None, **options):
         folder.mkdir(parents=True, exist_ok=True)
         self.port, self.store = free_port(), folder / "store"
         self.url = f"nats://127.0.0.1:{self.port}"
         storage = {"jetstream": {"store_dir": str(self.store)}} if jetstream else {}
+        if domain:
+            storage["jetstream"]["domain"] = domain
         (folder / "nats.conf").write_text(
             json.dumps({"listen": f"127.0.0.1:{self.port}", **storage, **options}, indent=1)
         )

@@ -12,6 +12,8 @@ from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsSto
 from tests.harness.samples import NOW, snapshot, stock
 from tests.harness.waiting import until
 
+pytestmark = pytest.mark.nats
+
 
 def changed(account_id="a"):
     return account_changed(account_id, "test", source="test", time=UtcTime.at(NOW))
@@ -27,12 +29,28 @@ async def test_an_event_is_a_cloud_event_and_equal_ids_collapse(store, rig):
     assert json.loads(message.data) == {
         "specversion": "1.0",
         "id": "t1:executed",
-        "source": "test",
+        "source": "test/a=2Eb",
         "type": "trade.executed",
         "subject": "a.b",
         "time": "2026-05-26T14:14:33+00:00",
         "data": {"trade_id": "t1"},
     }
+
+
+async def test_an_event_says_in_a_header_that_it_is_a_cloud_event(store, rig):
+    await store.publish(changed())
+    message = await rig.nats.jetstream().get_msg("foliocast_trades", 1)
+    assert message.headers.get("Content-Type") == "application/cloudevents+json"
+
+
+async def test_equal_trade_ids_of_two_accounts_differ_in_source_and_two_announcers_still_collapse(store):
+    for account_id, source in ("a", "gateway"), ("a", "paper"), ("b", "gateway"):
+        data = EventData(trade_id="1")
+        await store.publish(trade_event("executed", account_id, data, source=source, time=UtcTime.at(NOW)))
+    [first] = [json.loads(body) async for _, body in store.events("a")]
+    [second] = [json.loads(body) async for _, body in store.events("b")]
+    assert first["id"] == second["id"] == "1:executed"
+    assert first["source"] != second["source"]
 
 
 async def test_the_last_event_is_the_account_s_own(store):

@@ -7,14 +7,19 @@ import json
 import os
 import ssl
 import subprocess
+import time
 
 import nats
 import nkeys
 import pytest
 
+from paper_backend import accounts, database
 from tests.harness.agent import exact, held
-from tests.harness.processes import ROOT, NatsServer, Process, free_port, nats_program
+from tests.harness.platform import TOKEN
+from tests.harness.processes import FOLIOCAST, ROOT, NatsServer, Process, free_port, listening, nats_program
 from tests.harness.waiting import until
+
+pytestmark = pytest.mark.nats
 
 EXAMPLE = ROOT / "examples" / "cluster"
 ROLES = ("worker", "gateway", "paper", "subscriber")
@@ -95,6 +100,56 @@ async def test_reads_go_on_and_none_is_old_when_a_leader_is_killed(rig, cluster,
     logs = "".join(worker.log for worker in workers) + (rig.folder / "gateway.log").read_text()
     assert "permissions violation" not in logs.lower()
     assert "secret-of" not in logs
+
+
+@pytest.mark.timeout(300)
+async def test_of_100_trades_that_two_announce_at_once_none_is_unannounced_and_no_read_is_direct(rig, cluster):
+    """The gateway and the paper backend's outbox publish each event under the same id, at nearly the same moment."""
+    with contextlib.closing(database.connect(rig.folder / "home" / "paper.db")) as db:
+        accounts.open_account(db, TOKEN, "simulated", time.time())
+    port = free_port()
+    rig.variables["TRADING_API_URL"] = f"http://127.0.0.1:{port}"
+    paper = rig.spawn(FOLIOCAST, "paper", "--listen", f"127.0.0.1:{port}", **cluster.variables("paper"))
+    await until(lambda: listening(port), 60)
+    await rig.worker_process(**cluster.variables("worker"))
+    await rig.connect(**cluster.options("worker"), inbox_prefix="foliocast.inbox.worker")
+    for stream in "foliocast_trades", "KV_foliocast_snapshots", "KV_foliocast_leases", "KV_foliocast_tokens":
+        await healthy(rig, stream)
+    unannounced = 0
+    sources = set()
+    async with rig.agent(**cluster.variables("gateway")) as agent:
+        await until(lambda: agent.reads_from("snapshot"), 60)
+        for shares in range(1, 101):
+            if "announced" in await agent.trade(symbol="F"):
+                unannounced += 1
+            status = await agent.status()
+            assert held(status, "F") == shares
+            sources.add(status["freshness"]["source"])
+    assert unannounced == 0
+    assert sources == {"snapshot"}
+    assert "duplicate" not in paper.log
+
+
+@pytest.mark.parametrize(
+    ("role", "subject"),
+    [
+        ("worker", "$JS.ACK._.ACCOUNTHASH.foliocast_trades.foliocast_workers.1.2.3.1779804873000000000.0"),
+        ("gateway", "$JS.FC._.ACCOUNTHASH.KV_foliocast_snapshots.watcher.abcd"),
+        ("subscriber", "$JS.FC._.ACCOUNTHASH.KV_foliocast_snapshots.watcher.abcd"),
+    ],
+)
+async def test_a_role_may_answer_the_reply_subjects_that_name_a_domain_and_an_account(rig, tmp_path, role, subject):
+    config = tmp_path / "users.conf"
+    port = free_port()
+    config.write_text(f"listen: 127.0.0.1:{port}\n" + (EXAMPLE / "users.conf").read_text())
+    rig.spawn(nats_program(), "-c", config, **{f"{name.upper()}_PASSWORD": "secret" for name in ROLES})
+    await until(lambda: listening(port))
+    errors = asyncio.Queue()
+    async with await nats.connect(f"nats://{role}:secret@127.0.0.1:{port}", error_cb=errors.put) as connection:
+        await connection.publish(subject)
+        await connection.publish("forbidden")
+        first_error = await errors.get()
+    assert 'publish to "forbidden"' in str(first_error)
 
 
 async def test_each_role_can_do_its_job_and_no_other_s(rig, cluster):
