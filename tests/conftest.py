@@ -18,6 +18,32 @@ from tests.harness.waiting import Clock  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOWEST = (
+    "test_two_workers_under_endless_events",
+    "test_the_guarantees_hold",
+    "test_fills_reach_the_bucket_with_no_read",
+    "test_record_then_replay_ends_on_the_live_cash",
+    "test_without_nats_trades_work",
+    "test_a_revoked_token_loses_its_calls",
+    "test_reads_go_on_and_none_is_old",
+    "test_of_100_trades",
+    "test_a_confirm_that_lands_after_its_time_out",
+)
+"""How the names begin of the tests that take over 20 s. One that started last would run alone at the end."""
+
+
+@pytest.hookimpl(trylast=True)  # after -k and -m have taken their choice
+def pytest_collection_modifyitems(config, items):
+    """Under xdist, have each process begin with its share of the slowest tests."""
+    if not hasattr(config, "workerinput"):
+        return
+    processes = config.workerinput["workercount"]
+    slowest_first = sorted(items, key=lambda item: not item.name.startswith(SLOWEST))
+    # `--dist worksteal` cuts the list into one run for each process, the shorter runs first. So deal the tests out.
+    items.clear()
+    for first in reversed(range(processes)):
+        items.extend(slowest_first[first::processes])
+
 
 @pytest.fixture
 def clock():

@@ -15,6 +15,8 @@ from tests.simulation.checker import Record
 from tests.simulation.ports import store_for
 from tests.simulation.world import Host, Nats
 
+pytestmark = pytest.mark.nats
+
 
 @pytest.fixture(params=["real", "simulated"])
 async def either(request, store):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 
 import psutil
 import pytest
@@ -9,15 +10,29 @@ import pytest
 from tests.harness.agent import held
 from tests.harness.waiting import until
 
+pytestmark = pytest.mark.nats
+
 RECONNECTS = 61
 """One more than nats-py makes by default."""
+
+QUICK_TO_RECONNECT = """
+from snapshot_store import connection
+connection.CONNECT_TIMEOUT = 0.2
+connection.RECONNECT_WAIT = 0.05
+from foliocast.cli import main
+main()
+"""
+"""The `foliocast` command, with attempts to connect that are short enough for a test to wait for so many."""
 
 
 @pytest.mark.parametrize("fault", ["down", "frozen"])
 @pytest.mark.timeout(400)
 async def test_without_nats_trades_work_and_reads_are_direct_and_both_return_to_normal(rig, fault):
-    worker = await rig.worker_process()
-    async with rig.agent_process(FOLIOCAST_TIMEOUT=5) as agent, contextlib.AsyncExitStack() as outage:
+    foliocast = (sys.executable, "-P", "-c", QUICK_TO_RECONNECT)
+    worker = rig.spawn(*foliocast, "worker")
+    await until(lambda: "The worker is ready" in worker.log, 60)
+    gateway = rig.agent_process({"command": (*foliocast, "gateway")}, FOLIOCAST_TIMEOUT=5)
+    async with gateway as agent, contextlib.AsyncExitStack() as outage:
         await until(lambda: agent.reads_from("snapshot"))
         await rig.nats.close()
         if fault == "down":
@@ -43,7 +58,7 @@ async def test_without_nats_trades_work_and_reads_are_direct_and_both_return_to_
                 sockets = [c for c in process.net_connections() if c.raddr and c.raddr.port == rig.server.port]
                 assert len(sockets) < 10, "failed attempts leave their sockets open"
                 attempts.update(connection.laddr for connection in sockets)
-                await asyncio.sleep(0.5)  # each attempt lasts two seconds
+                await asyncio.sleep(0.1)  # half of an attempt
         assert (await agent.trade("buy", 3))["announced"] is False
         assert held(await agent.reads_from("direct")) == 5
 

@@ -6,6 +6,8 @@ import pytest
 from tests.harness.processes import ROOT
 from tests.harness.waiting import until
 
+pytestmark = pytest.mark.nats
+
 EXAMPLES = ROOT / "examples"
 HAS_NODE = shutil.which("node") and (EXAMPLES / "node_modules").exists()
 COMMANDS = [

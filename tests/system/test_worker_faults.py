@@ -59,6 +59,7 @@ async def test_a_worker_lost_in_mid_rebuild_causes_no_old_read_no_failed_read_an
     assert seen == sorted(seen, key=held)
 
 
+@pytest.mark.nats
 async def test_a_killed_worker_s_event_goes_to_another_with_no_read(rig):
     doomed, survivor = await asyncio.gather(rig.worker_process(), rig.worker_process())
     await rig.settled()

@@ -42,6 +42,7 @@ async def test_events_during_a_rebuild_cause_exactly_one_more(working):
     assert working.platform.rebuilds == 2
 
 
+@pytest.mark.nats
 async def test_only_the_newest_event_stays_unacknowledged_until_it_is_covered(working):
     async def unacknowledged():
         info = await working.nats.jetstream().consumer_info("foliocast_trades", "foliocast_workers")
