@@ -33,7 +33,7 @@ class SchwabClient:
         """Send a GET, and return its reply whatever the status. After a 401 it is sent once more, with a new token."""
         token = await self.tokens.valid_token()
         reply = await self._get_with(token, path, query)
-        if reply.status != 401:
+        if reply.status != 401 or reply.blocked_on_the_way:
             return reply
         token = await self.tokens.valid_token(refused=token.access_token)
         return await self._get_with(token, path, query)

@@ -215,6 +215,13 @@ async def test_a_firewall_s_page_is_no_refusal_of_the_credentials(local, platfor
         assert "TRADING_TOKEN" not in str(failure)
 
 
+async def test_a_firewall_s_page_costs_no_refresh_of_schwab_s_token(pool, schwab):
+    with schwab.answering("/accountNumbers", FIREWALL_PAGE, 401):
+        failure = await failure_of(adapter_of(schwab, pool).identify())
+    assert "log in" not in str(failure).lower()
+    assert schwab.calls("/oauth/token") == []
+
+
 @pytest.mark.parametrize(
     "refusal",
     [
