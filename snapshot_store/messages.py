@@ -12,7 +12,7 @@ import msgspec
 from runtime.backoff import Backoff
 from schemas.errors import NatsUnavailable
 from snapshot_store import layout, refusals
-from snapshot_store.connection import NatsConnection, NoResponder
+from snapshot_store.connection import NatsConnection, NoAnswer, NoResponder
 
 BACKOFF = Backoff(first=0.002, longest=0.25)
 """A message that is in flight in a cluster lands within milliseconds, and an election takes seconds."""
@@ -108,6 +108,8 @@ async def _put_once(
         # The stream is missing, or it is electing a leader, or this node has not yet heard of the one it has.
         await layout.ensure(connection, stream)
         raise _NotStoredYet(f"The stream {stream} has no leader, or does not take its subjects.") from None
+    except NoAnswer:
+        raise refusals.unconfirmed(connection.options.address) from None
     if reply.error is None:
         if reply.seq == 0:  # nats-server 2.10's answer while a message with the same id is in flight
             raise _NotStoredYet("JetStream did not confirm that it stored a message.")

@@ -64,6 +64,14 @@ def refused(code: int | None, description: str | None) -> NatsUnavailable:
     return NatsUnavailable(message)
 
 
+def unconfirmed(address: str) -> NatsUnavailable:
+    """The error for a write that got no answer, which is all that a current nats-server says about a full disk."""
+    return NatsUnavailable(
+        f"NATS at {address} did not confirm a write in time. If that lasts, check that the disk of its storage has "
+        "room, and restart nats-server once it has."
+    )
+
+
 def no_jetstream(address: str, domain: str | None) -> NatsUnavailable:
     """The error for a request to JetStream that nobody listens for."""
     if domain:

@@ -90,6 +90,17 @@ async def test_a_write_to_a_full_disk_names_the_disk(store):
     assert "disk" in await refusal_of(store.publish(EVENT))
 
 
+async def test_a_write_that_gets_no_answer_may_have_met_a_full_disk(store):
+    """nats-server 2.15 goes on answering reads after a write error, and answers no write."""
+
+    async def say_nothing(message):
+        pass
+
+    store.connection.timeout = 0.2
+    await store.connection.subscribe("foliocast.trades.*", "", say_nothing)
+    assert "disk" in await refusal_of(store.publish(EVENT))
+
+
 @pytest.mark.parametrize("server", [{"jetstream": False}], indirect=True)
 async def test_a_jetstream_that_is_off_may_have_had_a_full_disk(store):
     assert "disk" in await refusal_of(store.last_event("a"))
