@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
+from runtime.clocks import Clocks, Now
 from schemas.errors import Failure
 from schemas.times import Clock
 
@@ -16,7 +17,7 @@ V = TypeVar("V")
 class _Entry(NamedTuple, Generic[K, V]):
     """A request, finished or not. All the keys that it asked for share the entry."""
 
-    requested_at: float
+    requested_at: Now
     request: asyncio.Future[Mapping[K, V]]
 
 
@@ -26,13 +27,13 @@ class Cache(Generic[K, V]):
     def __init__(self, *, ttl: float, size: int, timeout: float, clock: Clock) -> None:
         self._ttl = ttl
         self._timeout = timeout
-        self._clock = clock
+        self._clocks = Clocks(clock)
         self._entries: LRUCache[K, _Entry[K, V]] = LRUCache(size)
 
     def put(self, key: K, value: V) -> None:
         request: asyncio.Future[Mapping[K, V]] = asyncio.get_running_loop().create_future()
         request.set_result({key: value})
-        self._entries[key] = _Entry(self._clock(), request)
+        self._entries[key] = _Entry(self._clocks.now(), request)
 
     async def one(self, key: K, fetch: Callable[[], Awaitable[V]]) -> V:
         """The value of `key`. `fetch` is called if it is missing."""
@@ -45,9 +46,9 @@ class Cache(Generic[K, V]):
 
     async def many(self, keys: Iterable[K], fetch: Callable[[list[K]], Awaitable[Mapping[K, V]]]) -> dict[K, V]:
         """The values of `keys`. `fetch` is called once, with those that are missing. A key that it omits is omitted."""
-        now = self._clock()
+        now = self._clocks.now()
         wanted = list(dict.fromkeys(keys))
-        entries = self._usable_entries(wanted, now)
+        entries = self._usable_entries(wanted)
         missing = [key for key in wanted if key not in entries]
         if missing:
             request = asyncio.create_task(self._fetch(fetch, missing))
@@ -68,27 +69,27 @@ class Cache(Generic[K, V]):
                 values[key] = answer[key]
         return values
 
-    def _usable_entries(self, keys: list[K], now: float) -> dict[K, _Entry[K, V]]:
+    def _usable_entries(self, keys: list[K]) -> dict[K, _Entry[K, V]]:
         usable = {}
         for key in keys:
             entry = self._entries.get(key)
-            if entry is not None and self._is_usable(entry, now):
+            if entry is not None and self._is_usable(entry):
                 usable[key] = entry
         return usable
 
-    def _is_usable(self, entry: _Entry[K, V], now: float) -> bool:
+    def _is_usable(self, entry: _Entry[K, V]) -> bool:
         if not entry.request.done():
             return True
         if entry.request.cancelled() or entry.request.exception():
             return False
-        return 0 <= now - entry.requested_at < self._ttl
+        return self._clocks.age(entry.requested_at) < self._ttl
 
     async def _fetch(self, fetch: Callable[[list[K]], Awaitable[Mapping[K, V]]], keys: list[K]) -> Mapping[K, V]:
         try:
             async with asyncio.timeout(self._timeout):
                 return await fetch(keys)
         except TimeoutError:
-            message = f"No market data came within {self._timeout:g} s. Try again."
+            message = f"The backend did not answer within {self._timeout:g} s. Try again."
             raise Failure("backend_unavailable", message) from None
 
 

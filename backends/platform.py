@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from backends.api_client import ApiClient, path_segment
 from backends.fingerprint import fingerprint
 from backends.http import HttpPool
+from backends.protocol import ServerInfo
 from runtime.tasks import together
+from runtime.variables import LOWEST_RATE_LIMIT
 from schemas.errors import printable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.rules.assembly import AccountReplies, RecentTrades
@@ -43,6 +45,9 @@ class _Account(Account, frozen=True, kw_only=True):
 
     day_pl: Decimal | None = None
     price_source: str | None = None
+    # Of any type, because a platform that knows nothing of these two may use their names for something else.
+    backend_id: Any = None
+    rate_limit: Any = None
     prices_delayed: bool | None = None
     old_prices: dict[str, NewYorkTime] | None = None
 
@@ -99,6 +104,7 @@ class PlatformBackend:
         self._api = ApiClient(pool, url, name="The backend", advice=advice, secrets=[token], clock=clock)
         self._headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
         self._routes = routes or Routes()
+        self.server = ServerInfo(url)
         self.fingerprint = fingerprint(token, url.rstrip("/"))
 
     async def identify(self) -> str:
@@ -159,7 +165,10 @@ class PlatformBackend:
         return await self._api.send_once("DELETE", path, Cancellation, self._headers, body=None, timeout=timeout)
 
     async def _account(self) -> _Account:
-        return await self._api.get(PREFIX + self._routes.account, _Account, self._headers)
+        account = await self._api.get(PREFIX + self._routes.account, _Account, self._headers)
+        backend_id = account.backend_id if isinstance(account.backend_id, str) else None
+        self.server = ServerInfo(self.server.url, backend_id, _stated_limit(account.rate_limit))
+        return account
 
     async def _rows(
         self, path: str, row: type[RowT], envelope: type[_PositionsEnvelope[RowT] | _TradesEnvelope[RowT]]
@@ -179,3 +188,10 @@ class PlatformBackend:
             if missing and any(option_fields.values()):
                 raise self._api.bad_reply(f"GET {PREFIX}{path}", f"an option trade lacks `{missing[0]}`")
         return trades
+
+
+def _stated_limit(value: object) -> float | None:
+    """A limit that would not be accepted as a setting is passed over."""
+    if type(value) is int and (value == 0 or LOWEST_RATE_LIMIT <= value <= 1_000_000):
+        return value
+    return None

@@ -22,6 +22,16 @@ class QuoteSource(Protocol):
     async def chain(self, request: ChainRequest) -> Chain: ...
 
 
+class ServerInfo(NamedTuple):
+    """Where a backend is, and what it said of itself when it was last asked for the account."""
+
+    url: str
+    backend_id: str | None = None
+    """Equal at every address of one backend, and different for any other."""
+    rate_limit: float | None = None
+    """Requests a minute, or 0 for no limit."""
+
+
 class Backend(QuoteSource, Protocol):
     """Read access to one account, and to its backend's market data. Every error is raised as a `Failure`."""
 
@@ -36,6 +46,9 @@ class Backend(QuoteSource, Protocol):
     @property
     def forwards_token(self) -> bool:
         """Whether a client's bearer token is the backend's own credential, rather than a secret of the operator's."""
+
+    @property
+    def server(self) -> ServerInfo: ...
 
     async def identify(self) -> str:
         """The id of the account that the credentials select."""

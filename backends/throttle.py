@@ -6,6 +6,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from runtime.clocks import Clocks, Now
 from schemas.errors import Failure
 from schemas.times import Clock
 
@@ -20,33 +21,38 @@ class Throttle:
     def __init__(self, host_name: str, clock: Clock, *, limit: int | None) -> None:
         """With `limit`, a request is also refused if that many were sent in the last minute."""
         self._host_name = host_name
-        self._clock = clock
+        self._clocks = Clocks(clock)
         self._limit = limit
-        self._blocked_until = 0.0
-        self._sent_at: deque[float] = deque(maxlen=limit or 0)
-        """When the last `limit` requests were sent, oldest first."""
+        # The last 429, and for how long it asked us to send nothing.
+        self._blocked_at = self._clocks.now()
+        self._blocked_for = 0.0
+        # When the last `limit` requests were sent, oldest first.
+        self._sent_at: deque[Now] = deque(maxlen=limit or 0)
 
     def admit(self) -> None:
         """Count a request that is about to be sent. Raises `Failure` if it must not be."""
-        now = self._clock()
-        if now < self._blocked_until:
+        if self._block_left() > 0:
             raise self.blocked_failure()
         if self._limit and len(self._sent_at) == self._limit:
-            oldest = self._sent_at[0]
-            if 0 <= now - oldest < MINUTE:
+            wait = MINUTE - self._clocks.age(self._sent_at[0])
+            if wait > 0:
                 message = f"The requests that {self._host_name} allows in a minute are spent. Wait, then try again."
-                raise Failure("rate_limited", message, oldest + MINUTE - now)
-        self._sent_at.append(now)
+                raise Failure("rate_limited", message, wait)
+        self._sent_at.append(self._clocks.now())
 
     def block(self, headers: httpx.Headers) -> None:
         """Admit nothing for as long as these headers of a 429 ask."""
-        now = self._clock()
-        self._blocked_until = max(self._blocked_until, now + retry_after(headers, now))
+        now = self._clocks.now()
+        self._blocked_for = max(self._block_left(), retry_after(headers, now.wall))
+        self._blocked_at = now
 
     def blocked_failure(self) -> Failure:
         """What a caller is told after a 429, with the wait that is left."""
         message = f"{self._host_name} is limiting this account's requests. Wait, then try again."
-        return Failure("rate_limited", message, max(0, self._blocked_until - self._clock()))
+        return Failure("rate_limited", message, self._block_left())
+
+    def _block_left(self) -> float:
+        return max(0, self._blocked_for - self._clocks.age(self._blocked_at))
 
 
 def retry_after(headers: httpx.Headers, now: float) -> float:

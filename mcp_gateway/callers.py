@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from mcp.server import ServerRequestContext
 
 from portfolio.deadline import Deadline
-from schemas.times import Clock
 
 if TYPE_CHECKING:
     from portfolio.service import AccountService
@@ -35,13 +34,13 @@ class Caller:
 CallerOf = Callable[[Context], Caller]
 
 
-def one_account(find_service: FindService, *, read_only: bool, timeout: float, clock: Clock) -> CallerOf:
+def one_account(find_service: FindService, *, read_only: bool, timeout: float) -> CallerOf:
     """For a server whose every request is for the same account."""
 
     async def find_again() -> "AccountService":
-        return await find_service(Deadline.starting(clock(), timeout))
+        return await find_service(Deadline.after(timeout))
 
     def caller_of(context: Context) -> Caller:
-        return Caller(Deadline.starting(clock(), timeout), read_only, find_service, find_again)
+        return Caller(Deadline.after(timeout), read_only, find_service, find_again)
 
     return caller_of

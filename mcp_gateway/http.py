@@ -17,7 +17,6 @@ from portfolio.deadline import Deadline
 from portfolio.service import AccountService
 from schemas import wire
 from schemas.errors import Failure
-from schemas.times import Clock
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 CALLER_KEY = "foliocast.caller"
@@ -28,7 +27,7 @@ Authenticate = Callable[[str, Deadline], Awaitable[AccountService]]
 
 @contextlib.asynccontextmanager
 async def http_app(
-    authenticate: Authenticate, hosts: Iterable[str], *, timeout: float, clock: Clock, version: str
+    authenticate: Authenticate, hosts: Iterable[str], *, timeout: float, version: str
 ) -> AsyncIterator[ASGIApp]:
     """`hosts` may appear in `Host` and `Origin`, besides loopback. One without a port allows every port."""
     host_check = _host_check([*LOOPBACK, *hosts])
@@ -38,14 +37,14 @@ async def http_app(
     )
 
     async def authenticated_caller(token: str) -> Caller:
-        deadline = Deadline.starting(clock(), timeout)
+        deadline = Deadline.after(timeout)
         service = await authenticate(token, deadline)
 
         async def find_service(deadline: Deadline) -> AccountService:
             return service
 
         async def find_again() -> AccountService:
-            return await authenticate(token, Deadline.starting(clock(), timeout))
+            return await authenticate(token, Deadline.after(timeout))
 
         return Caller(deadline, service.read_only, find_service, find_again)
 

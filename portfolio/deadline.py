@@ -1,21 +1,26 @@
 """The time that one call has."""
 
+import time
 from dataclasses import dataclass
 from typing import Self
+
+from schemas.times import Clock
 
 
 @dataclass(frozen=True, slots=True)
 class Deadline:
-    """When a call began, and when its answer must be on its way. Both are seconds since the epoch."""
+    """When a call began, and when its answer must be on its way. Both are by `clock`, which is monotonic."""
 
     began: float
     at: float
+    clock: Clock
 
     @classmethod
-    def starting(cls, now: float, timeout: float) -> Self:
-        """A little of `timeout` is kept back, for encoding and sending the answer."""
-        return cls(now, now + timeout - min(0.25, timeout / 10))
+    def after(cls, timeout: float, clock: Clock = time.monotonic) -> Self:
+        """For a call that begins now. A little of `timeout` is kept back, for encoding and sending the answer."""
+        now = clock()
+        return cls(now, now + timeout - min(0.25, timeout / 10), clock)
 
-    def left(self, now: float) -> float:
+    def left(self) -> float:
         """The seconds that remain, which are negative once the deadline has passed."""
-        return self.at - now
+        return self.at - self.clock()

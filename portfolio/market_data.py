@@ -24,7 +24,6 @@ class MarketData:
     """One process's caches. Each key begins with the credentials' fingerprint, so no token gets another's data."""
 
     def __init__(self, options: ServiceOptions, clock: Clock) -> None:
-        self._clock = clock
         self._quotes: Cache[tuple[str, str], Quote] = Cache(
             ttl=options.quote_ttl, size=CACHED_QUOTES, timeout=options.timeout, clock=clock
         )
@@ -60,7 +59,7 @@ class MarketData:
 
     async def _before(self, deadline: Deadline, answer: Awaitable[T]) -> T:
         try:
-            async with asyncio.timeout(deadline.left(self._clock())):
+            async with asyncio.timeout(deadline.left()):
                 return await answer
         except TimeoutError:
             raise Failure("backend_unavailable", "The backend gave no market data in time. Try again.") from None

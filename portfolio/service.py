@@ -1,6 +1,7 @@
 """`AccountService`: everything that a caller can do with one account."""
 
 import contextlib
+import time
 from collections.abc import AsyncGenerator, Callable
 
 from backends.protocol import Backend, TradingBackend
@@ -13,6 +14,7 @@ from portfolio.reader import SnapshotReader
 from portfolio.results import SnapshotRead, TradeResult, read_only_account
 from portfolio.token_check import TokenCheck
 from portfolio.trading import TradeSender
+from runtime.clocks import Clocks
 from schemas.errors import Failure, NatsUnavailable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.snapshot import Snapshot
@@ -24,10 +26,10 @@ from snapshot_store import Store
 class SharedResources:
     """What all the `AccountService`s of one process share."""
 
-    def __init__(self, store: Store, options: ServiceOptions, clock: Clock) -> None:
+    def __init__(self, store: Store, options: ServiceOptions, clock: Clock, monotonic: Clock = time.monotonic) -> None:
         self.store = store
         self.options = options
-        self.clock = clock
+        self.clocks = Clocks(clock, monotonic)
         self.publisher = EventPublisher(store)
         self.trades = TradeSender(self.publisher, clock)
         self.market_data = MarketData(options, clock)
@@ -51,7 +53,7 @@ class AccountService:
     ) -> None:
         """Without `trading` the account is read-only. `TokenCheck` explains `before_first_check`."""
         self.options = shared.options
-        self.token_check = TokenCheck(backend, shared.store, shared.options, shared.clock, before_first_check)
+        self.token_check = TokenCheck(backend, shared.store, shared.options, shared.clocks, before_first_check)
         self._backend = backend
         self._shared = shared
         self._trading = None if shared.options.read_only else trading
@@ -68,7 +70,7 @@ class AccountService:
 
     def new_deadline(self) -> Deadline:
         """For a call that begins now."""
-        return Deadline.starting(self._shared.clock(), self.options.timeout)
+        return Deadline.after(self.options.timeout, self._shared.clocks.monotonic)
 
     async def read(self, deadline: Deadline) -> SnapshotRead:
         """A snapshot that is within its TTL, and shows every event stored before the call began."""
@@ -87,6 +89,10 @@ class AccountService:
         with contextlib.suppress(NatsUnavailable):
             return (await self._shared.store.read(account_id)).value
         return None
+
+    def is_own(self, snapshot: Snapshot) -> bool:
+        """Whether a snapshot from `watch` is known to be from this account's backend, rather than another's."""
+        return self._reader_of(snapshot.account.account_id).origins.trusts(snapshot)
 
     def watch(self, account_id: str) -> AsyncGenerator[Snapshot]:
         """The stored snapshot and each later one, until the process closes its connection. One may come twice."""
@@ -130,5 +136,5 @@ class AccountService:
         """A reader remembers its account's snapshots, so credentials that now select another account get a new one."""
         if self._reader is None or self._reader.account_id != account_id:
             shared = self._shared
-            self._reader = SnapshotReader(account_id, self._backend, shared.store, shared.options, shared.clock)
+            self._reader = SnapshotReader(account_id, self._backend, shared.store, shared.options, shared.clocks)
         return self._reader

@@ -4,19 +4,26 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
+from backends.fanout import bugs_as_failures
 from backends.protocol import Backend
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
+from runtime.clocks import Clocks, Now
 from schemas.errors import Failure, NatsUnavailable
-from schemas.leases import CheckedCredentials
-from schemas.times import CLOCK_SKEW, Clock
+from schemas.times import CLOCK_SKEW
 from snapshot_store import Store
 
 RECHECK_AFTER = 25.0
 """A call that finds the last check older than this starts another, without waiting for it."""
 TRUST_FOR = 55.0
 """A call that finds the last check older than this waits for the next."""
+
+
+class _Success(NamedTuple):
+    account_id: str
+    at: Now
 
 
 class TokenCheck:
@@ -27,7 +34,7 @@ class TokenCheck:
         backend: Backend,
         store: Store,
         options: ServiceOptions,
-        clock: Clock,
+        clocks: Clocks,
         before_first_check: Callable[[], None] | None = None,
     ) -> None:
         """`before_first_check` runs before the backend is asked about credentials that are not known to have worked.
@@ -37,10 +44,10 @@ class TokenCheck:
         self._backend = backend
         self._store = store
         self._options = options
-        self._clock = clock
+        self._clocks = clocks
         self._before_first_check = before_first_check
         # The newest success, ours or a worker's. None before the first, and after a refusal.
-        self._checked: CheckedCredentials | None = None
+        self._checked: _Success | None = None
         # The latest check, which all callers share. Its result is the account's id, or why there is none.
         self._checking: asyncio.Task[str | Failure] | None = None
 
@@ -61,7 +68,7 @@ class TokenCheck:
     async def refused(self) -> bool:
         """For a caller that stays connected, and asks every few seconds whether the credentials were revoked."""
         try:
-            await self.account_id(Deadline.starting(self._clock(), self._options.timeout))
+            await self.account_id(Deadline.after(self._options.timeout, self._clocks.monotonic))
         except Failure as failure:
             return failure.code == "unauthorized"
         return False
@@ -70,12 +77,12 @@ class TokenCheck:
         # While the backend cannot be asked, credentials are trusted for as long as a snapshot may be served stale.
         # The check then gets half of the time, so that the other half is left to find that snapshot.
         stale_limit = self._options.stale_if_error
-        left = deadline.left(self._clock())
+        left = deadline.left()
         await asyncio.wait([checking], timeout=left / 2 if stale_limit else left)
         if self._checked and self._age() < max(TRUST_FOR, stale_limit):
             return self._checked.account_id
 
-        await asyncio.wait([checking], timeout=max(0, deadline.left(self._clock())))
+        await asyncio.wait([checking], timeout=max(0, deadline.left()))
         if not checking.done():
             raise _no_answer()
         result = checking.result()
@@ -84,34 +91,34 @@ class TokenCheck:
         return result
 
     def _age(self) -> float:
-        """Of the last successful check. One that seems to lie in the future counts as none."""
-        if self._checked is None:
-            return math.inf
-        age = self._clock() - self._checked.checked_at
-        return age if age >= -CLOCK_SKEW else math.inf
+        """Of the last successful check."""
+        return math.inf if self._checked is None else self._clocks.age(self._checked.at)
 
     async def _check(self) -> str | Failure:
         # A worker with the same credentials has usually just used them, so many agents cost no more calls than one.
         with contextlib.suppress(NatsUnavailable):
             shared = await self._store.read_checked_credentials(self._backend.fingerprint)
-            if shared and self._clock() - shared.checked_at < self._age():
-                self._checked = shared
+            now = self._clocks.now()
+            # One that seems to lie in the future was made before the clock was set back, and may be of any age.
+            if shared and -CLOCK_SKEW <= now.wall - shared.checked_at < self._age():
+                self._checked = _Success(shared.account_id, Now(shared.checked_at, now.monotonic_of(shared.checked_at)))
         if self._checked and self._age() < RECHECK_AFTER:
             return self._checked.account_id
 
-        began = self._clock()
+        began = self._clocks.now()
         try:
             if self._before_first_check and self._checked is None:
                 self._before_first_check()
             async with asyncio.timeout(self._options.timeout):
-                account_id = await self._backend.identify()
+                with bugs_as_failures():
+                    account_id = await self._backend.identify()
         except TimeoutError:
             return _no_answer()
         except Failure as failure:
             if failure.code == "unauthorized":
                 self._checked = None
             return failure
-        self._checked = CheckedCredentials(account_id, began)
+        self._checked = _Success(account_id, began)
         return account_id
 
 

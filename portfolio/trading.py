@@ -62,7 +62,7 @@ class TradeSender:
 
     async def _send_and_announce(self, account_id: str, send: Send, advice: str, deadline: Deadline) -> TradeResult:
         time_for_event = min(1, (deadline.at - deadline.began) / 5)
-        time_for_backend = deadline.left(self._clock()) - time_for_event
+        time_for_backend = deadline.left() - time_for_event
         if time_for_backend <= 0:
             raise Failure("backend_unavailable", "No time was left to send the trade. Nothing was sent. Try again.")
         try:
@@ -76,7 +76,7 @@ class TradeSender:
             raise Failure("outcome_unknown", f"{failure} {advice}") from None
         metrics.note_trade(answer.status)
         event = _event_of(answer, account_id, UtcTime.at(self._clock()))
-        announced = await self._publisher.publish(event, deadline.left(self._clock()))
+        announced = await self._publisher.publish(event, deadline.left())
         return TradeResult(answer, announced)
 
     async def _announce_unknown_outcome(self, account_id: str, timeout: float) -> None:

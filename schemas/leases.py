@@ -18,6 +18,10 @@ class Lease(msgspec.Struct, frozen=True, kw_only=True):
     """The same, for the smaller allowance of rebuilds that no reader waits for."""
     blocked_until: float = 0
     """The backend's Retry-After."""
+    spent: tuple[tuple[float, int], ...] = ()
+    """When calls were granted in the last minute, and how many, oldest first."""
+    written_at: float = 0
+    """If this lies in the future, the clock has been set back since."""
 
 
 class CheckedCredentials(msgspec.Struct, frozen=True):
@@ -25,3 +29,21 @@ class CheckedCredentials(msgspec.Struct, frozen=True):
 
     account_id: str
     checked_at: float
+
+
+class Handover(msgspec.Struct, frozen=True, array_like=True):
+    """One worker asks the others to look at an account, because it lacks the account or cannot reach its backend."""
+
+    worker: str
+    number: int
+    """Counts up in each worker, so that no two handovers are equal."""
+    account_id: str
+    revision: int | None = None
+    """The revision of a snapshot that is to be replaced, even if it covers the stream."""
+    for_reader: bool = False
+
+
+class Handovers(msgspec.Struct, frozen=True):
+    """The latest handovers of all workers, oldest first."""
+
+    entries: tuple[Handover, ...] = ()

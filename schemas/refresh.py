@@ -36,6 +36,8 @@ class RefreshRequest(msgspec.Struct, frozen=True, omit_defaults=True):
 
     max_age_s: Seconds | None = None
     poll: Poll | None = msgspec.field(default=None, name="_poll")
+    # Private, for `doctor`: a snapshot that could be built but not stored is an error.
+    must_store: bool = msgspec.field(default=False, name="_must_store")
 
 
 class NotReady(enum.Enum):
@@ -43,6 +45,8 @@ class NotReady(enum.Enum):
 
     WORKING = b'{"working":true}'
     WAITING_FOR_BUDGET = b'{"working":true,"paced":true}'
+    NATS_REFUSES = b'{"working":false}'
+    """The worker cannot rebuild, because NATS fails its requests. The gateway must read the backend itself."""
 
     @property
     def body(self) -> bytes:

@@ -149,6 +149,8 @@ class Freshness(msgspec.Struct, frozen=True, kw_only=True):
     event_time: UtcTime | None
     # Whether the backend's separate replies are known to describe one moment, with no trade between them.
     verified: bool
+    # Says, opaquely, which backend it was built from. Null in a snapshot of the first release.
+    origin: str | None = None
 
 
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True):

@@ -43,6 +43,7 @@ def json_schema(kind):
 def asyncapi():
     kinds = {"event": Event, "snapshot": Snapshot, "refresh": RefreshRequest, "error": ErrorReply}
     refs, definitions = described(kinds.values(), "#/components/schemas/{name}")
+    del definitions["RefreshRequest"]["properties"]["_must_store"]  # private
     del definitions["RefreshRequest"]["properties"]["_poll"], definitions["Poll"], definitions["EventMark"]  # private
     account = {"account": {"description": "The account id, with each UTF-8 byte outside A-Z a-z 0-9 _ - written =XX."}}
 

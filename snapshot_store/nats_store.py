@@ -11,7 +11,7 @@ from nats.aio.msg import Msg
 from schemas import wire
 from schemas.errors import NatsUnavailable
 from schemas.events import CONTENT_TYPE, Event, EventMark
-from schemas.leases import CheckedCredentials, Lease
+from schemas.leases import CheckedCredentials, Handovers, Lease
 from schemas.names import account_key, account_of
 from schemas.refresh import NoReply, RefreshRequest, RefreshResult, read_refresh_reply
 from schemas.snapshot import Snapshot
@@ -24,6 +24,9 @@ T = TypeVar("T")
 
 HEADER_ROOM = 128
 """Headers count toward the server's `max_payload`, and it hangs up on a client that sends more."""
+HANDOVERS_KEY = "=handovers"
+"""In the leases' bucket. No account has this key, because in an account's, `=` comes before two hex digits."""
+POLL_HANDOVERS_EVERY = 0.2
 
 
 class NatsStore:
@@ -145,6 +148,23 @@ class NatsStore:
 
     async def write_lease(self, key: str, lease: Lease, revision: int) -> bool:
         return await self._set(self._names.leases, account_key(key), wire.encode(lease), revision)
+
+    async def read_handovers(self) -> Stored[Handovers]:
+        return await self._get(self._names.leases, HANDOVERS_KEY, Handovers)
+
+    async def write_handovers(self, handovers: Handovers, revision: int) -> bool:
+        return await self._set(self._names.leases, HANDOVERS_KEY, wire.encode(handovers), revision)
+
+    async def watch_handovers(self) -> AsyncGenerator[Handovers]:
+        # It polls, because a KV watch needs permissions that workers have never had to be given.
+        last = None
+        while not self.connection.closed:
+            with contextlib.suppress(NatsUnavailable):
+                stored = await self.read_handovers()
+                if stored.value and stored.value != last:
+                    last = stored.value
+                    yield stored.value
+            await asyncio.sleep(POLL_HANDOVERS_EVERY)
 
     async def read_checked_credentials(self, fingerprint: str) -> CheckedCredentials | None:
         stored = await self._get(self._names.tokens, fingerprint, CheckedCredentials)

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from schemas.events import Event, EventMark
-from schemas.leases import CheckedCredentials, Lease
+from schemas.leases import CheckedCredentials, Handovers, Lease
 from schemas.refresh import RefreshRequest, RefreshResult
 from schemas.snapshot import Snapshot
 
@@ -59,6 +59,14 @@ class Store(Protocol):
 
     async def write_lease(self, key: str, lease: Lease, revision: int) -> bool:
         """Replace the lease of that revision. False if another has replaced it first."""
+
+    async def read_handovers(self) -> Stored[Handovers]: ...
+
+    async def write_handovers(self, handovers: Handovers, revision: int) -> bool:
+        """Replace the record of that revision. False if another has replaced it first."""
+
+    def watch_handovers(self) -> AsyncGenerator[Handovers]:
+        """The record as it is, and again shortly after it changes, through any outage. A version may be skipped."""
 
     async def read_checked_credentials(self, fingerprint: str) -> CheckedCredentials | None: ...
 

@@ -3,12 +3,13 @@
 An event stays unacknowledged until a stored snapshot covers it, so that NATS hands it to another worker if this one
 dies. Only each account's newest is kept: a snapshot that covers it covers the older ones too, and an account whose
 backend is down then cannot use up the consumer's allowance of unacknowledged events.
+
+Events are ordered by sequence alone, because the server's clock may be set back between two of them.
 """
 
 from typing import NamedTuple
 
 from schemas.events import EventMark
-from schemas.rules.freshness import covers
 from schemas.snapshot import Freshness
 
 
@@ -26,21 +27,18 @@ class UnacknowledgedEvents:
     def __init__(self) -> None:
         self._newest: dict[str, Delivery] = {}
 
-    def __len__(self) -> int:
-        return len(self._newest)
-
-    def has_newer(self, delivery: Delivery) -> bool:
-        # Times are compared, not sequences, which start again when NATS loses data.
-        held = self._newest.get(delivery.account_id)
-        return held is not None and held.event.time > delivery.event.time
+    def newest(self, account_id: str) -> Delivery | None:
+        return self._newest.get(account_id)
 
     def hold(self, delivery: Delivery) -> Delivery | None:
-        """Keep this as the account's newest. Returns the older event that it replaces, to be acknowledged."""
-        replaced = self._newest.get(delivery.account_id)
+        """Keep the newer of this event and the account's held one. Returns the older, to be acknowledged."""
+        held = self._newest.get(delivery.account_id)
+        if held and held.event.seq > delivery.event.seq:
+            return delivery
         self._newest[delivery.account_id] = delivery
-        if replaced is None or replaced.event == delivery.event:
+        if held is None or held.event == delivery.event:
             return None  # acknowledging an earlier delivery of the same event would acknowledge this one too
-        return replaced
+        return held
 
     def forget(self, delivery: Delivery) -> None:
         """This delivery is being acknowledged, and with it any earlier delivery of the same event."""
@@ -48,9 +46,13 @@ class UnacknowledgedEvents:
         if held and held.event == delivery.event:
             del self._newest[delivery.account_id]
 
+    def forget_all(self) -> None:
+        """NATS has lost data, and its sequences may start again. An event that it still has will be delivered anew."""
+        self._newest.clear()
+
     def release(self, account_id: str, stored: Freshness | None) -> Delivery | None:
-        """The held event, to be acknowledged, if the stored snapshot covers it."""
+        """The held event, to be acknowledged, if the stored snapshot was built after it or a later one."""
         held = self._newest.get(account_id)
-        if held and stored and covers(stored, held.event):
+        if held and stored and stored.event_seq >= held.event.seq:
             return self._newest.pop(account_id)
         return None

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from backends.protocol import StreamingBackend
+from runtime.clocks import Clocks
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
 from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore
@@ -20,6 +21,7 @@ from worker.streams import OrderStream
 log = logging.getLogger(__name__)
 
 CHECK_LAYOUT_EVERY = 1.0
+CHECK_CLOCK_EVERY = 1.0
 RETRY_LAYOUT_AFTER = 0.25
 START_PATIENCE = 2.0
 """How long start-up waits for the backends to identify their accounts, and then for the first snapshots."""
@@ -31,10 +33,10 @@ class WorkerApp:
     """Everything that `foliocast worker` runs."""
 
     def __init__(self, nats: NatsOptions, options: WorkerOptions, *, clock: Clock = time.time) -> None:
-        self._clock = clock
+        self._clocks = Clocks(clock)
         self._connection = NatsConnection(nats, "worker")
         self._store = NatsStore(self._connection)
-        self._engine = Engine(self._store, options, clock, random.Random())
+        self._engine = Engine(self._store, options, self._clocks, random.Random())
         self._consumer = EventConsumer(nats, self._engine.on_event)
         # By the key that the accounts on one stream share.
         self._streams: dict[str, OrderStream] = {}
@@ -82,6 +84,8 @@ class WorkerApp:
         await self._layout_exists.wait()
         adding = [group.create_task(self._add_with_stream(config, group)) for config in accounts]
         group.create_task(self._consumer.run())
+        group.create_task(self._engine.listen_to_peers())
+        group.create_task(self._notice_clock_steps())
         await self._consumer.subscribed.wait()
         if adding:
             await asyncio.wait(adding, timeout=START_PATIENCE + len(accounts) / 100)
@@ -95,7 +99,7 @@ class WorkerApp:
             return
         key = backend.stream_key
         if key not in self._streams:
-            self._streams[key] = OrderStream(key, backend, self._store, self._clock)
+            self._streams[key] = OrderStream(key, backend, self._store, self._clocks)
             group.create_task(self._streams[key].run())
         self._streams[key].add_account(account_id)
 
@@ -103,6 +107,16 @@ class WorkerApp:
         """Wait until the server knows of the subscriptions made so far."""
         with contextlib.suppress(NatsUnavailable):
             await self._connection.flush()
+
+    async def _notice_clock_steps(self) -> None:
+        """The rebuilds that are due at a time of day, such as a plan's expiry, are scheduled anew after a step."""
+        earlier = self._clocks.now()
+        while True:
+            await asyncio.sleep(CHECK_CLOCK_EVERY)
+            now = self._clocks.now()
+            if now.wall_stepped_since(earlier):
+                self._engine.queue_all(after_loss=False)
+            earlier = now
 
     async def _keep_layout(self, durable: DurableConsumer) -> None:
         """Create whatever NATS lacks. It does not say when a consumer is deleted, so the worker keeps asking."""

@@ -6,49 +6,52 @@ import math
 import random
 from functools import partial
 
+from runtime.backoff import Backoff
+from runtime.clocks import Clocks
 from runtime.tasks import BackgroundTasks
-from schemas.errors import Misconfigured, NatsUnavailable, printable
+from schemas.errors import Failure, Misconfigured, NatsUnavailable, printable
+from schemas.leases import Handover
 from schemas.rules.freshness import covers
-from schemas.times import Clock
 from snapshot_store import Store
 from worker import metrics
 from worker.acks import Delivery, UnacknowledgedEvents
 from worker.identify import AccountIdentifier
 from worker.options import AccountConfig, WorkerOptions
-from worker.rebuild.rebuilder import Rebuilder
+from worker.peers import Peers
+from worker.rebuild.rebuilder import BACKOFF, Rebuilder
 from worker.refresh import RefreshResponder
 from worker.scheduler import Scheduler
-from worker.state import AccountState
+from worker.state import AccountState, HandedOver
 
 log = logging.getLogger(__name__)
 
-NATS_RETRY = 0.5
-PAUSE_AFTER_A_BUG = 10.0
-MAX_HELD_FOR_UNKNOWN = 500
-"""Events held for accounts that may yet turn out to be ours. More would use up the consumer's limit."""
+NATS_BACKOFF = Backoff(first=0.5, longest=4)
+PEER_REQUEST_SECONDS = 10.0
+"""For how long another worker's request for a rebuild stays open, if the budget delays it."""
 SHORTEST_SLEEP = 0.001
-LONGEST_SLEEP = 1.0
-"""The scheduler is asked at least this often, since the wall clock can jump and a laptop can sleep."""
 
 
 class Engine:
     """The worker without its connections. The simulation runs this same class."""
 
-    def __init__(self, store: Store, options: WorkerOptions, clock: Clock, jitter: random.Random) -> None:
+    def __init__(self, store: Store, options: WorkerOptions, clocks: Clocks, jitter: random.Random) -> None:
         self._store = store
         self._options = options
-        self._clock = clock
-        self._jitter = jitter
-        self._identifier = AccountIdentifier(options.timeout, clock, jitter)
-        self._rebuilder = Rebuilder(store, clock, jitter)
-        self._responder = RefreshResponder(store, clock, self._queue)
-        self._scheduler = Scheduler(clock)
+        self._clocks = clocks
+        name = f"{jitter.getrandbits(64):016x}"
+        self._peers = Peers(store, name)
+        self._identifier = AccountIdentifier(options.timeout, jitter)
+        self._rebuilder = Rebuilder(store, self._peers, clocks, jitter, name)
+        self._responder = RefreshResponder(store, clocks, self._queue)
+        self._scheduler = Scheduler(clocks.monotonic)
         self._unacknowledged = UnacknowledgedEvents()
         # The accounts whose backends have said which they are, by id. None is ever removed.
         self._accounts: dict[str, AccountState] = {}
-        # How many accounts are still to be identified. While there are any, an unknown id may yet be ours.
+        # How many accounts are still to be identified.
         self._unidentified = 0
-        # The rebuilds and the answers to refresh requests that are in flight.
+        # Accounts that this worker lacks, and whose held events a task is handing over to the others.
+        self._handing_over: set[str] = set()
+        # The rebuilds, the handovers and the answers to refresh requests that are in flight.
         self._tasks = BackgroundTasks()
         # Calls `_dispatch` when the scheduler next has an account due. None if it has never had one.
         self._timer: asyncio.TimerHandle | None = None
@@ -63,41 +66,49 @@ class Engine:
     async def add_account(self, config: AccountConfig) -> str:
         """Learn the account's id, however long its backend fails, and serve it from then on. Returns the id."""
         self._unidentified += 1
-        checked = await self._identifier.identify(config)
-        duplicate = self._accounts.get(checked.account_id)
+        account = AccountState(await self._identifier.identify(config), config, self._options)
+        duplicate = self._accounts.get(account.id)
         if duplicate:
             raise Misconfigured(
                 f"{duplicate.config.label} and {config.label} are both the account {printable(duplicate.id)!r}. "
                 "Remove one, or give it a FOLIOCAST_NAMESPACE of its own."
             )
-        account = AccountState(checked.account_id, config, self._options)
+        now = self._clocks.now()
         # Nobody may have heard the account's events while no worker ran, so an expired snapshot is replaced now.
-        account.distrust_snapshots_before(checked.checked_at - self._options.ttl)
+        account.distrust_snapshots_before(now.monotonic - self._options.ttl)
         self._accounts[account.id] = account
         self._unidentified -= 1
         await self._store.serve_refresh(account.id, partial(self._on_refresh, account))
         self._queue(account)
-        self._tasks.start(self._rebuilder.share_credential_check(account, checked.checked_at))
+        self._tasks.start(self._rebuilder.share_credential_check(account, now.wall))
         return account.id
 
     async def on_event(self, delivery: Delivery) -> None:
         account = self._accounts.get(delivery.account_id)
         metrics.note_event(own=account is not None)
-        if self._needs_no_rebuild(account, delivery) or self._unacknowledged.has_newer(delivery):
-            self._unacknowledged.forget(delivery)
+        if account and account.stored_freshness and covers(account.stored_freshness, delivery.event):
             await self._acknowledge(delivery)
             return
-        replaced = self._unacknowledged.hold(delivery)
+        older = self._unacknowledged.hold(delivery)
         if account:
             self._queue(account)
-        if replaced:
-            await self._acknowledge(replaced)
+        elif delivery.account_id not in self._handing_over:
+            self._handing_over.add(delivery.account_id)
+            self._tasks.start(self._hand_over_events(delivery.account_id))
+        if older:
+            await self._acknowledge(older)
+
+    async def listen_to_peers(self) -> None:
+        """Take up what other workers hand over, until cancelled."""
+        await self._peers.listen(self._on_handover, on_overflow=lambda: self.queue_all(after_loss=False))
 
     def queue_all(self, *, after_loss: bool) -> None:
         """Look at every account. After a loss of data, a snapshot that covers the stream may still lack a change."""
+        if after_loss:
+            self._unacknowledged.forget_all()
         for account in self._accounts.values():
             if after_loss:
-                account.distrust_snapshots_before(self._clock())
+                account.distrust_snapshots_before(self._clocks.monotonic())
             self._scheduler.add(account.id)
         self._dispatch()
 
@@ -112,23 +123,46 @@ class Engine:
         await self._tasks.wait(grace)
         self._tasks.cancel()
 
-    def _needs_no_rebuild(self, account: AccountState | None, delivery: Delivery) -> bool:
-        if account is None:
-            return self._unidentified == 0 or len(self._unacknowledged) >= MAX_HELD_FOR_UNKNOWN
-        return account.stored_freshness is not None and covers(account.stored_freshness, delivery.event)
-
     async def _acknowledge(self, delivery: Delivery) -> None:
+        self._unacknowledged.forget(delivery)
         await self._store.reply(delivery.ack_subject)
 
+    async def _hand_over_events(self, account_id: str) -> None:
+        """Tell the workers that have the account of its events, and then acknowledge them.
+
+        If none has it now, nothing is lost: a worker looks at each of its accounts when it starts.
+        """
+        try:
+            while True:
+                held = self._unacknowledged.newest(account_id)
+                if held is None:
+                    return
+                await self._peers.hand_over(account_id)
+                await self._acknowledge(held)
+        except NatsUnavailable as error:
+            log.warning("An event could not be passed on to the other workers, so it will come again: %s", error)
+        finally:
+            self._handing_over.discard(account_id)
+
+    def _on_handover(self, handover: Handover) -> None:
+        account = self._accounts.get(handover.account_id)
+        if account is None:
+            return
+        if handover.revision is not None:
+            until = self._clocks.monotonic() + PEER_REQUEST_SECONDS
+            account.note_asked_by_peer(HandedOver(handover.revision, until, handover.for_reader))
+        self._scheduler.add(account.id, urgent=handover.for_reader)
+        self._dispatch()
+
     async def _on_refresh(self, account: AccountState, body: bytes, reply_to: str) -> None:
-        account.note_read(self._clock())
+        account.note_read(self._clocks.monotonic())
         if reply_to:
             self._tasks.start(self._responder.respond(account, body, reply_to))
         elif self._options.keep_warm and self._options.ttl:
             self._queue(account)
 
     def _queue(self, account: AccountState) -> None:
-        self._scheduler.add(account.id, urgent=bool(account.waiting_reads))
+        self._scheduler.add(account.id, urgent=bool(account.reads))
         self._dispatch()
 
     def _dispatch(self) -> None:
@@ -141,18 +175,25 @@ class Engine:
             self._timer.cancel()
         wake_at = self._scheduler.next_wake()
         if wake_at < math.inf:
-            delay = min(max(wake_at - self._clock(), SHORTEST_SLEEP), LONGEST_SLEEP)
+            delay = max(wake_at - self._clocks.monotonic(), SHORTEST_SLEEP)
             self._timer = asyncio.get_running_loop().call_later(delay, self._dispatch)
 
     async def _rebuild(self, account: AccountState) -> None:
         try:
             again_at = await self._rebuilder.rebuild(account)
+            account.note_nats(failed=False)
         except NatsUnavailable as error:
             log.warning("Rebuilds are waiting for NATS: %s", error)
-            again_at = self._clock() + NATS_RETRY
-        except Exception:
+            account.note_nats(failed=True)
+            account.reads.answer(error)
+            again_at = self._clocks.monotonic() + NATS_BACKOFF.pause(account.nats_failures)
+        except Exception as error:
             log.exception("A rebuild hit a bug.", extra={"fields": {"account": account.id}})
-            again_at = self._clock() + PAUSE_AFTER_A_BUG * self._jitter.uniform(0.5, 1)
+            message = f"A rebuild hit a bug ({type(error).__name__}). The worker's log has the details."
+            failure = Failure("backend_unavailable", message)
+            account.note_failure(failure, self._clocks.monotonic(), BACKOFF.longest)
+            account.reads.answer(failure)
+            again_at = account.retry_at
         self._scheduler.done(account.id, again_at)
         self._dispatch()
         covered = self._unacknowledged.release(account.id, account.stored_freshness)

@@ -4,10 +4,9 @@ import asyncio
 import logging
 import random
 
+from backends.fanout import bugs_as_failures
 from runtime.backoff import Backoff
 from schemas.errors import Failure
-from schemas.leases import CheckedCredentials
-from schemas.times import Clock
 from worker.options import AccountConfig
 
 log = logging.getLogger(__name__)
@@ -22,14 +21,13 @@ SLOT_TIME = 0.25
 class AccountIdentifier:
     """Learns the ids of a worker's accounts, a few at a time."""
 
-    def __init__(self, timeout: float, clock: Clock, jitter: random.Random) -> None:
+    def __init__(self, timeout: float, jitter: random.Random) -> None:
         self._timeout = timeout
-        self._clock = clock
         self._jitter = jitter
         self._slots = asyncio.Semaphore(SLOTS)
 
-    async def identify(self, config: AccountConfig) -> CheckedCredentials:
-        """Returns once the backend has answered, however long it fails first."""
+    async def identify(self, config: AccountConfig) -> str:
+        """The account's id. Returns once the backend has answered, however long it fails first."""
         await self._slots.acquire()
         asking = asyncio.create_task(self._ask_until_answered(config))
         try:
@@ -39,13 +37,13 @@ class AccountIdentifier:
         finally:
             asking.cancel()
 
-    async def _ask_until_answered(self, config: AccountConfig) -> CheckedCredentials:
+    async def _ask_until_answered(self, config: AccountConfig) -> str:
         failures = 0
         while True:
-            began = self._clock()
             try:
                 async with asyncio.timeout(self._timeout):
-                    return CheckedCredentials(await config.backend.identify(), checked_at=began)
+                    with bugs_as_failures():
+                        return await config.backend.identify()
             except TimeoutError:
                 failure = Failure("backend_unavailable", "The backend did not answer.")
             except Failure as error:

@@ -26,3 +26,12 @@ class AccountConfig:
     """The backend's limit, in requests a minute. 0 is none."""
     label: str
     """How messages name the account until its id is known."""
+    backend_may_state_limit: bool = False
+    """Whether `rate_limit` is only a default, which the backend's own word overrides."""
+
+    @property
+    def limit_in_force(self) -> float:
+        stated = self.backend.server.rate_limit
+        if self.backend_may_state_limit and stated is not None:
+            return stated
+        return self.rate_limit

@@ -1,19 +1,20 @@
 """What one worker knows about one account, and the rules for whether and when it needs a rebuild."""
 
-import asyncio
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from runtime.clocks import Now
 from schemas.errors import Failure
 from schemas.events import EventMark
-from schemas.rules.freshness import ReadRequirement, covers, first_expiry
-from schemas.rules.verifying import VerifiedState
+from schemas.rules.freshness import covers, first_expiry
+from schemas.rules.verifying import LISTS_LAG, VerifiedState
 from schemas.snapshot import Freshness, Snapshot
+from snapshot_store import Stored
 from worker.options import AccountConfig, WorkerOptions
+from worker.reads import WaitingRead, WaitingReads
 
-Cause = Literal["read", "missing", "event", "resync", "expiry", "unverified", "keep_warm"]
+Cause = Literal["read", "missing", "event", "resync", "handover", "expiry", "unverified", "recheck", "keep_warm"]
 
 NEVER = -math.inf
 """The time of something that has not happened yet."""
@@ -23,34 +24,35 @@ AT_ONCE = -math.inf
 KEEP_WARM_LEAD = 0.2
 """The share of the TTL that is left when keep-warm rebuilds, unless the backend is slower than that."""
 REVERIFY_AFTER = 0.25
+REVERIFY_LAGGING_AFTER = 2.0
+RECHECK_AFTER = (5.0, 15.0, 45.0)
+"""After a quantity has changed with no trade to explain it, the history may still catch up, and no event says so."""
 
 
 class Demand(NamedTuple):
-    """When the stored snapshot is to be replaced, and why."""
+    """When the stored snapshot is to be replaced, by the monotonic clock, and why."""
 
     due: float
     cause: Cause
 
 
-@dataclass(frozen=True, eq=False)
-class WaitingRead:
-    """A refresh request that waits for a snapshot."""
+class HandedOver(NamedTuple):
+    """A request between workers to replace the snapshot of one revision. It lapses at `until`."""
 
-    requirement: ReadRequirement
-    deadline: float
-    answer: asyncio.Future[Snapshot | Failure]
+    revision: int
+    until: float
+    for_reader: bool = False
 
 
 @dataclass(eq=False)
 class AccountState:
-    """Anyone may read these fields. Only the methods below change them."""
+    """Anyone may read these fields. Only the methods below change them. Every time is by the monotonic clock."""
 
     id: str
     config: AccountConfig
     options: WorkerOptions
 
-    # The reads that have no answer yet, oldest first.
-    waiting_reads: list[WaitingRead] = field(default_factory=list)
+    reads: WaitingReads = field(default_factory=WaitingReads)
     # When the account was last read. Keep-warm counts from then.
     read_at: float = NEVER
     # Until when the rate budget last made reads wait. A read that times out after it is told that the budget was why.
@@ -62,10 +64,15 @@ class AccountState:
     distrust_before: float = NEVER
     # Cash, quantities and trades of the last verified snapshot seen. The next one is checked against them.
     last_verified: VerifiedState | None = None
-    # The seconds that the backend's calls last took.
+    # Since when the backend's lists have disagreed about a fill. None while they agree.
+    lagging_since: float | None = None
+    # The times after which the snapshot is still to be rebuilt, in order. See `RECHECK_AFTER`.
+    rechecks: list[float] = field(default_factory=list)
+    # When this worker's last round of calls began, and how many seconds it took.
+    calls_began: float = NEVER
     build_time: float = 0
-    # The time of the last check of the credentials that the gateways were told of.
-    credentials_checked_at: float = NEVER
+    # When the gateways were last told that the credentials work.
+    credentials_shared_at: float = NEVER
 
     # Why the last rebuild failed. None once a rebuild succeeds, here or in another worker.
     failure: Failure | None = None
@@ -73,27 +80,40 @@ class AccountState:
     failed_at: float = NEVER
     # While there is a failure, no rebuild starts before this time unless a read waits for it.
     retry_at: float = NEVER
+    # How many rebuilds in a row NATS has failed.
+    nats_failures: int = 0
 
-    def demand(self, snapshot: Snapshot | None, last_event: EventMark | None, now: float) -> Demand | None:
+    # What this worker last asked of the others, and what they last asked of it.
+    asked_of_peers: HandedOver | None = None
+    asked_by_peer: HandedOver | None = None
+    # Another worker has succeeded where this one failed, so until this time the others are asked first.
+    peers_first_until: float = NEVER
+
+    def demand(self, stored: Stored[Snapshot], last_event: EventMark | None, now: Now) -> Demand | None:
         """The next rebuild if nothing else happens, given what the bucket and the stream hold."""
-        if self.waiting_reads:
+        snapshot = stored.value
+        if self.reads:
             return Demand(AT_ONCE, "read")
         if snapshot is None:
             return Demand(AT_ONCE, "missing")
         if not covers(snapshot.freshness, last_event):
             return Demand(AT_ONCE, "event")
-        built_at = snapshot.freshness.built_at.timestamp()
+        built_at = now.monotonic_of(snapshot.freshness.built_at.timestamp())
         if built_at < self.distrust_before:
             return Demand(AT_ONCE, "resync")
+        if self.peer_request(stored.revision, now.monotonic):
+            return Demand(AT_ONCE, "handover")
 
-        timers = []
-        if not snapshot.freshness.verified:
+        timers = [Demand(due, "recheck") for due in self.rechecks if due > built_at]
+        if LISTS_LAG in snapshot.summary.warnings:
+            timers.append(Demand(built_at + REVERIFY_LAGGING_AFTER, "unverified"))
+        elif not snapshot.freshness.verified:
             timers.append(Demand(built_at + REVERIFY_AFTER, "unverified"))
         expiry = first_expiry(snapshot.freshness.built_at, snapshot.pending_trades)
         if expiry:
-            timers.append(Demand(expiry.timestamp(), "expiry"))
+            timers.append(Demand(now.monotonic_of(expiry.timestamp()), "expiry"))
         keep_warm_at = self._keep_warm_at(built_at)
-        if self.options.ttl and max(keep_warm_at, now) < self._warm_until():
+        if self.options.ttl and max(keep_warm_at, now.monotonic) < self._warm_until():
             timers.append(Demand(keep_warm_at, "keep_warm"))
         return min(timers, default=None)
 
@@ -115,32 +135,30 @@ class AccountState:
             return math.inf
         return self.read_at + keep_warm
 
+    def peer_request(self, revision: int, now: float) -> HandedOver | None:
+        """Another worker's request to replace the snapshot of this revision, if one is open."""
+        request = self.asked_by_peer
+        if request and request.revision == revision and now < request.until:
+            return request
+        return None
+
+    def has_reader(self, revision: int, now: float) -> bool:
+        """Whether a read waits for the next snapshot, here or in a worker that has handed it over."""
+        request = self.peer_request(revision, now)
+        return bool(self.reads) or (request is not None and request.for_reader)
+
+    def too_late_for(self, read: WaitingRead, start: float) -> bool:
+        """Whether the read's deadline may pass before calls that begin at `start` have ended."""
+        return read.deadline < start + 2 * self.build_time
+
     def note_read(self, now: float) -> None:
         self.read_at = now
 
-    def add_read(self, read: WaitingRead) -> None:
-        self.waiting_reads.append(read)
-
-    def remove_read(self, read: WaitingRead) -> None:
-        self.waiting_reads.remove(read)
-
-    def answer(self, reads: Iterable[WaitingRead], result: Snapshot | Failure) -> None:
-        for read in reads:
-            read.answer.set_result(result)
-        self.waiting_reads = [read for read in self.waiting_reads if not read.answer.done()]
-
-    def fail_reads(self, failure: Failure) -> None:
-        self.answer(self.waiting_reads, failure)
-
     def delay_reads(self, until: float, failure: Failure) -> None:
         """The budget allows no calls before `until`. Reads that cannot wait so long get `failure`."""
-        self.answer(self.reads_due_before_build(until), failure)
-        if self.waiting_reads:
+        self.reads.answer(failure, only=lambda read: self.too_late_for(read, until))
+        if self.reads:
             self.budget_wait_until = until
-
-    def reads_due_before_build(self, start: float) -> list[WaitingRead]:
-        """The reads whose deadline may pass before calls that begin at `start` have ended."""
-        return [read for read in self.waiting_reads if read.deadline < start + 2 * self.build_time]
 
     def distrust_snapshots_before(self, moment: float) -> None:
         self.distrust_before = moment
@@ -151,20 +169,44 @@ class AccountState:
     def note_verified(self, snapshot: Snapshot) -> None:
         self.last_verified = VerifiedState.of(snapshot)
 
-    def note_build_time(self, seconds: float) -> None:
-        self.build_time = seconds
+    def note_lagging(self, now: float) -> float:
+        """The backend's lists disagree. Returns for how many seconds they have."""
+        if self.lagging_since is None:
+            self.lagging_since = now
+        return now - self.lagging_since
 
-    def note_credentials_checked(self, checked_at: float) -> None:
-        self.credentials_checked_at = checked_at
+    def note_not_lagging(self) -> None:
+        self.lagging_since = None
 
-    def note_success(self) -> None:
+    def note_unexplained_change(self, now: float) -> None:
+        self.rechecks = [now + delay for delay in RECHECK_AFTER]
+
+    def note_calls(self, began: float, ended: float) -> None:
+        self.calls_began = began
+        self.build_time = ended - began
+        self.rechecks = [due for due in self.rechecks if due > began]
+
+    def note_credentials_shared(self, now: float) -> None:
+        self.credentials_shared_at = now
+
+    def note_success(self, *, peers_first_until: float = NEVER) -> None:
         self.failure = None
         self.failures_in_a_row = 0
+        self.peers_first_until = peers_first_until
 
     def note_failure(self, failure: Failure, now: float, pause: float) -> None:
-        """A rebuild failed. The waiting reads are told, and the account rests for `pause` seconds."""
+        """A rebuild failed, and the account rests for `pause` seconds."""
         self.failure = failure
         self.failures_in_a_row += 1
         self.failed_at = now
         self.retry_at = now + pause
-        self.fail_reads(failure)
+        self.asked_by_peer = None
+
+    def note_nats(self, *, failed: bool) -> None:
+        self.nats_failures = self.nats_failures + 1 if failed else 0
+
+    def note_asked_of_peers(self, request: HandedOver | None) -> None:
+        self.asked_of_peers = request
+
+    def note_asked_by_peer(self, request: HandedOver) -> None:
+        self.asked_by_peer = request

@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import logging
+import math
 import random
 
 from backends.protocol import StreamingBackend, StreamUpdate
 from runtime.backoff import Backoff
+from runtime.clocks import Clocks
 from schemas.errors import Failure, NatsUnavailable
 from schemas.events import Event, account_changed, trade_event
 from schemas.leases import Lease
-from schemas.times import CLOCK_SKEW, Clock, UtcTime
+from schemas.times import CLOCK_SKEW, UtcTime
 from snapshot_store import Store
 
 log = logging.getLogger(__name__)
@@ -20,23 +22,23 @@ LEASE_SECONDS = 5.0
 RENEW_EVERY = 1.0
 BACKOFF = Backoff(first=1, longest=60)
 """A broker may drop a stream when another program opens one, and two that both hurry back would never stop."""
-ANNOUNCE_AGAIN_AFTER = 3.0
-"""A broker's stream can be ahead of its other routes, so the rebuild that an update caused may have missed it."""
+ANNOUNCE_AGAIN_AFTER = (3.0, 7.0, 20.0)
+"""Pauses. A broker's stream can be ahead of its other routes, so an update's rebuild may have missed the change."""
 
 
 class OrderStream:
     """One connection to a broker, for the accounts that share it. The worker that has its lease holds it."""
 
-    def __init__(self, key: str, backend: StreamingBackend, store: Store, clock: Clock) -> None:
+    def __init__(self, key: str, backend: StreamingBackend, store: Store, clocks: Clocks) -> None:
         self._lease_key = f"stream of {key}"
         self._backend = backend
         self._store = store
-        self._clock = clock
+        self._clocks = clocks
         self._jitter = random.Random()
         self._name = f"{self._jitter.getrandbits(64):016x}"
         self._account_ids: list[str] = []
-        # By account: the task that will announce its last update once more.
-        self._second_announcements: dict[str, asyncio.Task[None]] = {}
+        # By account: the task that will announce its last update again.
+        self._later_announcements: dict[str, asyncio.Task[None]] = {}
 
     def add_account(self, account_id: str) -> None:
         self._account_ids.append(account_id)
@@ -44,14 +46,15 @@ class OrderStream:
     async def run(self) -> None:
         """Listen whenever this worker has the lease, until cancelled."""
         listening: asyncio.Task[None] | None = None
-        held_until = 0.0
+        held_until = -math.inf
         try:
             while True:
-                until = self._clock() + LEASE_SECONDS
+                now = self._clocks.now()
                 with contextlib.suppress(NatsUnavailable):
-                    held_until = until if await self._hold_lease(until) else 0
+                    renewed = await self._hold_lease(until=now.wall + LEASE_SECONDS)
+                    held_until = now.monotonic + LEASE_SECONDS if renewed else -math.inf
                 # Let go early, so that the stream is closed before another worker's clock says that it is free.
-                holds = self._clock() < held_until - RENEW_EVERY - CLOCK_SKEW
+                holds = self._clocks.monotonic() < held_until - RENEW_EVERY - CLOCK_SKEW
                 if holds and listening is None:
                     listening = asyncio.create_task(self._keep_listening())
                 elif listening and not holds:
@@ -59,7 +62,7 @@ class OrderStream:
                     listening = None
                 await asyncio.sleep(RENEW_EVERY)
         finally:
-            for announcement in self._second_announcements.values():
+            for announcement in self._later_announcements.values():
                 announcement.cancel()
             if listening:
                 listening.cancel()
@@ -71,14 +74,14 @@ class OrderStream:
         """Take or renew the lease. False if it is another worker's."""
         revision, lease = await self._store.read_lease(self._lease_key)
         # A lease that seems to last longer than any can was taken before a clock was set back.
-        if lease and lease.holder != self._name and 0 < lease.until - self._clock() <= LEASE_SECONDS + CLOCK_SKEW:
+        if lease and lease.holder != self._name and 0 < lease.until - self._clocks.wall() <= LEASE_SECONDS + CLOCK_SKEW:
             return False
         return await self._store.write_lease(self._lease_key, Lease(holder=self._name, until=until), revision)
 
     async def _keep_listening(self) -> None:
         failures = 0
         while True:
-            began = self._clock()
+            began = self._clocks.monotonic()
             try:
                 async with contextlib.aclosing(self._backend.updates()) as updates:
                     async for update in updates:
@@ -87,13 +90,13 @@ class OrderStream:
                 log.warning("%s Until it is back, a change shows within the TTL.", failure)
             except Exception:
                 log.exception("An order stream hit a bug.")
-            if self._clock() - began > BACKOFF.longest:
+            if self._clocks.monotonic() - began > BACKOFF.longest:
                 failures = 0  # the connection worked for a good while
             failures += 1
             await asyncio.sleep(BACKOFF.jittered(failures, self._jitter))
 
     async def _announce(self, update: StreamUpdate) -> None:
-        time = update.time or UtcTime.at(self._clock())
+        time = update.time or UtcTime.at(self._clocks.wall())
         account_ids = [name for name in self._account_ids if update.account_id in (None, name)]
         for account_id in account_ids:
             if update.trade:
@@ -102,17 +105,19 @@ class OrderStream:
             else:
                 await self._publish(account_changed(account_id, "stream", source=SOURCE, time=time))
             if not update.connected:
-                self._schedule_second_announcement(account_id)
+                self._schedule_later_announcement(account_id)
 
-    def _schedule_second_announcement(self, account_id: str) -> None:
-        earlier = self._second_announcements.get(account_id)
+    def _schedule_later_announcement(self, account_id: str) -> None:
+        earlier = self._later_announcements.get(account_id)
         if earlier:
             earlier.cancel()
-        self._second_announcements[account_id] = asyncio.create_task(self._announce_again(account_id))
+        self._later_announcements[account_id] = asyncio.create_task(self._announce_again(account_id))
 
     async def _announce_again(self, account_id: str) -> None:
-        await asyncio.sleep(ANNOUNCE_AGAIN_AFTER)
-        await self._publish(account_changed(account_id, "stream", source=SOURCE, time=UtcTime.at(self._clock())))
+        for pause in ANNOUNCE_AGAIN_AFTER:
+            await asyncio.sleep(pause)
+            now = UtcTime.at(self._clocks.wall())
+            await self._publish(account_changed(account_id, "stream", source=SOURCE, time=now))
 
     async def _publish(self, event: Event) -> None:
         """Keep trying until NATS takes the event."""

@@ -21,7 +21,7 @@ from backends.brokerage.pulse import DerivedPulse
 from backends.brokerage.rows import Row, RowWarnings
 from backends.fingerprint import fingerprint
 from backends.http import HttpPool
-from backends.protocol import StreamUpdate
+from backends.protocol import ServerInfo, StreamUpdate
 from runtime.tasks import together
 from schemas.instruments import Instrument
 from schemas.rules.assembly import AccountReplies, RecentTrades
@@ -49,6 +49,7 @@ class AlpacaBackend(DerivedPulse):
         self._latest_trades: list[Trade] | None = None
         self._history_finished: asyncio.Event | None = None
         """Set once the latest call of `history` has ended."""
+        self.server = ServerInfo(login.api_url)
         self.fingerprint = fingerprint(login.secret, login.key, login.api_url)
         self.stream_key: str | None = None
 

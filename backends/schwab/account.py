@@ -13,7 +13,7 @@ from backends.brokerage.rows import Row, RowWarnings
 from backends.cache import Cache
 from backends.fingerprint import fingerprint
 from backends.http import HttpPool
-from backends.protocol import StreamUpdate
+from backends.protocol import ServerInfo, StreamUpdate
 from backends.schwab import parsing, stream
 from backends.schwab.broker import SchwabLogin
 from backends.schwab.client import SchwabClient, query_time
@@ -64,6 +64,7 @@ class SchwabBackend(DerivedPulse):
         self._order_days = ORDER_DAYS
         self._history_days = HISTORY_DAYS
         self.cost = REQUESTS_WITHOUT_GREEKS + 1  # until the account is known to hold no options
+        self.server = ServerInfo(login.api_url)
         self.fingerprint = fingerprint(login.client_secret, login.api_url, str(login.token_file), login.account or "")
         self.stream_key: str | None = None
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import importlib
 import logging
-import time
 from typing import TYPE_CHECKING
 
 from foliocast.settings import Settings
@@ -57,7 +56,7 @@ class Connector:
         if self._connections and self._opening and self._opening.done() and self._usable():
             return self._connections
         try:
-            async with asyncio.timeout(deadline.left(time.time())):
+            async with asyncio.timeout(deadline.left()):
                 return await self.open()
         except TimeoutError:
             message = "foliocast is still starting. Nothing was sent. Try again."

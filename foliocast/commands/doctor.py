@@ -10,17 +10,22 @@ from rich.console import Console
 from rich.text import Text
 
 from backends.broker import Login, Verdict
+from backends.fanout import fetch_snapshot
 from backends.http import HttpPool
+from backends.origin import origin_of, same_backend
+from backends.protocol import Backend
 from backends.registry import BROKERS
 from foliocast.bootstrap import wiring
 from foliocast.settings import AccountSettings, Settings
 from foliocast.stack import nats_server
 from foliocast.stack.client import StackClient
 from foliocast.stack.folder import StackFolder
+from portfolio.origin_check import ADVICE
 from schemas.errors import CommandFailed, Failure, NatsUnavailable, Problem, printable
 from schemas.refresh import RefreshRequest
+from schemas.rules.verifying import same_holdings
 from schemas.snapshot import Snapshot
-from schemas.times import CLOCK_SKEW
+from schemas.times import CLOCK_SKEW, UtcTime
 from snapshot_store import NatsConnection, NatsStore
 
 OLDEST_NATS = (2, 9, 10)
@@ -123,9 +128,10 @@ async def _check_services(settings: Settings, report: Report) -> None:
 
     async def check_account(account: AccountSettings, nats_works: bool) -> None:
         async with slots:
-            account_id = await _check_backend(account, pool, timeout, report)
+            backend = wiring.backend(account, pool)
+            account_id = await _check_backend(account, backend, timeout, report)
             if account_id and nats_works:
-                await _check_worker(account_id, store, timeout, report)
+                await _check_worker(account_id, backend, store, timeout, report)
 
     try:
         nats_works = await _check_nats(store, report)
@@ -157,11 +163,11 @@ async def _check_nats(store: NatsStore, report: Report) -> bool:
     return True
 
 
-async def _check_backend(account: AccountSettings, pool: HttpPool, timeout: float, report: Report) -> str | None:
+async def _check_backend(account: AccountSettings, backend: Backend, timeout: float, report: Report) -> str | None:
     """Returns the account's id, if the backend told it."""
     try:
         async with asyncio.timeout(timeout):
-            account_id = await wiring.backend(account, pool).identify()
+            account_id = await backend.identify()
     except TimeoutError:
         report.add("FAIL", "backend", f"{account.label}: no answer within {timeout:g} s. Check that the backend is up.")
         return None
@@ -173,11 +179,11 @@ async def _check_backend(account: AccountSettings, pool: HttpPool, timeout: floa
     return account_id
 
 
-async def _check_worker(account_id: str, store: NatsStore, timeout: float, report: Report) -> None:
+async def _check_worker(account_id: str, backend: Backend, store: NatsStore, timeout: float, report: Report) -> None:
     """Have a worker rebuild the snapshot. Its timestamps then show the worker's clock and the NATS server's."""
     asked_at = time.time()
     try:
-        result = await store.refresh(account_id, RefreshRequest(max_age_s=0), timeout + 1)
+        result = await store.refresh(account_id, RefreshRequest(max_age_s=0, must_store=True), timeout + 1)
     except NatsUnavailable:
         advice = "Run `foliocast worker` with the same NATS_URL, namespace and account."
         report.add("FAIL", "worker", f"No worker serves {account_id}, so each read calls the backend. {advice}")
@@ -187,12 +193,29 @@ async def _check_worker(account_id: str, store: NatsStore, timeout: float, repor
         report.add("FAIL", "worker", f"The worker built no snapshot of {account_id}: {cause}")
         return
     milliseconds = (time.time() - asked_at) * 1000
+    if await _from_another_backend(result, backend, timeout):
+        message = f"The worker builds {account_id} from another backend, so each read calls the backend. {ADVICE}"
+        report.add("FAIL", "worker", message)
+        return
     report.add("ok", "worker", f"Rebuilt {account_id} in {milliseconds:.0f} ms.")
     _check_clock("the worker", result.freshness.built_at.timestamp(), asked_at, time.time(), report)
     with contextlib.suppress(NatsUnavailable):
         written_at = await store.written_at(account_id)
         if written_at:
             _check_clock("the NATS server", written_at.timestamp(), asked_at, time.time(), report)
+
+
+async def _from_another_backend(snapshot: Snapshot, backend: Backend, timeout: float) -> bool:
+    if snapshot.freshness.origin is None:
+        return False  # a worker of the first release does not say
+    same = same_backend(snapshot.freshness.origin, origin_of(backend.server))
+    if same is not None:
+        return not same
+    with contextlib.suppress(Failure, TimeoutError):
+        async with asyncio.timeout(timeout):
+            own = await fetch_snapshot(backend, began=UtcTime.at(time.time()), ttl=0, event=None)
+        return not same_holdings(snapshot, own)
+    return False
 
 
 def _check_backend_clocks(pool: HttpPool, report: Report) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
@@ -31,7 +30,7 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
             connections = await connector.connections(deadline)
             return connections.own_service
 
-        caller_of = one_account(find_service, read_only=read_only, timeout=settings.service.timeout, clock=time.time)
+        caller_of = one_account(find_service, read_only=read_only, timeout=settings.service.timeout)
         # The stack starts after the handshake is answered, so as not to compete with it.
         await serve_stdio(create_server(caller_of, version=__version__), answered=connector.prepare)
 
@@ -53,7 +52,7 @@ async def on_http(settings: Settings, address: Address, metrics: Address | None)
 
         hosts = [*_host_names(address[0]), *settings.allowed_hosts]
         app = await stack.enter_async_context(
-            http_app(authenticate, hosts, timeout=settings.service.timeout, clock=time.time, version=__version__)
+            http_app(authenticate, hosts, timeout=settings.service.timeout, version=__version__)
         )
         await stack.enter_async_context(serving.serving(app, listener))
         log.info("The gateway is at %s/mcp.", serving.origin(listener))

@@ -17,6 +17,7 @@ from portfolio.service import AccountService
 from runtime.tasks import first_of, together
 from schemas import wire
 from schemas.errors import Failure, printable
+from schemas.rules.freshness import from_the_future
 from schemas.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -83,7 +84,8 @@ class _SnapshotFeed:
     async def _follow(self, account_id: str) -> None:
         async with contextlib.aclosing(self._service.watch(account_id)) as snapshots:
             async for snapshot in snapshots:
-                self._show_if_newer(snapshot)
+                if self._service.is_own(snapshot):
+                    self._show_if_newer(snapshot)
 
     async def _keep_fresh(self, account_id: str) -> None:
         while True:
@@ -91,7 +93,7 @@ class _SnapshotFeed:
             await asyncio.sleep(1)
             if await self._service.token_check.refused():
                 raise Failure("unauthorized", "The backend no longer takes the token (TRADING_TOKEN).")
-            if self._last and time.time() > self._last.freshness.fresh_until.timestamp():
+            if self._last and not _is_fresh(self._last):
                 await self._read()
                 await asyncio.sleep(READ_EVERY - 1)
 
@@ -108,9 +110,21 @@ class _SnapshotFeed:
         return True
 
     def _show_if_newer(self, snapshot: Snapshot) -> None:
-        if self._last is None or snapshot.freshness.built_at > self._last.freshness.built_at:
+        last = self._last
+        if last and snapshot.freshness.built_at == last.freshness.built_at:
+            return
+        # After the clock is set back, a newer snapshot has an earlier time.
+        if last is None or snapshot.freshness.built_at > last.freshness.built_at or _predates_clock_step(last):
             self._last = snapshot
             self._on_snapshot(snapshot)
+
+
+def _predates_clock_step(snapshot: Snapshot) -> bool:
+    return from_the_future(snapshot.freshness, time.time())
+
+
+def _is_fresh(snapshot: Snapshot) -> bool:
+    return time.time() <= snapshot.freshness.fresh_until.timestamp() and not _predates_clock_step(snapshot)
 
 
 def _print_json(snapshot: Snapshot) -> None:

@@ -28,6 +28,7 @@ async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: in
                 monitored(metrics, ready=lambda: app.ready, connected=lambda: app.connected)
             )
         accounts = [
-            AccountConfig(wiring.backend(each, pool), each.rate_limit, each.label) for each in settings.accounts
+            AccountConfig(wiring.backend(each, pool), each.rate_limit, each.label, each.rate_limit_is_default)
+            for each in settings.accounts
         ]
         await app.run(accounts, on_started=lambda: report_ready(ready_fd))

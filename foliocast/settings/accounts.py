@@ -24,6 +24,8 @@ class AccountSettings:
     """The platform's bearer token. For a broker, the secret that selects this account at a gateway over HTTP."""
     rate_limit: float
     """Requests a minute, or 0 for no limit."""
+    rate_limit_is_default: bool = False
+    """Whether the user set no limit for this account."""
     routes: dict[str, str] = field(default_factory=dict)
     """The paths of the platform API that the user has overridden."""
     login: Login | None = None

@@ -78,6 +78,7 @@ def _account(
     if table.url:
         url = checked_url("`url`", table.url.strip(), ("http", "https"))
 
+    rate_limit_is_default = table.rate_limit is None and rate_limit is None
     if table.rate_limit is not None:
         rate_limit = checked_rate_limit("`rate_limit`", table.rate_limit)
     elif rate_limit is None:
@@ -107,6 +108,7 @@ def _account(
         url=url if backend == PLATFORM else None,
         token=token,
         rate_limit=rate_limit,
+        rate_limit_is_default=rate_limit_is_default,
         routes=table.routes,
         login=login,
         warnings=tuple(f"{where}, account {number}: {sentence}" for sentence in ignored),

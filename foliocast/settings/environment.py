@@ -161,6 +161,7 @@ def _accounts(variables: Variables) -> tuple[AccountSettings, ...]:
     if path is not None:
         return read_accounts_file(path, variables, rate_limit)
 
+    rate_limit_is_default = rate_limit is None
     if rate_limit is None:
         embedded_paper = backend == PLATFORM and url is None
         rate_limit = 0 if embedded_paper else default_rate_limit(backend)
@@ -173,6 +174,7 @@ def _accounts(variables: Variables) -> tuple[AccountSettings, ...]:
         url=url if backend == PLATFORM else None,
         token=token,
         rate_limit=rate_limit,
+        rate_limit_is_default=rate_limit_is_default,
         login=login,
     )
     return (account,)

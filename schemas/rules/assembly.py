@@ -63,7 +63,13 @@ class RecentTrades:
 
 
 def assemble(
-    holdings: AccountReplies, history: RecentTrades, *, began: UtcTime, ttl: float, event: EventMark | None
+    holdings: AccountReplies,
+    history: RecentTrades,
+    *,
+    began: UtcTime,
+    ttl: float,
+    event: EventMark | None,
+    origin: str | None = None,
 ) -> Snapshot:
     """The snapshot, not yet verified. `event` is the account's last one at `began`."""
     pending = list(_still_pending(holdings, history))
@@ -76,6 +82,7 @@ def assemble(
             event_seq=event.seq if event else 0,
             event_time=event.time if event else None,
             verified=False,
+            origin=origin,
         ),
         stock_positions=holdings.stocks,
         option_positions=holdings.options,
@@ -103,6 +110,10 @@ def _still_pending(holdings: AccountReplies, history: RecentTrades) -> Iterator[
 
 def as_verified(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, freshness=replace(snapshot.freshness, verified=True))
+
+
+def with_warning(snapshot: Snapshot, warning: Notice) -> Snapshot:
+    return replace(snapshot, summary=replace(snapshot.summary, warnings=[*snapshot.summary.warnings, warning]))
 
 
 def total(amounts: Iterable[Decimal | None]) -> Decimal | None:

@@ -58,13 +58,8 @@ class ReadRequirement:
         age = (self.began - freshness.built_at).total_seconds()
         return self.max_age is None or age <= self.max_age
 
-    def met_by(self, freshness: Freshness, *, skew: float = CLOCK_SKEW) -> bool:
-        """`skew` is how far the clock of the host that built the snapshot may be ahead of ours."""
-        if not self.within_ttl(freshness):
-            return False
-        # Calls that began after the read did show every change before it, whatever became of the stream.
-        built_after_read_began = (freshness.built_at - self.began).total_seconds() >= skew
-        return built_after_read_began or covers(freshness, self.event)
+    def met_by(self, freshness: Freshness) -> bool:
+        return self.within_ttl(freshness) and covers(freshness, self.event)
 
 
 def from_the_future(freshness: Freshness, now: float) -> bool:

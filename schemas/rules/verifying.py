@@ -5,7 +5,7 @@ beside the cash that has since paid for them. A snapshot is marked verified only
 `adds_up` or `no_trade_between`.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -13,8 +13,14 @@ from typing import Self
 
 from schemas.instruments import Instrument, signed
 from schemas.rules.holdings import CENT
-from schemas.snapshot import RECENT_TRADES, Snapshot, Trade
+from schemas.snapshot import RECENT_TRADES, Notice, Snapshot, Trade
 from schemas.times import UtcTime
+
+LISTS_LAG = Notice(
+    "lists_lag",
+    "The backend's positions, orders and history disagree about a fill, so it may be counted twice or not at all. "
+    "Read again in a few seconds.",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +105,21 @@ def no_trade_between(before: Sequence[Trade], after: Sequence[Trade]) -> bool:
     Comparing cash and positions of two rounds would prove nothing: a buy and a sell can hide between them.
     """
     return {trade.trade_id for trade in before} == {trade.trade_id for trade in after}
+
+
+def same_holdings(one: Snapshot, other: Snapshot) -> bool:
+    """Whether two snapshots show the same cash, positions and trades, whatever their prices and times."""
+    return _without_prices(one) == _without_prices(other)
+
+
+def _without_prices(snapshot: Snapshot) -> tuple[object, ...]:
+    return (
+        snapshot.account.balance,
+        snapshot.account.starting_balance,
+        Counter((Instrument.of(position).key, position.quantity) for position in snapshot.positions),
+        {trade.trade_id for trade in snapshot.pending_trades},
+        {trade.trade_id for trade in snapshot.recent_trades},
+    )
 
 
 def _quantities(snapshot: Snapshot) -> dict[Instrument, Decimal] | None:

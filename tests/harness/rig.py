@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import time
 
 import nats
 import nats.js.errors
@@ -69,7 +68,10 @@ class Rig:
     async def worker(self, **variables):
         settings, pool, started = read_settings(self.environ(**variables)), HttpPool(), asyncio.Event()
         app = WorkerApp(wiring.nats_options(settings), worker_command.worker_options(settings))
-        sources = [AccountConfig(wiring.backend(a, pool), a.rate_limit, a.label) for a in settings.accounts]
+        sources = [
+            AccountConfig(wiring.backend(a, pool), a.rate_limit, a.label, a.rate_limit_is_default)
+            for a in settings.accounts
+        ]
         task = asyncio.create_task(app.run(sources, on_started=started.set))
         self.stack.push_async_callback(pool.close)
         self.stack.push_async_callback(asyncio.wait, [task])
@@ -86,7 +88,7 @@ class Rig:
             return connections.own_service
 
         options = connections.settings.service
-        caller_of = one_account(find_service, read_only=options.read_only, timeout=options.timeout, clock=time.time)
+        caller_of = one_account(find_service, read_only=options.read_only, timeout=options.timeout)
         try:
             async with Client(create_server(caller_of, version="0")) as client:
                 yield Agent(client)

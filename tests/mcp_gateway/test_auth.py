@@ -31,7 +31,7 @@ class Gateway:
 
     async def log_in(self, token=TOKEN):
         """The account that the token reaches, or the code of its refusal."""
-        deadline = Deadline.starting(self.clock(), 10)
+        deadline = Deadline.after(10)
         try:
             service = await self.auth.authenticate(token, deadline)
             return await service.token_check.account_id(deadline)

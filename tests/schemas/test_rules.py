@@ -39,11 +39,9 @@ def test_a_snapshot_is_fresh_for_a_read_that_begins_by_fresh_until():
     assert not ReadRequirement(UtcTime.at(NOW + 3), None, max_age=2).met_by(freshness)
 
 
-def test_calls_that_began_after_the_read_meet_it_even_if_its_event_was_lost():
-    need = ReadRequirement(UtcTime.at(NOW), mark(41, -1))
-    assert need.met_by(snapshot(at=NOW + 0.1).freshness, skew=0)
-    assert not need.met_by(snapshot(at=NOW + 0.1).freshness)  # another host's clock may be ahead
-    assert not need.met_by(snapshot(at=NOW - 0.1).freshness, skew=0)
+def test_a_later_built_at_does_not_make_up_for_an_event_that_is_not_covered():
+    """The clock may have been set back between the build and the read."""
+    assert not ReadRequirement(UtcTime.at(NOW), mark(41, -1)).met_by(snapshot(at=NOW + 2).freshness)
 
 
 def test_a_snapshot_from_before_the_clock_was_set_back_is_recognised():

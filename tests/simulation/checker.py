@@ -27,6 +27,15 @@ class Record:
     outages: list = field(default_factory=list)  # (from, until), of the backend
     idle_from: float = 0  # long after the last trade, read and fault
     bucket: bytes | None = None  # at the end
+    cuts: list = field(default_factory=list)  # (from, until), of one worker's path to the backend
+    steps: list = field(default_factory=list)  # (time, seconds by which every host's clock was set forward)
+
+    def wall(self, time):
+        """What a host's clock showed at a true time, apart from its skew. All other times here are true ones."""
+        return time + sum(step for at, step in self.steps if at <= time)
+
+    def offsets(self):
+        return {0, *(round(self.wall(at) - at) for at, _ in self.steps)}
 
 
 def require(condition, guarantee, what):
@@ -38,13 +47,27 @@ def seconds(text):
     return datetime.fromisoformat(text).timestamp()
 
 
+def true_time(built_at, as_of, record):
+    """A clock that was set back shows some times twice. `as_of`, by the backend's clock, tells which was meant."""
+    candidates = []
+    for offset in record.offsets():
+        time = built_at - offset
+        settings = {record.wall(moment) - moment for moment in (time - record.skew - ROUNDING, time + ROUNDING)}
+        if time <= as_of + record.skew + ROUNDING and any(abs(offset - each) < 0.5 for each in settings):
+            candidates.append(time)
+    require(candidates, "G2", "built_at is a time that no clock showed before the calls")
+    return max(candidates)
+
+
 class Picture:
     """A snapshot, and the versions of the account that each of its parts could be from."""
 
     def __init__(self, text, record):
         snapshot = json.loads(text, parse_float=Decimal)
         freshness = snapshot["freshness"]
-        self.built_at, self.fresh_until = seconds(freshness["built_at"]), seconds(freshness["fresh_until"])
+        built_at, fresh_until = seconds(freshness["built_at"]), seconds(freshness["fresh_until"])
+        self.built_at = true_time(built_at, seconds(snapshot["account"]["as_of"]), record)
+        self.fresh_until = self.built_at + fresh_until - built_at
         self.verified, self.source = freshness["verified"], freshness.get("source")
         executed = [int(trade["trade_id"]) for trade in snapshot["recent_trades"]]
         quantities = {position["symbol"]: position["quantity"] for position in snapshot["stock_positions"]}
@@ -63,8 +86,8 @@ class Picture:
         done_by_then = sum(version[0] < self.built_at - record.skew - ROUNDING for version in record.versions[1:])
         require(self.shows >= done_by_then, "G2", "older than its built_at says")
         expiries = [seconds(trade["expires_at"]) for trade in snapshot["pending_trades"]]
-        end = min([self.built_at + record.ttl, *(expiry for expiry in expiries if expiry > self.built_at)])
-        require(abs(self.fresh_until - end) < ROUNDING, "G2", "fresh_until is not as the contract defines it")
+        end = min([built_at + record.ttl, *(expiry for expiry in expiries if expiry > built_at)])
+        require(abs(fresh_until - end) < ROUNDING, "G2", "fresh_until is not as the contract defines it")
 
 
 def check(record):
@@ -79,14 +102,20 @@ def check_reads(record):
         failing = any(start <= ended and began - 20 <= end for start, end in record.outages)
         if error := json.loads(text).get("error"):
             spent = error["code"] == "rate_limited" and record.limit
+            # A worker that cannot reach the backend gives its own error if the budget lets no other stand in at once.
+            cut = any(start <= ended and began - 20 <= end for start, end in record.cuts)
+            spent = spent or (cut and 0 < record.limit <= 2 * sum(ended - 80 <= at <= ended for at, _ in record.calls))
             require(spent or failing, "G6", f"a read failed for nothing: {error}")
             continue
         picture = Picture(text, record)
+        # After a step back that is smaller than its age, a snapshot seems younger by the step.
+        set_back = [step for at, step in record.steps if step < 0 and picture.built_at - record.skew <= at <= ended]
+        hidden = -sum(step for step in set_back if step > -60)
         if picture.source == "stale":
-            require(began - picture.built_at <= record.stale_limit + record.skew, "G2", "too stale")
+            require(began - picture.built_at <= record.stale_limit + record.skew + hidden, "G2", "too stale")
         else:
             late = began - picture.fresh_until
-            require(late <= record.skew + ROUNDING, "G2", f"read {late:.3f} s after fresh_until")
+            require(late <= record.skew + hidden + ROUNDING, "G2", f"read {late:.3f} s after fresh_until")
         # An event that NATS has since lost can no longer be held against a read.
         lost_before = max((loss for loss in record.losses if loss < ended), default=0)
         announced = max((version for at, version in record.events if lost_before < at < began), default=0)
@@ -114,7 +143,9 @@ def check_calls(record):
         early = [call for call, by in record.calls if by == worker and at + ROUNDING < call < until - ROUNDING]
         require(not early, "G7", "a call before Retry-After")
     for start in times if record.limit else ():
-        if any(start - 60 <= loss <= start + 60 for loss in record.losses):
+        # A clock that is set forward earns the budget back early.
+        lapses = [*record.losses, *(at for at, step in record.steps if step > 0)]
+        if any(start - 60 <= lapse <= start + 60 for lapse in lapses):
             continue
         count = bisect_right(times, start + 60) - bisect_left(times, start)
         read = any(began < start + 60 and start < ended + 10 for began, ended, _ in record.reads)

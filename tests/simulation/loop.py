@@ -26,4 +26,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
 
 def now():
+    """The true time, which no step of a wall clock changes."""
     return EPOCH + asyncio.get_running_loop().time()
+
+
+def monotonic():
+    return asyncio.get_running_loop().time()

@@ -8,15 +8,16 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, TypeVar
 
-from backends.protocol import Backend
+from backends.protocol import Backend, ServerInfo
 from schemas import wire
 from schemas.errors import Failure, NatsUnavailable
 from schemas.events import Event, EventMark
-from schemas.leases import CheckedCredentials, Lease
+from schemas.leases import CheckedCredentials, Handovers, Lease
 from schemas.refresh import NoReply, RefreshRequest, RefreshResult, read_refresh_reply
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import Snapshot
 from snapshot_store import RefreshHandler, Store, Stored
+from snapshot_store.nats_store import POLL_HANDOVERS_EVERY
 from tests.simulation.loop import now
 from tests.simulation.world import Brokerage, Host, Nats
 
@@ -35,6 +36,7 @@ class BackendPort:
     cost = 5
     fingerprint = "token"
     forwards_token = True
+    server = ServerInfo("http://simulated")
 
     def __init__(self, broker: Brokerage, host: Host) -> None:
         self.broker = broker
@@ -45,6 +47,8 @@ class BackendPort:
         broker = self.broker
 
         def serve() -> T:
+            if now() < self.host.cut_off_until:
+                raise Failure("backend_unavailable", "no route")
             if now() < broker.limiting_until:
                 raise Failure("rate_limited", "429", broker.limiting_until - now())
             if now() < broker.failing_until and self.host.random.random() < 0.5:
@@ -128,6 +132,25 @@ class StorePort:
 
     async def write_lease(self, key: str, lease: Lease, revision: int) -> bool:
         return await self.ask(lambda: self.nats.swap("lease", lease, revision))
+
+    async def read_handovers(self) -> Stored[Handovers]:
+        return await self.ask(lambda: self.nats.buckets["handovers"])
+
+    async def write_handovers(self, handovers: Handovers, revision: int) -> bool:
+        return await self.ask(lambda: self.nats.swap("handovers", handovers, revision))
+
+    async def watch_handovers(self) -> AsyncGenerator[Handovers]:
+        """As late as the real store's polling, without spending the simulation's time on polls that find nothing."""
+        while True:
+            changed = self.nats.handovers_changed
+            await asyncio.sleep(self.host.random.uniform(0, POLL_HANDOVERS_EVERY))
+            try:
+                stored = await self.read_handovers()
+            except NatsUnavailable:
+                continue
+            if stored.value:
+                yield stored.value
+            await changed.wait()
 
     async def read_checked_credentials(self, fingerprint: str) -> CheckedCredentials | None:
         return await self.ask(lambda: self.nats.buckets["credentials"].value)

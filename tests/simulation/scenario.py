@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from decimal import Decimal
 from random import Random
 
@@ -11,14 +12,14 @@ from portfolio.service import AccountService, SharedResources
 from schemas import wire
 from schemas.errors import Failure
 from tests.simulation import checker
-from tests.simulation.loop import VirtualLoop, now
+from tests.simulation.loop import EPOCH, VirtualLoop, now
 from tests.simulation.ports import backend_for, store_for
 from tests.simulation.world import Brokerage, Host, Nats
 from worker import AccountConfig, WorkerOptions
 from worker.engine import Engine
 
 BUSY, SETTLING, IDLE = 70, 130, 30
-FAULTS = ("freeze", "kill", "lose", "nats_down", "limit", "fail")
+FAULTS = ("freeze", "kill", "lose", "nats_down", "limit", "fail", "step_clocks", "cut_off", "refuse_writes")
 
 
 class Bugs(logging.Handler):
@@ -65,16 +66,21 @@ class Scenario:
         self.broker = Brokerage(self.record, random.choice([0.02, 0.1, 0.3]))
         self.nats = Nats(self.record, random, random.choice([0.001, 0.02]))
         self.workers, self.hosts, self.gateways = {}, [], []
+        self.strangers = {}  # workers that have only other accounts
+        self.unavailable = []  # (from, until) in which some worker could not have stood in for another
 
     async def run(self):
         random, record, nats = self.random, self.record, self.nats
         for _ in range(random.choice([1, 2, 2, 3])):
             self.start_worker()
+        for _ in range(random.choice([0, 0, 1, 3])):
+            self.start_engine("stranger", self.strangers)
         self.gateways = [self.start_gateway() for _ in range(random.choice([0, 2, 2, 2]))]
         plan = [self.burst] * random.choice([3, 10, 20])
         plan += [lambda: self.read(random.choice(self.gateways))] * random.choice([2, 15]) * len(self.gateways)
         plan += [getattr(self, fault) for fault in FAULTS if random.random() < 0.4 for _ in range(random.randint(1, 3))]
         await asyncio.gather(*(self.later(random.uniform(0, BUSY), step) for step in plan))
+        record.outages += [cut for cut in record.cuts if self.nobody_could_stand_in(*cut)]
         await asyncio.sleep(SETTLING)
         record.idle_from = now()
         await asyncio.sleep(IDLE)
@@ -86,7 +92,7 @@ class Scenario:
         return record
 
     async def end(self):
-        for engine in self.workers.values():
+        for engine in (self.workers | self.strangers).values():
             await engine.stop(0)
         for host in self.hosts:
             host.awake.set()
@@ -100,20 +106,25 @@ class Scenario:
         await step()
 
     def host(self, role):
-        self.hosts.append(Host(f"{role} {len(self.hosts)}", self.random, self.random.uniform(0, self.record.skew)))
+        skew = self.random.uniform(0, self.record.skew)
+        self.hosts.append(Host(f"{role} {len(self.hosts)}", self.random, lambda: self.record.wall(now()) + skew))
         return self.hosts[-1]
 
-    def start_worker(self):
-        host = self.host("worker")
-        engine = self.workers[host] = Engine(store_for(self.nats, host), self.options, host.clock, self.random)
+    def start_engine(self, role, group):
+        host = self.host(role)
+        engine = group[host] = Engine(store_for(self.nats, host), self.options, host.clocks, self.random)
         self.nats.consumers[host] = engine.on_event
-        config = AccountConfig(backend_for(self.broker, host), self.record.limit, host.name)
-        self.nats.spawn(engine.add_account(config))
+        self.nats.spawn(engine.listen_to_peers())
+        return host, engine
+
+    def start_worker(self):
+        host, engine = self.start_engine("worker", self.workers)
+        self.nats.spawn(engine.add_account(AccountConfig(backend_for(self.broker, host), self.record.limit, host.name)))
 
     def start_gateway(self):
         host = self.host("gateway")
         options = ServiceOptions(ttl=self.record.ttl, stale_if_error=self.record.stale_limit)
-        shared = SharedResources(store_for(self.nats, host), options, host.clock)
+        shared = SharedResources(store_for(self.nats, host), options, *host.clocks)
         return AccountService(backend_for(self.broker, host), shared)
 
     async def read(self, gateway):
@@ -147,7 +158,7 @@ class Scenario:
         random, version = self.random, len(self.broker.trades)
         for _ in range(random.choices([0, 1, 2], [1, 8, 1])[0]):
             await asyncio.sleep(random.uniform(0, 3) if random.random() < 0.2 else 0.001)
-            while now() < self.nats.down_until:
+            while now() < max(self.nats.down_until, self.nats.refusing_until):
                 await asyncio.sleep(0.25)
             self.nats.publish(version)
             if self.gateways and random.random() < 0.3:
@@ -169,14 +180,17 @@ class Scenario:
     async def freeze(self):
         if host := await self.busy_worker():
             host.awake.clear()
+            began = now()
             await self.burst()
             await asyncio.sleep(self.random.choice([0.5, 3, 6, 20]))
+            self.unavailable.append((began, now()))
             if not host.dead:
                 host.awake.set()
 
     async def kill(self):
         if host := await self.busy_worker():
             host.dead = True
+            self.unavailable.append((now(), math.inf))
             host.awake.clear()
             await self.workers[host].stop(0)
             await asyncio.sleep(self.random.uniform(0, 10))
@@ -199,7 +213,7 @@ class Scenario:
             await host.awake.wait()
             engine.queue_all(after_loss=after_loss)
 
-        for host, engine in self.workers.items():
+        for host, engine in (self.workers | self.strangers).items():
             self.nats.spawn(look(host, engine))
 
     async def limit(self):
@@ -211,3 +225,22 @@ class Scenario:
     async def fail(self):
         self.broker.failing_until = max(self.broker.failing_until, now() + self.random.uniform(1, 12))
         self.record.outages.append((now(), self.broker.failing_until))
+
+    async def step_clocks(self):
+        """Time synchronisation sets every host's clock, and the NATS server's. The backend's stays right."""
+        await self.busy_worker()
+        self.record.steps.append((now(), self.random.choice([-600, -600, -3, 5, 600])))
+        self.notice(after_loss=False)
+
+    async def cut_off(self):
+        """The first worker cannot reach the backend for a while. The others can."""
+        host = next(iter(self.workers))
+        host.cut_off_until = max(host.cut_off_until, now() + self.random.uniform(1, 40))
+        self.record.cuts.append((now(), host.cut_off_until))
+
+    def nobody_could_stand_in(self, start, end):
+        others_were_away = any(began < end + 10 and start - 10 < ended for began, ended in self.unavailable)
+        return len(self.workers) == 1 or others_were_away or start < EPOCH + 2  # they may not have started yet
+
+    async def refuse_writes(self):
+        self.nats.refusing_until = max(self.nats.refusing_until, now() + self.random.uniform(1, 20))

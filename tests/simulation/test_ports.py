@@ -1,13 +1,14 @@
 """mypy holds the simulated store to the real one's signatures. These tests hold it to the same behaviour."""
 
 import contextlib
+import time
 from random import Random
 
 import pytest
 
 from schemas.errors import NatsUnavailable
 from schemas.events import account_changed
-from schemas.leases import CheckedCredentials, Lease
+from schemas.leases import CheckedCredentials, Handover, Handovers, Lease
 from schemas.refresh import NoReply, NotReady, RefreshRequest
 from schemas.times import UtcTime
 from tests.harness.samples import NOW, snapshot
@@ -24,7 +25,7 @@ async def either(request, store):
         yield store
         return
     nats = Nats(Record(ttl=10, limit=0, skew=0, stale_limit=0), Random(1), latency=0.001)
-    yield store_for(nats, Host("worker", Random(1), skew=0))
+    yield store_for(nats, Host("worker", Random(1), time.time))
     for task in nats.tasks:
         task.cancel()
 
@@ -49,6 +50,16 @@ async def test_a_lease_is_replaced_only_at_its_revision(either):
     assert await either.write_lease("a", Lease(holder="first"), 0)
     assert not await either.write_lease("a", Lease(holder="second"), 0)
     assert (await either.read_lease("a")).value == Lease(holder="first")
+
+
+async def test_a_watch_of_the_handovers_sees_each_write_that_wins(either):
+    first, second = (Handovers((Handover("worker", number, "a"),)) for number in (1, 2))
+    assert await either.write_handovers(first, 0)
+    async with contextlib.aclosing(either.watch_handovers()) as versions:
+        assert await anext(versions) == first
+        assert not await either.write_handovers(second, 0)
+        assert await either.write_handovers(second, (await either.read_handovers()).revision)
+        assert await anext(versions) == second
 
 
 async def test_the_last_check_of_credentials_is_kept(either):

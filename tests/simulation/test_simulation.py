@@ -8,6 +8,7 @@ from schemas.rules import freshness
 from tests.simulation import checker
 from tests.simulation.ports import StorePort
 from tests.simulation.scenario import simulate
+from worker.peers import Peers
 from worker.rebuild import builder
 from worker.rebuild.budget import RateBudget
 
@@ -55,6 +56,13 @@ def without_comparing_histories(monkeypatch):
     monkeypatch.setattr(builder, "no_trade_between", lambda *_: True)
 
 
+def without_handovers(monkeypatch):
+    async def hand_over(*_, **__):
+        pass
+
+    monkeypatch.setattr(Peers, "hand_over", hand_over)
+
+
 def without_the_budget(monkeypatch):
     monkeypatch.setattr(RateBudget, "wait", lambda *_, **__: 0)
 
@@ -66,6 +74,7 @@ def without_the_budget(monkeypatch):
         (without_the_covering_check, "G1"),
         (without_verifying, "G5"),
         (without_comparing_histories, "G5"),
+        (without_handovers, "G6"),
         (without_the_budget, "G7"),
     ],
 )

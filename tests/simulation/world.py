@@ -3,12 +3,14 @@
 import asyncio
 from decimal import Decimal
 
+from runtime.clocks import Clocks
 from schemas import wire
+from schemas.errors import NatsUnavailable
 from schemas.events import EventMark
 from schemas.snapshot import Account, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 from snapshot_store import Stored
-from tests.simulation.loop import now
+from tests.simulation.loop import monotonic, now
 from worker.acks import Delivery
 
 ACCOUNT = "simulated"
@@ -18,9 +20,10 @@ ACK_WAIT = 3
 class Host:
     """A process. While it is frozen, nothing leaves it and nothing reaches it."""
 
-    def __init__(self, name, random, skew):
+    def __init__(self, name, random, wall_clock):
         self.name, self.random, self.awake, self.dead = name, random, asyncio.Event(), False
-        self.clock = lambda: now() + skew
+        self.clocks = Clocks(wall_clock, monotonic)
+        self.cut_off_until = 0  # until then it cannot reach the backend
         self.awake.set()
 
     async def call(self, action, latency):
@@ -75,7 +78,9 @@ class Nats:
     def __init__(self, record, random, latency):
         self.record, self.random, self.latency, self.down_until = record, random, latency, 0
         self.last_event, self.unacknowledged = None, set()
-        self.buckets = {name: Stored(0, None) for name in ("snapshot", "lease", "credentials")}
+        self.buckets = {name: Stored(0, None) for name in ("snapshot", "lease", "credentials", "handovers")}
+        self.refusing_until = 0  # until then it stores nothing
+        self.handovers_changed = asyncio.Event()
         self.consumers, self.responders, self.tasks = {}, {}, set()
         self.reply_handlers = {}
 
@@ -90,7 +95,9 @@ class Nats:
         return subject
 
     def publish(self, version):
-        self.last_event = EventMark(self.last_event.seq + 1 if self.last_event else 1, UtcTime.at(now()))
+        self.last_event = EventMark(
+            self.last_event.seq + 1 if self.last_event else 1, UtcTime.at(self.record.wall(now()))
+        )
         self.record.events.append((now(), version))
         self.unacknowledged.add(self.last_event)
         self.spawn(self.deliver(self.last_event))
@@ -121,9 +128,14 @@ class Nats:
             self.buckets[name] = Stored(0, None)
 
     def swap(self, bucket, value, revision):
+        if now() < self.refusing_until:
+            raise NatsUnavailable("insufficient storage")
         if revision != self.buckets[bucket].revision:
             return False
         self.buckets[bucket] = Stored(revision + 1, value)
         if bucket == "snapshot":
             self.record.writes.append((now(), wire.encode(value)))
+        if bucket == "handovers":
+            self.handovers_changed.set()
+            self.handovers_changed = asyncio.Event()
         return True

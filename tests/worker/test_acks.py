@@ -1,14 +1,7 @@
-import asyncio
-from random import Random
-from types import SimpleNamespace
-
 from schemas.events import EventMark
 from schemas.times import UtcTime
 from tests.harness.samples import NOW, snapshot
-from tests.harness.waiting import until
-from worker import AccountConfig, WorkerOptions
 from worker.acks import Delivery, UnacknowledgedEvents
-from worker.engine import Engine
 
 
 def delivery(account_id, seq, attempt=1):
@@ -19,25 +12,16 @@ def covering(seq):
     return snapshot(event=delivery("a", seq).event).freshness
 
 
-async def acknowledged_of(deliveries, clock):
-    acknowledged = []
-
-    async def reply(subject):
-        acknowledged.append(subject)
-
-    engine = Engine(SimpleNamespace(reply=reply), WorkerOptions(), clock, Random(1))
-    silent_backend = SimpleNamespace(identify=asyncio.Event().wait)  # until it answers, any account may be ours
-    adding = asyncio.create_task(engine.add_account(AccountConfig(silent_backend, 0, "silent")))
-    await until(lambda: engine.failing_accounts)
-    for each in deliveries:
-        await engine.on_event(each)
-    adding.cancel()
-    return acknowledged
-
-
-async def test_of_a_burst_each_account_s_newest_is_held_and_only_older_ones_are_acknowledged(clock):
+def test_of_a_burst_each_account_s_newest_is_held_and_only_older_ones_are_acknowledged():
+    events = UnacknowledgedEvents()
     burst = [delivery("a", 1), delivery("a", 3), delivery("b", 4), delivery("a", 2), delivery("a", 3)]
-    assert await acknowledged_of(burst, clock) == ["ack.a.1.1", "ack.a.2.1"]
+    assert [events.hold(each) for each in burst] == [None, delivery("a", 1), None, delivery("a", 2), None]
+
+
+def test_a_later_event_replaces_the_held_one_even_if_the_server_s_clock_was_set_back():
+    events = UnacknowledgedEvents()
+    events.hold(delivery("a", 1))
+    assert events.hold(Delivery("a", EventMark(2, UtcTime.at(NOW - 600)), "ack")) == delivery("a", 1)
 
 
 def test_each_account_s_newest_delivery_is_released_once():
@@ -61,11 +45,6 @@ def test_acknowledging_an_older_event_does_not_forget_the_newest():
     events = UnacknowledgedEvents()
     events.hold(delivery("a", 3))
     events.forget(delivery("a", 2))
-    assert events.has_newer(delivery("a", 2))
+    assert events.newest("a") == delivery("a", 3)
     events.forget(delivery("a", 3, attempt=2))
-    assert not events.has_newer(delivery("a", 2))
-
-
-async def test_events_of_unknown_accounts_cannot_use_up_the_consumer_s_limit(clock):
-    acknowledged = await acknowledged_of([delivery(f"stranger-{number}", 1) for number in range(2500)], clock)
-    assert len(acknowledged) == 2000
+    assert events.newest("a") is None

@@ -1,8 +1,11 @@
+import itertools
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas.leases import Lease
-from worker.rebuild.budget import RateBudget
+from worker.rebuild.budget import RateBudget, after_any_clock_step
 
 NOW = 1_779_804_873.0
 
@@ -42,8 +45,20 @@ def test_a_reader_does_not_wait_behind_endless_events():
     assert read == background
 
 
-def test_a_clock_that_was_set_back_does_not_stop_rebuilds():
+def test_a_clock_that_was_set_back_does_not_lengthen_the_wait():
     budget = RateBudget(120, 5)
-    lease = Lease(counted_at=NOW + 3600, used=32, used_background=15)
-    assert budget.wait(lease, NOW, for_reader=False) == 0
-    assert budget.spend(lease, NOW).counted_at == NOW
+    lease = Lease()
+    while not budget.wait(lease, NOW, for_reader=True):
+        lease = budget.spend(lease, NOW)
+    wait = budget.wait(lease, NOW, for_reader=True)
+    for step in 30, 3600:
+        moved = after_any_clock_step(lease, NOW - step)
+        assert budget.wait(moved, NOW - step, for_reader=True) == pytest.approx(wait)
+
+
+def test_readers_may_spend_most_of_the_minute_at_once_and_the_rest_is_spread_over_it():
+    times = [at - NOW for at, _ in greedy(RateBudget(120, 5), [(0, True)] * 80)]
+    gaps = [later - earlier for earlier, later in itertools.pairwise(times)]
+    assert times.count(0) == 15
+    assert max(gaps) < 16
+    assert max(gaps[-20:]) < 5.5
