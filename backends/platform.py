@@ -128,7 +128,9 @@ class PlatformBackend:
         )
 
     async def history(self) -> RecentTrades:
-        return RecentTrades(await self._trades(self._routes.history, Trade, _TradesEnvelope[Trade]))
+        trades = await self._trades(self._routes.history, Trade, _TradesEnvelope[Trade])
+        # The API as first published promises no order. The version that has `backend_id` does.
+        return RecentTrades(trades, newest_first=self.server.backend_id is not None)
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         # One symbol has a route of its own, unless it holds a slash, which cannot go in a path.

@@ -60,6 +60,8 @@ class RecentTrades:
     warnings: Sequence[Notice] = ()
     filled: Mapping[str, Decimal] = field(default_factory=dict)
     """How much of each `FillProgress.order` the history shows as filled."""
+    newest_first: bool = False
+    """Whether the order of `trades` is to be kept. Their times can be out of order after a clock was set back."""
 
 
 def assemble(
@@ -87,8 +89,14 @@ def assemble(
         stock_positions=holdings.stocks,
         option_positions=holdings.options,
         pending_trades=pending,
-        recent_trades=sorted(history.trades, key=lambda trade: trade.executed_at, reverse=True)[:RECENT_TRADES],
+        recent_trades=_newest_first(history)[:RECENT_TRADES],
     )
+
+
+def _newest_first(history: RecentTrades) -> list[Trade]:
+    if history.newest_first:
+        return history.trades
+    return sorted(history.trades, key=lambda trade: trade.executed_at, reverse=True)
 
 
 def _still_pending(holdings: AccountReplies, history: RecentTrades) -> Iterator[PendingTrade]:

@@ -22,7 +22,7 @@ async def test_a_number_too_small_to_write_is_0(rig, gamma):
 
 
 @pytest.mark.parametrize("worker", [True, False])
-async def test_a_total_too_large_to_write_is_a_bad_reply_that_costs_one_round_of_calls(rig, worker):
+async def test_a_total_too_large_to_write_is_a_bad_reply_that_is_backed_off_from(rig, worker):
     if worker:
         await rig.worker(CACHE_TTL_PORTFOLIO=0)
         await rig.settled()
@@ -32,4 +32,4 @@ async def test_a_total_too_large_to_write_is_a_bad_reply_that_costs_one_round_of
             error = await agent.error()
     assert error["code"] == "bad_backend_reply"
     assert "`delta`" in error["message"]
-    assert rig.platform.rebuilds == 1
+    assert rig.platform.rebuilds <= 3

@@ -69,3 +69,11 @@ async def test_a_read_in_flight_keeps_its_deadline(rig, gateway, wall):
         wall.offset = -600
         await until(reading.done, 15)
     assert reading.result() == "backend_unavailable"
+
+
+async def test_a_trade_made_after_the_step_is_first_in_recent_trades(rig, gateway):
+    rig.platform.fill("buy", 1)
+    rig.platform.clock = lambda: time.time() - 600
+    rig.platform.fill("buy", 2)
+    read = await gateway.read(gateway.new_deadline())
+    assert [trade.quantity for trade in read.snapshot.recent_trades] == [2, 1]
