@@ -14,7 +14,12 @@ CLIENT_SECRET = "schwab-app-secret"
 NUMBER = "24681357"
 HASH = "C3" * 32
 CALL = "SPY   360620C00540000"
-MILLIS = 1_779_804_870_000
+MAX_ROWS = 3000
+TRANSACTION_TYPES = (
+    "TRADE RECEIVE_AND_DELIVER DIVIDEND_OR_INTEREST ACH_RECEIPT ACH_DISBURSEMENT CASH_RECEIPT CASH_DISBURSEMENT "
+    "ELECTRONIC_FUND WIRE_OUT WIRE_IN JOURNAL MEMORANDUM MARGIN_CALL MONEY_MARKET SMA_ADJUSTMENT"
+)
+UNDERLYING_OF_ROOT = {"SPX": "$SPX", "SPXW": "$SPX", "BRKB": "BRK/B"}
 
 
 def is_option(symbol):
@@ -38,19 +43,39 @@ def position(symbol="SPY", quantity=10, price=100, **fields):
 def order(number=1, symbol="KO", **fields):
     leg = {"legId": 1, "instrument": instrument(symbol), "instruction": "BUY", "quantity": 3.0}
     terms = {"quantity": 3.0, "remainingQuantity": 3.0, "price": 60.0, "orderLegCollection": [leg]}
-    return {"orderId": number, "status": "WORKING", **terms, **fields}
+    return {"orderId": number, "status": "WORKING", "orderType": "LIMIT", "duration": "DAY", **terms, **fields}
+
+
+def schwab_time(seconds):
+    return iso_time(seconds).replace("Z", "+0000")
 
 
 def transaction(number, at, amount=10, symbol="SPY", **fields):
     fee = {"instrument": {"assetType": "CURRENCY", "symbol": "CURRENCY_USD"}, "amount": 0, "feeType": "COMMISSION"}
-    items = [fee, {"instrument": instrument(symbol), "amount": amount, "price": 100}]
+    cost = -amount * 100 * (100 if is_option(symbol) else 1)
+    items = [fee, {"instrument": instrument(symbol), "amount": amount, "price": 100, "cost": cost}]
     return {
         "activityId": number,
-        "time": iso_time(at).replace("Z", "+0000"),
+        "time": schwab_time(at),
         "type": "TRADE",
+        "orderId": 70_000 + number,
+        "netAmount": cost,
         "transferItems": items,
         **fields,
     }
+
+
+def transfer_of_securities(number, at, amount=40, symbol="SPY", **fields):
+    """It differs from a purchase only in that no order caused it and no cash moved."""
+    row = transaction(number, at, amount, symbol, netAmount=0.0, **fields)
+    del row["orderId"]
+    return row
+
+
+def cash_transaction(number, at, kind, amount, **fields):
+    item = {"instrument": {"assetType": "CURRENCY", "symbol": "CURRENCY_USD"}, "amount": amount}
+    row = {"activityId": number, "time": schwab_time(at), "type": kind, "netAmount": amount}
+    return {**row, "transferItems": [item], **fields}
 
 
 def stock_quote(last):
@@ -61,13 +86,22 @@ def stock_quote(last):
         "netChange": 20,
         "netPercentChange": 4,
     }
-    return {**prices, "totalVolume": 1200, "quoteTime": MILLIS}
+    return {**prices, "totalVolume": 1200}
 
 
 def option_quote():
     greeks = {"delta": 0.5, "gamma": 0.01, "theta": -0.2, "vega": 0.4, "rho": 0.1, "volatility": 34.0}
     prices = {"bidPrice": 4.0, "askPrice": 4.5, "lastPrice": 4.1, "mark": 4.25, "closePrice": 4}
-    return {**prices, **greeks, "openInterest": 77, "totalVolume": 1200}
+    return {**prices, **greeks, "openInterest": 77, "totalVolume": 1200, "underlyingPrice": 520}
+
+
+def _bad_request(message):
+    return web.json_response({"message": message}, status=400)
+
+
+def _between(query, first, last, time):
+    start, end = (datetime.fromisoformat(query[name]) for name in (first, last))
+    return start <= datetime.fromisoformat(time) <= end
 
 
 class SchwabStandIn(StandIn):
@@ -82,6 +116,13 @@ class SchwabStandIn(StandIn):
         self.issued = 0
         self.numbers = [{"accountNumber": NUMBER, "hashValue": HASH}]
         self.furthest_days = 365  # a query that begins earlier is refused
+        self.most_types = None  # a query for more types of transaction is refused
+        self.products = {"trader", "marketdata"}  # the routes that the app may use
+        self.realtime = True
+        self.success_code = 0  # of a command on the stream
+        self.preferences_in_a_list = False
+        self.other_balances = {}
+        self.opening_balances = None  # until `start_day`, the account is always 25 up on the day
         self.quotes = {symbol: stock_quote(520) for symbol in ("SPY", "QQQ", "IWM", "KO")}
         self.quotes |= {
             f"SPY   360620{kind}00{strike}000": option_quote() for kind in "CP" for strike in range(500, 565, 5)
@@ -116,6 +157,15 @@ class SchwabStandIn(StandIn):
     def hold_option(self):
         self.positions.append(position(CALL, 2, 4))
 
+    def start_day(self):
+        """Schwab notes the balances, which it then reports as `initialBalances`."""
+        self.opening_balances = self._balances()
+
+    def book(self, kind, amount, at=None):
+        """Move cash by something other than a trade."""
+        self.cash += amount
+        self.fills.append(cash_transaction(len(self.fills) + 1, at or self.clock(), kind, amount))
+
     def place_order(self):
         self.orders.append(order())
 
@@ -139,7 +189,8 @@ class SchwabStandIn(StandIn):
                 and request["parameters"].get("Authorization", self.access) == self.access
                 and request["SchwabClientCustomerId"] == "customer"
             )
-            await socket.send_json({"response": [{"command": expected[1], "content": {"code": 0 if right else 3}}]})
+            code = self.success_code if right else 3
+            await socket.send_json({"response": [{"command": expected[1], "content": {"code": code}}]})
             if not right:
                 return False
         await self.drop_streams()  # one stream for each login
@@ -147,13 +198,14 @@ class SchwabStandIn(StandIn):
 
     def refusal(self, request):
         authorized = request.headers.get("Authorization") == f"Bearer {self.access}"
-        if request.path.startswith(("/trader", "/marketdata")) and not authorized:
+        product = request.path.split("/")[1]
+        if product in ("trader", "marketdata") and not (authorized and product in self.products):
             return web.json_response({"message": "Client not authorized"}, status=401)
         if request.path.startswith("/trader"):
             for name in "fromEnteredTime", "toEnteredTime", "startDate", "endDate":
                 text = request.query.get(name)
                 if text and not self._accepts_time(text):
-                    return web.json_response({"message": f"invalid {name}"}, status=400)
+                    return _bad_request(f"invalid {name}")
         return None
 
     def _accepts_time(self, text):
@@ -163,23 +215,15 @@ class SchwabStandIn(StandIn):
         return days_ago <= self.furthest_days
 
     def routes(self):
-        def constant(answer):
-            async def handler(request):
-                return answer()
-
-            return handler
-
-        streamer = {"streamerSocketUrl": f"ws://127.0.0.1:{self.port}/stream", "schwabClientCustomerId": "customer"}
-        days = [{"expirationDate": day} for day in ("2036-06-20", "2036-12-19")]
         return [
             web.post("/v1/oauth/token", self._token),
-            web.get("/trader/v1/accounts/accountNumbers", constant(lambda: self.numbers)),
-            web.get("/trader/v1/userPreference", constant(lambda: {"streamerInfo": [streamer]})),
+            web.get("/trader/v1/accounts/accountNumbers", self._numbers),
+            web.get("/trader/v1/userPreference", self._preferences),
             web.get(f"/trader/v1/accounts/{HASH}", self._account),
-            web.get(f"/trader/v1/accounts/{HASH}/orders", constant(lambda: self.orders)),
+            web.get(f"/trader/v1/accounts/{HASH}/orders", self._orders),
             web.get(f"/trader/v1/accounts/{HASH}/transactions", self._transactions),
             web.get("/marketdata/v1/quotes", self._quotes),
-            web.get("/marketdata/v1/expirationchain", constant(lambda: {"expirationList": days})),
+            web.get("/marketdata/v1/expirationchain", self._expirations),
             web.get("/marketdata/v1/chains", self._chain),
             web.get("/marketdata/v1/pricehistory", self._candles),
         ]
@@ -199,38 +243,118 @@ class SchwabStandIn(StandIn):
             return self.issue(login=True)
         return web.json_response({"error": "unsupported_token_type", "error_description": "invalid_grant"}, status=400)
 
-    async def _account(self, request):
+    async def _numbers(self, request):
+        return self.numbers
+
+    async def _preferences(self, request):
+        streamer = {"streamerSocketUrl": f"ws://127.0.0.1:{self.port}/stream", "schwabClientCustomerId": "customer"}
+        preferences = {"streamerInfo": [streamer]}
+        return [preferences] if self.preferences_in_a_list else preferences
+
+    def _balances(self):
         values = [row.get("marketValue") for row in self.positions if isinstance(row, dict)]
         value = self.cash + sum(value for value in values if isinstance(value, int | float))
-        balances = {"cashBalance": self.cash, "buyingPower": 2 * self.cash, "liquidationValue": value}
+        return {"cashBalance": self.cash, "buyingPower": 2 * self.cash, "liquidationValue": value} | self.other_balances
+
+    async def _account(self, request):
+        balances = self._balances()
+        earlier_value = (balances["liquidationValue"] or 0) - 25
+        opening = self.opening_balances or {"liquidationValue": earlier_value}
         positions = {"positions": self.positions} if request.query.get("fields") == "positions" else {}
-        account = {"type": "MARGIN", "currentBalances": balances, "initialBalances": {"liquidationValue": value - 25}}
+        account = {"type": "MARGIN", "currentBalances": balances, "initialBalances": opening}
         return {"securitiesAccount": {"accountNumber": NUMBER, **account, **positions}}
 
+    async def _orders(self, request):
+        """Only an order at the top is filtered. It brings its children along, whatever their status."""
+        query = request.query
+        if "fromEnteredTime" not in query or "toEnteredTime" not in query:
+            return _bad_request("fromEnteredTime and toEnteredTime are required")
+        if "," in query.get("status", ""):
+            return _bad_request("invalid status")
+        now = schwab_time(self.clock())
+        rows = [
+            row
+            for row in self.orders
+            if _between(query, "fromEnteredTime", "toEnteredTime", row.get("enteredTime", now))
+            and query.get("status") in (None, row["status"])
+        ]
+        return rows[: min(MAX_ROWS, int(query.get("maxResults", MAX_ROWS)))]
+
     async def _transactions(self, request):
-        start, end = (datetime.fromisoformat(request.query[name]) for name in ("startDate", "endDate"))
-        return [row for row in self.fills if start <= datetime.fromisoformat(row["time"]) <= end][:3000]
+        query = request.query
+        if not {"startDate", "endDate", "types"} <= set(query):
+            return _bad_request("startDate, endDate and types are required")
+        types = query["types"].split(",")
+        if not set(types) <= set(TRANSACTION_TYPES.split()) or len(types) > (self.most_types or len(types)):
+            return _bad_request("invalid types")
+        rows = [row for row in self.fills if row["type"] in types]
+        return [row for row in rows if _between(query, "startDate", "endDate", row["time"])][:MAX_ROWS]
+
+    def _quote(self, symbol):
+        """It was quoted and traded just now, unless it has times of its own."""
+        now = int(self.clock() * 1000)
+        return {"quoteTime": now, "tradeTime": now, **self.quotes[symbol]}
 
     async def _quotes(self, request):
         symbols = request.query["symbols"].split(",")
         unknown = [symbol for symbol in symbols if symbol not in self.quotes]
-        known = {symbol: {"quote": self.quotes[symbol]} for symbol in symbols if symbol in self.quotes}
+        known = {
+            symbol: {"symbol": symbol, "realtime": self.realtime, "quote": self._quote(symbol)}
+            for symbol in symbols
+            if symbol in self.quotes
+        }
         if unknown:
             return known | {"errors": {"invalidSymbols": unknown}}
         return known
 
+    def _options_on(self, symbol):
+        """The expiration of each option, by its symbol."""
+        return {
+            name: f"20{name[6:8]}-{name[8:10]}-{name[10:12]}"
+            for name in self.quotes
+            if is_option(name) and UNDERLYING_OF_ROOT.get(name[:6].strip(), name[:6].strip()) == symbol
+        }
+
+    async def _expirations(self, request):
+        days = set(self._options_on(request.query["symbol"]).values())
+        if days:
+            days.add("2036-12-19")
+        return {"expirationList": [{"expirationDate": day} for day in sorted(days)]}
+
     async def _chain(self, request):
+        query = request.query
+        if query["symbol"] not in self.quotes:
+            return web.json_response({"errors": [{"status": "400", "title": "Bad Request"}]}, status=400)
+        price = self.quotes[query["symbol"]]["lastPrice"]
+        options = {
+            name: day
+            for name, day in self._options_on(query["symbol"]).items()
+            if query.get("fromDate", day) <= day <= query.get("toDate", day)
+        }
+        strikes = sorted({int(name[13:]) / 1000 for name in options}, key=lambda strike: abs(strike - price))
+        strikes = strikes[: int(query.get("strikeCount", len(strikes)))]
         maps = {"C": {}, "P": {}}
-        expiration = request.query["fromDate"]
-        prefix = request.query["symbol"].ljust(6) + expiration[2:].replace("-", "")
-        for name, quote in self.quotes.items():
-            if name.startswith(prefix):
-                prices = {"bid": quote["bidPrice"], "ask": quote["askPrice"], "last": quote["lastPrice"]}
-                contract = {**quote, **prices, "strikePrice": int(name[13:]) / 1000, "quoteTimeInLong": MILLIS}
-                strikes = maps[name[12]].setdefault(f"{expiration}:9", {})
-                strikes[str(contract["strikePrice"])] = [{**contract, "nonStandard": True, "bid": 99}, contract]
-        return {"underlyingPrice": 520, "callExpDateMap": maps["C"], "putExpDateMap": maps["P"]}
+        for name, day in options.items():
+            strike = int(name[13:]) / 1000
+            if strike in strikes:
+                contract = self._contract(name, strike)
+                adjusted = {**contract, "nonStandard": True, "bid": 99}
+                maps[name[12]].setdefault(f"{day}:9", {}).setdefault(str(strike), [adjusted]).append(contract)
+        chain = {"symbol": query["symbol"], "isDelayed": not self.realtime, "underlyingPrice": price}
+        return {**chain, "callExpDateMap": maps["C"], "putExpDateMap": maps["P"]}
+
+    def _contract(self, name, strike):
+        quote = self._quote(name)
+        prices = {"bid": quote["bidPrice"], "ask": quote["askPrice"], "last": quote["lastPrice"]}
+        times = {"quoteTimeInLong": quote["quoteTime"], "tradeTimeInLong": quote["tradeTime"]}
+        return {**quote, **prices, **times, "symbol": name, "optionRoot": name[:6].strip(), "strikePrice": strike}
 
     async def _candles(self, request):
-        start = int(request.query["startDate"]) + 3_600_000  # midnight in Chicago
-        return {"candles": [{"datetime": start - 86_400_000, "close": 1}, {"datetime": start, "close": 547.5}]}
+        """Every day closes at 547.5. A candle's time is midnight in Chicago."""
+        if request.query["symbol"] not in self.quotes:
+            return {"candles": [], "empty": True}
+        first, last = (int(request.query[name]) for name in ("startDate", "endDate"))
+        times = range(first + 3_600_000, last + 1, 86_400_000)
+        # Schwab may begin with the candle before the window.
+        earlier = {"datetime": times.start - 86_400_000, "close": 1}
+        return {"candles": [earlier, *({"datetime": time, "close": 547.5} for time in times)]}
