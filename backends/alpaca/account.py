@@ -77,7 +77,8 @@ class AlpacaBackend(DerivedPulse):
             progress=progress,
             unsummable=positions.unsummable,
             day_pl=day_pl.amount,
-            warnings=[*warnings.notices(), *mismatch, *day_pl.warnings, *orders.warnings],
+            no_greeks_cause=positions.no_greeks_cause,
+            warnings=[*warnings.notices(), *mismatch, *day_pl.warnings, *orders.warnings, *positions.delay_warnings()],
         )
 
     async def history(self) -> RecentTrades:

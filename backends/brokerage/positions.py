@@ -1,7 +1,6 @@
 """Collecting a broker's positions for a snapshot."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -32,6 +31,9 @@ class Positions:
     """The broker's own symbol of each of `options`."""
     unsummable: set[str] = field(default_factory=set)
     """Underlyings with an option whose exposure cannot be told."""
+    no_greeks_cause: str = ""
+    """Why the request for greeks failed, in a sentence, if it did."""
+    has_delayed_greeks: bool = False
 
     def add_option(
         self, row: Row, position: StockPosition, option: Instrument | None, *, underlying: str, standard: bool
@@ -71,13 +73,23 @@ class Positions:
         warns of it.
         """
         prices: Mapping[str, Price] = {}
-        with contextlib.suppress(Failure, TimeoutError):
+        try:
             async with asyncio.timeout(GREEKS_TIMEOUT):
                 prices = await fetch(self.option_symbols)
+        except Failure as failure:
+            self.no_greeks_cause = str(failure)
+        except TimeoutError:
+            self.no_greeks_cause = f"No market data came within {GREEKS_TIMEOUT:g} s."
+        self.has_delayed_greeks = any(price.delayed for price in prices.values())
         for index, symbol in enumerate(self.option_symbols):
             if symbol in prices:
                 figures = {name: getattr(prices[symbol], name) for name in _FROM_MARKET_DATA}
                 self.options[index] = replace(self.options[index], **figures)
+
+    def delay_warnings(self) -> list[Notice]:
+        if not self.has_delayed_greeks:
+            return []
+        return [Notice("delayed_prices", "The options' greeks, `iv` and `underlying_price` come from delayed quotes.")]
 
     def equity_warnings(
         self, balance: Decimal, broker_equity: Decimal | None, *, drift: Decimal = Decimal(0)

@@ -8,7 +8,7 @@ from schemas.errors import printable
 from schemas.instruments import Side
 from schemas.snapshot import MAX_ID_LENGTH, Notice
 from schemas.times import Time
-from schemas.wire import is_amount
+from schemas.wire import is_amount, is_negligible
 
 T = TypeVar("T", bound=Time)
 
@@ -69,6 +69,8 @@ class Row:
                 number = Decimal(value)
                 if is_amount(number):
                     return number
+                if is_negligible(number):
+                    return Decimal(0)
         self._warn_unreadable(field, required=required)
         return None
 

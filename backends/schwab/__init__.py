@@ -1,6 +1,6 @@
 """Schwab, read-only.
 
-`broker` holds its settings and its record, `account` and `market` make the requests, `parsing` reads the replies, and
-`stream` receives account activity. `login` obtains the user's tokens, and `tokens` refreshes them. This module imports
-nothing, because every command loads it with the registry.
+`broker` holds its settings and its record. `account` requests what `balances`, `positions`, `orders` and `transactions`
+read, and `market` what `prices` reads. `stream` receives account activity. `login` obtains the user's tokens, and
+`tokens` refreshes them. This module imports nothing, because every command loads it with the registry.
 """

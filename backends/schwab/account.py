@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import AsyncGenerator
+from datetime import date
 from typing import Any
 
 import msgspec
 
-from backends.api_client import path_segment
+from backends.api_client import Reply, path_segment
+from backends.brokerage.batches import batches
 from backends.brokerage.positions import Positions
 from backends.brokerage.pulse import DerivedPulse
 from backends.brokerage.rows import Row, RowWarnings
@@ -14,14 +16,16 @@ from backends.cache import Cache
 from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from backends.protocol import ServerInfo, StreamUpdate
-from backends.schwab import parsing, stream
+from backends.schwab import balances, stream, transactions
 from backends.schwab.broker import SchwabLogin
 from backends.schwab.client import SchwabClient, query_time
-from backends.schwab.market import SchwabMarket
+from backends.schwab.market import SYMBOLS_PER_REQUEST, SchwabMarket
+from backends.schwab.orders import pending_trades
+from backends.schwab.positions import read_positions
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.rules.assembly import AccountReplies, RecentTrades
-from schemas.snapshot import Account, Id
+from schemas.snapshot import Account, Id, Notice
 from schemas.times import Clock, NewYorkTime
 
 DAY = 86_400
@@ -29,7 +33,7 @@ MAX_ROWS = 3000
 """Schwab does not page. It cuts a list off here."""
 ORDER_DAYS = 364
 FALLBACK_ORDER_DAYS = 60
-"""Sources differ on how far back a query for orders may begin. This is used once Schwab has refused `ORDER_DAYS`."""
+"""Sources differ on how far back a query for orders may begin. This is used on a day when Schwab refuses more."""
 HISTORY_DAYS = 60
 REQUESTS_WITHOUT_GREEKS = 3
 """The account with its positions, the orders and the transactions."""
@@ -61,7 +65,9 @@ class SchwabBackend(DerivedPulse):
         self._data = SchwabMarket(self._client, clock)
         super().__init__(self._data, clock)
         self._number_cache = Cache[None, _AccountNumber](ttl=DAY, size=1, timeout=30, clock=clock)
-        self._order_days = ORDER_DAYS
+        # The New York days on which Schwab last refused the long window of orders, and a list of transaction types.
+        self._long_window_refused_on: date | None = None
+        self._types_refused_on: date | None = None
         self._history_days = HISTORY_DAYS
         self.cost = REQUESTS_WITHOUT_GREEKS + 1  # until the account is known to hold no options
         self.server = ServerInfo(login.api_url)
@@ -76,27 +82,24 @@ class SchwabBackend(DerivedPulse):
     async def holdings(self) -> AccountReplies:
         warnings = RowWarnings()
         number = await self._cached_number()
-        (securities, positions), orders = await together(
-            self._account(number, warnings), self._orders(number, warnings)
+        (securities, positions), (orders, missing_orders) = await together(
+            self._account(number, warnings), self._orders(number)
         )
-        balances = Row(securities.current_balances, "The account", warnings)
-        cash = parsing.cash(balances)
+        current = Row(securities.current_balances, "The account", warnings)
+        opening = Row(securities.initial_balances)
+        cash = balances.cash(current)
         if cash is None:
             route = f"GET {_account_path(number)}"
             raise self._client.api.bad_reply(route, "the cash in `currentBalances` is missing or mistyped")
-        equity = balances.number("liquidationValue")
-        opening_equity = Row(securities.initial_balances).number("liquidationValue")
-        day_pl = None
-        if equity is not None and opening_equity:
-            day_pl = equity - opening_equity
-        pending, progress = parsing.pending(orders, warnings)
-        self.cost = REQUESTS_WITHOUT_GREEKS + 1 if positions.options else REQUESTS_WITHOUT_GREEKS
+        equity = current.number("liquidationValue")
+        pending, progress = pending_trades(orders, warnings)
+        self.cost = REQUESTS_WITHOUT_GREEKS + len(batches(positions.option_symbols, SYMBOLS_PER_REQUEST))
         buying_power_field = "cashAvailableForTrading" if securities.type == "CASH" else "buyingPower"
         account = Account(
             account_id=number.account_number,
             balance=cash,
             starting_balance=None,
-            buying_power=balances.number(buying_power_field, required=True),
+            buying_power=current.number(buying_power_field, required=True),
             as_of=NewYorkTime.at(int(self._clock())),
             mode="live",
         )
@@ -107,20 +110,29 @@ class SchwabBackend(DerivedPulse):
             pending=pending,
             progress=progress,
             unsummable=positions.unsummable,
-            day_pl=day_pl,
-            warnings=[*warnings.notices(), *positions.equity_warnings(cash, equity)],
+            # An opening value of 0 is what Schwab writes when it has none. `assemble` takes the day's transfers off.
+            day_pl=balances.change(opening.number("liquidationValue") or None, equity),
+            cash_change=balances.change(balances.cash(opening), cash),
+            no_greeks_cause=positions.no_greeks_cause,
+            warnings=[
+                *warnings.notices(),
+                *missing_orders,
+                *positions.equity_warnings(cash, equity),
+                *positions.delay_warnings(),
+            ],
         )
 
     async def history(self) -> RecentTrades:
+        """The day's transfers come with the trades, so they cost no request of their own."""
         path = _account_path(await self._cached_number()) + "/transactions"
         while True:
-            start, end = self._window(self._history_days)
-            rows = await self._client.get(path, list[Any], {"types": "TRADE", "startDate": start, "endDate": end})
+            rows, has_transfers = await self._transactions(path)
             if len(rows) < MAX_ROWS:
-                return parsing.history(rows)
+                movements = transactions.day_movements(rows, self._clock()) if has_transfers else None
+                return transactions.history(rows, movements)
             # The rows are unsorted, so those that were cut off may be the newest. Ask again for fewer days.
             if self._history_days == 1:
-                raise self._client.api.bad_reply(f"GET {path}", f"one day has over {MAX_ROWS:,} trades")
+                raise self._client.api.bad_reply(f"GET {path}", f"one day has over {MAX_ROWS:,} transactions")
             self._history_days = max(1, self._history_days // 8)
 
     def updates(self) -> AsyncGenerator[StreamUpdate]:
@@ -146,21 +158,51 @@ class SchwabBackend(DerivedPulse):
     async def _account(self, number: _AccountNumber, warnings: RowWarnings) -> tuple[_SecuritiesAccount, Positions]:
         reply = await self._client.get(_account_path(number), _AccountReply, {"fields": "positions"})
         securities = reply.securities_account
-        positions = parsing.positions(securities.positions or (), warnings)
+        rows = balances.without_funds_in_cash(securities.positions or (), Row(securities.current_balances))
+        positions = read_positions(rows, warnings)
         await positions.add_greeks(self._data.contract_prices)
         return securities, positions
 
-    async def _orders(self, number: _AccountNumber, warnings: RowWarnings) -> list[Any]:
-        start, end = self._window(self._order_days)
-        query = {"fromEnteredTime": start, "toEnteredTime": end}
-        reply = await self._client.get_reply(f"{_account_path(number)}/orders", query)
-        if reply.status == 400 and self._order_days > FALLBACK_ORDER_DAYS:
-            self._order_days = FALLBACK_ORDER_DAYS
-            return await self._orders(number, warnings)
+    async def _orders(self, number: _AccountNumber) -> tuple[list[Any], list[Notice]]:
+        """The orders, and a warning for each reason why some may be missing."""
+        reply = None
+        if self._long_window_refused_on != self._today():
+            reply = await self._orders_reply(number, ORDER_DAYS)
+        notices = []
+        if reply is None or reply.status == 400:
+            reply = await self._orders_reply(number, FALLBACK_ORDER_DAYS)
+            if reply.status == 200:  # so it was the window that Schwab refused
+                self._long_window_refused_on = self._today()
+            message = f"Schwab lists only {FALLBACK_ORDER_DAYS} days of orders, so older pending trades are missing."
+            notices.append(Notice("orders_incomplete", message))
         orders = self._client.api.decode(reply, list[Any])
         if len(orders) >= MAX_ROWS:
-            warnings.add(f"Schwab lists at most {MAX_ROWS:,} orders, so some pending trades may be missing.")
-        return orders
+            message = f"Schwab lists at most {MAX_ROWS:,} orders, so some pending trades may be missing."
+            notices.append(Notice("odd_row", message))
+        return orders, notices
+
+    async def _orders_reply(self, number: _AccountNumber, days: int) -> Reply:
+        start, end = self._window(days)
+        query = {"fromEnteredTime": start, "toEnteredTime": end}
+        return await self._client.get_reply(f"{_account_path(number)}/orders", query)
+
+    async def _transactions(self, path: str) -> tuple[list[Any], bool]:
+        """The rows, and whether transfers are among them.
+
+        Client libraries send a list of types, but Schwab's specification promises only one at a time.
+        """
+        start, end = self._window(self._history_days)
+        window = {"startDate": start, "endDate": end}
+        if self._types_refused_on != self._today():
+            reply = await self._client.get_reply(path, {"types": ",".join(transactions.TYPES), **window})
+            if reply.status != 400:
+                return self._client.api.decode(reply, list[Any]), True
+        rows = await self._client.get(path, list[Any], {"types": "TRADE", **window})
+        self._types_refused_on = self._today()
+        return rows, False
+
+    def _today(self) -> date:
+        return NewYorkTime.at(self._clock()).date()
 
     def _window(self, days: int) -> tuple[str, str]:
         """The start and the end of a query for the last `days` days.

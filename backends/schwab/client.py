@@ -8,6 +8,7 @@ from backends.http import HttpPool
 from backends.schwab.broker import SchwabLogin
 from backends.schwab.token_file import TokenFile
 from backends.schwab.tokens import LOG_IN, TokenRefresher
+from schemas.errors import Failure
 from schemas.times import Clock
 
 T = TypeVar("T")
@@ -23,6 +24,8 @@ class SchwabClient:
         self.login = login
         self.tokens = TokenRefresher(login, clock)
         self.api = ApiClient(pool, login.api_url, name="Schwab", advice=LOG_IN, clock=clock, limit=limit)
+        self._lacking_products: set[str] = set()
+        """Those that have refused a new token, and have accepted nothing since. Another new token would not help."""
 
     async def get(self, path: str, kind: type[T], query: Query | None = None, *, user_input: bool = False) -> T:
         """Send a GET, and decode its reply as `kind`. `ApiClient` explains `user_input`."""
@@ -30,13 +33,27 @@ class SchwabClient:
         return self.api.decode(reply, kind, user_input=user_input)
 
     async def get_reply(self, path: str, query: Query | None = None) -> Reply:
-        """Send a GET, and return its reply whatever the status. After a 401 it is sent once more, with a new token."""
+        """Send a GET, and return its reply. After a 401 it is sent once more, with a new token.
+
+        Schwab's API is two products, and an app that lacks one gets a 401 on its routes whatever the token. So a second
+        401 raises a `Failure` that names the product.
+        """
+        product = "Market Data" if path.startswith("/marketdata/") else "Accounts and Trading"
         token = await self.tokens.valid_token()
         reply = await self._get_with(token, path, query)
-        if reply.status != 401 or reply.blocked_on_the_way:
-            return reply
-        token = await self.tokens.valid_token(refused=token.access_token)
-        return await self._get_with(token, path, query)
+        if _refuses_token(reply) and product not in self._lacking_products:
+            token = await self.tokens.valid_token(refused=token.access_token)
+            reply = await self._get_with(token, path, query)
+        if _refuses_token(reply):
+            self._lacking_products.add(product)
+            message = (
+                f"Schwab refused even a new token for {reply.route} (401), so your app seems to lack the product "
+                f'"{product} Production". Add it to the app in Schwab\'s developer portal.'
+            )
+            raise Failure("unauthorized", message)
+        if reply.status == 200:
+            self._lacking_products.discard(product)
+        return reply
 
     async def _get_with(self, token: TokenFile, path: str, query: Query | None) -> Reply:
         # A reply may still echo an earlier token, so the latest few stay among the secrets.
@@ -45,6 +62,10 @@ class SchwabClient:
         self.api.secrets = tuple(newest_first)[:MAX_SECRETS]
         headers = {"Authorization": f"Bearer {token.access_token}", "Accept": "application/json"}
         return await self.api.get_reply(path, headers, query)
+
+
+def _refuses_token(reply: Reply) -> bool:
+    return reply.status == 401 and not reply.blocked_on_the_way
 
 
 def query_time(seconds: float) -> str:

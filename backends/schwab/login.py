@@ -62,7 +62,14 @@ def check_expiry(logins: Sequence[SchwabLogin], clock: Clock) -> Iterator[Findin
             ends_at = TokenFile.read(path).login_ends_at
         except (OSError, ValueError):
             continue  # Doctor's check of the backend, or of the prices, reports a file that cannot be read.
-        when = NewYorkTime.at(int(ends_at))
+        try:
+            when = NewYorkTime.at(int(ends_at))
+        except (ValueError, OverflowError, OSError):
+            message = (
+                "`creation_timestamp` in SCHWAB_TOKEN_FILE is not a time in seconds, so the login's end is unknown."
+            )
+            yield Finding("warn", "login", message)
+            continue
         seconds_left = ends_at - clock()
         if seconds_left > EXPIRY_NOTICE:
             yield Finding("ok", "login", f"The Schwab login lasts until {when}.")

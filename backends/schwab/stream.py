@@ -11,6 +11,8 @@ from backends.schwab.client import SchwabClient
 from schemas.errors import Failure
 
 PREFERENCES = "/trader/v1/userPreference"
+_SUCCESS_CODES = (0, 26, 27, 28, 29)
+"""Besides 0, each kind of subscription command has a code of its own for success."""
 
 # The fields of an activity message have numbers for names.
 _ACCOUNT_FIELD = "1"
@@ -51,9 +53,11 @@ async def _streamer_info(client: SchwabClient) -> dict[str, Any]:
     """The stream's address, and the ids that its commands must carry."""
     try:
         async with asyncio.timeout(HANDSHAKE_TIMEOUT):
-            preferences = Row(await client.get(PREFERENCES, dict[str, Any]))
+            reply: Any = await client.get(PREFERENCES, Any)
     except TimeoutError:
         raise Failure("backend_unavailable", f"Schwab did not answer GET {PREFERENCES}.") from None
+    # Schwab's specification has a list of one object, and its server has been seen to send the object alone.
+    preferences = Row(reply[0] if isinstance(reply, list) and reply else reply)
     # The access token is sent on the stream, so the stream must be encrypted if the API is.
     schemes = "wss://" if client.login.api_url.startswith("https:") else ("ws://", "wss://")
     for info in preferences.children("streamerInfo"):
@@ -78,7 +82,7 @@ async def _command(
         await socket.send({"requests": [request]})
         response = await _receive_response(socket)
     code = response.child("content").count("code")
-    if code != 0:
+    if code not in _SUCCESS_CODES:
         raise Failure("backend_unavailable", f"Schwab's order stream refused {command} with code {code}.")
 
 

@@ -1,6 +1,7 @@
 """Schwab's OAuth: the login, and an access token that is refreshed as it runs out."""
 
 import asyncio
+import json
 import logging
 import math
 from collections.abc import Awaitable, Mapping
@@ -14,6 +15,7 @@ from backends import network
 from backends.schwab.broker import SchwabLogin
 from backends.schwab.token_file import TokenFile
 from runtime.backoff import Backoff
+from runtime.clocks import Clocks
 from schemas.errors import Failure
 from schemas.times import Clock
 
@@ -41,7 +43,7 @@ class TokenRefresher:
 
     def __init__(self, login: SchwabLogin, clock: Clock) -> None:
         self._login = login
-        self._clock = clock
+        self._clocks = Clocks(clock)
         self._path = login.token_file
         self._token: TokenFile | None = None
         self._file_version: _FileVersion | None = None
@@ -51,13 +53,14 @@ class TokenRefresher:
         self._failure: Failure | None = None
         """Why the latest refresh failed, until one succeeds or the file changes."""
         self._failure_count = 0
-        self._retry_at = 0.0
-        """No refresh starts before this time."""
+        self._failed_at = self._clocks.now()
+        self._pause = 0.0
+        """No refresh starts until this many seconds after `_failed_at`."""
 
     async def valid_token(self, *, refused: str | None = None) -> TokenFile:
         """A token that should work. `refused` is an access token that Schwab has just answered with 401."""
         token = self._load()
-        if not self._is_good_for(token, REFRESH_EARLY, refused) and self._clock() >= self._retry_at:
+        if not self._is_good_for(token, REFRESH_EARLY, refused) and self._may_refresh():
             if self._refreshing is None or self._refreshing.done():
                 self._refreshing = asyncio.create_task(self._refresh(refused))
             # Shielded, because a new refresh token must reach the file even if every caller gives up waiting.
@@ -67,8 +70,11 @@ class TokenRefresher:
             raise self._failure.with_traceback(None)
         return token
 
+    def _may_refresh(self) -> bool:
+        return self._clocks.age(self._failed_at) >= self._pause
+
     def _is_good_for(self, token: TokenFile, seconds: float, refused: str | None) -> bool:
-        return token.access_token != refused and token.expires_at > self._clock() + seconds
+        return token.access_token != refused and token.expires_at > self._clocks.wall() + seconds
 
     def _load(self) -> TokenFile:
         """The newest token. The file is read again only if it has changed."""
@@ -79,14 +85,14 @@ class TokenRefresher:
                 self._token = TokenFile.read(self._path)
                 self._file_version = version
                 self._forget_failures()
-                self._retry_at = 0
+                self._pause = 0
         except OSError as error:
             raise Failure("unauthorized", f"Cannot read SCHWAB_TOKEN_FILE ({error.strerror}). {LOG_IN}") from None
-        except ValueError:
-            pass  # schwab-py rewrites the file in place, so this may be half of it. The last whole token stays in use.
-        if self._token is None:
-            message = f"SCHWAB_TOKEN_FILE is not a whole token file in schwab-py's format. {LOG_IN}"
-            raise Failure("unauthorized", message)
+        except ValueError as error:
+            # schwab-py rewrites the file in place, so this may be half of it. The last whole token stays in use.
+            if self._token is None:
+                raise Failure("unauthorized", f"SCHWAB_TOKEN_FILE {_fault_of_file(error)}. {LOG_IN}") from None
+        assert self._token is not None
         return self._token
 
     async def _refresh(self, refused: str | None) -> None:
@@ -105,7 +111,7 @@ class TokenRefresher:
     async def _replace(self, old: TokenFile) -> None:
         async with _oauth_client(self._login) as client:
             request = client.refresh_token(_token_url(self._login), refresh_token=old.refresh_token)
-            granted = await _granted_fields(request, self._clock)
+            granted = await _granted_fields(request, self._clocks.wall)
         if self._load() != old:
             return  # a new login has arrived meanwhile, and must not be overwritten
         new_fields = {name: value for name, value in granted.items() if value}
@@ -116,15 +122,25 @@ class TokenRefresher:
     def _record_failure(self, failure: Failure) -> None:
         self._failure = failure
         self._failure_count += 1
+        self._failed_at = self._clocks.now()
         if failure.code == "unauthorized":
-            self._retry_at = math.inf  # a refused refresh token stays so, and nothing is sent until the file changes
+            self._pause = math.inf  # a refused refresh token stays so, and nothing is sent until the file changes
         else:
-            self._retry_at = self._clock() + BACKOFF.pause(self._failure_count)
+            self._pause = BACKOFF.pause(self._failure_count)
         log.warning("Schwab's access token was not refreshed: %s", failure)
 
     def _forget_failures(self) -> None:
         self._failure = None
         self._failure_count = 0
+
+
+def _fault_of_file(error: ValueError) -> str:
+    """In our own words, because the error's may quote the file."""
+    if isinstance(error, UnicodeDecodeError):
+        return "is not UTF-8 text"
+    if isinstance(error, json.JSONDecodeError) and not error.doc.strip():
+        return "is empty"
+    return "is not a whole token file in schwab-py's format"
 
 
 async def authorization_url(login: SchwabLogin) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from schemas.events import EventMark
 from schemas.instruments import SHARES_PER_CONTRACT, Instrument
 from schemas.rules.freshness import fresh_until
+from schemas.rules.transfers import DayMovements, net_transfers
 from schemas.snapshot import (
     RECENT_TRADES,
     Account,
@@ -45,6 +46,11 @@ class AccountReplies:
     options: list[OptionPosition]
     pending: list[PendingTrade]
     day_pl: Decimal | None = None
+    """The day's gain, and with it any transfers that are among the history's `movements`."""
+    cash_change: Decimal | None = None
+    """The cash less that at the start of the day, which the history's `movements` must explain."""
+    no_greeks_cause: str = ""
+    """A sentence that is added to the warning of missing greeks."""
     warnings: Sequence[Notice] = ()
     progress: Mapping[str, FillProgress] = field(default_factory=dict)
     """By pending trade, where executions have ids of their own."""
@@ -62,6 +68,8 @@ class RecentTrades:
     """How much of each `FillProgress.order` the history shows as filled."""
     newest_first: bool = False
     """Whether the order of `trades` is to be kept. Their times can be out of order after a clock was set back."""
+    movements: DayMovements | None = field(default_factory=DayMovements)
+    """Empty if the backend's `day_pl` already leaves transfers out, and None if they cannot be known."""
 
 
 def assemble(
@@ -77,7 +85,7 @@ def assemble(
     pending = list(_still_pending(holdings, history))
     return Snapshot(
         account=holdings.account,
-        summary=_summarize(holdings, history.warnings),
+        summary=_summarize(holdings, history),
         freshness=Freshness(
             built_at=began,
             fresh_until=fresh_until(began, ttl, pending),
@@ -134,28 +142,35 @@ def total(amounts: Iterable[Decimal | None]) -> Decimal | None:
     return result
 
 
-def _summarize(holdings: AccountReplies, more_warnings: Sequence[Notice]) -> Summary:
+def _summarize(holdings: AccountReplies, history: RecentTrades) -> Summary:
     account = holdings.account
     positions: list[Position] = [*holdings.stocks, *holdings.options]
     market_value = total(position.market_value for position in positions)
     equity = total([account.balance, market_value])
-    warnings = [*holdings.warnings, *more_warnings]
+    warnings = [*holdings.warnings, *history.warnings]
     unpriced = [position for position in positions if position.market_value is None]
     if unpriced:
         warnings.append(Notice("unpriced", f"No price for {_listed(unpriced)}, so the totals that need it are null."))
     without_greeks = [p for p in holdings.options if None in (p.delta, p.gamma, p.theta, p.vega)]
     if without_greeks:
         message = f"No greeks for {_listed(without_greeks)}, so the underlying's totals are null."
-        warnings.append(Notice("no_greeks", message))
+        warnings.append(Notice("no_greeks", f"{message} {holdings.no_greeks_cause}".rstrip()))
     return Summary(
         equity=equity,
         market_value=market_value,
         unrealized_pl=total(position.unrealized_pl for position in positions),
         total_pl=None if equity is None or account.starting_balance is None else equity - account.starting_balance,
-        day_pl=holdings.day_pl,
+        day_pl=_day_pl(holdings, history),
         greeks=_greeks(holdings),
         warnings=warnings,
     )
+
+
+def _day_pl(holdings: AccountReplies, history: RecentTrades) -> Decimal | None:
+    if holdings.day_pl is None or history.movements is None:
+        return None
+    transferred = net_transfers(history.movements, holdings.cash_change)
+    return None if transferred is None else holdings.day_pl - transferred
 
 
 def _greeks(holdings: AccountReplies) -> dict[str, Greeks]:

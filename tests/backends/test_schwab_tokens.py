@@ -1,11 +1,15 @@
 import asyncio
+import contextlib
 import json
 import stat
 
 import pytest
 
-from tests.harness.adapters import adapter_of, failure_of, snapshot_of
+from backends.schwab.login import check_expiry
+from schemas.errors import Failure
+from tests.harness.adapters import adapter_of, failure_of, login_of, snapshot_of
 from tests.harness.schwab import NUMBER
+from tests.harness.waiting import until
 
 
 @pytest.fixture
@@ -84,3 +88,68 @@ async def test_half_a_file_is_outlasted_and_a_missing_one_is_explained(schwab, b
     assert await adapter_of(schwab, pool).identify() == NUMBER
     schwab.token_file.unlink()
     assert "SCHWAB_TOKEN_FILE" in str(await failure_of(backend.identify()))
+
+
+async def test_a_clock_that_steps_back_does_not_prolong_the_pause_after_a_failed_refresh(schwab, backend, clock):
+    clock.now += 3000
+    with schwab.answering("/oauth/token", "", 503):
+        await failure_of(backend.identify())
+    clock.now -= 600
+
+    async def recovered():
+        with contextlib.suppress(Failure):
+            return await backend.identify()
+
+    await until(recovered, timeout=5)
+
+
+async def test_an_app_without_market_data_does_not_refresh_its_token_on_each_rebuild(schwab, backend):
+    schwab.products = {"trader"}
+    schwab.hold_option()
+    for _ in range(4):
+        await snapshot_of(backend)
+    assert len(schwab.calls("/oauth")) == 1
+
+
+async def test_the_warning_of_missing_greeks_names_the_product_that_the_app_lacks(schwab, backend):
+    schwab.products = {"trader"}
+    schwab.hold_option()
+    [warning] = (await snapshot_of(backend))["summary"]["warnings"]
+    assert "Market Data" in warning["message"]
+
+
+@pytest.mark.parametrize(("kept", "lacking"), [("trader", "Market Data"), ("marketdata", "Accounts and Trading")])
+async def test_a_product_that_the_app_lacks_is_blamed_and_not_the_login(schwab, backend, kept, lacking):
+    schwab.products = {kept}
+    for _ in range(2):
+        message = str(await failure_of(backend.quotes(["SPY"]) if kept == "trader" else backend.identify()))
+        assert lacking in message
+        assert "Log in" not in message
+
+
+async def test_once_the_product_is_added_a_refused_token_is_refreshed_again(schwab, backend):
+    schwab.products = {"trader"}
+    await failure_of(backend.quotes(["SPY"]))
+    schwab.products.add("marketdata")
+    await backend.quotes(["SPY"])
+    schwab.access = "revoked early"
+    assert list(await backend.quotes(["SPY"])) == ["SPY"]
+
+
+@pytest.mark.parametrize(("encoding", "text", "cause"), [("utf-16", "{}", "not UTF-8"), ("utf-8", "", "is empty")])
+async def test_a_token_file_that_cannot_be_read_is_explained(schwab, backend, encoding, text, cause):
+    schwab.token_file.write_text(text, encoding=encoding)
+    assert cause in str(await failure_of(backend.identify()))
+
+
+async def test_doctor_warns_of_a_login_time_that_is_no_time(schwab, clock):
+    document = json.loads(schwab.token_file.read_text())
+    schwab.token_file.write_text(json.dumps(document | {"creation_timestamp": clock.now * 1000}))
+    [finding] = check_expiry([login_of(schwab)], clock)
+    assert "`creation_timestamp`" in finding.message
+
+
+async def test_a_page_from_a_firewall_is_no_reason_to_refresh(schwab, backend):
+    with schwab.answering("/accountNumbers", "<html>Access Denied</html>", 401):
+        await failure_of(backend.identify())
+    assert schwab.calls("/oauth") == []
