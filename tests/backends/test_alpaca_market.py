@@ -8,7 +8,7 @@ import pytest
 from foliocast.bootstrap import wiring
 from schemas.instruments import Instrument
 from schemas.market import ChainRequest
-from tests.harness.adapters import adapter_of, failure_of, login_of, pick, snapshot_of
+from tests.harness.adapters import adapter_of, failure_of, login_of, pick, snapshot_of, warnings_of
 from tests.harness.alpaca import CALL, bar, fill, option_snapshot, order, position, stock_snapshot
 
 EXPIRATION = date(2036, 6, 20)
@@ -190,6 +190,12 @@ async def test_the_free_plan_s_option_prices_are_labelled_delayed(alpaca, feed, 
     alpaca.free_plan = free_plan
     assert (await feed.option_prices([call_on("SPY")]))[call_on("SPY")].delayed is free_plan
     assert (await feed.chain(ChainRequest("SPY", EXPIRATION, 5))).delayed is free_plan
+
+
+async def test_a_snapshot_warns_of_the_free_plan_s_delayed_greeks(alpaca, pool):
+    alpaca.free_plan = True
+    alpaca.hold_option()
+    assert warnings_of(await snapshot_of(adapter_of(alpaca, pool))) == ["delayed_prices"]
 
 
 async def test_the_official_feed_is_tried_once_a_day(alpaca, feed, clock):
