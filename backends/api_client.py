@@ -73,15 +73,18 @@ class ApiClient:
         secrets: Iterable[str] = (),
         clock: Clock = time.time,
         limit: int | None = None,
+        refuses_with_a_page: bool = False,
     ) -> None:
         """`name` is the host's name in errors, and `advice` says what to do when it refuses the credentials.
 
-        With `limit`, a request is refused here if that many were sent in the last minute.
+        With `limit`, a request is refused here if that many were sent in the last minute. `refuses_with_a_page` says
+        that the host itself answers wrong credentials with a 401 and a web page, so that no proxy is blamed for it.
         """
         self._pool = pool
         self._origin = origin.rstrip("/")
         self._name = name
         self._advice = advice
+        self._refuses_with_a_page = refuses_with_a_page
         self._clock = clock
         self._throttle = Throttle(name, clock, limit=limit)
         self.secrets = tuple(secrets)
@@ -189,7 +192,8 @@ class ApiClient:
 
     def _status_failure(self, reply: Reply, *, user_input: bool) -> Failure:
         """What a status other than 200 means."""
-        if reply.blocked_on_the_way:
+        is_own_page = reply.status == 401 and self._refuses_with_a_page
+        if reply.blocked_on_the_way and not is_own_page:
             return self._blocked_failure(reply)
         if reply.status in (401, 403):
             return Failure("unauthorized", f"{self._name} refused the credentials ({reply.status}). {self._advice}")

@@ -1,5 +1,6 @@
 """Alpaca's two HTTP hosts, which have one pair of keys and a rate limit each."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -25,19 +26,12 @@ class AlpacaClient:
     def __init__(self, pool: HttpPool, login: AlpacaLogin, clock: Clock, *, limit: int | None = None) -> None:
         """With `limit`, each host is sent no more requests than that in a minute."""
         self.headers = {"APCA-API-KEY-ID": login.key, "APCA-API-SECRET-KEY": login.secret, "Accept": "application/json"}
-        secrets = [login.key, login.secret]
-        self.trading = ApiClient(
-            pool, login.api_url, name="Alpaca", advice=_ADVICE, secrets=secrets, clock=clock, limit=limit
+        # Both hosts stand behind nginx, which answers wrong keys with its own page.
+        host = partial(
+            ApiClient, pool, secrets=[login.key, login.secret], clock=clock, limit=limit, refuses_with_a_page=True
         )
-        self.data = ApiClient(
-            pool,
-            login.data_url,
-            name="Alpaca's data host",
-            advice=_DATA_ADVICE,
-            secrets=secrets,
-            clock=clock,
-            limit=limit,
-        )
+        self.trading = host(login.api_url, name="Alpaca", advice=_ADVICE)
+        self.data = host(login.data_url, name="Alpaca's data host", advice=_DATA_ADVICE)
 
     async def get_list(self, path: str, query: Query | None = None) -> list[Any]:
         """A list from the trading host."""

@@ -240,3 +240,10 @@ async def test_a_conflict_on_reading_the_account_is_no_rejected_request_and_keep
         failure = await failure_of(local.identify())
     assert failure.code == "bad_backend_reply"
     assert "The account is being migrated" in str(failure)
+
+
+async def test_the_page_with_which_alpaca_refuses_wrong_keys_is_a_refusal_of_them(pool, alpaca):
+    backend = adapter_of(alpaca, pool)
+    with alpaca.answering("", "<html><title>401 Authorization Required</title><center>nginx</center></html>", 401):
+        failures = [await failure_of(backend.identify()), await failure_of(backend.quotes(["SPY"]))]
+    assert [failure.code for failure in failures] == ["unauthorized", "unauthorized"]
