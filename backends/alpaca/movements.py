@@ -44,8 +44,13 @@ class Movements:
 
     @property
     def look_like_a_transfer(self) -> bool:
-        """Cash and holdings that change together are a trade whose fill is not listed yet. A transfer moves one."""
+        """A transfer moves either cash or holdings."""
         return (abs(self.cash) >= SMALL_CHANGE) != bool(self.quantities)
+
+    @property
+    def _look_like_a_trade(self) -> bool:
+        """Cash and holdings that change together are a trade whose fill is not listed yet."""
+        return abs(self.cash) >= SMALL_CHANGE and bool(self.quantities)
 
     def can_follow(self, look: Look) -> bool:
         """Whether the trades since the last look, and the cash that they moved, are known."""
@@ -61,6 +66,13 @@ class Movements:
         quantities = _untraded_changes(self._last.positions, look.positions, new_trades)
         self._last = look
         self._possible_fees = FEE_SHARE * sum(abs(_cost(trade)) for trade in new_trades)
+
+        cash_moved_alone = abs(cash) >= SMALL_CHANGE and not new_trades and not quantities
+        if cash_moved_alone and self._look_like_a_trade:
+            # That trade may never cancel out, as when the first look held it before its fill was listed. Kept in the
+            # totals, it would make this transfer pass for a part of it.
+            self.cash = Decimal(0)
+            self.quantities = {}
 
         self.cash += cash
         if new_trades and abs(self.cash) < SMALL_CHANGE:

@@ -178,3 +178,17 @@ async def test_the_fees_on_a_coin_are_not_taken_for_a_transfer(alpaca, backend):
     alpaca.positions = []
     alpaca.cash += 995
     assert warnings_of(await snapshot_of(backend)) == []
+
+
+async def test_a_fill_that_the_first_look_missed_does_not_hide_a_deposit_that_is_listed_late(alpaca, backend):
+    await alpaca.fill(3)
+    late = alpaca.fills.pop()
+    await snapshot_of(backend)
+    alpaca.fills.append(late)
+    await snapshot_of(backend)
+    alpaca.cash += 5000
+    assert warnings_of(await snapshot_of(backend)) == ["day_pl_uncertain"]
+    alpaca.activities = [activity("CSD", 5000)]
+    snapshot = await snapshot_of(backend)
+    assert snapshot["summary"]["day_pl"] == 10
+    assert warnings_of(snapshot) == []
