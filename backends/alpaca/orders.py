@@ -4,7 +4,8 @@ The list of open orders is not enough. Once a bracket's entry has filled, that l
 and lacks the held stop when it is flat. The list of all orders has both, but grows with the account's past.
 
 So only the newest page of all orders is read. If there are older ones, the flat list of open orders shows which of them
-matter, and the list of all orders is read again only at the times when those were submitted.
+matter, and the list of all orders is read again only at the times when those were submitted. An order that has ended
+never trades again, so that search is skipped while the last reading shows that all the older ones have ended.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from backends.alpaca.client import MAX_PAGES, AlpacaClient
-from backends.alpaca.pending import is_spread
+from backends.alpaca.pending import has_ended, is_spread
 from backends.api_client import Query
 from backends.brokerage.rows import Row
 from schemas.errors import printable
@@ -34,11 +35,24 @@ class FoundOrders(NamedTuple):
     warnings: list[Notice]
 
 
+class _Seen(NamedTuple):
+    """What a reading tells the next one."""
+
+    newest_ids: set[str]
+    """Of the newest page."""
+    unended: list[Row]
+
+    def only_ended_orders_precede(self, page: Sequence[Row]) -> bool:
+        """If the page's oldest order was seen, then so was every older one that could still trade."""
+        return page[-1].text("id") in self.newest_ids and not _not_among(self.unended, page)
+
+
 class OpenOrders:
     """Reads an account's orders, and says how many requests to allow for that."""
 
     def __init__(self, client: AlpacaClient) -> None:
         self._client = client
+        self._seen = _Seen(set(), [])
         self._requests = 1
         """What the last reading took."""
         self.cost = 1
@@ -46,24 +60,28 @@ class OpenOrders:
 
     async def read(self) -> FoundOrders:
         reading = _Reading(self._client)
-        found = await reading.run()
+        newest = await reading.newest()
+        if _is_full(newest) and not self._seen.only_ended_orders_precede(newest):
+            found = await reading.with_older(newest)
+        else:
+            found = FoundOrders(newest, [])
+        self._seen = _Seen(_ids(newest), [order for order in found.rows if not has_ended(order)])
         self.cost = reading.requests + max(0, reading.requests - self._requests)
         self._requests = reading.requests
         return found
 
 
 class _Reading:
-    """One reading of the orders. It remembers nothing of an earlier one, so every worker finds the same."""
+    """The requests of one reading of the orders, and their count."""
 
     def __init__(self, client: AlpacaClient) -> None:
         self._client = client
         self.requests = 0
 
-    async def run(self) -> FoundOrders:
-        newest = await self._page(_ALL)
-        if not _is_full(newest):
-            return FoundOrders(newest, [])
+    async def newest(self) -> list[Row]:
+        return await self._page(_ALL)
 
+    async def with_older(self, newest: Sequence[Row]) -> FoundOrders:
         older = _not_among(await self._open_orders(), newest)
         groups, unfinished = await self._find_groups([order for order in older if _is_in_group(order)])
         warnings = [_incomplete(unfinished)] if unfinished else []
@@ -141,9 +159,8 @@ def _search_start(member: Row, last_read: Row | None) -> Query:
             return {"before_order_id": last_read.text("id")}
     if submitted is None:
         return {}
-    return {
-        "until": f"{submitted + timedelta(seconds=2):%Y-%m-%dT%H:%M:%SZ}"
-    }  # the end is exclusive, and cut to seconds
+    until = submitted + timedelta(seconds=2)  # the end is exclusive, and cut to seconds
+    return {"until": f"{until:%Y-%m-%dT%H:%M:%SZ}"}
 
 
 def _incomplete(members: Iterable[Row]) -> Notice:

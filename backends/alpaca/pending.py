@@ -18,7 +18,7 @@ def pending_trades(rows: Iterable[Row], warnings: RowWarnings) -> tuple[list[Pen
     trades: dict[str, PendingTrade] = {}
     progress = {}
     for row in rows:
-        if _is_finished(row) and not _working_orders(row):
+        if has_ended(row):
             continue
         parent = Row(row.fields, f"Order {row.text('id')}", warnings)
         for order in _working_orders(parent):
@@ -30,6 +30,11 @@ def pending_trades(rows: Iterable[Row], warnings: RowWarnings) -> tuple[list[Pen
                 trades[trade.trade_id] = trade
                 progress[trade.trade_id] = FillProgress(trade.trade_id, order.number("filled_qty") or Decimal(0))
     return list(trades.values()), progress
+
+
+def has_ended(order: Row) -> bool:
+    """Whether neither the order nor any of its legs can still trade."""
+    return _is_finished(order) and not _working_orders(order)
 
 
 def is_spread(order: Row) -> bool:

@@ -20,6 +20,13 @@ SYMBOLS_PER_REQUEST = 500
 TIMEOUT = 30.0
 """Only ends a request that every caller has given up on. Each caller has a shorter deadline of its own."""
 
+_ROUTES: dict[Kind, tuple[str, str | None]] = {
+    "stock": ("/v2/stocks/snapshots", None),
+    "coin": ("/v1beta3/crypto/us/snapshots", "snapshots"),
+    "index": ("/v1beta1/indices/latest/values", "values"),
+}
+"""Each kind's path, and the field of the reply that holds the symbols."""
+
 
 class Quoted(NamedTuple):
     """A quote under the name that was asked for, and the name under which Alpaca has it."""
@@ -93,14 +100,6 @@ class AlpacaQuotes:
             return await self._request(kind, valid)
         body = self._client.decode_data(reply)
         return body.child(envelope) if envelope else body
-
-
-_ROUTES: dict[Kind, tuple[str, str | None]] = {
-    "stock": ("/v2/stocks/snapshots", None),
-    "coin": ("/v1beta3/crypto/us/snapshots", "snapshots"),
-    "index": ("/v1beta1/indices/latest/values", "values"),
-}
-"""Each kind's path, and the field of the reply that holds the symbols."""
 
 
 def _invalid_symbols(reply: Reply) -> list[str]:

@@ -123,3 +123,23 @@ async def test_requests_that_the_cost_did_not_foresee_are_added_to_the_next(alpa
         await snapshot_of(backend)
     assert stated == len(alpaca.trading_requests())
     assert backend.cost == 6
+
+
+async def test_a_long_past_of_closed_orders_does_not_make_every_rebuild_dearer(alpaca, backend):
+    alpaca.orders = [*closed(1, 600), bracket(1000)]
+    await snapshot_of(backend)
+    alpaca.orders.append(order(1010))
+    alpaca.requests.clear()
+    assert await pending_ids(backend) == ids(1001, 1002, 1010)
+    assert len(alpaca.trading_requests()) == backend.cost == 4
+
+
+@pytest.mark.parametrize("seen_before", [False, True])
+async def test_an_open_order_that_newer_ones_push_off_the_first_page_stays_pending(alpaca, backend, seen_before):
+    alpaca.orders = closed(1, 600)
+    await snapshot_of(backend)
+    alpaca.orders += [bracket(1000), *closed(1010, 300)]
+    if seen_before:
+        await snapshot_of(backend)
+    alpaca.orders += closed(2000, 300)
+    assert await pending_ids(backend) == ids(1001, 1002)
