@@ -20,7 +20,7 @@ def pending_trades(rows: Iterable[object], warnings: RowWarnings) -> tuple[list[
     trades = {}
     progress = {}
     orders = [Row(fields, f"Order {Row(fields).text('orderId')}", warnings) for fields in rows]
-    for order in _open_orders(orders):
+    for order, outermost in _open_orders(orders):
         order_id = order.text("orderId")
         legs = order.children("orderLegCollection")
         if not legs and not order.has("childOrderStrategies"):
@@ -52,20 +52,23 @@ def pending_trades(rows: Iterable[object], warnings: RowWarnings) -> tuple[list[
                 stop_price=None if is_spread else order.positive("stopPrice"),
                 time_in_force=_time_in_force(order),
                 amount=(unfilled or quantity) if in_dollars else None,
-                order_id=order_id,
+                order_id=outermost.text("orderId") or order_id,
                 **traded.fields(),
             )
     return list(trades.values()), progress
 
 
-def _open_orders(orders: Iterable[Row]) -> Iterator[Row]:
-    """A conditional order holds more orders, at any depth, and each has a status of its own."""
-    queue = deque(orders)
+def _open_orders(orders: Iterable[Row]) -> Iterator[tuple[Row, Row]]:
+    """Each open order, with the outermost order that holds it, which is usually itself.
+
+    A conditional order holds more orders, at any depth, and each has a status of its own.
+    """
+    queue = deque((order, order) for order in orders)
     while queue:
-        order = queue.popleft()
-        queue.extend(order.children("childOrderStrategies"))
+        order, outermost = queue.popleft()
+        queue.extend((child, outermost) for child in order.children("childOrderStrategies"))
         if order.text("status").upper() not in FINISHED:
-            yield order
+            yield order, outermost
 
 
 def _order_price(order: Row) -> Decimal | None:

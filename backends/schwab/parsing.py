@@ -24,8 +24,11 @@ def instrument(row: Row) -> Instrument | None:
         expiration: date | None = date.fromisoformat(row.text("expirationDate")[:10])
     except ValueError:
         expiration = from_symbol.expiration
+    underlying = row.text("underlyingSymbol") or from_symbol.symbol
+    if parsed and underlying == parsed.root:  # Schwab may repeat a root, such as XOM2 or SPXW, that is no ticker
+        underlying = parsed.underlying
     option = Instrument(
-        symbol=row.text("underlyingSymbol") or from_symbol.symbol,
+        symbol=underlying,
         option_type=_OPTION_TYPES.get(row.text("putCall"), from_symbol.option_type),
         strike=row.positive("strikePrice") or from_symbol.strike,
         expiration=expiration,

@@ -148,3 +148,17 @@ async def test_a_sweep_of_idle_cash_is_no_trade(schwab, backend, clock):
 async def test_a_trade_needs_only_an_order_or_cash_that_moved(schwab, backend, clock, fields):
     schwab.fills = [transaction(1, clock.now, **fields)]
     assert len((await snapshot_of(backend))["recent_trades"]) == 1
+
+
+async def test_the_exits_of_a_conditional_order_share_its_id(schwab, backend):
+    either = {"orderId": 2, "status": "WORKING", "childOrderStrategies": [order(3), order(4)]}
+    schwab.orders = [order(1, status="FILLED", childOrderStrategies=[either]), order(5)]
+    assert sorted(await pending(backend, "trade_id", "order_id")) == [("3", "1"), ("4", "1"), ("5", "5")]
+
+
+@pytest.mark.parametrize(("root", "underlying"), [("XOM2", "XOM"), ("SPXW", "SPX")])
+async def test_an_option_whose_underlying_is_given_as_its_root_counts_with_the_others(
+    schwab, backend, root, underlying
+):
+    schwab.positions = [position(f"{name:6}360620C00540000", 1, 4) for name in (root, underlying)]
+    assert list((await snapshot_of(backend))["summary"]["greeks"]) == [underlying]
