@@ -16,7 +16,7 @@ from mcp_gateway.tools import TOOLS, listing
 from mcp_gateway.tools.tool import Arguments, Tool
 from portfolio.results import read_only_account
 from schemas.errors import Failure, printable
-from schemas.rules.tool_arguments import check_account, sort_arguments
+from schemas.rules.tool_arguments import check_accounts, sort_arguments
 
 MAX_REQUEST_BYTES = 2**20
 INSTRUCTIONS = (
@@ -70,8 +70,8 @@ async def _call(tool: Tool[Any], given: Arguments, caller: Caller) -> str:
         arguments = sort_arguments(given, tool.properties, trades=trades)
         request = tool.parse(arguments.own)
         service = await caller.service()
-        if arguments.account is not None:
-            check_account(arguments.account, await service.token_check.account_id(caller.deadline))
+        if arguments.accounts:
+            check_accounts(arguments.accounts, await service.token_check.account_id(caller.deadline))
     with unexpected_as_failure(tool.name, may_have_traded=trades):
         answer = await tool.run(service, request, caller.deadline)
     return answers.with_ignored_arguments(answer, arguments.ignored)

@@ -10,6 +10,8 @@ ADDED_BY_CLIENTS = ("toolCallId", "sessionId", "chatInput", "action")
 """n8n adds these to every call. They are the only arguments that a tool which trades ignores."""
 TRADING_ACTIONS = ("buy", "sell", "sell_short", "confirm", "cancel")
 """An `action` with one of these values was meant by the agent. n8n's own is `sendMessage`."""
+ACCOUNT_NAMES = ("account", "account_id", "accountid")
+"""In any letter case, each of these says which account is meant, and so is never ignored."""
 MAX_IGNORED_NAMES = 20
 
 
@@ -20,29 +22,31 @@ class SortedArguments(NamedTuple):
     """Those that the tool has."""
     ignored: list[str]
     """The names of the rest, fit to be shown in the answer."""
-    account: str | None
-    """The account that the caller believes it is using, if it said so."""
+    accounts: dict[str, str]
+    """The account that the caller believes it is using, by the name of each argument that says so."""
 
 
 def sort_arguments(given: Mapping[str, object], known: Collection[str], *, trades: bool) -> SortedArguments:
     """`known` are the tool's arguments. One that `trades` refuses others, because ignoring one could cost money."""
     own = {name: value for name, value in given.items() if name in known}
-    others = {name: value for name, value in given.items() if name not in known and name != "account"}
+    accounts = {name: _account(name, value) for name, value in given.items() if name.lower() in ACCOUNT_NAMES}
+    others = {name: value for name, value in given.items() if name not in known and name not in accounts}
     if trades:
         meant = {name: value for name, value in others.items() if not _added_by_client(name, value)}
         arguments.only(meant, known)
     ignored = [printable(name, 60) for name in list(others)[:MAX_IGNORED_NAMES]]
-    return SortedArguments(own, ignored, _account(given.get("account")))
+    return SortedArguments(own, ignored, {name: account for name, account in accounts.items() if account is not None})
 
 
-def check_account(named: str, account_id: str) -> None:
+def check_accounts(accounts: Mapping[str, str], account_id: str) -> None:
     """Refuse a call that names any account but `account_id`, the one that its credentials select."""
-    if named != account_id:
-        message = (
-            f"`account` is '{printable(named, 60)}', but this connection reaches only {printable(account_id)}. "
-            "Another account needs its own token or gateway."
-        )
-        raise Failure("invalid_request", message)
+    for name, account in accounts.items():
+        if account != account_id:
+            message = (
+                f"`{name}` is '{printable(account, 60)}', but this connection reaches only {printable(account_id)}. "
+                "Another account needs its own token or gateway."
+            )
+            raise Failure("invalid_request", message)
 
 
 def _added_by_client(name: str, value: object) -> bool:
@@ -51,11 +55,11 @@ def _added_by_client(name: str, value: object) -> bool:
     return name in ADDED_BY_CLIENTS
 
 
-def _account(value: object) -> str | None:
+def _account(name: str, value: object) -> str | None:
     if isinstance(value, str) and not arguments.says_nothing(value):
         return value.strip()  # even "0", which could be an account's id
     if arguments.unset(value):
         return None
     if type(value) is int:  # `isinstance` would also accept a bool
         return str(value)
-    raise arguments.refuse("account", value, "an account's id")
+    raise arguments.refuse(name, value, "an account's id")

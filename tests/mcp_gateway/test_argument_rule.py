@@ -30,6 +30,15 @@ async def test_no_tool_answers_for_an_account_that_is_not_the_caller_s(rig):
     assert [request.route for request in rig.platform.requests if request.method != "GET"] == ["/trades"]
 
 
+@pytest.mark.parametrize("name", ["account_id", "accountId", "Account"])
+async def test_an_account_under_another_name_for_the_argument_is_not_ignored(rig, name):
+    async with rig.agent() as agent:
+        for tool, given in (READING | {"plan_trade": BUY}).items():
+            answer = await agent.attempt(tool, **given, account=ACCOUNT, **{name: "paper-003"})
+            assert code(answer) == "invalid_request", tool
+            assert "ignored_arguments" not in await agent.call(tool, **given, **{name: ACCOUNT})
+
+
 async def test_every_tool_takes_the_caller_s_own_account(rig):
     async with rig.agent() as agent:
         for own in ACCOUNT, None, "", "null", 0:
