@@ -12,6 +12,7 @@ from paper_backend.accounts import RESET_REASON
 from schemas.errors import CommandFailed, printable
 from schemas.events import Event, EventMark
 from schemas.instruments import Instrument
+from schemas.names import account_key
 from schemas.rules.holdings import Holding, Ticket, cents, merged, worth
 from schemas.snapshot import Snapshot
 from schemas.times import CLOCK_SKEW, UtcTime
@@ -78,7 +79,9 @@ def recording(snapshot: Snapshot, events: list[Event]) -> list[Line]:
         first_kept -= 1
     kept = events[first_kept:]
     time = kept[0].time if kept else snapshot.freshness.built_at
-    opened = Event(id=OPENED, source=SOURCE, type=OPENED, subject=snapshot.account.account_id, time=time)
+    account_id = snapshot.account.account_id
+    # Every account's opening line has the same id, and CloudEvents takes events with equal `source` and `id` for one.
+    opened = Event(id=OPENED, source=f"{SOURCE}/{account_key(account_id)}", type=OPENED, subject=account_id, time=time)
     opening = _opening(balance, snapshot.account.starting_balance, holdings.values(), prices)
     return [Line(opened, opening), *(Line(event) for event in kept)]
 

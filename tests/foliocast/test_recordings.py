@@ -186,3 +186,10 @@ def test_trades_are_recorded_in_their_order_when_the_clock_stepped_back_between_
     now = snapshot(1000, [stock()])
     now = replace(now, freshness=replace(now.freshness, event_seq=3))
     assert [event.data.trade_id for event in rewind.events_shown_by(now, messages, None)] == ["1", "2", "3"]
+
+
+def test_the_opening_lines_of_two_accounts_are_two_events():
+    one = snapshot()
+    other = replace(one, account=replace(one.account, account_id="other"))
+    [[first], [second]] = rewind.recording(one, []), rewind.recording(other, [])
+    assert (first.event.source, first.event.id) != (second.event.source, second.event.id)
