@@ -23,6 +23,8 @@ _FRIDAY = 4
 
 # Well-known symbols get a familiar price level; any other gets one from its hash.
 _LEVELS = {"SPY": 540, "QQQ": 470, "IWM": 210, "DIA": 400, "AAPL": 215, "MSFT": 430, "NVDA": 125, "TSLA": 250}
+# The first release hashed a symbol as it was spelled. These keep that hash, so that holdings of them do not jump.
+_HASHED_SPELLINGS = {"BRKA": "BRK.A", "BRKB": "BRK.B", "BFA": "BF.A", "BFB": "BF.B"}
 # A price is its level moved by sine waves of (period in seconds, amplitude). The shortest shows in a live view, and
 # the longest takes months.
 _WAVES = ((47, 0.0002), (613, 0.0006), (9_001, 0.002), (200_003, 0.008), (1_900_009, 0.02), (11_000_027, 0.04))
@@ -36,7 +38,8 @@ _VOLUME_BYTE = 8
 
 @lru_cache(maxsize=4096)
 def _symbol_hash(symbol: str) -> bytes:
-    return hashlib.sha256(symbol_key(symbol).encode()).digest()
+    key = symbol_key(symbol)
+    return hashlib.sha256(_HASHED_SPELLINGS.get(key, key).encode()).digest()
 
 
 def spot(symbol: str, at: float) -> float:

@@ -7,6 +7,7 @@ import pytest
 
 from paper_backend import settlement
 from paper_backend.real_prices import RealPrices
+from paper_backend.simulated import spot
 from schemas.instruments import Instrument
 from tests.harness.adapters import failure_of, pick, snapshot_of
 from tests.harness.paper import Feed, plan, trade
@@ -104,3 +105,8 @@ class TestOnRealPrices:
         clock.now += 7 * 86_400
         await settlement.settle_expired(paper.db, paper.source, clock)
         assert paper.ledger().balance() == 100_000 - 400 + 1000
+
+
+@pytest.mark.parametrize(("symbol", "price"), [("BRK.B", 33.25), ("BRKB", 33.25), ("BRK.A", 290.23), ("BF.B", 207.43)])
+def test_a_well_known_share_class_has_the_simulated_price_that_the_first_release_gave_it(symbol, price):
+    assert round(spot(symbol, 1_779_804_873), 2) == price
