@@ -51,13 +51,14 @@ CREATE TABLE outbox_cursors (destination TEXT PRIMARY KEY, seq INTEGER NOT NULL)
 """
 
 # These are added to any file that lacks them. The first release ignores them, so they need no new `VERSION`.
-_ADDED_TABLES = """
+_ADDITIONS = """
 CREATE TABLE IF NOT EXISTS extra_tokens (
     token_hash TEXT PRIMARY KEY,
     account_id TEXT NOT NULL REFERENCES accounts
 );
 CREATE TABLE IF NOT EXISTS default_accounts (source TEXT PRIMARY KEY, account_id TEXT NOT NULL REFERENCES accounts);
-CREATE TABLE IF NOT EXISTS handed_out_accounts (account_id TEXT PRIMARY KEY REFERENCES accounts)
+CREATE TABLE IF NOT EXISTS handed_out_accounts (account_id TEXT PRIMARY KEY REFERENCES accounts);
+CREATE INDEX IF NOT EXISTS executions ON trades (account_id, execution) WHERE status = 'executed'
 """
 
 
@@ -83,14 +84,20 @@ def path_of(db: sqlite3.Connection) -> Path:
     return Path(os.fsdecode(path))
 
 
+def has_table(db: sqlite3.Connection, name: str) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", (name,)).fetchone() is not None
+
+
 def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
     if _checked_version(db, path) == 0:
         with transaction(db):
             # Another process may have created the tables while this one waited for the write lock.
             if _checked_version(db, path) == 0:
                 _create_tables(db)
-    for statement in _ADDED_TABLES.split(";"):
-        db.execute(statement)
+    # On a full disk the accounts can still be read without these, and a later connection adds them.
+    with contextlib.suppress(sqlite3.OperationalError):
+        for statement in _ADDITIONS.split(";"):
+            db.execute(statement)
     # Two processes that switch to WAL together can deadlock. SQLite then fails one at once, and the other switches.
     with contextlib.suppress(sqlite3.OperationalError):
         db.execute("PRAGMA journal_mode = WAL")
@@ -98,10 +105,6 @@ def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
     # On macOS a plain fsync leaves a commit in the drive's cache. Other systems ignore this.
     db.execute("PRAGMA fullfsync = ON")
     db.execute("PRAGMA foreign_keys = ON")
-    # The first release lacks this index, and works with it, so it is no new format. It only adds speed, so a full disk
-    # that prevents it is no reason to fail.
-    with contextlib.suppress(sqlite3.OperationalError):
-        db.execute("CREATE INDEX IF NOT EXISTS executions ON trades (account_id, execution) WHERE status = 'executed'")
 
 
 def _create_tables(db: sqlite3.Connection) -> None:

@@ -8,10 +8,11 @@ import time
 
 from backends.http import HttpPool
 from foliocast.bootstrap import wiring
+from foliocast.home.databases import paper_database
 from foliocast.process import serving
 from foliocast.process.lifecycle import report_ready
 from foliocast.settings import Settings
-from paper_backend import database, publisher, settlement
+from paper_backend import publisher, settlement
 from paper_backend.app import PaperRoutes
 from paper_backend.file_guard import FileGuard
 from paper_backend.guards import ClockStepGuard, Guard, keep_checking
@@ -30,7 +31,7 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(serving.listen(*address))
         closed_after_database = stack.enter_context(contextlib.ExitStack())
-        db = stack.enter_context(contextlib.closing(database.connect(settings.database)))
+        db = stack.enter_context(paper_database(settings.database))
         file_guard = closed_after_database.enter_context(contextlib.closing(FileGuard(db)))
         guards: list[Guard] = [file_guard, ClockStepGuard(db, time.time, time.monotonic)]
         stack.push_async_callback(pool.close)

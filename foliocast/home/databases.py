@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from foliocast.home.files import disk_is_full, has_room
 from paper_backend import database
-from schemas.errors import CommandFailed
+from schemas.errors import CommandFailed, Misconfigured
 
 
 class DatabaseKind(NamedTuple):
@@ -24,7 +25,7 @@ DATABASES = {"paper.db": DatabaseKind(database.APPLICATION_ID, database.VERSION)
 
 @contextlib.contextmanager
 def paper_database(path: Path) -> Iterator[sqlite3.Connection]:
-    """For a command's short use of the paper database, which is created if need be."""
+    """The paper database, which is created if need be. Its failures become messages for the user."""
     with _errors("use", path), contextlib.closing(database.connect(path)) as db:
         yield db
 
@@ -79,5 +80,10 @@ def _connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
 def _errors(action: str, path: Path) -> Iterator[None]:
     try:
         yield
-    except sqlite3.Error as error:
+    except (sqlite3.Error, Misconfigured) as error:
+        # SQLite reports a full disk in several ways, and most do not name it.
+        if not has_room(path.parent):
+            raise disk_is_full(path) from None
+        if isinstance(error, Misconfigured):
+            raise
         raise CommandFailed(f"Cannot {action} the database {path} ({error}).") from None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
+from paper_backend.database import has_table
 from paper_backend.repository.columns import time_from_column, time_to_column
 from schemas.times import UtcTime
 
@@ -44,11 +45,11 @@ class AccountRepository:
         return None if values is None else _account_row(values)
 
     def find_by_token_hash(self, token_hash: str) -> AccountRow | None:
-        values = self._db.execute(
-            f"SELECT {_COLUMNS} FROM accounts WHERE token_hash = :hash"
-            " OR account_id = (SELECT account_id FROM extra_tokens WHERE token_hash = :hash)",
-            {"hash": token_hash},
-        ).fetchone()
+        query = f"SELECT {_COLUMNS} FROM accounts WHERE token_hash = :hash"
+        # A file of the first release lacks this table for as long as its disk is full.
+        if has_table(self._db, "extra_tokens"):
+            query += " OR account_id = (SELECT account_id FROM extra_tokens WHERE token_hash = :hash)"
+        values = self._db.execute(query, {"hash": token_hash}).fetchone()
         return None if values is None else _account_row(values)
 
     def count(self) -> int:

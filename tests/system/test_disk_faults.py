@@ -1,12 +1,14 @@
 """The embedded stack on a disk that is full, or read-only."""
 
 import json
+import shutil
 
 import psutil
 import pytest
 
 from tests.harness.agent import held
 from tests.harness.disks import small_disk
+from tests.harness.processes import ROOT
 from tests.harness.waiting import until
 
 
@@ -85,3 +87,28 @@ async def test_no_command_meets_a_read_only_home_with_a_traceback(disk, newcomer
         result = await disk.run(*command.split(), environ=newcomer)
         assert "Traceback" not in result.stderr, command
         assert "Read-only file system" in result.stderr + result.stdout, command
+
+
+def leave_first_release_s_database(disk):
+    """As a killed backend leaves it. The room that the index of its log takes lets SQLite open it on a full disk."""
+    home = disk.seen_from_outside(disk.folder)
+    shutil.copyfile(ROOT / "tests" / "fixtures" / "format-1" / "paper.db", home / "paper.db")
+    (home / "paper.db-shm").write_bytes(bytes(2**15))
+
+
+async def test_the_first_release_s_database_can_be_read_on_a_full_disk(disk, newcomer):
+    leave_first_release_s_database(disk)
+    disk.fill()
+    result = await disk.run("account", "list", environ=newcomer)
+    assert "paper-001" in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize("command", ["new", "reset --yes", "use paper-001", "rotate paper-001"])
+@pytest.mark.parametrize("can_be_opened", [True, False])
+async def test_an_account_command_says_that_the_disk_is_full(disk, newcomer, command, can_be_opened):
+    leave_first_release_s_database(disk)
+    if not can_be_opened:
+        disk.seen_from_outside(disk.folder / "paper.db-shm").unlink()
+    disk.fill()
+    result = await disk.run("account", *command.split(), environ=newcomer)
+    assert result.stderr == f"Error: The disk that holds {disk.folder}/paper.db is full. Free some space on it.\n"
