@@ -10,7 +10,7 @@ from backends.fanout import fetch_snapshot
 from backends.protocol import Backend
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
-from portfolio.origin_check import OriginCheck
+from portfolio.origin_check import OriginCheck, warn_of_other_backend
 from portfolio.results import ReadSource, SnapshotRead
 from runtime.clocks import Clocks, Now
 from runtime.tasks import together
@@ -92,13 +92,17 @@ class SnapshotReader:
         requirement = await self._find_requirement(attempt.deadline)
         attempt.requirement = requirement
         known = self._known
+        if known and self.origins.is_known_foreign(known.snapshot):
+            warn_of_other_backend(known.snapshot)
+            await self._keep_warm()  # so that a worker on our own backend, if there is one, replaces it
+            return None
         if known and self._satisfies(known, requirement, attempt.deadline):
             await self._keep_warm()
             return known
         try:
             return await self._from_worker(requirement, attempt)
         except Failure:
-            if known and not self.origins.trusts(known.snapshot):
+            if known and self.origins.has_evidence_against(known.snapshot):
                 return None  # the trouble may be another backend's
             raise
 
@@ -200,7 +204,7 @@ class SnapshotReader:
         if not limit or known is None or attempt.requirement is None or failure.code == "unauthorized":
             return None
         freshness = known.snapshot.freshness
-        if from_the_future(freshness, self._clocks.wall()) or not self.origins.trusts(known.snapshot):
+        if from_the_future(freshness, self._clocks.wall()) or not self.origins.trusted_once(known.snapshot):
             return None
         # Old prices can be labelled. A trade that is missing cannot, so the snapshot must still cover the stream.
         if covers(freshness, attempt.requirement.event) and self._clocks.age(known.built) <= limit:

@@ -8,7 +8,8 @@ import re
 from functools import lru_cache
 
 _INDEX_MARKS = re.compile(r"^\$(.*?)(?:\.X)?$|^\^(.*)$")
-_SEPARATORS = re.compile(r"[./\- ]")
+_SEPARATORS = re.compile(r"(?<=.)[./\- ]")
+"""Not at the start: `/ES` is a future, and `ES` a stock."""
 
 
 @lru_cache(maxsize=16_384)

@@ -21,7 +21,7 @@ from worker.peers import Peers
 from worker.rebuild.rebuilder import BACKOFF, Rebuilder
 from worker.refresh import RefreshResponder
 from worker.scheduler import Scheduler
-from worker.state import AccountState, HandedOver
+from worker.state import NEVER, AccountState, RebuildRequest
 
 log = logging.getLogger(__name__)
 
@@ -109,6 +109,7 @@ class Engine:
         for account in self._accounts.values():
             if after_loss:
                 account.distrust_snapshots_before(self._clocks.monotonic())
+            account.rest_unstored(NEVER)
             self._scheduler.add(account.id)
         self._dispatch()
 
@@ -150,7 +151,7 @@ class Engine:
             return
         if handover.revision is not None:
             until = self._clocks.monotonic() + PEER_REQUEST_SECONDS
-            account.note_asked_by_peer(HandedOver(handover.revision, until, handover.for_reader))
+            account.note_asked_by_peer(RebuildRequest(handover.revision, until, handover.for_reader))
         self._scheduler.add(account.id, urgent=handover.for_reader)
         self._dispatch()
 
@@ -181,7 +182,8 @@ class Engine:
     async def _rebuild(self, account: AccountState) -> None:
         try:
             again_at = await self._rebuilder.rebuild(account)
-            account.note_nats(failed=False)
+            if self._clocks.monotonic() >= account.unstored_until:
+                account.note_nats(failed=False)
         except NatsUnavailable as error:
             log.warning("Rebuilds are waiting for NATS: %s", error)
             account.note_nats(failed=True)

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from runtime.clocks import Now
 from schemas.errors import Failure
 from schemas.events import EventMark
+from schemas.instruments import Instrument
 from schemas.rules.freshness import covers, first_expiry
 from schemas.rules.verifying import LISTS_LAG, VerifiedState
 from schemas.snapshot import Freshness, Snapshot
-from snapshot_store import Stored
 from worker.options import AccountConfig, WorkerOptions
 from worker.reads import WaitingRead, WaitingReads
 
@@ -36,8 +37,8 @@ class Demand(NamedTuple):
     cause: Cause
 
 
-class HandedOver(NamedTuple):
-    """A request between workers to replace the snapshot of one revision. It lapses at `until`."""
+class RebuildRequest(NamedTuple):
+    """A request between workers to replace the snapshot of one revision. Its holder heeds it until `until`."""
 
     revision: int
     until: float
@@ -66,6 +67,8 @@ class AccountState:
     last_verified: VerifiedState | None = None
     # Since when the backend's lists have disagreed about a fill. None while they agree.
     lagging_since: float | None = None
+    # Changes of quantity that no trade explained, for as long as there are `rechecks`. Their trades may yet turn up.
+    accepted_changes: dict[Instrument, Decimal] = field(default_factory=dict)
     # The times after which the snapshot is still to be rebuilt, in order. See `RECHECK_AFTER`.
     rechecks: list[float] = field(default_factory=list)
     # When this worker's last round of calls began, and how many seconds it took.
@@ -82,16 +85,22 @@ class AccountState:
     retry_at: float = NEVER
     # How many rebuilds in a row NATS has failed.
     nats_failures: int = 0
+    # A snapshot was built and NATS did not take it, so until this time only a read makes the calls again.
+    unstored_until: float = NEVER
 
     # What this worker last asked of the others, and what they last asked of it.
-    asked_of_peers: HandedOver | None = None
-    asked_by_peer: HandedOver | None = None
+    asked_of_peers: RebuildRequest | None = None
+    asked_by_peer: RebuildRequest | None = None
     # Another worker has succeeded where this one failed, so until this time the others are asked first.
     peers_first_until: float = NEVER
 
-    def demand(self, stored: Stored[Snapshot], last_event: EventMark | None, now: Now) -> Demand | None:
-        """The next rebuild if nothing else happens, given what the bucket and the stream hold."""
-        snapshot = stored.value
+    def demand(
+        self, snapshot: Snapshot | None, revision: int | None, last_event: EventMark | None, now: Now
+    ) -> Demand | None:
+        """The next rebuild if nothing else happens, given what the bucket and the stream hold.
+
+        `revision` is None for a snapshot that this worker has just written.
+        """
         if self.reads:
             return Demand(AT_ONCE, "read")
         if snapshot is None:
@@ -101,7 +110,7 @@ class AccountState:
         built_at = now.monotonic_of(snapshot.freshness.built_at.timestamp())
         if built_at < self.distrust_before:
             return Demand(AT_ONCE, "resync")
-        if self.peer_request(stored.revision, now.monotonic):
+        if revision is not None and self.peer_request(revision, now.monotonic):
             return Demand(AT_ONCE, "handover")
 
         timers = [Demand(due, "recheck") for due in self.rechecks if due > built_at]
@@ -135,7 +144,7 @@ class AccountState:
             return math.inf
         return self.read_at + keep_warm
 
-    def peer_request(self, revision: int, now: float) -> HandedOver | None:
+    def peer_request(self, revision: int, now: float) -> RebuildRequest | None:
         """Another worker's request to replace the snapshot of this revision, if one is open."""
         request = self.asked_by_peer
         if request and request.revision == revision and now < request.until:
@@ -178,13 +187,20 @@ class AccountState:
     def note_not_lagging(self) -> None:
         self.lagging_since = None
 
-    def note_unexplained_change(self, now: float) -> None:
+    def accept_unexplained(self, changes: dict[Instrument, Decimal], now: float) -> None:
+        for instrument, change in changes.items():
+            self.accepted_changes[instrument] = self.accepted_changes.get(instrument, Decimal(0)) + change
         self.rechecks = [now + delay for delay in RECHECK_AFTER]
 
     def note_calls(self, began: float, ended: float) -> None:
         self.calls_began = began
         self.build_time = ended - began
-        self.rechecks = [due for due in self.rechecks if due > began]
+
+    def note_built(self) -> None:
+        """A rebuild has ended, and with it the rechecks that were due when its last calls began."""
+        self.rechecks = [due for due in self.rechecks if due > self.calls_began]
+        if not self.rechecks:
+            self.accepted_changes = {}
 
     def note_credentials_shared(self, now: float) -> None:
         self.credentials_shared_at = now
@@ -205,8 +221,11 @@ class AccountState:
     def note_nats(self, *, failed: bool) -> None:
         self.nats_failures = self.nats_failures + 1 if failed else 0
 
-    def note_asked_of_peers(self, request: HandedOver | None) -> None:
+    def rest_unstored(self, until: float) -> None:
+        self.unstored_until = until
+
+    def note_asked_of_peers(self, request: RebuildRequest) -> None:
         self.asked_of_peers = request
 
-    def note_asked_by_peer(self, request: HandedOver) -> None:
+    def note_asked_by_peer(self, request: RebuildRequest) -> None:
         self.asked_by_peer = request

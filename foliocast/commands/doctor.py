@@ -193,10 +193,7 @@ async def _check_worker(account_id: str, backend: Backend, store: NatsStore, tim
         report.add("FAIL", "worker", f"The worker built no snapshot of {account_id}: {cause}")
         return
     milliseconds = (time.time() - asked_at) * 1000
-    if await _from_another_backend(result, backend, timeout):
-        message = f"The worker builds {account_id} from another backend, so each read calls the backend. {ADVICE}"
-        report.add("FAIL", "worker", message)
-        return
+    await _check_same_backend(result, backend, timeout, report)
     report.add("ok", "worker", f"Rebuilt {account_id} in {milliseconds:.0f} ms.")
     _check_clock("the worker", result.freshness.built_at.timestamp(), asked_at, time.time(), report)
     with contextlib.suppress(NatsUnavailable):
@@ -205,17 +202,28 @@ async def _check_worker(account_id: str, backend: Backend, store: NatsStore, tim
             _check_clock("the NATS server", written_at.timestamp(), asked_at, time.time(), report)
 
 
-async def _from_another_backend(snapshot: Snapshot, backend: Backend, timeout: float) -> bool:
-    if snapshot.freshness.origin is None:
-        return False  # a worker of the first release does not say
-    same = same_backend(snapshot.freshness.origin, origin_of(backend.server))
-    if same is not None:
-        return not same
-    with contextlib.suppress(Failure, TimeoutError):
+async def _check_same_backend(snapshot: Snapshot, backend: Backend, timeout: float, report: Report) -> None:
+    """Silent if the worker is known to use our backend, or is of the first release, which does not say."""
+    account_id = snapshot.account.account_id
+    origin = snapshot.freshness.origin
+    same = True if origin is None else same_backend(origin, origin_of(backend.server))
+    if same is None and not await _differs_from_direct_read(snapshot, backend, timeout):
+        message = f"The worker reaches {account_id} at another address, and nothing shows whether that is this backend."
+        report.add("warn", "worker", f"{message} If it is not: {ADVICE}")
+    elif not same:
+        message = f"The worker builds {account_id} from another backend, so each read calls the backend."
+        if same is None:
+            message += " (Or a trade was made just now; run this again to tell.)"
+        report.add("FAIL", "worker", f"{message} {ADVICE}")
+
+
+async def _differs_from_direct_read(snapshot: Snapshot, backend: Backend, timeout: float) -> bool:
+    try:
         async with asyncio.timeout(timeout):
             own = await fetch_snapshot(backend, began=UtcTime.at(time.time()), ttl=0, event=None)
-        return not same_holdings(snapshot, own)
-    return False
+    except (Failure, TimeoutError):
+        return False
+    return not same_holdings(snapshot, own)
 
 
 def _check_backend_clocks(pool: HttpPool, report: Report) -> None:

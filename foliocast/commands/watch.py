@@ -86,6 +86,8 @@ class _SnapshotFeed:
             async for snapshot in snapshots:
                 if self._service.is_own(snapshot):
                     self._show_if_newer(snapshot)
+                else:
+                    await self._read()  # which finds out whose it is
 
     async def _keep_fresh(self, account_id: str) -> None:
         while True:

@@ -102,7 +102,7 @@ def assemble(
 
 
 def _newest_first(history: RecentTrades) -> list[Trade]:
-    if history.newest_first:
+    if history.newest_first and len(history.trades) <= RECENT_TRADES:  # so that a wrong claim loses no trade
         return history.trades
     return sorted(history.trades, key=lambda trade: trade.executed_at, reverse=True)
 

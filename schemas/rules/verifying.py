@@ -13,13 +13,12 @@ from typing import Self
 
 from schemas.instruments import Instrument, signed
 from schemas.rules.holdings import CENT
-from schemas.snapshot import RECENT_TRADES, Notice, Snapshot, Trade
-from schemas.times import UtcTime
+from schemas.snapshot import RECENT_TRADES, Notice, PendingTrade, Snapshot, Trade
 
 LISTS_LAG = Notice(
     "lists_lag",
-    "The backend's positions, orders and history disagree about a fill, so it may be counted twice or not at all. "
-    "Read again in a few seconds.",
+    "The backend's cash, positions, orders and history disagree about a fill, so it may be counted twice or not "
+    "at all. Read again in a few seconds.",
 )
 
 
@@ -31,12 +30,11 @@ class VerifiedState:
     quantities: Mapping[Instrument, Decimal] | None
     """By each instrument's key. None if the quantity of any position is unknown."""
     trade_ids: frozenset[str]
-    built_at: UtcTime
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
         trade_ids = frozenset(trade.trade_id for trade in snapshot.recent_trades)
-        return cls(snapshot.account.balance, _quantities(snapshot), trade_ids, snapshot.freshness.built_at)
+        return cls(snapshot.account.balance, _quantities(snapshot), trade_ids)
 
 
 def adds_up(earlier: VerifiedState, snapshot: Snapshot) -> bool:
@@ -45,9 +43,7 @@ def adds_up(earlier: VerifiedState, snapshot: Snapshot) -> bool:
     if unexplained is None or unexplained:
         return False
     new_trades = _new_trades(earlier, snapshot)
-    amounts = [
-        signed(trade.side, trade.quantity) * trade.price * Instrument.of(trade).multiplier for trade in new_trades
-    ]
+    amounts = [_paid_for(trade) for trade in new_trades]
     paid = sum(amounts, Decimal(0))
     # A backend may round each amount to the cent, up or down. An amount in whole cents gets no such allowance.
     allowance = CENT * sum(1 for amount in amounts if amount * 100 != int(amount * 100))
@@ -80,23 +76,30 @@ def unexplained_changes(earlier: VerifiedState, snapshot: Snapshot) -> dict[Inst
     return {instrument: change for instrument, change in changes.items() if change != 0}
 
 
-def lists_lag(earlier: VerifiedState, snapshot: Snapshot) -> bool:
+def lists_lag(earlier: VerifiedState, snapshot: Snapshot, accepted: Mapping[Instrument, Decimal]) -> bool:
     """Whether one of the backend's lists seems to show a fill that another does not show yet.
 
     A change that no trade explains may also be a transfer or a split. It is taken for a fill only if an order for it
-    is still listed as pending, or if the history has a trade that the positions lack.
+    is still listed as pending, or if the history has a trade that the positions or the cash lack.
+
+    `accepted` are changes that no trade explained, but that `earlier` already holds. A trade that turns up for one of
+    them is only late in the history.
     """
-    unexplained = unexplained_changes(earlier, snapshot) or {}
-    for order in snapshot.pending_trades:
-        change = unexplained.get(Instrument.of(order).key, Decimal(0))
-        if signed(order.side, change) > 0:
-            return True
-    for trade in _new_trades(earlier, snapshot):
-        change = unexplained.get(Instrument.of(trade).key, Decimal(0))
-        # A trade from before the earlier snapshot may be in that one's positions already, and only late in the history.
-        if signed(trade.side, change) < 0 and trade.executed_at > earlier.built_at:
-            return True
-    return False
+    unexplained = unexplained_changes(earlier, snapshot)
+    if unexplained is None:
+        return False
+
+    def points_the_same_way(row: PendingTrade | Trade, changes: Mapping[Instrument, Decimal]) -> bool:
+        return signed(row.side, changes.get(Instrument.of(row).key, Decimal(0))) > 0
+
+    if any(points_the_same_way(order, unexplained) for order in snapshot.pending_trades):
+        return True
+    trades = [trade for trade in _new_trades(earlier, snapshot) if not points_the_same_way(trade, accepted)]
+    missing = {instrument: -change for instrument, change in unexplained.items()}
+    if any(points_the_same_way(trade, missing) for trade in trades):
+        return True
+    paid = sum((_paid_for(trade) for trade in trades), Decimal(0))
+    return abs(paid) >= CENT and snapshot.account.balance == earlier.cash
 
 
 def no_trade_between(before: Sequence[Trade], after: Sequence[Trade]) -> bool:
@@ -134,3 +137,8 @@ def _quantities(snapshot: Snapshot) -> dict[Instrument, Decimal] | None:
 
 def _new_trades(earlier: VerifiedState, snapshot: Snapshot) -> list[Trade]:
     return [trade for trade in snapshot.recent_trades if trade.trade_id not in earlier.trade_ids]
+
+
+def _paid_for(trade: Trade) -> Decimal:
+    """Without fees. Negative for a sale."""
+    return signed(trade.side, trade.quantity) * trade.price * Instrument.of(trade).multiplier

@@ -132,7 +132,7 @@ async def test_any_call_that_fails_fails_the_whole(subject, body, status, code):
 
 async def test_after_a_429_nothing_is_sent_for_a_while(subject):
     with subject.answering("", {}, 429):
-        assert (await failure_of(subject.backend.history())).retry_after_s == 5
+        assert (await failure_of(subject.backend.history())).reply().error.retry_after_s == 5
     subject.requests.clear()
     assert (await failure_of(subject.backend.history())).code == "rate_limited"
     assert subject.requests == []

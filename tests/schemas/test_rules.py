@@ -4,8 +4,9 @@ from decimal import Decimal
 import pytest
 
 from schemas.events import EventMark
+from schemas.instruments import Instrument
 from schemas.rules.freshness import ReadRequirement, covers, from_the_future
-from schemas.rules.verifying import VerifiedState, adds_up, no_trade_between
+from schemas.rules.verifying import VerifiedState, adds_up, lists_lag, no_trade_between
 from schemas.snapshot import Greeks
 from schemas.times import UtcTime
 from tests.harness.samples import NOW, option, pending, snapshot, stock, trade
@@ -145,3 +146,23 @@ def test_a_trade_s_cash_may_be_rounded_to_the_cent(cash, verified):
 
 def test_a_trade_of_whole_cents_must_match_to_the_cent():
     assert not adds_up(FLAT, snapshot("-0.004", [stock()], trades=[trade("t")]))
+
+
+@pytest.mark.parametrize(
+    ("seen", "lagging"),
+    [
+        (snapshot(0, [stock()], pending=[pending("order", None)]), True),  # the shares, and the order that bought them
+        (snapshot(1000, trades=[trade("t", at=NOW - 5)]), True),  # a trade without its shares
+        (snapshot(1000, [stock()], trades=[trade("t")]), True),  # the shares, and the cash that paid for them
+        (snapshot(1000, [stock()]), False),  # a transfer
+        (snapshot(-1, [stock()], trades=[trade("t")]), False),  # a fee
+        (snapshot(1000, [stock(quantity=-10)], pending=[pending("order", None)]), False),  # no buy does that
+    ],
+)
+def test_lagging_lists(seen, lagging):
+    assert lists_lag(FLAT, seen, {}) is lagging
+
+
+def test_a_trade_whose_shares_were_already_accepted_is_only_late():
+    earlier = VerifiedState.of(snapshot(0, [stock()]))
+    assert not lists_lag(earlier, snapshot(0, [stock()], trades=[trade("t")]), {Instrument("SPY"): Decimal(10)})

@@ -8,6 +8,8 @@ ONE_THING = [
     ["SPX", "$SPX", "^SPX", "$SPX.X"],
     ["ETH/USD", "ETH-USD", "ETHUSD"],
     ["ETH"],
+    ["ES"],
+    ["/ES"],
     ["$"],
     ["."],
 ]

@@ -52,8 +52,10 @@ def true_time(built_at, as_of, record):
     candidates = []
     for offset in record.offsets():
         time = built_at - offset
-        settings = {record.wall(moment) - moment for moment in (time - record.skew - ROUNDING, time + ROUNDING)}
-        if time <= as_of + record.skew + ROUNDING and any(abs(offset - each) < 0.5 for each in settings):
+        earliest, latest = time - record.skew - ROUNDING, time + ROUNDING
+        moments = [earliest, *(at for at, _ in record.steps if earliest <= at <= latest)]
+        was_set_so = any(round(record.wall(moment) - moment) == offset for moment in moments)
+        if was_set_so and time <= as_of + record.skew + ROUNDING:
             candidates.append(time)
     require(candidates, "G2", "built_at is a time that no clock showed before the calls")
     return max(candidates)

@@ -73,6 +73,7 @@ class Scenario:
         random, record, nats = self.random, self.record, self.nats
         for _ in range(random.choice([1, 2, 2, 3])):
             self.start_worker()
+        self.alone = len(self.workers) == 1
         for _ in range(random.choice([0, 0, 1, 3])):
             self.start_engine("stranger", self.strangers)
         self.gateways = [self.start_gateway() for _ in range(random.choice([0, 2, 2, 2]))]
@@ -240,7 +241,7 @@ class Scenario:
 
     def nobody_could_stand_in(self, start, end):
         others_were_away = any(began < end + 10 and start - 10 < ended for began, ended in self.unavailable)
-        return len(self.workers) == 1 or others_were_away or start < EPOCH + 2  # they may not have started yet
+        return self.alone or others_were_away or start < EPOCH + 2  # they may not have started yet
 
     async def refuse_writes(self):
         self.nats.refusing_until = max(self.nats.refusing_until, now() + self.random.uniform(1, 20))

@@ -9,7 +9,7 @@ from tests.simulation import checker
 from tests.simulation.ports import StorePort
 from tests.simulation.scenario import simulate
 from worker.peers import Peers
-from worker.rebuild import builder
+from worker.rebuild import builder, fallback
 from worker.rebuild.budget import RateBudget
 
 
@@ -63,6 +63,10 @@ def without_handovers(monkeypatch):
     monkeypatch.setattr(Peers, "hand_over", hand_over)
 
 
+def without_peers_standing_in(monkeypatch):
+    monkeypatch.setattr(fallback, "PERHAPS_ONLY_HERE", ())
+
+
 def without_the_budget(monkeypatch):
     monkeypatch.setattr(RateBudget, "wait", lambda *_, **__: 0)
 
@@ -75,6 +79,7 @@ def without_the_budget(monkeypatch):
         (without_verifying, "G5"),
         (without_comparing_histories, "G5"),
         (without_handovers, "G6"),
+        (without_peers_standing_in, "G6"),
         (without_the_budget, "G7"),
     ],
 )

@@ -62,3 +62,8 @@ def test_readers_may_spend_most_of_the_minute_at_once_and_the_rest_is_spread_ove
     assert times.count(0) == 15
     assert max(gaps) < 16
     assert max(gaps[-20:]) < 5.5
+
+
+def test_after_a_worker_of_the_first_release_has_spent_its_burst_there_is_no_second_one():
+    released = Lease(counted_at=NOW, used=30, used_background=15)
+    assert RateBudget(120, 5).wait(released, NOW, for_reader=True) == pytest.approx(3.15, abs=0.01)

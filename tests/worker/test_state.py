@@ -6,7 +6,6 @@ from runtime.clocks import Now
 from schemas.events import EventMark
 from schemas.rules.assembly import as_verified
 from schemas.times import UtcTime
-from snapshot_store import Stored
 from tests.harness.samples import NOW, pending, snapshot
 from worker import WorkerOptions
 from worker.state import AccountState
@@ -15,7 +14,7 @@ from worker.state import AccountState
 def demand(stored=None, *, read_at=-math.inf, event=None, now=NOW, build_time=0, **options):
     """Both clocks show the same time here."""
     account = AccountState("a", None, WorkerOptions(**options), read_at=read_at, build_time=build_time)
-    return account.demand(Stored(1, stored or as_verified(snapshot())), event, Now(now, now))
+    return account.demand(stored or as_verified(snapshot()), 1, event, Now(now, now))
 
 
 def test_an_account_that_is_left_alone_needs_nothing_even_when_expired():

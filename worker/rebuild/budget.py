@@ -67,6 +67,7 @@ class RateBudget:
         self._most_in_a_minute = max(cost, limit * SHARE - cost)
         even_pace = _TokenBucket.of(limit * SHARE, cost, burst_share=1 / 3)
         self._all = replace(even_pace, burst=max(even_pace.burst, self._most_in_a_minute * BURST_SHARE))
+        self._first_release_burst = even_pace.burst
         self._background = _TokenBucket.of(limit * BACKGROUND_SHARE, cost, burst_share=1 / 4)
 
     def wait(self, lease: Lease, now: float, *, for_reader: bool) -> float:
@@ -138,7 +139,11 @@ class RateBudget:
     def _used(self, lease: Lease, now: float) -> tuple[float, float]:
         """What is not yet earned back, in the larger bucket and in the smaller."""
         elapsed = max(0, now - lease.counted_at)
-        return self._all.still_used(lease.used, elapsed), self._background.still_used(lease.used_background, elapsed)
+        used = lease.used
+        if used and not lease.spent:
+            # A worker of the first release wrote this. It keeps no log, so only its smaller burst is known to be safe.
+            used = max(used, min(self._all.burst, used + self._all.burst - self._first_release_burst))
+        return self._all.still_used(used, elapsed), self._background.still_used(lease.used_background, elapsed)
 
 
 def after_any_clock_step(lease: Lease, now: float) -> Lease:

@@ -51,6 +51,7 @@ class SnapshotBuilder:
             if isinstance(await self._leases.claim(account, lease, stored.revision), Deferred):
                 break
             snapshot = await self._try(account, last_event, snapshot.recent_trades)
+        account.note_built()
         return snapshot
 
     def _worth_another_try(self, account: AccountState, snapshot: Snapshot) -> bool:
@@ -77,11 +78,14 @@ class SnapshotBuilder:
     def _verified_unless_lagging(self, account: AccountState, snapshot: Snapshot) -> Snapshot:
         """Equal histories prove nothing about a fill that the backend has not yet put in its history."""
         earlier = account.last_verified
-        if earlier and unexplained_changes(earlier, snapshot):
-            now = self._clocks.monotonic()
-            if lists_lag(earlier, snapshot) and account.note_lagging(now) < LONGEST_LAG:
-                return with_warning(snapshot, LISTS_LAG)
-            account.note_unexplained_change(now)
+        if earlier is None:
+            return as_verified(snapshot)
+        now = self._clocks.monotonic()
+        if lists_lag(earlier, snapshot, account.accepted_changes) and account.note_lagging(now) < LONGEST_LAG:
+            return with_warning(snapshot, LISTS_LAG)
+        changes = unexplained_changes(earlier, snapshot)
+        if changes:
+            account.accept_unexplained(changes, now)
         return as_verified(snapshot)
 
     async def _fetch(self, account: AccountState, last_event: EventMark | None, *, history_last: bool) -> Snapshot:
