@@ -37,8 +37,8 @@ def absent(value: object) -> bool:
 
 
 def says_nothing(value: object) -> bool:
-    """Whether the value is null or blank, or the word null in quotes."""
-    return absent(value) or (isinstance(value, str) and value.strip().lower() == "null")
+    """Whether the value is null or blank, or the word null or none in quotes."""
+    return absent(value) or (isinstance(value, str) and value.strip().lower() in ("null", "none"))
 
 
 def unset(value: object) -> bool:

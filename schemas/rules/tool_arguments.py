@@ -8,7 +8,8 @@ from schemas.rules import arguments
 
 ADDED_BY_CLIENTS = ("toolCallId", "sessionId", "chatInput", "action")
 """n8n adds these to every call. They are the only arguments that a tool which trades ignores."""
-TRADING_ACTIONS = ("buy", "sell", "sell_short", "confirm", "cancel")
+SIDE_ACTIONS = ("buy", "sell", "sell_short")
+TRADING_ACTIONS = (*SIDE_ACTIONS, "confirm", "cancel")
 """An `action` with one of these values was meant by the agent. n8n's own is `sendMessage`."""
 ACCOUNT_NAMES = ("account", "account_id", "accountid")
 """In any letter case, each of these says which account is meant, and so is never ignored."""
@@ -33,6 +34,7 @@ def sort_arguments(given: Mapping[str, object], known: Collection[str], *, trade
     others = {name: value for name, value in given.items() if name not in known and name not in accounts}
     if trades:
         meant = {name: value for name, value in others.items() if not _added_by_client(name, value)}
+        _refuse_action_as_side(meant, known)
         arguments.only(meant, known)
     ignored = [printable(name, 60) for name in list(others)[:MAX_IGNORED_NAMES]]
     return SortedArguments(own, ignored, {name: account for name, account in accounts.items() if account is not None})
@@ -47,6 +49,14 @@ def check_accounts(accounts: Mapping[str, str], account_id: str) -> None:
                 "Another account needs its own token or gateway."
             )
             raise Failure("invalid_request", message)
+
+
+def _refuse_action_as_side(others: Mapping[str, object], known: Collection[str]) -> None:
+    """Many brokers call the side `action`, so the refusal says what it is called here."""
+    action = str(others.get("action")).strip().lower()
+    if action in SIDE_ACTIONS and "side" in known:
+        message = "`action` is not an argument. Say whether to buy or sell in `side`, and leave `action` out."
+        raise Failure("invalid_request", message)
 
 
 def _added_by_client(name: str, value: object) -> bool:

@@ -13,7 +13,7 @@ READING = {
 }
 BUY = {"symbol": "SPY", "side": "buy", "quantity": 1}
 ADDED_BY_N8N = {"toolCallId": "call_1", "sessionId": "a1", "chatInput": "buy one SPY", "action": "sendMessage"}
-ABSENT = [None, "", " ", "null", 0, 0.0, "0"]
+ABSENT = [None, "", " ", "null", "none", "None", 0, 0.0, "0", "0.0"]
 
 
 def code(answer):
@@ -87,6 +87,13 @@ async def test_a_trading_tool_refuses_any_other_argument_and_an_action_that_it_w
             assert error["code"] == "invalid_request"
             assert error["message"].startswith(f"`{named}`")
     assert rig.platform.requests == []
+
+
+async def test_a_side_given_as_action_is_refused_with_the_right_name(rig):
+    async with rig.agent() as agent:
+        error = await agent.error("plan_trade", symbol="SPY", quantity=1, action="Sell")
+    assert error["code"] == "invalid_request"
+    assert "`side`" in error["message"]
 
 
 @pytest.mark.parametrize(

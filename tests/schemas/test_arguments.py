@@ -18,6 +18,7 @@ PUT = {"option_type": "put", "strike": 540.5, "expiration": "2026-06-18"}
         {"quantity": 2.0},
         {"quantity": " 2.0 "},
         {"option_type": None, "strike": "", "expiration": None},
+        {"option_type": "none", "strike": "0.0"},
     ],
 )
 def test_what_is_unambiguous_is_accepted(given):
@@ -41,6 +42,7 @@ def test_an_option():
         *(("strike", value) for value in (0, True, "540.0001", None)),
         *(("expiration", value) for value in ("06/07/2026", "2026-02-30", 20260618, None)),
         ("option_type", "straddle"),
+        ("option_type", "none"),
         ("symbol", "SPY260618C00540000"),
         ("limit_price", 500),
     ],
