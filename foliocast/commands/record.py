@@ -6,14 +6,17 @@ import logging
 import tempfile
 from pathlib import Path
 
+from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.recordings import rewind
 from foliocast.recordings.lines import InvalidLine, Line
+from foliocast.recordings.origins import Origin, OwnBackends
 from foliocast.recordings.player import Player
 from foliocast.settings import Settings
 from foliocast.stack.client import StackClient
 from foliocast.terminal import json_lines
 from paper_backend import database
+from portfolio.origin_check import ADVICE
 from runtime.files import ORDINARY, write_atomically
 from schemas.errors import CommandFailed, NatsUnavailable, printable
 from schemas.refresh import RefreshRequest
@@ -28,17 +31,26 @@ REFRESH_TRIES = 3
 
 async def record(settings: Settings, path: Path, account_id: str | None, since: UtcTime | None) -> None:
     stack_client = StackClient(settings)
-    store = NatsStore(NatsConnection(wiring.nats_options(await stack_client.settings()), "gateway"))
+    running = await stack_client.settings()
+    store = NatsStore(NatsConnection(wiring.nats_options(running), "gateway"))
+    pool = HttpPool()
+    timeout = settings.service.timeout
     await store.connection.open()
     try:
+        chosen_ids = await _accounts_to_record(store, account_id)
+        # A recording needs only NATS, so the settings may name no backend, or one without its token.
+        reachable = [account for account in running.accounts if account.login or (account.url and account.token)]
+        own_backends = OwnBackends([wiring.backend(account, pool) for account in reachable], timeout)
+        await own_backends.identify()
         recordings = []
-        for chosen_id in await _accounts_to_record(store, account_id):
-            snapshot = await _verified_snapshot(store, chosen_id, settings.service.timeout)
+        for chosen_id in chosen_ids:
+            snapshot = await _own_snapshot(store, own_backends, chosen_id, timeout)
             messages = [message async for message in store.events(chosen_id)]
             events = rewind.events_shown_by(snapshot, messages, since)
             recordings.append(rewind.recording(snapshot, events))
     finally:
         await store.connection.close()
+        await pool.close()
     # Merging keeps each account's lines in their order, even where a clock was set back between two of them.
     lines = _playable_lines(list(heapq.merge(*recordings, key=lambda line: line.event.time)))
     _write(path, lines)
@@ -57,9 +69,26 @@ async def _accounts_to_record(store: NatsStore, account_id: str | None) -> list[
     raise CommandFailed(f"The bucket has no such account to record. It has: {listing}. Is its worker running?")
 
 
-async def _verified_snapshot(store: NatsStore, account_id: str, timeout: float) -> Snapshot:
+async def _own_snapshot(store: NatsStore, own_backends: OwnBackends, account_id: str, timeout: float) -> Snapshot:
+    """A verified snapshot. Raises `CommandFailed` if it is of another backend's account of the same id."""
+    snapshot = await _verified_snapshot(store, account_id, RefreshRequest(), timeout)
+    origin = await own_backends.check(snapshot)
+    if origin is Origin.DIFFERS:
+        # The snapshot may only have been older than the direct read.
+        snapshot = await _verified_snapshot(store, account_id, RefreshRequest(max_age_s=0), timeout)
+        origin = await own_backends.check(snapshot)
+    if origin in (Origin.FOREIGN, Origin.DIFFERS):
+        message = f"The snapshot of {printable(account_id)} is built from another backend, so nothing was recorded."
+        if origin is Origin.DIFFERS:
+            message += " (Or the account has changed since; run this again, with its worker running, to tell.)"
+        raise CommandFailed(f"{message} {ADVICE}")
+    if origin is Origin.UNKNOWN:
+        log.warning("%r is recorded, but nothing shows that it is from a backend that the settings name.", account_id)
+    return snapshot
+
+
+async def _verified_snapshot(store: NatsStore, account_id: str, request: RefreshRequest, timeout: float) -> Snapshot:
     """A current snapshot from a worker, or else the stored one. An unverified one could give a wrong opening line."""
-    request = RefreshRequest()
     for _ in range(REFRESH_TRIES):
         try:
             result = await store.refresh(account_id, request, timeout)

@@ -1,12 +1,17 @@
 """Warnings about the keys of a recording's line. A mistyped key is ignored, and what it holds would vanish unseen."""
 
+import contextlib
 import difflib
+import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from schemas.events import Event, EventData
+from schemas.instruments import OPTION_TYPES
 from schemas.rules import arguments
+from schemas.rules.order_validation import OPTION_FIELDS
 from schemas.snapshot import Account, OptionPosition, StockPosition
 
 
@@ -71,6 +76,41 @@ def key_warnings(fields: Mapping[str, Any], level: Level, prefix: str = "") -> I
             )
         if key not in level.read and key not in level.harmless and key not in _REMARKS:
             yield f"`{prefix}{spelling[:60]}` is not a known key, and is ignored. {_advice(key, level)}"
+    if "symbol" in level.read:
+        yield from _asset_type_warnings(fields, prefix)
+
+
+def repeated_key_warnings(text: str) -> list[str]:
+    """A warning for each key that one object of the line has twice. It needs the text: decoding keeps only one."""
+    repeated: list[str] = []
+
+    def note_repeats(pairs: list[tuple[str, object]]) -> None:
+        counts = Counter(key for key, _ in pairs)
+        repeated.extend(key for key, count in counts.items() if count > 1)
+
+    # Only the standard library's parser shows every pair. It may give up on nesting that msgspec has accepted.
+    with contextlib.suppress(RecursionError, ValueError):
+        json.loads(text.strip(), object_pairs_hook=note_repeats, parse_int=str, parse_float=str)
+    return [f"`{key[:60]}` is given twice in one object, and only the last counts." for key in dict.fromkeys(repeated)]
+
+
+def _asset_type_warnings(fields: Mapping[str, Any], prefix: str) -> Iterator[str]:
+    """The option's fields alone decide what is booked, so an `asset_type` that disagrees with them shows a slip."""
+    given = {key.strip().lower(): value for key, value in fields.items() if not arguments.absent(value)}
+    if "symbol" not in given:
+        return
+    asset_type = str(given.get("asset_type", "")).strip().lower()
+    has_option_fields = any(name in given for name in OPTION_FIELDS)
+    if asset_type in ("option", "options", *OPTION_TYPES) and not has_option_fields:
+        yield (
+            f"`{prefix}asset_type` is {asset_type!r}, but it is taken for a stock. "
+            "Add option_type, strike and expiration."
+        )
+    elif asset_type in ("stock", "stocks", "equity") and has_option_fields:
+        yield (
+            f"`{prefix}asset_type` is {asset_type!r}, but it is taken for an option. "
+            "A stock has no option_type, strike or expiration."
+        )
 
 
 def closest(word: str, known: Collection[str]) -> str | None:

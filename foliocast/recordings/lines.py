@@ -84,6 +84,7 @@ def read(path: Path) -> Iterator[tuple[int, Line]]:
         try:
             fields = _decoded(text)
             # A mistyped key may be why the line is invalid, so it is reported first.
+            warnings.add(number, keys.repeated_key_warnings(text))
             warnings.add(number, _slips(fields))
             line = _line(fields, default_id=f"line-{number}")
         except InvalidLine as error:

@@ -1,14 +1,18 @@
 """Warnings that come from comparing a recording's line with the earlier ones."""
 
-import re
+import itertools
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from foliocast.recordings import spelling
+from foliocast.recordings.dates import DateChecker
 from schemas.events import Event
 from schemas.instruments import Instrument
 from schemas.times import CLOCK_SKEW
 
-_PUNCTUATION_AND_LEADING_ZEROS = re.compile(r"[\W_]|(?<![0-9])0+(?=[0-9])")
+MAX_PLANS_COMPARED = 100
+"""An unknown trade_id is compared with only this many of the latest plans, so that a long recording stays quick."""
 
 
 class _Telling(NamedTuple):
@@ -31,21 +35,25 @@ class _FirstMention(NamedTuple):
 
 
 class RepeatChecker:
-    """Finds ids that are used for two different things, and names that are written in two ways."""
+    """Finds ids that are used for two different things, names that are written in two ways, and stray dates."""
 
     def __init__(self) -> None:
         self._subjects: dict[str, str] = {}
         """The first spelling of each subject, by its letters and digits."""
-        self._known_subjects: set[str] = set()
+        self._words_of_subjects: dict[str, list[str]] = {}
+        self._open_plans: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        """For each subject, the trade_ids of the plans that no line has ended yet, oldest first."""
+        self._dates = DateChecker()
         # Each key below begins with the subject, because ids belong to one account.
         self._events: dict[tuple[str, str], _Telling] = {}
         self._trade_steps: dict[tuple[str, str, str], _Telling] = {}
         self._trade_ids: dict[tuple[str, str], str] = {}
+        self._folded_trade_ids: dict[tuple[str, str], str] = {}
         self._first_mentions: dict[tuple[str, str], _FirstMention] = {}
 
     def warnings(self, number: int, event: Event, opening: bytes) -> Iterator[str]:
         """Call it for each line in turn. `opening` is the encoded data of an `account.opened` line, or empty."""
-        yield from self._subject_warnings(event.subject)
+        yield from self._subject_warnings(event.subject, is_opening=bool(opening))
         executed_at = event.time.timestamp() if event.type == "trade.executed" else 0
         telling = _Telling(number, hash((event.type, _terms(event), opening)), executed_at)
         first = self._events.setdefault((event.subject, event.id), telling)
@@ -54,21 +62,54 @@ class RepeatChecker:
                 f"Line {first.number} has the id {event.id!r} too, but is another event. "
                 "This line is skipped: give it an id of its own."
             )
-        elif first is telling and event.data.trade_id is not None:
-            yield from self._trade_warnings(event, event.data.trade_id, telling)
+        elif first is telling:
+            yield from self._dates.warnings(number, event, is_opening=bool(opening))
+            if event.data.trade_id is not None:
+                yield from self._trade_id_warnings(event, event.data.trade_id)
+                yield from self._trade_warnings(event, event.data.trade_id, telling)
 
-    def _subject_warnings(self, subject: str) -> Iterator[str]:
-        if subject in self._known_subjects:
+    def _subject_warnings(self, subject: str, *, is_opening: bool) -> Iterator[str]:
+        if subject in self._words_of_subjects:
             return
-        self._known_subjects.add(subject)
-        first = self._subjects.setdefault(_PUNCTUATION_AND_LEADING_ZEROS.sub("", subject.casefold()), subject)
-        if first != subject:
-            yield f"The subject {subject!r} opens another account. Did you mean {first!r}?"
+        words = spelling.words(subject)
+        meant = self._subjects.setdefault(spelling.folded(subject), subject)
+        # An account with an opening line of its own is meant to be another, even if only a letter says so.
+        if meant == subject and not is_opening:
+            earlier = self._words_of_subjects.items()
+            meant = next((name for name, known in earlier if spelling.one_word_misspelled(words, known)), subject)
+        self._words_of_subjects[subject] = words
+        if meant != subject:
+            yield f"The subject {subject!r} opens another account. Did you mean {meant!r}?"
+
+    def _trade_id_warnings(self, event: Event, trade_id: str) -> Iterator[str]:
+        key = (event.subject, trade_id.strip().casefold())
+        is_new = key not in self._trade_ids
+        first = self._trade_ids.setdefault(key, trade_id)
+        if first != trade_id:
+            yield f"The trade_id {trade_id!r} names another trade. Did you mean {first!r}?"
+        open_plans = self._open_plans[event.subject]
+        if event.type in ("trade.planned", "trade.executed"):
+            self._folded_trade_ids.setdefault((event.subject, spelling.folded(trade_id)), trade_id)
+        elif is_new:
+            # A plan may be older than the recording, so an unknown id is a slip only if it is near a known one.
+            meant = self._trade_id_near(event.subject, trade_id)
+            if meant is not None:
+                yield f"No earlier line has the trade_id {trade_id!r}, so this ends no plan. Did you mean {meant!r}?"
+        if event.type == "trade.planned":
+            open_plans[trade_id] = None
+        else:
+            open_plans.pop(trade_id, None)
+
+    def _trade_id_near(self, subject: str, trade_id: str) -> str | None:
+        same_but_for_punctuation = self._folded_trade_ids.get((subject, spelling.folded(trade_id)))
+        if same_but_for_punctuation is not None:
+            return same_but_for_punctuation
+        for known in itertools.islice(reversed(self._open_plans[subject]), MAX_PLANS_COMPARED):
+            if spelling.one_slip_apart(trade_id.casefold(), known.casefold()):
+                return known
+        return None
 
     def _trade_warnings(self, event: Event, trade_id: str, telling: _Telling) -> Iterator[str]:
-        spelling = self._trade_ids.setdefault((event.subject, trade_id.strip().casefold()), trade_id)
-        if spelling != trade_id:
-            yield f"The trade_id {trade_id!r} names another trade. Did you mean {spelling!r}?"
         if event.data.symbol is None or event.type not in ("trade.planned", "trade.executed"):
             return
         first = self._trade_steps.setdefault((event.subject, trade_id, event.type), telling)

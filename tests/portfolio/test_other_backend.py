@@ -77,3 +77,36 @@ async def test_one_backend_at_two_addresses_is_read_from_the_bucket(rig, has_id)
         rig.platform.requests.clear()
         assert held(await agent.reads_from("snapshot")) == 3
     assert rig.platform.requests == []
+
+
+@either_kind
+async def test_record_refuses_another_backend_s_account_of_the_same_id(rig, other, tmp_path):
+    other.fill("buy", 2)
+    await rig.worker()
+    await rig.settled()
+    result = await rig.run("record", tmp_path / "day.jsonl", TRADING_API_URL=other.url)
+    assert result.returncode == 1
+    assert "paper-001 is built from another backend" in result.stderr
+    assert not (tmp_path / "day.jsonl").exists()
+
+
+@either_kind
+async def test_record_takes_its_own_backend_at_a_second_address_after_an_unannounced_trade(rig, has_id, tmp_path):
+    rig.platform.without = () if has_id else ["backend_id"]
+    await rig.worker()
+    await rig.settled()
+    rig.platform.fill()
+    async with second_address(rig.platform) as url:
+        result = await rig.run("record", tmp_path / "day.jsonl", TRADING_API_URL=url)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+async def test_record_needs_no_backend_and_warns_if_it_cannot_ask_the_one_that_is_named(rig, tmp_path):
+    await rig.worker()
+    await rig.settled()
+    alone = await rig.run("record", tmp_path / "day.jsonl", TRADING_API_URL="", TRADING_TOKEN="")
+    assert (alone.returncode, alone.stderr) == (0, "")
+    async with second_address(rig.platform) as url:
+        unsure = await rig.run("record", tmp_path / "day.jsonl", TRADING_API_URL=url, TRADING_TOKEN="revoked")
+    assert unsure.returncode == 0
+    assert "nothing shows that it is from a backend" in unsure.stderr

@@ -149,5 +149,5 @@ async def test_a_slip_is_a_warning_on_standard_error_and_lines_out_of_order_are_
     first, second, third = (RECORDINGS / "clocks-change.jsonl").read_text().splitlines()
     (tmp_path / "day.jsonl").write_text("\n".join([second, first.replace('"source"', '"sorce"'), third]))
     result = await run("replay", tmp_path / "day.jsonl", "--json", environ=newcomer)
-    assert "line 2: `sorce`" in result.stderr
+    assert f" warning foliocast: {tmp_path / 'day.jsonl'}, line 2: `sorce`" in result.stderr
     assert [trade["trade_id"] for trade in exact(result.stdout)["recent_trades"]] == ["t3", "t2", "t1"]
