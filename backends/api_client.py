@@ -60,7 +60,8 @@ class ApiClient:
     host allows it again.
 
     `user_input` says that a request holds the user's own arguments, such as a symbol. A 4xx then means that those are
-    wrong (`rejected`). Otherwise it means that the host is not the API that we expect (`bad_backend_reply`).
+    wrong (`rejected`). Otherwise it means that the host is not the API that we expect (`bad_backend_reply`),
+    except for a 409, with which the right host says no.
     """
 
     def __init__(
@@ -208,7 +209,7 @@ class ApiClient:
         if reply.status >= 500:
             return Failure("backend_unavailable", f"{message}. Try again shortly.")
         if reply.status == 409:  # the route is right, and the account is in a state that the detail explains
-            return Failure("bad_backend_reply", f"{message}.")
+            return Failure("rejected", detail or f"{message}.")
         return Failure("bad_backend_reply", f"{message}. Check its address and routes.")
 
     def _blocked_failure(self, reply: Reply) -> Failure:

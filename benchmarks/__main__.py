@@ -14,6 +14,7 @@ MEASUREMENTS = {
     for function in (
         latency.warm_reads,
         latency.after_a_change,
+        latency.trading_rounds,
         latency.start_up,
         cost.readers,
         cost.two_workers,

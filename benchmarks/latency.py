@@ -126,6 +126,29 @@ async def after_a_change(lab, quick):
         yield Result(measure, "no slower than direct", f"{medians[name]:.1f} ms: {ratio:.2f} of direct", ratio <= 1)
 
 
+async def trading_rounds(lab, quick):
+    """An agent that never pauses, so that only the rate budget can make it wait longer than one rebuild."""
+    lab.variables |= {"FOLIOCAST_RATE_LIMIT": 120}
+    await lab.worker_process()
+    await lab.settled(account_id=ACCOUNT)
+    rounds = 2 if quick else 10
+    reads = []
+    async with lab.agent_process() as agent:
+        await read(agent)  # the gateway connects at its first call, which is no part of a round
+        calls_before = await lab.calls()
+        for _ in range(rounds):
+            reads.append(await timed(read(agent)))
+            plan = await agent.plan()
+            await agent.call("execute_trade", trade_id=plan["trade_id"], action="confirm")
+        calls = await lab.calls() - calls_before
+    yield Result(
+        f"{rounds} rounds of read, plan and confirm at a limit of 120, slowest read",
+        "at most 500 ms",
+        f"{max(reads):.0f} ms; median {median(reads):.0f} ms; {calls} backend requests",
+        max(reads) <= 500,
+    )
+
+
 async def start_up(lab, quick):
     environ = clean_environ(lab.folder / "newcomer")
     lab.stack.push_async_callback(run, "down", environ=environ)

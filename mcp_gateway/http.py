@@ -1,5 +1,6 @@
 """MCP over Streamable HTTP at `/mcp`. It keeps no session, so any gateway can take any request."""
 
+import asyncio
 import contextlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -27,11 +28,14 @@ Authenticate = Callable[[str, Deadline], Awaitable[AccountService]]
 
 @contextlib.asynccontextmanager
 async def http_app(
-    authenticate: Authenticate, hosts: Iterable[str], *, timeout: float, version: str
+    authenticate: Authenticate, hosts: Iterable[str], *, timeout: float, version: str, stopping: asyncio.Event
 ) -> AsyncIterator[ASGIApp]:
-    """`hosts` may appear in `Host` and `Origin`, besides loopback. One without a port allows every port."""
+    """`hosts` may appear in `Host` and `Origin`, besides loopback. One without a port allows every port.
+
+    Set `stopping` before the listener waits for open requests: a stream of notifications never ends by itself.
+    """
     host_check = _host_check([*LOOPBACK, *hosts])
-    server = create_server(_caller_of, version=version, keeps_sessions=False)
+    server = create_server(_caller_of, version=version, keeps_sessions=False, stopping=stopping)
     sessions = StreamableHTTPSessionManager(
         server, json_response=True, stateless=True, max_request_body_size=MAX_REQUEST_BYTES
     )

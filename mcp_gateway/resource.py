@@ -34,10 +34,11 @@ Notify = Callable[[], Awaitable[None]]
 
 
 class StatusResource:
-    """The handlers of MCP's resource requests."""
+    """The handlers of MCP's resource requests. Once `stopping` is set, every stream of notifications ends."""
 
-    def __init__(self, caller_of: CallerOf) -> None:
+    def __init__(self, caller_of: CallerOf, stopping: asyncio.Event | None = None) -> None:
         self._caller_of = caller_of
+        self._stopping = stopping or asyncio.Event()
         # By account: how many clients are being notified.
         self._listeners = Counter[str]()
         # The task that notifies the one client of a 2025 protocol, once it has subscribed.
@@ -71,14 +72,18 @@ class StatusResource:
         """Since protocol 2026-07-28. Each stream has a bus of its own, so none hears of another's account."""
         bus = InMemorySubscriptionBus()
         stream = ListenHandler(bus)
-        if URI not in (params.notifications.resource_subscriptions or ()):
-            return await stream(context, params)
-        following = await self._follow(context, lambda: bus.publish(ResourceUpdated(URI)))
-        following.add_done_callback(lambda _: stream.close())
+        # The stream lasts until the first of these tasks ends.
+        tasks: list[asyncio.Task[object]] = []
+        if URI in (params.notifications.resource_subscriptions or ()):
+            tasks.append(await self._follow(context, lambda: bus.publish(ResourceUpdated(URI))))
+        tasks.append(asyncio.create_task(self._stopping.wait()))
+        for task in tasks:
+            task.add_done_callback(lambda _: stream.close())
         try:
             return await stream(context, params)
         finally:
-            following.cancel()
+            for task in tasks:
+                task.cancel()
 
     async def subscribe(self, context: Context, params: types.SubscribeRequestParams) -> types.EmptyResult:
         """The 2025 protocols, on stdio, where the server has one client."""

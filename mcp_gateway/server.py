@@ -3,6 +3,7 @@
 It is the SDK's low-level server, because the stock one wraps a text result and puts prose before an error.
 """
 
+import asyncio
 from typing import Any
 
 from mcp import MCPError, types
@@ -26,8 +27,13 @@ INSTRUCTIONS = (
 )
 
 
-def create_server(caller_of: CallerOf, *, version: str, keeps_sessions: bool = True) -> Server[Any]:
-    """`keeps_sessions` says whether the transport can notify a client outside a request."""
+def create_server(
+    caller_of: CallerOf, *, version: str, keeps_sessions: bool = True, stopping: asyncio.Event | None = None
+) -> Server[Any]:
+    """`keeps_sessions` says whether the transport can notify a client outside a request.
+
+    Setting `stopping` ends the streams of notifications.
+    """
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult.model_validate({"tools": listing(read_only=caller_of(context).read_only)})
@@ -42,7 +48,7 @@ def create_server(caller_of: CallerOf, *, version: str, keeps_sessions: bool = T
             return types.CallToolResult(content=[types.TextContent(text=answers.text(failure.reply()))], is_error=True)
         return types.CallToolResult(content=[types.TextContent(text=answer)], is_error=False)
 
-    resource = StatusResource(caller_of)
+    resource = StatusResource(caller_of, stopping)
     server = Server(
         "foliocast",
         version=version,

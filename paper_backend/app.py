@@ -63,7 +63,8 @@ class PaperRoutes:
         self._changed = changed
         self._guards = guards
         self._history_order = history_order
-        self._backend_id = identity.backend_id(database.path_of(db))
+        self._path = database.path_of(db)
+        self._backend_id = identity.backend_id(self._path)
         self._day_totals = DayTotals()
 
     def app(self) -> Starlette:
@@ -85,8 +86,10 @@ class PaperRoutes:
             self._route("GET", "/api/v1/agents/pulse", market.pulse),
         ]
         # The key 500 is Starlette's name for any other exception.
-        errors = (HTTPException, RequestRefused, Failure, sqlite3.OperationalError, 500)
-        return Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, error_response))
+        errors = (HTTPException, RequestRefused, Failure, sqlite3.DatabaseError, 500)
+        app = Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, error_response))
+        app.state.database_name = self._path.name  # for `error_response`
+        return app
 
     def _route(self, method: str, path: str, handler: RouteHandler) -> Route:
         async def endpoint(request: Request) -> Response:

@@ -10,6 +10,7 @@ from schemas.errors import Misconfigured
 
 VERSION = 1
 APPLICATION_ID = 0x464F4C49  # "FOLI"
+RESTORE_ADVICE = "Run `foliocast down`, move the folder FOLIOCAST_HOME away, and run `foliocast restore` on a backup."
 
 # Amounts are decimal text, times are microseconds since the epoch, and a stock has '' in the option's columns.
 _TABLES = """
@@ -74,8 +75,20 @@ def connect(path: Path, *, durable: bool = True) -> sqlite3.Connection:
             db.close()
             raise
     except (sqlite3.Error, OSError) as error:
+        if is_damage(error):
+            raise Misconfigured(damage_message(path, str(error))) from None
         raise Misconfigured(f"Cannot open the paper database {path} ({error}). Check FOLIOCAST_HOME.") from None
     return db
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the error lies in the file's bytes, and not in its disk, its permissions or a lock."""
+    name: str = getattr(error, "sqlite_errorname", "")
+    return name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def damage_message(file: Path | str, cause: str) -> str:
+    return f"The database {file} is damaged ({cause}). {RESTORE_ADVICE}"
 
 
 def path_of(db: sqlite3.Connection) -> Path:
@@ -126,7 +139,10 @@ def _checked_version(db: sqlite3.Connection, path: Path) -> int:
             "It was left untouched. Upgrade foliocast, or set another FOLIOCAST_HOME."
         )
     if tables and application != APPLICATION_ID:
-        raise Misconfigured(f"{path} is another program's database. Move it, or set another FOLIOCAST_HOME.")
+        raise Misconfigured(
+            f"{path} is another program's database. Move it, or set another FOLIOCAST_HOME. "
+            "If it has overwritten your accounts, `foliocast restore` brings them back from a backup."
+        )
     return int(version)
 
 

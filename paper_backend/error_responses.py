@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from paper_backend import database
 from paper_backend.errors import RequestRefused
 from schemas import wire
 from schemas.errors import Failure
@@ -31,14 +32,19 @@ def error_response(request: Request, error: Exception) -> Response:
         return _detail_response(str(error), error.status)
     if isinstance(error, Failure):
         return _failure_response(request, error)
-    if isinstance(error, sqlite3.OperationalError):
+    if isinstance(error, sqlite3.DatabaseError):
         return _database_response(request, error)
     return _detail_response("The paper backend failed. Its log has the cause.", 500)
 
 
-def _database_response(request: Request, error: sqlite3.OperationalError) -> Response:
+def _database_response(request: Request, error: sqlite3.DatabaseError) -> Response:
     log.warning("The paper database failed: %s", error)
-    refusal = _NOT_COMMITTED.get(error.sqlite_errorname)
+    if database.is_damage(error):
+        # A read gets 409 too, as from `FileGuard`, because a 503 would advise trying again.
+        damage = database.damage_message(request.app.state.database_name, str(error))
+        return _detail_response(f"Nothing was changed. {damage}", 409)
+    # An error that Python raises by itself has no name.
+    refusal = _NOT_COMMITTED.get(getattr(error, "sqlite_errorname", ""))
     if refusal is None:
         return _detail_response(f"The paper database failed: {error}.", 500)
     return _detail_response(refusal, _status_of_no_change(request))

@@ -59,7 +59,8 @@ class FileGuard:
         if self._loss is not None:
             raise RequestRefused(
                 f"The paper database's file {self._loss} while the backend ran, so this request was refused. "
-                "Stop the backend (`foliocast down`), put the right file in place, and start again.",
+                "Stop the backend (`foliocast down`). Then put the right file in place, "
+                "or run `foliocast restore` on a backup, and start again.",
                 409,
             )
 

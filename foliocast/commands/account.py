@@ -32,14 +32,17 @@ def new(settings: Settings) -> None:
 
 
 def show_all(settings: Settings) -> None:
-    rows = [
-        [account.account_id, account.prices, tables.money(account.balance), str(position_count)]
-        for account, position_count in _list_accounts(settings)
-    ]
-    if rows:
-        Console().print(tables.table(["Account", "Prices", "Cash", "Positions"], rows, left=2))
-    else:
+    listed = _list_accounts(settings)
+    if not listed:
         Console().print("There is no paper account yet. `foliocast account new` opens one.")
+        return
+    defaults = default_account.by_source(settings)
+    rows = []
+    for account, position_count in listed:
+        sources = sorted(source for source, account_id in defaults.items() if account_id == account.account_id)
+        cash = tables.money(account.balance)
+        rows.append([account.account_id, account.prices, cash, str(position_count), printable(", ".join(sources))])
+    Console().print(tables.table(["Account", "Prices", "Cash", "Positions", "Default for"], rows, left=2))
 
 
 def use(settings: Settings, account_id: str) -> None:

@@ -31,6 +31,7 @@ def backup(settings: Settings, path: Path) -> None:
 
 def restore(settings: Settings, path: Path) -> None:
     home = settings.home
+    _refuse_bare_database(path, settings.database)
     _require_no_data(home)
     with tempfile.TemporaryDirectory(prefix="foliocast-restore-") as folder:
         files = archive.unpack(path, Path(folder))
@@ -41,10 +42,27 @@ def restore(settings: Settings, path: Path) -> None:
 
 
 def _check_destination(path: Path, home: Path) -> None:
+    if not path.parent.is_dir():
+        raise CommandFailed(f"Cannot write {path}, because the folder {path.parent} does not exist. Create it first.")
     if path.exists() and not path.is_file():
         raise Misconfigured(f"FILE must be an ordinary file, and {path} is not.")
     if path.resolve() in [file.resolve() for file in _data_files(home)]:
         raise Misconfigured(f"{path} is one of the files to back up. Choose another FILE.")
+
+
+def _refuse_bare_database(path: Path, target: Path) -> None:
+    if not databases.is_sqlite_file(path):
+        return
+    if path.resolve() == target.resolve():
+        advice = "It is this home's own, and is in use as it is. To go back to a backup, name that ZIP archive."
+    else:
+        advice = (
+            f"To use it, run `foliocast down` and copy it to {target}, in place of any accounts there. "
+            "It needs no token file."
+        )
+    raise CommandFailed(
+        f"Nothing was restored, because {path} is a bare database, not an archive from `foliocast backup`. {advice}"
+    )
 
 
 def _copy_home(home: Path, folder: Path) -> dict[str, Path]:

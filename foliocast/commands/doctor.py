@@ -16,6 +16,7 @@ from backends.origin import origin_of, same_backend
 from backends.protocol import Backend
 from backends.registry import BROKERS
 from foliocast.bootstrap import wiring
+from foliocast.home import databases
 from foliocast.settings import AccountSettings, Settings
 from foliocast.stack import nats_server
 from foliocast.stack.client import StackClient
@@ -70,12 +71,14 @@ async def examine(settings: Settings) -> None:
     if price_login:
         await _check_prices(price_login, settings.service.timeout, report)
 
-    try:
-        running = await _check_stack(settings, report)
-    except CommandFailed as error:
-        report.add("FAIL", "stack", str(error))
-    else:
-        await _check_services(running, report)
+    # A stack is not started on a damaged database, because it would write to it.
+    if _check_database(settings, report):
+        try:
+            running = await _check_stack(settings, report)
+        except CommandFailed as error:
+            report.add("FAIL", "stack", str(error))
+        else:
+            await _check_services(running, report)
     if report.failures:
         raise CommandFailed(f"{report.failures} of the checks failed.")
 
@@ -103,6 +106,16 @@ async def _check_prices(login: Login, timeout: float, report: Report) -> None:
         report.add("ok", "prices", f"From {feed.name}.")
     finally:
         await pool.close()
+
+
+def _check_database(settings: Settings, report: Report) -> bool:
+    """Returns False if the embedded paper backend's database is damaged."""
+    if not settings.embedded_paper:
+        return True
+    damage = databases.damage_in(settings.database, databases.DATABASES[settings.database.name])
+    if damage:
+        report.add("FAIL", "database", damage)
+    return damage is None
 
 
 async def _check_stack(settings: Settings, report: Report) -> Settings:

@@ -51,10 +51,12 @@ async def on_http(settings: Settings, address: Address, metrics: Address | None)
             return await connections.bearer_auth.authenticate(token, deadline)
 
         hosts = [*_host_names(address[0]), *settings.allowed_hosts]
+        stopping = asyncio.Event()
         app = await stack.enter_async_context(
-            http_app(authenticate, hosts, timeout=settings.service.timeout, version=__version__)
+            http_app(authenticate, hosts, timeout=settings.service.timeout, version=__version__, stopping=stopping)
         )
         await stack.enter_async_context(serving.serving(app, listener))
+        stack.callback(stopping.set)  # added after the listener, so that it runs before that stops
         log.info("The gateway is at %s/mcp.", serving.origin(listener))
         await asyncio.Event().wait()
 

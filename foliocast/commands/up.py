@@ -49,7 +49,7 @@ def _print_addresses(folder: StackFolder, headline: str) -> None:
 
 
 async def down(settings: Settings) -> None:
-    """Stop every stack in `FOLIOCAST_HOME`, and leave each database whole in its one file."""
+    """Stop every stack in `FOLIOCAST_HOME`, and leave each database whole in its one file, or say that it is not."""
     were_running = await asyncio.gather(*(_stop(folder) for folder in StackFolder.all_in(settings.home)))
     stopped = were_running.count(True)
     if stopped == 0:
@@ -58,8 +58,11 @@ async def down(settings: Settings) -> None:
         print("Stopped 1 stack.")
     else:
         print(f"Stopped {stopped} stacks.")
-    for name in databases.DATABASES:
+    for name, kind in databases.DATABASES.items():
         databases.fold_in_log(settings.home / name)
+        damage = databases.damage_in(settings.home / name, kind)
+        if damage:
+            raise CommandFailed(damage)
 
 
 async def _stop(folder: StackFolder) -> bool:

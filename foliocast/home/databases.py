@@ -22,6 +22,8 @@ class DatabaseKind(NamedTuple):
 DATABASES = {"paper.db": DatabaseKind(database.APPLICATION_ID, database.VERSION)}
 """By file name. `down`, `backup` and `restore` cover each database that is listed here."""
 
+_SQLITE_HEADER = b"SQLite format 3\x00"
+
 
 @contextlib.contextmanager
 def paper_database(path: Path) -> Iterator[sqlite3.Connection]:
@@ -71,6 +73,33 @@ def fault_of(path: Path, kind: DatabaseKind) -> str | None:
     return None
 
 
+def damage_in(path: Path, kind: DatabaseKind) -> str | None:
+    """What to tell the user if the database in use is damaged or foreign. It reads the whole file.
+
+    A file that is missing or empty is not damaged, and nor is one that cannot be read for another reason.
+    """
+    try:
+        with _connect(path) as db:
+            [verdict] = db.execute("PRAGMA integrity_check(1)").fetchone()
+            [application_id] = db.execute("PRAGMA application_id").fetchone()
+            [tables] = db.execute("SELECT count(*) FROM sqlite_master").fetchone()
+    except sqlite3.Error as error:
+        return database.damage_message(path, str(error)) if database.is_damage(error) else None
+    if verdict != "ok":
+        return database.damage_message(path, "it fails SQLite's integrity check")
+    if tables and application_id != kind.application_id:
+        return database.damage_message(path, "it holds another program's data")
+    return None
+
+
+def is_sqlite_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
+
+
 def _connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
     """Unlike `database.connect`, this neither creates the file nor adds a table to it."""
     return contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=10))
@@ -81,6 +110,8 @@ def _errors(action: str, path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, Misconfigured) as error:
+        if database.is_damage(error):
+            raise CommandFailed(database.damage_message(path, str(error))) from None
         # SQLite reports a full disk in several ways, and most do not name it.
         if not has_room(path.parent):
             raise disk_is_full(path) from None

@@ -15,7 +15,7 @@ from foliocast.home import token_files
 from foliocast.home.databases import paper_database
 from foliocast.home.files import locked, write_private
 from foliocast.settings import Settings
-from paper_backend import accounts
+from paper_backend import accounts, database
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.defaults import DefaultRepository
 
@@ -71,6 +71,18 @@ def rotate(settings: Settings, account_id: str) -> str:
                 write_private(token_files.path_of(settings.home, source), new_token)
         accounts.keep_only_token(db, account_id, new_token)
     return new_token
+
+
+def by_source(settings: Settings) -> dict[str, str]:
+    """The default account of each price source that has one. Unlike `token`, this chooses and changes nothing."""
+    with paper_database(settings.database) as db:
+        # A file of version 0.1.0 lacks this table for as long as its disk is full.
+        defaults = DefaultRepository(db).by_source() if database.has_table(db, "default_accounts") else {}
+        for source, path in token_files.all_in(settings.home).items():
+            account_id = _selected_by(db, path)
+            if account_id is not None:
+                defaults[source] = account_id
+    return defaults
 
 
 def _note_defaults(db: sqlite3.Connection, home: Path) -> None:

@@ -235,10 +235,10 @@ async def test_the_platform_s_own_refusal_is_still_one(local, platform, refusal)
         assert (await failure_of(local.identify())).code == "unauthorized"
 
 
-async def test_a_conflict_on_reading_the_account_is_no_rejected_request_and_keeps_its_reason(local, platform):
+async def test_a_conflict_on_reading_the_account_is_rejected_as_on_a_trade_and_keeps_its_reason(local, platform):
     with platform.answering(reply({"detail": "The account is being migrated."}, 409)):
         failure = await failure_of(local.identify())
-    assert failure.code == "bad_backend_reply"
+    assert failure.code == "rejected"
     assert "The account is being migrated" in str(failure)
 
 

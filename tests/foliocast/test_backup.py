@@ -106,6 +106,18 @@ def test_a_backup_never_replaces_the_database(archive, tmp_path):
         backup(settings(tmp_path / "home"), tmp_path / "home" / "paper.db")
 
 
+def test_a_backup_into_a_missing_folder_names_the_folder(archive, tmp_path):
+    with pytest.raises(CommandFailed, match=r"the folder .*nodir does not exist"):
+        backup(settings(tmp_path / "home"), tmp_path / "nodir" / "x")
+
+
+@pytest.mark.parametrize(("home", "advice"), [("new", r"copy it to .*new/paper\.db"), ("home", "this home's own")])
+def test_restoring_a_bare_database_says_what_to_do_instead(archive, tmp_path, home, advice):
+    with pytest.raises(CommandFailed, match=f"bare database.*{advice}"):
+        restore(settings(tmp_path / home), tmp_path / "home" / "paper.db")
+    assert not (tmp_path / "new").exists()
+
+
 def test_a_home_with_no_database_gives_no_backup(tmp_path):
     with pytest.raises(CommandFailed, match="no database"):
         backup(settings(tmp_path / "home"), tmp_path / "backup.zip")

@@ -120,3 +120,26 @@ def test_use_refuses_an_account_that_cannot_serve(home, account_id, prices, caus
     default_of(home)
     with pytest.raises(Misconfigured, match=cause):
         account.use(settings(home, prices), account_id)
+
+
+def listed_defaults(home, capsys):
+    """By account, the words after the four columns of version 0.1.0."""
+    capsys.readouterr()
+    account.show_all(settings(home))
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    return {row[0]: row[4:] for row in rows if row[0].startswith("paper-")}
+
+
+def test_the_list_marks_the_default_account_of_each_price_source(home, capsys):
+    default_of(home)
+    default_of(home, "alpaca")
+    account.new(settings(home))
+    account.use(settings(home), "paper-003")
+    assert listed_defaults(home, capsys) == {"paper-001": [], "paper-002": ["alpaca"], "paper-003": ["simulated"]}
+
+
+def test_the_list_marks_a_default_account_that_only_its_token_file_names(home, capsys):
+    open_as_released(home, "first")
+    open_as_released(home, "second")
+    (home / "simulated.token").write_text("second")
+    assert listed_defaults(home, capsys) == {"paper-001": [], "paper-002": ["simulated"]}

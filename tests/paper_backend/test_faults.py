@@ -56,7 +56,25 @@ async def test_no_trade_is_acknowledged_once_the_database_is_lost(paper, lose_fi
 
 async def test_no_read_is_answered_once_the_database_is_lost(paper, lose_file):
     cause = lose_file()
-    assert cause in str(await failure_of(snapshot_of(paper.client)))
+    failure = await failure_of(snapshot_of(paper.client))
+    assert failure.code == "rejected"
+    assert cause in str(failure)
+    assert "`foliocast restore`" in str(failure)
+
+
+async def test_a_damaged_table_refuses_reads_and_trades_alike_and_names_the_file(paper):
+    # The table is made to begin at an index's page. Writing to the file itself would be noticed as overwriting.
+    paper.db.executescript(
+        "PRAGMA writable_schema = ON;"
+        "UPDATE sqlite_master SET rootpage = (SELECT rootpage FROM sqlite_master WHERE name = 'history')"
+        " WHERE name = 'accounts';"
+        "PRAGMA writable_schema = RESET"
+    )
+    for request in snapshot_of(paper.client), plan(paper):
+        failure = await failure_of(request)
+        assert failure.code == "rejected"
+        assert "platform.db is damaged" in str(failure)
+        assert "`foliocast restore`" in str(failure)
 
 
 async def test_the_old_database_s_trades_do_not_leak_into_the_file_that_replaced_it(paper, path, other_file):

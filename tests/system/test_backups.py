@@ -90,7 +90,7 @@ async def test_a_backup_of_a_running_stack_has_its_latest_trade(newcomer, second
     await succeed("backup", tmp_path / "backup.zip", environ=newcomer)
     await succeed("restore", tmp_path / "backup.zip", environ=second_home)
     listing = await succeed("account", "list", environ=second_home)
-    assert listing.split()[-1] == "1"
+    assert listing.splitlines()[-1].split()[3] == "1"
 
 
 async def test_use_moves_a_running_gateway_and_watch_and_ends_no_token(newcomer):

@@ -75,6 +75,22 @@ async def test_a_revoked_token_loses_its_calls_and_its_notifications_within_60_s
     print(f"stopped after {time.monotonic() - revoked_at:.0f} s")
 
 
+@pytest.mark.parametrize("uris", [[URI], []], ids=["to the resource", "to nothing"])
+async def test_on_sigterm_a_gateway_ends_its_listeners_streams_and_exits_cleanly(rig, uris):
+    await rig.worker()
+    address = f"127.0.0.1:{free_port()}"
+    gateway = rig.spawn(FOLIOCAST, "gateway", "--http", address)
+    await until(lambda: "The gateway is at" in gateway.log, 60)
+    async with (
+        http_agent(f"http://{address}/mcp", TOKEN) as agent,
+        agent.client.listen(resource_subscriptions=uris) as changes,
+    ):
+        assert await gateway.terminate() == 0
+        assert "graceful shutdown" not in gateway.log
+        assert "Traceback" not in gateway.log
+        await asyncio.wait_for(collect(changes, []), 30)  # a stream that was cut raises
+
+
 async def test_any_gateway_takes_any_request_and_a_token_that_no_worker_holds_is_served_direct(rig):
     await rig.worker()
     rig.platform.open_account("guest", "guest-token")

@@ -15,7 +15,7 @@ from worker.peers import Peers
 from worker.rebuild.lease import RebuildLeases
 from worker.state import AccountState, RebuildRequest
 
-PERHAPS_ONLY_HERE = ("backend_unavailable", "unauthorized", "bad_backend_reply")
+PERHAPS_ONLY_HERE = ("backend_unavailable", "unauthorized", "bad_backend_reply", "rejected")
 """Failures that may lie in this worker's network or settings."""
 PEER_WAIT = 0.75
 """How long the other workers get to notice a handover and take the lease."""
