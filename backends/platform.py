@@ -16,10 +16,11 @@ from runtime.tasks import together
 from runtime.variables import LOWEST_RATE_LIMIT
 from schemas.errors import printable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
+from schemas.orders import Order
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import Clock, NewYorkTime
-from schemas.trading import Cancellation, Execution, Order, Plan
+from schemas.trading import Cancellation, Execution, Plan
 
 RowT = TypeVar("RowT")
 TradeT = TypeVar("TradeT", PendingTrade, Trade)

@@ -8,9 +8,10 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from schemas.events import EventData, Step
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
+from schemas.orders import Order
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.times import UtcTime
-from schemas.trading import Cancellation, Execution, Order, Plan
+from schemas.trading import Cancellation, Execution, Plan
 
 
 class QuoteSource(Protocol):

@@ -150,6 +150,7 @@ class PaperRoutes:
         self._check_guards()  # again, because the prices may have taken seconds
         now = self._clock()
         quote = prices.get(instrument, NO_PRICE)
+        assert order.side != "sell_short" and order.quantity
         price = _fill_price(instrument, quote, order.side)
         check_quoted_today(instrument, quote, self._source.day_began(now), now)
         ticket = Ticket(new_trade_id(), instrument, order.side, Decimal(order.quantity), price)

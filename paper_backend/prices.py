@@ -9,8 +9,18 @@ from backends.protocol import QuoteSource
 from paper_backend.repository.accounts import PriceKind
 from schemas.instruments import Instrument
 from schemas.market import MarketSession, Price
+from schemas.rules.matching import Trigger
 
 NO_PRICE = Price(bid=None, ask=None, mark=None)
+
+
+class Timeline(Protocol):
+    """Prices that are known for every moment, past and future. They change only at whole seconds."""
+
+    def price_at(self, instrument: Instrument, at: float) -> Price: ...
+
+    def first_reach(self, trigger: Trigger, start: int, end: int) -> int | None:
+        """The first second from `start` up to and including `end` at whose prices the trigger is reached."""
 
 
 class PriceSource(QuoteSource, Protocol):
@@ -21,6 +31,13 @@ class PriceSource(QuoteSource, Protocol):
 
     @property
     def kind(self) -> PriceKind: ...
+
+    @property
+    def timeline(self) -> Timeline | None:
+        """None if only the present prices can be known."""
+
+    def for_market(self, market: int) -> "PriceSource":
+        """The source for an account that keeps that version of the simulated market. Any other source is itself."""
 
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         """An instrument that has no price is left out. Raises `Failure` if the source cannot be asked."""
@@ -35,6 +52,12 @@ class PriceSource(QuoteSource, Protocol):
 
     def day_began(self, now: float) -> float:
         """When the current trading day began. Trades since then came after each price's `previous_close`."""
+
+    def session_began(self, now: float) -> float:
+        """When the market last opened. No resting order fills on an earlier quote."""
+
+    def day_order_ends(self, now: float) -> float:
+        """When a day order that is placed now expires."""
 
     def expires_at(self, expiration: date) -> float:
         """When the options of that date stop trading."""

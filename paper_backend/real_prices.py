@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 from backends.brokerage import calendar
@@ -13,7 +13,7 @@ from paper_backend.repository.accounts import PriceKind
 from runtime.tasks import together
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, MarketSession, Price, Quote
-from schemas.times import Clock
+from schemas.times import NEW_YORK, Clock
 
 PRICE_TTL = 2.0
 """Long enough for the five calls of a rebuild, and a second try, to share their prices."""
@@ -29,6 +29,7 @@ class RealPrices:
     """The `PriceSource` that asks a broker's feed, and keeps the exchange's hours."""
 
     kind: PriceKind = "real"
+    timeline = None
 
     def __init__(self, feed: PriceFeed, clock: Clock) -> None:
         self.name = feed.name
@@ -38,6 +39,9 @@ class RealPrices:
         self._options = Cache[Instrument, Price](ttl=PRICE_TTL, size=20_000, timeout=TIMEOUT, clock=clock)
         self._chains = Cache[ChainRequest, Chain](ttl=CHAIN_TTL, size=64, timeout=2 * TIMEOUT, clock=clock)
         self._closes = Cache[tuple[str, date], Decimal | None](ttl=600, size=1024, timeout=TIMEOUT, clock=clock)
+
+    def for_market(self, market: int) -> "RealPrices":
+        return self
 
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         symbols = sorted(instrument.symbol for instrument in instruments if not instrument.is_option)
@@ -71,6 +75,15 @@ class RealPrices:
 
     def day_began(self, now: float) -> float:
         return calendar.trading_day_began(now).timestamp()
+
+    def session_began(self, now: float) -> float:
+        return datetime.combine(calendar.trading_day_began(now).date(), calendar.OPEN, NEW_YORK).timestamp()
+
+    def day_order_ends(self, now: float) -> float:
+        """An order that is placed while the market is closed is for the next session."""
+        in_session = calendar.session(now) == "OPEN"
+        opened = calendar.trading_day_began(now) if in_session else calendar.next_open(now)
+        return calendar.closes_at(opened.date()).timestamp()
 
     def expires_at(self, expiration: date) -> float:
         return calendar.closes_at(expiration).timestamp()

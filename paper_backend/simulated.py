@@ -7,12 +7,14 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 
+from paper_backend.prices import PriceSource, Timeline
 from paper_backend.repository.accounts import PriceKind
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Contract, Expiration, MarketSession, Price, Quote
 from schemas.rules.black_scholes import Valuation, valuation
 from schemas.rules.holdings import CENT
+from schemas.rules.matching import Trigger
 from schemas.symbols import symbol_key
 from schemas.times import NEW_YORK, Clock, NewYorkTime, new_york_midnight
 
@@ -86,6 +88,22 @@ class SimulatedPrices:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
 
+    @property
+    def timeline(self) -> Timeline | None:
+        return self
+
+    def for_market(self, market: int) -> PriceSource:
+        return self
+
+    def price_at(self, instrument: Instrument, at: float) -> Price:
+        return self._price(instrument, at)
+
+    def first_reach(self, trigger: Trigger, start: int, end: int) -> int | None:
+        for second in range(start, end + 1):
+            if trigger.is_reached({instrument: self._price(instrument, second) for instrument, _ in trigger.basket}):
+                return second
+        return None
+
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         now = self._clock()
         return {instrument: self._price(instrument, now) for instrument in instruments}
@@ -125,6 +143,13 @@ class SimulatedPrices:
 
     def day_began(self, now: float) -> float:
         return new_york_midnight(now)
+
+    def session_began(self, now: float) -> float:
+        return self.day_began(now)
+
+    def day_order_ends(self, now: float) -> float:
+        tomorrow = NewYorkTime.at(now).date() + timedelta(days=1)
+        return datetime.combine(tomorrow, time(0), NEW_YORK).timestamp()
 
     def expires_at(self, expiration: date) -> float:
         return datetime.combine(expiration, time(16), NEW_YORK).timestamp()

@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple
 
 from schemas.errors import Failure
 from schemas.snapshot import OptionPosition, PendingTrade, Snapshot, StockPosition
-from schemas.trading import Cancellation, Execution, Plan
+from schemas.trading import Outcome, Plan
 
 ReadSource = Literal["snapshot", "direct", "stale"]
-TradeAnswer = Plan | Execution | Cancellation
+TradeAnswer = Plan | Outcome
 
 
 class SnapshotRead(NamedTuple):

@@ -17,9 +17,9 @@ from portfolio.trading import TradeSender
 from runtime.clocks import Clocks
 from schemas.errors import Failure, NatsUnavailable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
+from schemas.orders import Order
 from schemas.snapshot import Snapshot
 from schemas.times import Clock
-from schemas.trading import Order
 from snapshot_store import Store
 
 

@@ -12,9 +12,10 @@ from portfolio.publisher import EventPublisher
 from portfolio.results import TradeAnswer, TradeResult
 from runtime.tasks import BackgroundTasks
 from schemas.errors import Failure
-from schemas.events import Event, EventData, account_changed, trade_event
+from schemas.events import Event, account_changed, trade_event
+from schemas.orders import Order
+from schemas.rules.announcements import announcements
 from schemas.times import Clock, UtcTime
-from schemas.trading import Execution, Order, Plan
 
 SOURCE = "foliocast/gateway"
 ANNOUNCE_AGAIN_AFTER = 3.0
@@ -75,9 +76,9 @@ class TradeSender:
             await self._announce_unknown_outcome(account_id, time_for_event)
             raise Failure("outcome_unknown", f"{failure} {advice}") from None
         metrics.note_trade(answer.status)
-        event = _event_of(answer, account_id, UtcTime.at(self._clock()))
-        announced = await self._publisher.publish(event, deadline.left())
-        return TradeResult(answer, announced)
+        events = _events_of(answer, account_id, UtcTime.at(self._clock()))
+        stored = [await self._publisher.publish(event, deadline.left()) for event in events]
+        return TradeResult(answer, announced=all(stored))
 
     async def _announce_unknown_outcome(self, account_id: str, timeout: float) -> None:
         event = account_changed(account_id, "outcome_unknown", source=SOURCE, time=UtcTime.at(self._clock()))
@@ -94,11 +95,8 @@ def _mark_failure_seen(task: asyncio.Task[Any]) -> None:
         task.exception()
 
 
-def _event_of(answer: TradeAnswer, account_id: str, now: UtcTime) -> Event:
-    if isinstance(answer, Plan):
-        return trade_event("planned", account_id, answer.event_data(), source=SOURCE, time=now)
-    if isinstance(answer, Execution):
-        executed_at = UtcTime.of(answer.executed_at)
-        return trade_event("executed", account_id, answer.event_data(), source=SOURCE, time=executed_at)
-    data = EventData(trade_id=answer.trade_id)
-    return trade_event("cancelled", account_id, data, source=SOURCE, time=answer.cancelled_at or now)
+def _events_of(answer: TradeAnswer, account_id: str, now: UtcTime) -> list[Event]:
+    events = []
+    for step, data, time in announcements(answer):
+        events.append(trade_event(step, account_id, data, source=SOURCE, time=time or now))
+    return events

@@ -9,13 +9,14 @@ import msgspec
 
 from schemas.instruments import OptionType, Side
 from schemas.names import account_key
+from schemas.orders import Leg, OrderType, TimeInForce
 from schemas.snapshot import Id
 from schemas.times import UtcTime
 from schemas.wire import Record
 
 CONTENT_TYPE = "application/cloudevents+json"
 
-Step = Literal["planned", "executed", "cancelled", "expired"]
+Step = Literal["planned", "working", "executed", "cancelled", "expired"]
 """What can happen to a trade. Its event has the type `trade.STEP`."""
 
 
@@ -32,6 +33,14 @@ class EventData(Record, frozen=True, kw_only=True, omit_defaults=True):
     expiration: date | None = None
     expires_at: UtcTime | None = None
     reason: str | None = None
+    # The order that a fill belongs to, if the fill has a `trade_id` of its own.
+    order_id: Id | None = None
+    # These are in the events of an order that is not yet filled. Its legs' sides are `buy` or `sell` too.
+    order_type: OrderType | None = None
+    limit_price: Decimal | None = None
+    stop_price: Decimal | None = None
+    time_in_force: TimeInForce | None = None
+    legs: tuple[Leg, ...] | None = None
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):

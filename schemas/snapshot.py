@@ -109,6 +109,8 @@ class Trade(Record, frozen=True, kw_only=True, omit_defaults=True):
     option_type: OptionType | None = None
     strike: Decimal | None = None
     expiration: date | None = None
+    # Shared by the legs of one order, each of which has a `trade_id` of its own.
+    order_id: Id | None = None
 
 
 class Greeks(Record, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""The requests and answers of `plan_trade` and `execute_trade`.
+"""The answers of `plan_trade` and `execute_trade`.
 
 An answer requires only the fields that its event needs. If more were required, a backend that left one out would have
 a trade that is known to be made reported as unknown.
@@ -8,8 +8,8 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
-from schemas.events import EventData
-from schemas.instruments import Instrument, OptionType, Side
+from schemas.instruments import OptionType, Side
+from schemas.orders import OrderType, TimeInForce
 from schemas.snapshot import Id
 from schemas.times import NewYorkTime, UtcTime
 from schemas.wire import Record
@@ -18,19 +18,26 @@ PLAN_SECONDS = 60
 """How long a plan's price stays locked."""
 
 
-class Order(Record, frozen=True, kw_only=True, omit_defaults=True):
-    """What `plan_trade` is asked for: shares of a stock, or with the last three fields contracts of an option."""
+class AnsweredLeg(Record, frozen=True, kw_only=True):
+    """One option of a spread, in an answer. It is traded under a `trade_id` of its own."""
 
-    symbol: str
+    trade_id: Id
     side: Side
-    quantity: int
-    option_type: OptionType | None = None
-    strike: Decimal | None = None
-    expiration: date | None = None
+    quantity: Decimal
+    """Contracts, in the whole order."""
+    price: Decimal | None
+    """Locked or filled. None while only the spread's net price is bounded."""
+    option_type: OptionType
+    strike: Decimal
+    expiration: date
 
 
 class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
-    """The answer of `plan_trade`: a price that is locked until `expires_at`, and awaits a confirm or a cancel."""
+    """The answer of `plan_trade`: an order that awaits a confirm or a cancel until `expires_at`.
+
+    A market order's `price` is locked. Any other order's is its limit, or else its stop. A spread's is the net price of
+    one spread, which `side` says is paid or received.
+    """
 
     trade_id: Id
     asset_type: str | None = None
@@ -46,16 +53,16 @@ class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
     expiration: date | None = None
     delayed: bool = False
     """Whether the backend says that the price is not real-time."""
-
-    def event_data(self) -> EventData:
-        return EventData(
-            trade_id=self.trade_id,
-            side=self.side,
-            quantity=self.quantity,
-            price=self.price,
-            expires_at=self.expires_at,
-            **Instrument.of(self).fields(),
-        )
+    order_type: OrderType | None = None
+    """Left out for a market order, as are the next three."""
+    limit_price: Decimal | None = None
+    stop_price: Decimal | None = None
+    time_in_force: TimeInForce | None = None
+    amount: Decimal | None = None
+    legs: tuple[AnsweredLeg, ...] = ()
+    reserved_buying_power: Decimal | None = None
+    """Left out where it is the `total` of a buy at the market, or the nothing that a sell reserves."""
+    message: str | None = None
 
 
 class NewPosition(Record, frozen=True, kw_only=True):
@@ -67,7 +74,7 @@ class NewPosition(Record, frozen=True, kw_only=True):
 
 
 class Execution(Record, frozen=True, kw_only=True, omit_defaults=True):
-    """The answer of `execute_trade` to a confirm."""
+    """The answer of `execute_trade` for an order that has been filled."""
 
     trade_id: Id
     status: Literal["executed"]
@@ -82,15 +89,28 @@ class Execution(Record, frozen=True, kw_only=True, omit_defaults=True):
     option_type: OptionType | None = None
     strike: Decimal | None = None
     expiration: date | None = None
+    legs: tuple[AnsweredLeg, ...] = ()
 
-    def event_data(self) -> EventData:
-        return EventData(
-            trade_id=self.trade_id,
-            side=self.side,
-            quantity=self.quantity,
-            price=self.executed_price,
-            **Instrument.of(self).fields(),
-        )
+
+class OrderProgress(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """The answer of `execute_trade` for an order that is still working, or has ended with only a part filled."""
+
+    trade_id: Id
+    status: Literal["working", "partially_filled"]
+    symbol: Id
+    side: Side
+    quantity: Decimal | None
+    filled_quantity: Decimal
+    option_type: OptionType | None = None
+    strike: Decimal | None = None
+    expiration: date | None = None
+    order_type: OrderType | None = None
+    limit_price: Decimal | None = None
+    stop_price: Decimal | None = None
+    time_in_force: TimeInForce | None = None
+    legs: tuple[AnsweredLeg, ...] = ()
+    expires_at: UtcTime | None = None
+    message: str | None = None
 
 
 class Cancellation(Record, frozen=True, kw_only=True):
@@ -100,3 +120,7 @@ class Cancellation(Record, frozen=True, kw_only=True):
     status: Literal["cancelled"]
     cancelled_at: UtcTime | None = None
     released_buying_power: Decimal | None = None
+
+
+Outcome = Execution | OrderProgress | Cancellation
+"""What has become of an order. A confirm never gets a `Cancellation`."""

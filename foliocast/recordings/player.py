@@ -39,6 +39,13 @@ class RecordedPrices(SimulatedPrices):
         super().__init__(clock)
         self._latest: dict[Instrument, _RecordedPrice] = {}
 
+    @property
+    def timeline(self) -> None:
+        return None
+
+    def for_market(self, market: int) -> "RecordedPrices":
+        return self
+
     def open(self, instrument: Instrument, price: Decimal) -> None:
         """The price of a position that the account opens with, from which its first `day_pl` counts."""
         self._latest[instrument.key] = _RecordedPrice(price, self.day_began(self._clock()), previous_close=price)

@@ -6,9 +6,9 @@ from mcp_gateway import answers
 from mcp_gateway.tools.tool import DATE_SCHEMA, Arguments, Tool
 from portfolio.deadline import Deadline
 from schemas.instruments import OPTION_TYPES, SIDES
+from schemas.orders import Order
 from schemas.rules import arguments
 from schemas.rules.order_validation import validate_order
-from schemas.trading import Order
 
 if TYPE_CHECKING:
     from portfolio.service import AccountService

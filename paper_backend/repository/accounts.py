@@ -12,6 +12,9 @@ from schemas.times import UtcTime
 PriceKind = Literal["simulated", "real"]
 """An account keeps the kind that it was opened with, so that its costs and its values are of one market."""
 
+LATEST_MARKET = 2
+"""The version of the simulated market that an account gets when it is opened or reset. It keeps that version."""
+
 _COLUMNS = "account_id, prices, starting_balance, balance, opening_equity, opened_at"
 
 

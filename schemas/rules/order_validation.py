@@ -1,22 +1,23 @@
 """Whether a caller's arguments spell out an order. Whether the account can afford it is for its backend to say."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 
 from schemas.errors import Failure
 from schemas.instruments import OPTION_TYPES, SIDES
+from schemas.orders import Order
 from schemas.rules import arguments
-from schemas.trading import Order
 
 OPTION_FIELDS = ("option_type", "strike", "expiration")
 
 
 def validate_order(given: Mapping[str, object]) -> Order:
     """Raises `invalid_request`, with the name of the argument at fault."""
-    arguments.only(given, Order.__struct_fields__)
+    arguments.only(given, ("symbol", "side", "quantity", *OPTION_FIELDS))
     is_option = names_option({name: value for name, value in given.items() if not arguments.unset(value)})
     symbol = arguments.symbol("symbol", given.get("symbol"))
     side = arguments.choice("side", given.get("side"), SIDES)
-    quantity = arguments.whole("quantity", given.get("quantity"), 1, arguments.MAX_QUANTITY)
+    quantity = Decimal(arguments.whole("quantity", given.get("quantity"), 1, arguments.MAX_QUANTITY))
     if not is_option:
         return Order(symbol=symbol, side=side, quantity=quantity)
     return Order(

@@ -12,7 +12,7 @@ from backends.api_client import MAX_REPLY_BYTES
 from backends.network import tls_context
 from backends.platform import PlatformBackend
 from schemas.errors import Failure
-from schemas.trading import Order
+from schemas.orders import Order
 from tests.harness.adapters import adapter_of, failure_of
 from tests.harness.platform import ACCOUNT, TOKEN, reply
 from tests.harness.processes import free_port

@@ -9,7 +9,7 @@ from backends.api_client import MAX_REPLY_BYTES
 from backends.fanout import fetch
 from backends.platform import PlatformBackend, Routes
 from backends.throttle import retry_after
-from schemas.trading import Order
+from schemas.orders import Order
 from tests.harness.adapters import failure_of
 from tests.harness.platform import FIVE, TOKEN, reply
 from tests.harness.processes import free_port

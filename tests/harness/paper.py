@@ -3,8 +3,8 @@
 from decimal import Decimal
 
 from schemas.market import Price, Quote
+from schemas.orders import Order
 from schemas.times import NewYorkTime
-from schemas.trading import Order
 
 
 def plan(paper, side="buy", quantity=2, symbol="SPY", **option):

@@ -8,7 +8,7 @@ from backends.platform import PlatformBackend
 from foliocast.bootstrap import wiring
 from paper_backend import accounts, settlement
 from paper_backend.real_prices import RealPrices
-from schemas.trading import Order
+from schemas.orders import Order
 from tests.harness import platform
 from tests.harness.adapters import failure_of, login_of, snapshot_of, warnings_of
 from tests.harness.alpaca import AlpacaStandIn

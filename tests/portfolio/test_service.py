@@ -4,7 +4,7 @@ from backends.platform import PlatformBackend
 from portfolio.options import ServiceOptions
 from portfolio.service import AccountService, SharedResources
 from schemas.errors import Failure
-from schemas.trading import Order
+from schemas.orders import Order
 from tests.harness.platform import TOKEN
 
 

@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 
 from schemas.errors import Failure
+from schemas.orders import Order
 from schemas.rules.order_validation import validate_order
-from schemas.trading import Order
 
 BUY = {"symbol": "SPY", "side": "buy", "quantity": 2}
 PUT = {"option_type": "put", "strike": 540.5, "expiration": "2026-06-18"}
