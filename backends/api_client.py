@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -130,9 +130,12 @@ class ApiClient:
             raise self.bad_reply(reply.route, str(error)) from None
 
     async def send_once(
-        self, method: str, path: str, kind: type[T], headers: Mapping[str, str], *, body: object, timeout: float
-    ) -> T:
-        """Send a request that changes the account. If it fails but may have taken effect, that is `outcome_unknown`."""
+        self, method: str, path: str, headers: Mapping[str, str], *, body: object, timeout: float
+    ) -> Reply:
+        """Send a request that changes the account, and return its reply whatever the status.
+
+        If it fails but may have taken effect, that is `outcome_unknown`.
+        """
         headers = {**COMMON_HEADERS, **headers}
         content = None
         if body:
@@ -144,7 +147,7 @@ class ApiClient:
         request = httpx.Request(method, self._origin + path, headers=headers, content=content, extensions=extensions)
         try:
             async with asyncio.timeout(timeout):
-                reply = await self._send(self._pool.trading(self._proxy), request, f"{method} {path}")
+                return await self._send(self._pool.trading(self._proxy), request, f"{method} {path}")
         except Failure:
             raise
         except Exception as error:
@@ -153,7 +156,20 @@ class ApiClient:
             if isinstance(error, TimeoutError):
                 raise Failure("outcome_unknown", f"{self._name} did not answer within {timeout:.1f} s.") from None
             raise Failure("outcome_unknown", f"{self._name} dropped the connection before it answered.") from None
-        return self._decode_outcome(reply, kind)
+
+    def decode_outcome(self, reply: Reply, read: Callable[[bytes], T]) -> T:
+        """What `read` makes of a success from `send_once`. Of the other replies, only a 4xx shows that nothing changed.
+
+        `read` raises `msgspec.DecodeError` for a body that it cannot use.
+        """
+        if 400 <= reply.status < 500:
+            raise self._status_failure(reply, user_input=True)
+        if not 200 <= reply.status < 300:
+            raise Failure("outcome_unknown", f"{self._name} answered {reply.route} with status {reply.status}.")
+        try:
+            return read(reply.body)
+        except msgspec.DecodeError as error:
+            raise Failure("outcome_unknown", str(self.bad_reply(reply.route, str(error)))) from None
 
     def bad_reply(self, route: str, cause: str) -> Failure:
         return Failure("bad_backend_reply", f"{self._name}'s reply to {route} is not usable: {self.redact(cause)}.")
@@ -179,17 +195,6 @@ class ApiClient:
         finally:
             await response.aclose()
         return Reply(route, response.status_code, body, response.headers.get("www-authenticate", ""))
-
-    def _decode_outcome(self, reply: Reply, kind: type[T]) -> T:
-        """Of the replies that are no success, only a 4xx shows that the account did not change."""
-        if 400 <= reply.status < 500:
-            raise self._status_failure(reply, user_input=True)
-        if not 200 <= reply.status < 300:
-            raise Failure("outcome_unknown", f"{self._name} answered {reply.route} with status {reply.status}.")
-        try:
-            return wire.decode(reply.body, kind)
-        except msgspec.DecodeError as error:
-            raise Failure("outcome_unknown", str(self.bad_reply(reply.route, str(error)))) from None
 
     def _status_failure(self, reply: Reply, *, user_input: bool) -> Failure:
         """What a status other than 200 means."""

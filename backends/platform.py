@@ -1,5 +1,6 @@
 """The trading platform's HTTP API, which `foliocast paper` also serves."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from decimal import Decimal
@@ -11,16 +12,18 @@ from msgspec.structs import replace
 from backends.api_client import ApiClient, path_segment
 from backends.fingerprint import fingerprint
 from backends.http import HttpPool
+from backends.platform_answers import read_outcome, read_plan
 from backends.protocol import ServerInfo
 from runtime.tasks import together
 from runtime.variables import LOWEST_RATE_LIMIT
-from schemas.errors import printable
+from schemas.errors import Failure, printable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.orders import Order
 from schemas.rules.assembly import AccountReplies, RecentTrades
+from schemas.rules.plan_check import lost_term
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import Clock, NewYorkTime
-from schemas.trading import Cancellation, Execution, Plan
+from schemas.trading import Cancellation, Execution, OrderProgress, Outcome, Plan
 
 RowT = TypeVar("RowT")
 TradeT = TypeVar("TradeT", PendingTrade, Trade)
@@ -29,6 +32,12 @@ PREFIX = "/api/v1/trading"
 SIMULATED = Notice("simulated_prices", "Prices are simulated. They say nothing about any real market.")
 DELAYED = Notice("delayed_prices", "Prices are delayed, usually by 15 minutes. The market may have moved since.")
 MOST_NAMED = 5
+NO_SUCH_ROUTE = (404, 405, 501)
+ONLY_BASIC_ORDERS = (
+    "This account's platform has no POST /orders, so it takes only market orders to buy or sell whole shares or "
+    "contracts: no limit, stop, amount, fraction, sell_short or legs. Nothing was planned or traded. "
+    "A market order is not the same trade, so ask the user before you place one instead."
+)
 
 
 class Routes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -156,16 +165,51 @@ class PlatformBackend:
         return await self._api.get("/api/v1/agents/pulse", Pulse, self._headers)
 
     async def plan(self, order: Order, timeout: float) -> Plan:
+        # A platform may ignore the fields that it does not know. At these two routes, it would fill a limit order at
+        # the market. So they get only the orders that every platform understands, even if `/orders` is missing.
+        if not order.is_basic:
+            return await self._plan_at_orders_route(order, timeout)
         path = f"{PREFIX}/trades/options" if order.option_type else f"{PREFIX}/trades"
-        return await self._api.send_once("POST", path, Plan, self._headers, body=order, timeout=timeout)
+        reply = await self._api.send_once("POST", path, self._headers, body=order, timeout=timeout)
+        return self._api.decode_outcome(reply, read_plan)
 
-    async def confirm(self, trade_id: str, timeout: float) -> Execution:
+    async def confirm(self, trade_id: str, timeout: float) -> Execution | OrderProgress:
         path = f"{PREFIX}/trades/{path_segment('trade_id', trade_id)}/confirm"
-        return await self._api.send_once("POST", path, Execution, self._headers, body=None, timeout=timeout)
+        reply = await self._api.send_once("POST", path, self._headers, body=None, timeout=timeout)
+        outcome = self._api.decode_outcome(reply, read_outcome)
+        if isinstance(outcome, Cancellation):
+            raise Failure("rejected", "The order was cancelled, and nothing was filled. Plan it again if you want it.")
+        return outcome
 
-    async def cancel(self, trade_id: str, timeout: float) -> Cancellation:
+    async def cancel(self, trade_id: str, timeout: float) -> Outcome:
         path = f"{PREFIX}/trades/{path_segment('trade_id', trade_id)}"
-        return await self._api.send_once("DELETE", path, Cancellation, self._headers, body=None, timeout=timeout)
+        reply = await self._api.send_once("DELETE", path, self._headers, body=None, timeout=timeout)
+        return self._api.decode_outcome(reply, read_outcome)
+
+    async def _plan_at_orders_route(self, order: Order, timeout: float) -> Plan:
+        loop = asyncio.get_running_loop()
+        ends_at = loop.time() + timeout
+        reply = await self._api.send_once("POST", f"{PREFIX}/orders", self._headers, body=order, timeout=timeout)
+        if reply.status in NO_SUCH_ROUTE:
+            raise Failure("unsupported", ONLY_BASIC_ORDERS)
+        plan = self._api.decode_outcome(reply, read_plan)
+        lost = lost_term(order, plan)
+        if lost is None:
+            return plan
+        problem = self._api.bad_reply(reply.route, f"its plan does not have the order's `{lost}`")
+        if await self._withdraw(plan, ends_at - loop.time()):
+            raise Failure("bad_backend_reply", f"{problem} That plan was cancelled, and nothing was traded.")
+        trade_id = self._api.redact(plan.trade_id)
+        raise Failure("outcome_unknown", f"{problem} Cancelling that plan failed. Do not confirm {trade_id}.")
+
+    async def _withdraw(self, plan: Plan, timeout: float) -> bool:
+        """Whether the plan is known to be cancelled."""
+        if timeout <= 0:
+            return False
+        try:
+            return isinstance(await self.cancel(plan.trade_id, timeout), Cancellation)
+        except Failure:
+            return False
 
     async def _account(self) -> _Account:
         account = await self._api.get(PREFIX + self._routes.account, _Account, self._headers)

@@ -11,7 +11,7 @@ from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
 from schemas.orders import Order
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.times import UtcTime
-from schemas.trading import Cancellation, Execution, Plan
+from schemas.trading import Execution, OrderProgress, Outcome, Plan
 
 
 class QuoteSource(Protocol):
@@ -70,11 +70,14 @@ class TradingBackend(Protocol):
     Each method sends its request at most once, and fails with `outcome_unknown` if it may have taken effect.
     """
 
-    async def plan(self, order: Order, timeout: float) -> Plan: ...
+    async def plan(self, order: Order, timeout: float) -> Plan:
+        """A plan with all of the order's terms. An order that the backend cannot express is `unsupported`."""
 
-    async def confirm(self, trade_id: str, timeout: float) -> Execution: ...
+    async def confirm(self, trade_id: str, timeout: float) -> Execution | OrderProgress:
+        """The order's present state. One that ended with nothing filled is `rejected`."""
 
-    async def cancel(self, trade_id: str, timeout: float) -> Cancellation: ...
+    async def cancel(self, trade_id: str, timeout: float) -> Outcome:
+        """What is true of the order afterwards: it may have filled first."""
 
 
 class StreamUpdate(NamedTuple):

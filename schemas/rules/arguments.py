@@ -16,15 +16,19 @@ from schemas.errors import Failure, printable
 from schemas.instruments import SYMBOL
 from schemas.market import ChainRequest
 from schemas.snapshot import MAX_ID_LENGTH
+from schemas.wire import is_amount
 
 Word = TypeVar("Word", bound=str)
 
+MAX_AMOUNT = 1_000_000_000
+MAX_PRICE = 10_000_000
 MAX_QUANTITY = 1_000_000_000
 MAX_QUOTES = 10
 MAX_STRIKE = 100_000
 DEFAULT_STRIKE_COUNT = 50
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20})?")
+_WORD_BREAK = re.compile(r"[ _-]")
 _OPTION_SYMBOL = re.compile(r"[0-9]{6}[CP][0-9]+$")
 _CLASS_AFTER_SPACE = re.compile(r"(?<=[A-Z]{2}) (?=[AB]$)")
 """The space in `BRK B`. Any other space may stand between two tickers, as in `F T`."""
@@ -43,7 +47,11 @@ def says_nothing(value: object) -> bool:
 
 def unset(value: object) -> bool:
     """Whether the value is what clients fill an optional argument with. Only for one where 0 cannot be meant."""
-    return says_nothing(value) or _number(value) == 0
+    return says_nothing(value) or is_zero(value)
+
+
+def is_zero(value: object) -> bool:
+    return _number(value) == 0
 
 
 def refuse(name: str, value: object, expected: str) -> Failure:
@@ -55,13 +63,17 @@ def refuse(name: str, value: object, expected: str) -> Failure:
     return Failure("invalid_request", f"`{name}` must be {expected}, not {printable(shown, 60)}.")
 
 
-def only(given: Mapping[str, object], known: Iterable[str]) -> None:
-    """Refuse an argument that would be ignored: a `limit_price` that limits nothing costs money."""
+def only(given: Mapping[str, object], known: Iterable[str], prefix: str = "") -> None:
+    """Refuse an argument that would be ignored: a `max_price` that limits nothing costs money.
+
+    `prefix` is where `given` stands among the call's arguments, such as `legs[1].`.
+    """
     names = list(known)
     for name, value in given.items():
         if name not in names and not says_nothing(value):
             takes = ", ".join(names) or "none"
-            raise Failure("invalid_request", f"`{printable(name, 60)}` is not an argument. The arguments are: {takes}.")
+            message = f"`{prefix}{printable(name, 60)}` is not an argument. The arguments are: {takes}."
+            raise Failure("invalid_request", message)
 
 
 def symbol(name: str, value: object) -> str:
@@ -109,10 +121,16 @@ def _items(value: object) -> Sequence[object] | None:
 
 
 def choice(name: str, value: object, words: tuple[Word, ...]) -> Word:
+    """One of `words`, in any letter case. `stop_limit` may also be `stop-limit`, `stop limit` or `stopLimit`."""
     for word in words:
-        if isinstance(value, str) and value.strip().lower() == word:
+        if isinstance(value, str) and letters(value) == letters(word):
             return word
     raise refuse(name, value, " or ".join(words))
+
+
+def letters(text: str) -> str:
+    """The text in lower case, without the breaks between its words."""
+    return _WORD_BREAK.sub("", text.strip().lower())
 
 
 def flag(name: str, value: object) -> bool:
@@ -127,6 +145,8 @@ def flag(name: str, value: object) -> bool:
 
 def _number(value: object) -> Decimal | None:
     text = str(value).strip() if isinstance(value, str | int | float | Decimal) else ""
+    if isinstance(value, float | Decimal) and is_amount(Decimal(text)):
+        text = format(Decimal(text), "f")  # Python writes a small fraction of a share as 1e-07
     return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 
@@ -135,6 +155,39 @@ def whole(name: str, value: object, low: int, high: int) -> int:
     if number is None or number != int(number) or not low <= number <= high:
         raise refuse(name, value, f"a whole number from {low} to {high:,}")
     return int(number)
+
+
+def shares(name: str, value: object) -> Decimal:
+    """A quantity that may have a fraction. It has no zeros after its last decimal, so that 2.0 is sent as 2."""
+    number = _positive(value, MAX_QUANTITY, decimals=9)
+    if number is None:
+        raise refuse(name, value, f"a number above 0 and up to {MAX_QUANTITY:,}, with at most nine decimals")
+    return Decimal(format(number.normalize(), "f"))
+
+
+def price(name: str, value: object) -> Decimal:
+    number = _positive(_without_dollar_sign(value), MAX_PRICE, decimals=4)
+    if number is None:
+        raise refuse(name, value, f"a price per share above 0 and up to {MAX_PRICE:,}, with at most four decimals")
+    return number
+
+
+def dollars(name: str, value: object) -> Decimal:
+    number = _positive(_without_dollar_sign(value), MAX_AMOUNT, decimals=2)
+    if number is None:
+        raise refuse(name, value, f"dollars from 0.01 to {MAX_AMOUNT:,}, with at most two decimals")
+    return number
+
+
+def _positive(value: object, most: int, decimals: int) -> Decimal | None:
+    number = _number(value)
+    if number is None or not 0 < number <= most or number != round(number, decimals):
+        return None
+    return number
+
+
+def _without_dollar_sign(value: object) -> object:
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
 
 
 def strike(name: str, value: object) -> Decimal:

@@ -53,7 +53,7 @@ async def test_the_backend_s_no_is_rejected_with_its_reason(rig):
 async def test_a_bad_argument_reaches_no_backend(rig):
     async with rig.agent() as agent:
         errors = [
-            await agent.error("plan_trade", symbol="SPY", side="buy", quantity=1.5),
+            await agent.error("plan_trade", symbol="SPY", side="buy", quantity=-1),
             await agent.error("execute_trade", trade_id="t", action="maybe"),
         ]
     assert [(error["code"], error["message"].split()[0]) for error in errors] == [

@@ -44,7 +44,7 @@ def test_an_option():
         ("option_type", "straddle"),
         ("option_type", "none"),
         ("symbol", "SPY260618C00540000"),
-        ("limit_price", 500),
+        ("max_price", 500),
     ],
 )
 def test_the_rest_is_refused_by_name(name, value):
