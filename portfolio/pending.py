@@ -20,7 +20,7 @@ def most_important(trades: Sequence[PendingTrade], most: int) -> list[PendingTra
     """Up to `most` of the trades, in their given order: first the plans, which await an answer, then the largest."""
     kept: set[str] = set()
     room = most
-    for legs in sorted(_orders(trades), key=_importance, reverse=True):
+    for legs in sorted(by_order(trades), key=_importance, reverse=True):
         if len(legs) <= room:
             kept.add(_order_id(legs[0]))
             room -= len(legs)
@@ -34,7 +34,7 @@ def page(trades: Sequence[PendingTrade], symbols: Collection[str], offset: int, 
     """
     wanted = {symbol_key(symbol) for symbol in symbols}
     rows: list[PendingTrade] = []
-    for legs in sorted(_orders(trades), key=lambda legs: (legs[0].symbol, _order_id(legs[0]))):
+    for legs in sorted(by_order(trades), key=lambda legs: (legs[0].symbol, _order_id(legs[0]))):
         if not wanted or any(symbol_key(leg.symbol) in wanted for leg in legs):
             rows += legs
     end = offset + size if size else len(rows)
@@ -47,7 +47,8 @@ def _order_id(trade: PendingTrade) -> str:
     return trade.order_id or trade.trade_id
 
 
-def _orders(trades: Sequence[PendingTrade]) -> list[Legs]:
+def by_order(trades: Sequence[PendingTrade]) -> list[Legs]:
+    """The legs of each order, with the orders in the order of their first legs."""
     by_id: dict[str, Legs] = defaultdict(list)
     for trade in trades:
         by_id[_order_id(trade)].append(trade)

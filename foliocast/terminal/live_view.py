@@ -8,6 +8,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.text import Text
 
 from foliocast.terminal import tables
+from portfolio.pending import most_important
 from portfolio.positions import largest
 from schemas.snapshot import Position, Snapshot
 from schemas.times import Clock
@@ -53,8 +54,16 @@ class LiveView:
             return
         header = self._header(snapshot, options.max_width)
         footer = tables.warnings(snapshot)
-        lines_taken = len(console.render_lines(Group(*header, *footer), options.update(height=None)))
-        lists = self._lists(snapshot, options.size.height - lines_taken)
+
+        def height_of(parts: list[RenderableType]) -> int:
+            return len(console.render_lines(Group(*parts), options.update(height=None)))
+
+        room = options.size.height - height_of([*header, *footer])
+        lines = room
+        lists = self._lists(snapshot, lines)
+        while height_of(lists) > room and lines > 0:  # a row that is too wide takes more than one line
+            lines -= max(1, (height_of(lists) - room) // 2)
+            lists = self._lists(snapshot, lines)
         yield Group(*header, *lists, *footer)
 
     def _header(self, snapshot: Snapshot, width: int) -> list[RenderableType]:
@@ -93,13 +102,14 @@ class LiveView:
             rows -= TABLE_FRAME
         if recent:
             rows -= TABLE_FRAME
-        pending_rows = min(len(pending), max(1, rows // 3))
+        shown_pending = most_important(pending, max(1, rows // 3))
+        pending_rows = len(shown_pending)
         recent_rows = min(len(recent), max(1, rows // 4))
         position_rows = max(2, rows - pending_rows - recent_rows)
         spare_rows = max(0, position_rows - len(positions))
         return [
             *_largest_positions(positions, position_rows),
-            *tables.pending(pending[:pending_rows], self._clock(), out_of=len(pending)),
+            *tables.pending(shown_pending, self._clock(), out_of=len(pending)),
             *tables.recent(recent[: recent_rows + spare_rows]),
         ]
 

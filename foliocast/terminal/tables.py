@@ -9,12 +9,15 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from portfolio.pending import by_order
 from schemas import wire
 from schemas.errors import printable
 from schemas.instruments import Instrument, NamesInstrument
 from schemas.snapshot import PendingTrade, Position, Snapshot, Trade
 
 Cell = Text | str
+
+STAGES = {None: "", "planned": "plan", "awaiting_approval": "approval", "working": "working"}
 
 
 class _AnswerFreshness(msgspec.Struct):
@@ -106,19 +109,53 @@ def greeks(snapshot: Snapshot) -> list[RenderableType]:
 def pending(trades: Sequence[PendingTrade], now: float, out_of: int = 0) -> list[RenderableType]:
     """If `trades` are only some of the pending trades, `out_of` is the number of all of them."""
     if not trades:
-        return []
+        return ["", Text(f"{out_of:,} pending", "dim")] if out_of else []
     title = f"Pending, {len(trades)} of {out_of:,}" if out_of > len(trades) else "Pending"
-    rows = [
+    rows = [row for legs in by_order(trades) for row in _order_rows(legs, now)]
+    return ["", table([title, "Stage", "Side", "Qty", "Price", "Lapses in"], rows, left=3)]
+
+
+def _order_rows(legs: Sequence[PendingTrade], now: float) -> list[list[Cell]]:
+    """One row for each leg, with a bracket that joins them."""
+    brackets = [""] if len(legs) == 1 else ["┌ ", *["│ "] * (len(legs) - 2), "└ "]
+    # The legs of a bracket order are in one instrument, each at its own price. Those of a spread share a net price.
+    is_spread = len({Instrument.of(leg) for leg in legs}) > 1 and len({leg.limit_price for leg in legs}) == 1
+    return [
         [
-            _instrument_name(trade),
-            trade.side,
-            number(trade.quantity),
-            price(trade.price),
-            _time_left(trade.expires_at.timestamp() - now) if trade.expires_at else "",
+            bracket + _instrument_name(leg),
+            STAGES[leg.stage],
+            leg.side,
+            f"${money(leg.amount)}" if leg.quantity is None and leg.amount is not None else number(leg.quantity),
+            _order_price(leg, is_spread=is_spread),
+            _lapses_in(leg, now),
         ]
-        for trade in trades
+        for bracket, leg in zip(brackets, legs, strict=True)
     ]
-    return ["", table([title, "Side", "Qty", "Price", "Lapses in"], rows, left=2)]
+
+
+def _order_price(trade: PendingTrade, *, is_spread: bool) -> str:
+    """A bare number is a locked price. A limit or a stop is named, since one must not be taken for the other."""
+    terms = []
+    if trade.stop_price is not None:
+        terms.append(f"stop {_exact_price(trade.stop_price)}")
+    if trade.limit_price is not None:
+        terms.append(f"{'net limit' if is_spread else 'limit'} {_exact_price(trade.limit_price)}")
+    if terms:
+        return " ".join(terms)
+    if trade.price is None and trade.order_type:
+        return printable(trade.order_type, 20)
+    return price(trade.price)
+
+
+def _exact_price(amount: Decimal) -> str:
+    decimals = number(amount).partition(".")[2]
+    return number(amount) if len(decimals) > 2 else money(amount)
+
+
+def _lapses_in(trade: PendingTrade, now: float) -> str:
+    if trade.expires_at is None:
+        return printable(trade.time_in_force or "", 20)
+    return _time_left(trade.expires_at.timestamp() - now)
 
 
 def recent(trades: Sequence[Trade]) -> list[RenderableType]:
@@ -138,7 +175,7 @@ def recent(trades: Sequence[Trade]) -> list[RenderableType]:
 
 
 def warnings(snapshot: Snapshot) -> list[RenderableType]:
-    lines = [Text(printable(f"{notice.code}: {notice.message}"), "yellow") for notice in snapshot.summary.warnings]
+    lines = [Text(printable(f"{notice.code}: {notice.message}", 600), "yellow") for notice in snapshot.summary.warnings]
     return ["", *lines] if lines else []
 
 

@@ -4,7 +4,7 @@ import pytest
 from rich.console import Console
 
 from foliocast.terminal.live_view import LiveView, sparkline
-from tests.harness.samples import NOW, option, pending, snapshot, stock, trade
+from tests.harness.samples import NOW, option, pending, snapshot, stock, trade, working_spread
 
 
 def screen(view, height=24, colour=None):
@@ -41,3 +41,14 @@ def test_a_large_account_fits_the_terminal_and_says_what_is_left_out(clock, heig
     assert len(text.splitlines()) <= height
     for part in "S99 ", " smaller", " of 30", "Recent trade", "no_greeks", "112,351,478.00":
         assert part in text
+
+
+@pytest.mark.parametrize("height", [22, 24, 27, 50])
+def test_wide_spreads_fit_the_terminal_and_none_is_cut_in_half(clock, height):
+    view = LiveView(clock)
+    legs = [leg for n in range(20) for leg in working_spread(f"o{n}", limit="1234567.1234")]
+    view.show(snapshot(stocks=[stock(f"S{n}") for n in range(100)], pending=legs, trades=[trade("t")]))
+    text = screen(view, height)
+    assert len(text.splitlines()) <= height
+    assert text.count("┌") == text.count("└")
+    assert " of 40" in text or "40 pending" in text

@@ -37,9 +37,19 @@ def trade(trade_id, side="buy", quantity=10, price=100, at=NOW, **fields):
     return Trade(trade_id=trade_id, symbol="SPY", side=side, executed_at=NewYorkTime.at(at), **numbers, **fields)
 
 
-def pending(trade_id, expires_at):
+def pending(trade_id, expires_at, **fields):
     terms = {"symbol": "SPY", "side": "buy", "quantity": Decimal(1), "price": Decimal(100), "status": "pending"}
-    return PendingTrade(trade_id=trade_id, expires_at=expires_at and UtcTime.at(expires_at), **terms)
+    return PendingTrade(trade_id=trade_id, expires_at=expires_at and UtcTime.at(expires_at), **terms | fields)
+
+
+def working_spread(order_id, limit="1.2"):
+    """The two pending trades of a put spread that is good till cancelled."""
+    terms = {"stage": "working", "order_type": "limit", "limit_price": Decimal(limit), "time_in_force": "gtc"}
+    terms |= {"order_id": order_id, "price": None, "option_type": "put", "expiration": date(2026, 6, 18)}
+    return [
+        pending(f"{order_id}-1", None, strike=Decimal(540), **terms),
+        pending(f"{order_id}-2", None, strike=Decimal(530), side="sell", **terms),
+    ]
 
 
 def snapshot(cash=1000, stocks=(), options=(), pending=(), trades=(), *, at=NOW, ttl=10, event=None, account_id="a"):
