@@ -174,12 +174,12 @@ class ApiClient:
     def bad_reply(self, route: str, cause: str) -> Failure:
         return Failure("bad_backend_reply", f"{self._name}'s reply to {route} is not usable: {self.redact(cause)}.")
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, limit: int = 300) -> str:
         """Make a backend's words safe to show: they may echo a credential or hold control characters."""
         for secret in self.secrets:
             if secret:
                 text = text.replace(secret, "[secret]")
-        return printable(text)
+        return printable(text, limit)
 
     async def _send(self, transport: httpx.AsyncBaseTransport, request: httpx.Request, route: str) -> Reply:
         self._throttle.admit()

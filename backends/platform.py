@@ -1,6 +1,7 @@
 """The trading platform's HTTP API, which `foliocast paper` also serves."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Sequence
 from decimal import Decimal
@@ -16,6 +17,8 @@ from backends.platform_answers import read_outcome, read_plan
 from backends.protocol import ServerInfo
 from runtime.tasks import together
 from runtime.variables import LOWEST_RATE_LIMIT
+from schemas import wire
+from schemas.account_kind import kind_of
 from schemas.errors import Failure, printable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.orders import Order
@@ -32,6 +35,8 @@ PREFIX = "/api/v1/trading"
 SIMULATED = Notice("simulated_prices", "Prices are simulated. They say nothing about any real market.")
 DELAYED = Notice("delayed_prices", "Prices are delayed, usually by 15 minutes. The market may have moved since.")
 MOST_NAMED = 5
+MAX_WARNINGS = 20
+MAX_WARNING_LENGTH = 500
 NO_SUCH_ROUTE = (404, 405, 501)
 ONLY_BASIC_ORDERS = (
     "This account's platform has no POST /orders, so it takes only market orders to buy or sell whole shares or "
@@ -55,14 +60,23 @@ class _Account(Account, frozen=True, kw_only=True):
 
     day_pl: Decimal | None = None
     price_source: str | None = None
-    # Of any type, because a platform that knows nothing of these two may use their names for something else.
+    # Of any type, because a platform that knows nothing of these three may use their names for something else.
     backend_id: Any = None
     rate_limit: Any = None
+    warnings: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
     prices_delayed: bool | None = None
     old_prices: dict[str, NewYorkTime] | None = None
 
-    def warnings(self) -> list[Notice]:
-        """What the account says about its prices."""
+    def own_warnings(self) -> list[Notice]:
+        """The items of `warnings` that are a code and a message. Anything else under that name is passed over."""
+        notices = []
+        with contextlib.suppress(msgspec.DecodeError):
+            for item in wire.decode(self.warnings, list[msgspec.Raw]):
+                with contextlib.suppress(msgspec.DecodeError):
+                    notices.append(wire.decode(item, Notice))
+        return notices
+
+    def price_warnings(self) -> list[Notice]:
         warnings = []
         if self.price_source == "simulated":
             warnings.append(SIMULATED)
@@ -134,7 +148,7 @@ class PlatformBackend:
             options=[*options],
             pending=[replace(trade, stage=trade.stage or "planned") for trade in pending],
             day_pl=account.day_pl,
-            warnings=account.warnings(),
+            warnings=[*account.price_warnings(), *self._fit_to_show(account.own_warnings())],
         )
 
     async def history(self) -> RecentTrades:
@@ -214,8 +228,19 @@ class PlatformBackend:
     async def _account(self) -> _Account:
         account = await self._api.get(PREFIX + self._routes.account, _Account, self._headers)
         backend_id = account.backend_id if isinstance(account.backend_id, str) else None
-        self.server = ServerInfo(self.server.url, backend_id, _stated_limit(account.rate_limit))
+        kind = kind_of(account.price_source)
+        self.server = ServerInfo(self.server.url, backend_id, _stated_limit(account.rate_limit), kind)
         return account
+
+    def _fit_to_show(self, warnings: list[Notice]) -> list[Notice]:
+        shown = [
+            Notice(self._api.redact(warning.code, 60), self._api.redact(warning.message, MAX_WARNING_LENGTH))
+            for warning in warnings[:MAX_WARNINGS]
+        ]
+        if len(warnings) > MAX_WARNINGS:
+            message = f"{len(warnings) - MAX_WARNINGS:,} of the backend's {len(warnings):,} warnings are left out."
+            shown.append(Notice("omitted", message))
+        return shown
 
     async def _rows(
         self, path: str, row: type[RowT], envelope: type[_PositionsEnvelope[RowT] | _TradesEnvelope[RowT]]

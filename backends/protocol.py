@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from schemas.account_kind import AccountKind
 from schemas.events import EventData, Step
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
@@ -31,6 +32,7 @@ class ServerInfo(NamedTuple):
     """Equal at every address of one backend, and different for any other."""
     rate_limit: float | None = None
     """Requests a minute, or 0 for no limit."""
+    account_kind: AccountKind = "unknown"
 
 
 class Backend(QuoteSource, Protocol):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mcp.server import ServerRequestContext
 
 from portfolio.deadline import Deadline
+from schemas.account_kind import AccountKind
 
 if TYPE_CHECKING:
     from portfolio.service import AccountService
@@ -22,6 +23,8 @@ class Caller:
     deadline: Deadline
     read_only: bool
     """Known without the service, so that listing the tools need not wait for NATS."""
+    account_kind: AccountKind
+    """What is known when the request begins. Listing the tools never waits to learn more."""
     find_service: FindService
     find_again: Callable[[], Awaitable["AccountService"]]
     """For a stream that outlives its service, which is replaced when the embedded stack is started anew."""
@@ -34,13 +37,15 @@ class Caller:
 CallerOf = Callable[[Context], Caller]
 
 
-def one_account(find_service: FindService, *, read_only: bool, timeout: float) -> CallerOf:
+def one_account(
+    find_service: FindService, *, read_only: bool, account_kind: Callable[[], AccountKind], timeout: float
+) -> CallerOf:
     """For a server whose every request is for the same account."""
 
     async def find_again() -> "AccountService":
         return await find_service(Deadline.after(timeout))
 
     def caller_of(context: Context) -> Caller:
-        return Caller(Deadline.after(timeout), read_only, find_service, find_again)
+        return Caller(Deadline.after(timeout), read_only, account_kind(), find_service, find_again)
 
     return caller_of

@@ -36,7 +36,9 @@ def create_server(
     """
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate({"tools": listing(read_only=caller_of(context).read_only)})
+        caller = caller_of(context)
+        tools = listing(read_only=caller.read_only, account_kind=caller.account_kind)
+        return types.ListToolsResult.model_validate({"tools": tools})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         tool = TOOLS.get(params.name)

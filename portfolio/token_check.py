@@ -11,6 +11,7 @@ from backends.protocol import Backend
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
 from runtime.clocks import Clocks, Now
+from schemas.account_kind import AccountKind
 from schemas.errors import Failure, NatsUnavailable
 from schemas.times import CLOCK_SKEW
 from snapshot_store import Store
@@ -24,6 +25,7 @@ TRUST_FOR = 55.0
 class _Success(NamedTuple):
     account_id: str
     at: Now
+    account_kind: AccountKind
 
 
 class TokenCheck:
@@ -54,6 +56,11 @@ class TokenCheck:
     @property
     def trusted(self) -> bool:
         return self._age() < TRUST_FOR
+
+    @property
+    def account_kind(self) -> AccountKind:
+        """As of the last check. It starts none."""
+        return "unknown" if self._checked is None else self._checked.account_kind
 
     async def account_id(self, deadline: Deadline) -> str:
         age = self._age()
@@ -101,7 +108,8 @@ class TokenCheck:
             now = self._clocks.now()
             # One that seems to lie in the future was made before the clock was set back, and may be of any age.
             if shared and -CLOCK_SKEW <= now.wall - shared.checked_at < self._age():
-                self._checked = _Success(shared.account_id, Now(shared.checked_at, now.monotonic_of(shared.checked_at)))
+                checked_at = Now(shared.checked_at, now.monotonic_of(shared.checked_at))
+                self._checked = _Success(shared.account_id, checked_at, shared.account_kind)
         if self._checked and self._age() < RECHECK_AFTER:
             return self._checked.account_id
 
@@ -118,7 +126,7 @@ class TokenCheck:
             if failure.code == "unauthorized":
                 self._checked = None
             return failure
-        self._checked = _Success(account_id, began)
+        self._checked = _Success(account_id, began, self._backend.server.account_kind)
         return account_id
 
 

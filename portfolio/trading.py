@@ -70,23 +70,25 @@ class TradeSender:
             answer = await send(time_for_backend)
         except Failure as failure:
             metrics.note_trade(failure.code)
+            if failure.code == "bad_backend_reply":  # a faulty plan was cancelled, and a snapshot may have seen it
+                await self._announce_change(account_id, failure.code, time_for_event)
             if failure.code != "outcome_unknown":
                 raise
             self._in_flight.start(self._announce_unknown_outcome_again(account_id))
-            await self._announce_unknown_outcome(account_id, time_for_event)
+            await self._announce_change(account_id, failure.code, time_for_event)
             raise Failure("outcome_unknown", f"{failure} {advice}") from None
         metrics.note_trade(answer.status)
         events = _events_of(answer, account_id, UtcTime.at(self._clock()))
         stored = [await self._publisher.publish(event, deadline.left()) for event in events]
         return TradeResult(answer, announced=all(stored))
 
-    async def _announce_unknown_outcome(self, account_id: str, timeout: float) -> None:
-        event = account_changed(account_id, "outcome_unknown", source=SOURCE, time=UtcTime.at(self._clock()))
+    async def _announce_change(self, account_id: str, reason: str, timeout: float) -> None:
+        event = account_changed(account_id, reason, source=SOURCE, time=UtcTime.at(self._clock()))
         await self._publisher.publish(event, timeout)
 
     async def _announce_unknown_outcome_again(self, account_id: str) -> None:
         await asyncio.sleep(ANNOUNCE_AGAIN_AFTER)
-        await self._announce_unknown_outcome(account_id, timeout=1)
+        await self._announce_change(account_id, "outcome_unknown", timeout=1)
 
 
 def _mark_failure_seen(task: asyncio.Task[Any]) -> None:

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from schemas.account_kind import AccountKind
+
 
 class Lease(msgspec.Struct, frozen=True, kw_only=True):
     """Who is rebuilding an account, and what is left of its budget. Times are seconds since the epoch."""
@@ -29,6 +31,7 @@ class CheckedCredentials(msgspec.Struct, frozen=True):
 
     account_id: str
     checked_at: float
+    account_kind: AccountKind = "unknown"
 
 
 class Handover(msgspec.Struct, frozen=True, array_like=True):

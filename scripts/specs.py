@@ -87,7 +87,7 @@ def documents():
         "snapshot.schema.json": json_schema(Snapshot),
         "event.schema.json": json_schema(Event),
         "asyncapi.json": asyncapi(),
-        "tools.json": listing(read_only=False),
+        "tools.json": listing(read_only=False, account_kind="paper_simulated"),
     }
     return {FOLDER / name: json.dumps(content, indent=2) + "\n" for name, content in contents.items()}
 

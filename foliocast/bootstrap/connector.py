@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from foliocast.settings import Settings
 from foliocast.stack.client import StackClient
 from portfolio.deadline import Deadline
+from schemas.account_kind import AccountKind, kind_of
 from schemas.errors import CommandFailed, Failure, Misconfigured
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Connector:
     """Starts the embedded stack if the settings need one, and hands out connections that match its addresses."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._stack = StackClient(settings)
         self._connections: Connections | None = None
         # The latest attempt to open them, which all callers share. It returns its error rather than raise it.
@@ -36,6 +38,14 @@ class Connector:
     @property
     def nats_connected(self) -> bool:
         return self._connections is not None and self._connections.nats_connected
+
+    def account_kind(self) -> AccountKind:
+        """For a command that serves one account: what is known of it now, without asking anyone."""
+        if self._settings.embedded_paper:
+            return kind_of(self._settings.prices)
+        if self._connections is None:
+            return "unknown"
+        return self._connections.own_service.token_check.account_kind
 
     def prepare(self) -> None:
         """Begin to open the connections, unless that was done before."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from mcp_gateway.tools import account, market, trading
 from mcp_gateway.tools.tool import Tool
+from schemas.account_kind import AccountKind
 
 _IN_LISTED_ORDER: list[Tool[Any]] = [
     account.PORTFOLIO_STATUS,
@@ -17,6 +18,6 @@ _IN_LISTED_ORDER: list[Tool[Any]] = [
 TOOLS = {tool.name: tool for tool in _IN_LISTED_ORDER}
 
 
-def listing(*, read_only: bool) -> list[dict[str, Any]]:
+def listing(*, read_only: bool, account_kind: AccountKind) -> list[dict[str, Any]]:
     """The answer of `tools/list`. A read-only account is not offered the tools that trade."""
-    return [tool.listing() for tool in TOOLS.values() if tool.read_only or not read_only]
+    return [tool.listing(account_kind) for tool in TOOLS.values() if tool.read_only or not read_only]

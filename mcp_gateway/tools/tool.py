@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from portfolio.deadline import Deadline
+from schemas.account_kind import AccountKind
 
 if TYPE_CHECKING:
     from portfolio.service import AccountService
@@ -24,6 +25,8 @@ class Tool(Generic[Parsed]):
     name: str
     title: str
     description: str
+    account_notes: Mapping[AccountKind, str] = field(default_factory=dict)
+    """What the description goes on to say for each kind of account."""
     parse: Callable[[Arguments], Parsed]
     """Checks the arguments in `properties`, and is given no others. It does no I/O, and raises `invalid_request`."""
     run: Callable[["AccountService", Parsed, Deadline], Awaitable[str]]
@@ -35,7 +38,7 @@ class Tool(Generic[Parsed]):
     destructive: bool = False
     idempotent: bool = True
 
-    def listing(self) -> dict[str, Any]:
+    def listing(self, account_kind: AccountKind) -> dict[str, Any]:
         """The tool's entry in `tools/list`."""
         schema: dict[str, Any] = {"type": "object", "properties": self.properties}
         if self.required:
@@ -43,7 +46,7 @@ class Tool(Generic[Parsed]):
         return {
             "name": self.name,
             "title": self.title,
-            "description": self.description,
+            "description": f"{self.description} {self.account_notes.get(account_kind, '')}".rstrip(),
             "inputSchema": schema,
             "annotations": {
                 "readOnlyHint": self.read_only,

@@ -1,12 +1,12 @@
 """The tools that trade."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcp_gateway import answers
 from mcp_gateway.tools.tool import DATE_SCHEMA, Arguments, Tool
 from portfolio.deadline import Deadline
-from schemas.instruments import OPTION_TYPES, SIDES
-from schemas.orders import Order
+from schemas.instruments import OPTION_TYPES
+from schemas.orders import ORDER_SIDES, ORDER_TYPES, TIMES_IN_FORCE, Order
 from schemas.rules import arguments
 from schemas.rules.order_validation import validate_order
 
@@ -18,25 +18,75 @@ async def _plan_trade(service: "AccountService", order: Order, deadline: Deadlin
     return answers.trade_text(await service.plan(order, deadline))
 
 
+_PAPER_RULES = (
+    "No borrowing: a short stock needs 150% of its value, proceeds included; a written put its strike in cash; a "
+    "written call 100 shares, or a long call that expires no sooner; a spread its largest loss. Shares that a "
+    "working sell reserves cannot be sold again: cancel it first."
+)
+_SIMULATED_HOURS = "The market is always open, and a day order ends at midnight in New York."
+_REAL_HOURS = "Exchange hours apply, a day order ends at the close, and resting orders fill only while foliocast runs."
+_MAY_BE_UNSUPPORTED = (
+    "may take only market orders to buy or sell whole shares or contracts. Any other order then gives "
+    "`unsupported`, and nothing is traded."
+)
+
+_SIDE_SCHEMA = {"type": "string", "enum": list(ORDER_SIDES)}
+_OPTION_SCHEMAS: dict[str, dict[str, Any]] = {
+    "option_type": {"type": "string", "enum": list(OPTION_TYPES)},
+    "strike": {"type": "number"},
+    "expiration": DATE_SCHEMA,
+}
+_LEG_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "side": _SIDE_SCHEMA,
+        **_OPTION_SCHEMAS,
+        "ratio": {"type": "integer", "description": "Contracts in one spread. Default 1"},
+    },
+    "required": ["side", *_OPTION_SCHEMAS],
+}
+
 PLAN_TRADE = Tool(
     name="plan_trade",
     title="Plan a trade",
     description=(
-        "Step 1 of 2. Locks a price for 60 s and reserves the buying power or the holding. Nothing is bought or "
-        "sold until execute_trade confirms the returned trade_id. Buys fill at the ask and sells at the bid; "
-        "there are no limit orders. For an option, give the underlying as `symbol` and all of option_type, "
-        "strike and expiration. One contract is 100 shares, and `price` is per share. Each call makes a new plan. "
+        "Step 1 of 2. Each call makes a new plan, which reserves buying power or the holding for 60 s. Nothing is "
+        "traded until execute_trade confirms its trade_id. A market order locks the ask to buy, or the bid to sell. "
+        "A limit or stop order rests until its price is reached; a stop then fills at the market, so it can gap. "
+        "`sell` never sells more than is held: to short a stock or write an option, also as a leg, use `sell_short`. "
+        "`buy` covers a short. No order crosses zero. For an option, give the underlying as `symbol` and all of "
+        "option_type, strike and expiration. A contract is 100 shares, and prices are per share. "
         "`delayed: true` means that the price is not real-time."
     ),
+    account_notes={
+        "paper_simulated": f"This is a paper account on simulated prices. {_SIMULATED_HOURS} {_PAPER_RULES}",
+        "paper_real": f"This is a paper account on real prices. {_REAL_HOURS} {_PAPER_RULES}",
+        "platform": f"This account's platform has its own hours and margin rules, and {_MAY_BE_UNSUPPORTED}",
+        "unknown": (
+            f"The account's platform {_MAY_BE_UNSUPPORTED} A foliocast paper account takes them all, by these rules. "
+            f"{_PAPER_RULES} With the warning `simulated_prices`: {_SIMULATED_HOURS} Without it: {_REAL_HOURS}"
+        ),
+    },
     properties={
         "symbol": {"type": "string", "description": "Ticker, such as SPY"},
-        "side": {"type": "string", "enum": list(SIDES)},
-        "quantity": {"type": "integer", "minimum": 1, "description": "Whole shares or contracts"},
-        "option_type": {"type": "string", "enum": list(OPTION_TYPES)},
-        "strike": {"type": "number"},
-        "expiration": DATE_SCHEMA,
+        "side": _SIDE_SCHEMA,
+        "quantity": {"type": "number", "description": "Shares, contracts or spreads. Whole, except for long stock"},
+        "amount": {"type": "number", "description": "Dollars in place of quantity: a market order in long stock"},
+        **_OPTION_SCHEMAS,
+        "order_type": {"type": "string", "enum": list(ORDER_TYPES), "description": "Default: by the prices given"},
+        "limit_price": {"type": "number"},
+        "stop_price": {"type": "number"},
+        "time_in_force": {"type": "string", "enum": list(TIMES_IN_FORCE), "description": "Default day"},
+        "legs": {
+            "type": "array",
+            "items": _LEG_SCHEMA,
+            "description": (
+                "A spread: 2 to 4 options on symbol, all filled or none. No stop. limit_price is the net price: "
+                "the most to pay if the top-level side is buy, the least to receive if it is sell"
+            ),
+        },
     },
-    required=("symbol", "side", "quantity"),
+    required=("symbol", "side"),
     parse=validate_order,
     run=_plan_trade,
     read_only=False,
@@ -61,16 +111,24 @@ async def _execute_trade(service: "AccountService", decision: _Decision, deadlin
     return answers.trade_text(await service.cancel(decision.trade_id, deadline))
 
 
+_CANCEL_BY_LEG = "A cancel takes the order's id or a leg's, and ends the whole order."
+
 EXECUTE_TRADE = Tool(
     name="execute_trade",
-    title="Confirm or cancel a planned trade",
+    title="Confirm or cancel an order",
     description=(
-        "Step 2 of 2. `confirm` makes the planned trade at its locked price, which moves money and cannot be "
-        "undone. `cancel` drops the plan. A trade_id executes at most once, so after an `outcome_unknown` error "
-        "repeat this same call; do not plan the trade again."
+        "Step 2 of 2. `confirm` places the planned order, and a fill cannot be undone. A market order is `executed` "
+        "at its locked price. A limit or stop order is `executed` or `working`, which is not yet filled; repeat the "
+        "confirm for its present state. `cancel` drops a plan or a working order. Read its `status`: the order may "
+        "have been `executed` or `partially_filled` first. A trade_id executes at most once, so after an "
+        "`outcome_unknown` error repeat this same call; do not plan the trade again."
     ),
+    account_notes={
+        "paper_simulated": _CANCEL_BY_LEG,
+        "paper_real": _CANCEL_BY_LEG,
+    },
     properties={
-        "trade_id": {"type": "string", "description": "From plan_trade"},
+        "trade_id": {"type": "string", "description": "From plan_trade or pending_trades"},
         "action": {"type": "string", "enum": ["confirm", "cancel"]},
     },
     required=("trade_id", "action"),

@@ -87,8 +87,13 @@ class Rig:
         async def find_service(deadline):
             return connections.own_service
 
+        def account_kind():
+            return connections.own_service.token_check.account_kind
+
         options = connections.settings.service
-        caller_of = one_account(find_service, read_only=options.read_only, timeout=options.timeout)
+        caller_of = one_account(
+            find_service, read_only=options.read_only, account_kind=account_kind, timeout=options.timeout
+        )
         try:
             async with Client(create_server(caller_of, version="0")) as client:
                 yield Agent(client)

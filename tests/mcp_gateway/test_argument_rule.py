@@ -100,6 +100,7 @@ async def test_a_side_given_as_action_is_refused_with_the_right_name(rig):
     ("tool", "required", "optional"),
     [
         ("plan_trade", BUY, ["option_type", "strike", "expiration"]),
+        ("plan_trade", BUY, ["order_type", "limit_price", "stop_price", "time_in_force", "amount", "legs"]),
         ("option_chain", {"symbol": "SPY"}, ["expiration", "strike_count"]),
         ("list_positions", {}, ["symbols", "offset", "pending"]),
     ],
@@ -113,10 +114,20 @@ async def test_an_optional_argument_that_a_client_filled_counts_as_absent(rig, t
             assert list(answer) == list(plain)
 
 
-async def test_each_argument_in_the_listing_has_one_plain_type(rig):
+def assert_plain(name, schema):
+    assert schema.get("type") in ("string", "integer", "number", "boolean"), name
+    assert set(schema) <= {"type", "description", "enum", "minimum", "maximum", "default"}, name
+
+
+async def test_each_argument_in_the_listing_has_one_plain_type_or_is_a_list_of_flat_objects(rig):
     async with rig.agent() as agent:
         tools = (await agent.client.list_tools()).tools
     for tool in tools:
         for name, schema in tool.input_schema["properties"].items():
-            assert schema.get("type") in ("string", "integer", "number", "boolean"), name
-            assert set(schema) <= {"type", "description", "enum", "minimum", "maximum", "default"}, name
+            if schema.get("type") != "array":
+                assert_plain(name, schema)
+                continue
+            assert set(schema) == {"type", "description", "items"}, name
+            assert set(schema["items"]) == {"type", "properties", "required"}, name
+            for field, field_schema in schema["items"]["properties"].items():
+                assert_plain(f"{name}.{field}", field_schema)

@@ -1,5 +1,7 @@
 import json
 
+from tests.harness.platform import reply
+
 OPTION = {"option_type": "call", "strike": 540, "expiration": "2036-06-20"}
 
 
@@ -61,3 +63,25 @@ async def test_a_bad_argument_reaches_no_backend(rig):
         ("invalid_request", "`action`"),
     ]
     assert rig.platform.requests == []
+
+
+async def test_a_limit_order_on_a_platform_without_the_route_is_unsupported_and_changes_nothing(rig):
+    async with rig.agent() as agent:
+        with rig.platform.answering(reply({"detail": "Not Found"}, 404), "/orders"):
+            error = await agent.error("plan_trade", symbol="SPY", side="buy", quantity=1, limit_price=200)
+        status = await agent.status()
+    assert error["code"] == "unsupported"
+    assert [request.route for request in rig.platform.requests if request.method != "GET"] == ["/orders"]
+    assert status["pending_trades"] == status["recent_trades"] == []
+
+
+async def test_a_plan_that_lost_its_limit_is_gone_and_the_change_is_announced(rig):
+    async with rig.agent() as agent:
+        market_plan = await agent.plan()
+        with rig.platform.answering(reply(json.dumps(market_plan, default=float)), "/orders"):
+            error = await agent.error("plan_trade", symbol="SPY", side="buy", quantity=1, limit_price=200)
+        status = await agent.status()
+    message = await rig.nats.jetstream().get_last_msg("foliocast_trades", "foliocast.trades.paper-001")
+    assert error["code"] == "bad_backend_reply"
+    assert status["pending_trades"] == []
+    assert json.loads(message.data)["type"] == "account.changed"

@@ -85,7 +85,7 @@ class Rebuilder:
         now = self._clocks.monotonic()
         if now - account.credentials_shared_at < SHARE_CREDENTIAL_CHECK_EVERY:
             return
-        checked = CheckedCredentials(account.id, checked_at)
+        checked = CheckedCredentials(account.id, checked_at, account.config.backend.server.account_kind)
         with contextlib.suppress(NatsUnavailable):
             await self._store.write_checked_credentials(account.config.backend.fingerprint, checked)
             account.note_credentials_shared(now)

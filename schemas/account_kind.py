@@ -1,0 +1,13 @@
+"""What kind of account a gateway trades on, which decides what an agent is told that it can do."""
+
+from typing import Literal
+
+AccountKind = Literal["paper_simulated", "paper_real", "platform", "unknown"]
+"""A paper account on simulated or on real prices, an account on another platform, or one that has not yet said."""
+
+
+def kind_of(price_source: str | None) -> AccountKind:
+    """From the field of `/account` that only a paper backend has."""
+    if price_source is None:
+        return "platform"
+    return "paper_simulated" if price_source == "simulated" else "paper_real"
