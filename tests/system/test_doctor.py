@@ -50,7 +50,9 @@ async def test_nats_that_is_down(rig, diagnosis):
 
 @pytest.mark.parametrize("server", [{"jetstream": False}], indirect=True)
 async def test_nats_without_jetstream(rig, diagnosis):
-    assert "no JetStream right now. If that lasts, start nats-server with `-js`" in await diagnosis(rig.environ())
+    failures = await diagnosis(rig.environ())
+    assert "offers no JetStream right now" in failures
+    assert "start nats-server with `-js`" in failures
 
 
 async def test_a_wrong_token(rig, diagnosis):

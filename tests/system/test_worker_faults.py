@@ -18,6 +18,7 @@ def built_at(snapshot):
 
 @pytest.mark.timeout(240)
 async def test_two_workers_under_endless_events_keep_to_half_the_limit_and_still_rewrite_in_time(rig):
+    rig.platform.without = ("rate_limit",)  # or the paper backend would say that it has none
     defaults = {"FOLIOCAST_RATE_LIMIT": "", "CACHE_TTL_PORTFOLIO": "", "FOLIOCAST_KEEP_WARM": ""}
     await asyncio.gather(rig.worker_process(**defaults), rig.worker_process(**defaults))
     seen = await rig.watch()
@@ -138,7 +139,7 @@ async def test_a_worker_refuses_two_accounts_with_one_id(rig):
 
 
 async def test_when_the_budget_is_spent_a_read_is_rate_limited_and_not_sent_direct(rig):
-    await rig.worker(FOLIOCAST_RATE_LIMIT=30, CACHE_TTL_PORTFOLIO=0)
+    await rig.worker(FOLIOCAST_RATE_LIMIT=20, CACHE_TTL_PORTFOLIO=0)  # the first rebuild is that limit's whole burst
     await until(rig.stored)
     async with rig.agent(FOLIOCAST_TIMEOUT=2) as agent:
         began = time.time()
