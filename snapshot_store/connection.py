@@ -82,6 +82,8 @@ class NatsConnection:
         self.client = Client()
         # Grows with each connect and reconnect, so that a caller can tell that it may have missed something.
         self.connects = 0
+        # The streams that were seen to be fully created since the last connect.
+        self.complete_streams: set[str] = set()
         self.last_error = "not connected yet"
         self.closed = False
         # Subject, queue group and handler. Each new client subscribes to them all.
@@ -219,6 +221,7 @@ class NatsConnection:
         if self._errors_since_connect:
             log.info("Connected to NATS at %s.", self.options.address)
         self.connects += 1
+        self.complete_streams.clear()
         self._errors_since_connect = 0
         self._attempted.set()
 

@@ -1,8 +1,13 @@
 """The stream and the buckets: how each is configured, and creating one that is missing."""
 
-from nats.js import api
-from nats.js.errors import NotFoundError
+import asyncio
+import contextlib
 
+from nats.js import api
+from nats.js.errors import APIError, NotFoundError
+
+from schemas.errors import NatsUnavailable
+from snapshot_store import refusals
 from snapshot_store.connection import NatsConnection, NatsOptions
 
 EVENT_DAYS = 7
@@ -11,6 +16,7 @@ PRIVATE_KEY_SECONDS = 7200
 """Leases and checked credentials are dropped after this long, which outlasts the longest Retry-After."""
 
 _BUCKET_PREFIX = "KV_"
+_ASK_AGAIN_AFTER = 0.005
 
 
 def stream_of(bucket: str) -> str:
@@ -30,11 +36,48 @@ def subject_to_write(options: NatsOptions, bucket: str, key: str) -> str:
 
 async def ensure(connection: NatsConnection, stream: str) -> api.StreamInfo:
     """Create the stream, or the bucket behind it, if it is missing. One that exists is left as it is."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + connection.timeout
+    info = await _find_or_create(connection, stream)
+    while _is_being_created(info):
+        if loop.time() > deadline:
+            raise NatsUnavailable(f"NATS is still creating the stream {stream}.")
+        await asyncio.sleep(_ASK_AGAIN_AFTER)
+        info = await _find_or_create(connection, stream)
+    connection.complete_streams.add(stream)
+    return info
+
+
+async def ensure_safe_to_read(connection: NatsConnection, stream: str) -> None:
+    """See the stream complete before the connection's first read of it.
+
+    nats-server 2.9.10 crashes if it is asked for a message of a stream that another client is still creating.
+    """
+    if stream in connection.complete_streams:
+        return
+    # A gateway's permissions let it read this bucket, but not ask about it.
+    if stream != stream_of(connection.options.names.tokens):
+        await ensure(connection, stream)
+
+
+def _is_being_created(info: api.StreamInfo) -> bool:
+    """Until a stream has its storage, an old server gives Go's zero time as that of its creation."""
+    return info.created is not None and info.created.year == 1
+
+
+async def _find_or_create(connection: NatsConnection, stream: str) -> api.StreamInfo:
     with connection.guarded():
+        jetstream = connection.jetstream()
+        with contextlib.suppress(NotFoundError):
+            return await jetstream.stream_info(stream)
         try:
-            return await connection.jetstream().stream_info(stream)
-        except NotFoundError:
-            return await connection.jetstream().add_stream(_config(connection.options, stream))
+            return await jetstream.add_stream(_config(connection.options, stream))
+        except APIError as error:
+            # If two clients create it at once, an old server can tell one that it overlaps with the other's.
+            if error.err_code == refusals.SUBJECTS_OVERLAP:
+                with contextlib.suppress(NotFoundError):
+                    return await jetstream.stream_info(stream)
+            raise
 
 
 def _config(options: NatsOptions, stream: str) -> api.StreamConfig:

@@ -66,6 +66,7 @@ async def following(connection: NatsConnection, stream: str, subject: str, seq: 
 async def _get(connection: NatsConnection, stream: str, which: dict[str, str | int], kind: type[M]) -> M | None:
     subject = f"{connection.options.api_prefix}.STREAM.MSG.GET.{stream}"
     body = msgspec.json.encode(which)
+    await layout.ensure_safe_to_read(connection, stream)
     try:
         reply = _parse(await connection.request(subject, body), kind)
         if reply.error and reply.error.err_code == refusals.NO_STREAM:

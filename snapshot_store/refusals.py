@@ -4,6 +4,7 @@ from schemas.errors import NatsUnavailable, printable
 
 NO_MESSAGE = 10037
 NO_STREAM = 10059
+SUBJECTS_OVERLAP = 10065
 MAX_ACK_PENDING_TOO_HIGH = 10121
 
 CONFLICTS = (
