@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 from paper_backend.database import transaction
 from paper_backend.errors import RequestRefused
-from paper_backend.repository.accounts import AccountRepository, AccountRow, PriceKind
+from paper_backend.repository.accounts import LATEST_MARKET, AccountRepository, AccountRow, PriceKind
+from paper_backend.repository.cash_movements import CashMovementRepository
+from paper_backend.repository.day_totals import DayTotalRepository
+from paper_backend.repository.fills import FillRepository
+from paper_backend.repository.orders import OrderRepository
 from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
 from paper_backend.repository.positions import PositionRepository
-from paper_backend.repository.trades import TradeRepository
 from schemas.errors import printable
 from schemas.events import account_changed
 from schemas.rules.holdings import Holding
@@ -90,21 +93,35 @@ def keep_only_token(db: sqlite3.Connection, account_id: str, token: str) -> None
         AccountRepository(db).replace_token_hashes(account_id, _hash(token))
 
 
+def opening_cash(db: sqlite3.Connection, account: AccountRow) -> Decimal:
+    """What the account was opened with, before any deposit or withdrawal."""
+    return account.starting_balance - CashMovementRepository(db).net_deposits(account.account_id)
+
+
 def reset(db: sqlite3.Connection, account_id: str, now: float) -> None:
-    """Go back to the starting balance, with no positions and no history. The token stays."""
+    """Go back to the opening cash, with no positions, orders or history, in the latest market. The token stays."""
     accounts = AccountRepository(db)
     with transaction(db):
-        if accounts.find(account_id) is None:
+        account = accounts.find(account_id)
+        if account is None:
             raise RequestRefused(f"There is no paper account {printable(account_id)!r}.", 404)
-        accounts.reopen(account_id, now)
-        PositionRepository(db).delete_all(account_id)
-        TradeRepository(db).delete_all(account_id)
+        cash = opening_cash(db, account)
+        accounts.update(AccountRow(account_id, account.prices, cash, cash, cash, UtcTime.at(now), LATEST_MARKET))
+        _erase_books(db, account_id)
         announce_change(db, account_id, RESET_REASON, now)
 
 
 def announce_change(db: sqlite3.Connection, account_id: str, reason: str, now: float) -> None:
     """Put an event in the outbox, which makes the workers rebuild the account."""
     OutboxRepository(db).add(account_changed(account_id, reason, source=EVENT_SOURCE, time=UtcTime.at(now)))
+
+
+def _erase_books(db: sqlite3.Connection, account_id: str) -> None:
+    PositionRepository(db).delete_all(account_id)
+    OrderRepository(db).delete_all(account_id)
+    FillRepository(db).delete_all(account_id)
+    DayTotalRepository(db).delete_all(account_id)
+    CashMovementRepository(db).delete_all(account_id)
 
 
 def _hash(token: str) -> str:

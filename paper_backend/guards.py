@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from paper_backend.errors import RequestRefused
-from paper_backend.repository.trades import TradeRepository
+from paper_backend.repository.orders import OrderRepository
 from schemas.times import CLOCK_SKEW, Clock
 from schemas.trading import PLAN_SECONDS
 
@@ -40,18 +40,19 @@ class ClockStepGuard:
 
     A plan's expiry is wall time, because other processes and later runs compare it too. So a step is measured against
     the monotonic clock, and taken off every pending plan. Two processes on one database each take it off, which only
-    makes a plan lapse early.
+    makes a plan lapse early. Working orders are checked afresh, because what was known of them begins at a later time.
     """
 
     def __init__(self, db: sqlite3.Connection, clock: Clock, monotonic: Clock) -> None:
-        self._trades = TradeRepository(db)
+        self._orders = OrderRepository(db)
         self._clock = clock
         self._monotonic = monotonic
         self._lead = clock() - monotonic()
         """How far the wall clock was ahead of the monotonic one, at the most, since the last step back."""
         # A plan that seems to be made in the future predates a step that no process saw, so its age is unknown.
         with contextlib.suppress(sqlite3.Error):
-            self._trades.cut_short_plans_beyond(clock() + PLAN_SECONDS + CLOCK_SKEW, to=clock())
+            self._orders.cut_short_plans_beyond(clock() + PLAN_SECONDS + CLOCK_SKEW, to=clock())
+            self._orders.check_all_by(int(clock()))
 
     def check(self) -> None:
         lead = self._clock() - self._monotonic()
@@ -61,5 +62,6 @@ class ClockStepGuard:
             return
         # If the database cannot be written, no plan can be confirmed either, and the next check tries again.
         with contextlib.suppress(sqlite3.Error):
-            self._trades.shorten_plans(step_back)
+            self._orders.check_all_by(int(self._clock()))
+            self._orders.shorten_plans(step_back)
             self._lead = lead

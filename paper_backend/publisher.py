@@ -1,11 +1,10 @@
-"""The loop that publishes the outbox's events to NATS."""
+"""The loops that publish the outbox's events to NATS, and prune it."""
 
 import asyncio
 import contextlib
 import logging
 import sqlite3
 
-from paper_backend.ledger import lapse_all
 from paper_backend.repository.outbox import OutboxRepository
 from schemas.errors import NatsUnavailable
 from schemas.times import Clock
@@ -14,26 +13,27 @@ from snapshot_store import Store
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
-"""How soon a lapsed plan, or a change that another process made, is announced."""
+"""How soon a change that another process made is announced."""
+PRUNE_EVERY = 30.0
 
 
-async def keep_publishing(
-    db: sqlite3.Connection, store: Store | None, destination: str, clock: Clock, changed: asyncio.Event
-) -> None:
-    """Publish whenever `changed` is set, and at each poll.
+async def keep_pruning(db: sqlite3.Connection, clock: Clock) -> None:
+    """It waits first, so that what happened long ago while nothing ran is announced before it counts as old."""
+    while True:
+        await asyncio.sleep(PRUNE_EVERY)
+        try:
+            OutboxRepository(db).prune(clock())
+        except sqlite3.Error as error:
+            log.warning("The outbox failed: %s", error)
 
-    Overdue plans are marked first, because no request writes their events. They are marked even without a `store`.
-    """
-    sender = None if store is None else _Sender(OutboxRepository(db), store, destination)
+
+async def keep_publishing(db: sqlite3.Connection, store: Store, destination: str, changed: asyncio.Event) -> None:
+    """Publish whenever `changed` is set, and at each poll."""
+    sender = _Sender(OutboxRepository(db), store, destination)
     while True:
         changed.clear()
         try:
-            lapse_all(db, clock())
-        except sqlite3.Error as error:
-            log.warning("Lapsed plans cannot be announced yet: %s", error)
-        try:
-            if sender is not None:
-                await sender.send_unsent()
+            await sender.send_unsent()
         except NatsUnavailable as error:
             log.warning("Events are waiting in the outbox: %s", error)
         except sqlite3.Error as error:

@@ -1,49 +1,38 @@
 """Settling expired options in cash."""
 
-import asyncio
-import logging
 import sqlite3
-from datetime import datetime
+from datetime import timedelta
 from decimal import Decimal
 
 from paper_backend.ledger import Ledger
+from paper_backend.order_book import OrderBook
+from paper_backend.order_pricing import new_trade_id
 from paper_backend.prices import PriceSource
-from paper_backend.repository.outbox import OutboxRepository
-from paper_backend.repository.positions import PositionRepository
-from schemas.errors import Failure
-from schemas.instruments import Instrument
-from schemas.times import NEW_YORK, Clock
-
-log = logging.getLogger(__name__)
-
-SETTLE_EVERY = 30.0
+from paper_backend.repository.positions import Expiry, PositionRepository
+from schemas.instruments import Instrument, Side
+from schemas.rules.holdings import Ticket
+from schemas.rules.order_terms import OrderTerms
+from schemas.symbols import symbol_key
+from schemas.times import NewYorkTime
 
 
-async def keep_settling(db: sqlite3.Connection, source: PriceSource, clock: Clock) -> None:
-    """Settle at intervals. The outbox is pruned here too, because that need not run as often as publishing does."""
-    while True:
-        try:
-            await settle_expired(db, source, clock)
-            OutboxRepository(db).prune(clock())
-        except sqlite3.Error as error:
-            log.warning("The paper database failed: %s", error)
-        await asyncio.sleep(SETTLE_EVERY)
+def due(db: sqlite3.Connection, source: PriceSource, now: float) -> list[Expiry]:
+    """What has expired and is still held, earliest first."""
+    day = NewYorkTime.at(now).date()
+    if now < source.expires_at(day):
+        day -= timedelta(days=1)
+    return PositionRepository(db).expiries_by(day, source.kind)
 
 
-async def settle_expired(db: sqlite3.Connection, source: PriceSource, clock: Clock) -> None:
-    """Pay out each expired option at its intrinsic value at the close of its last day."""
-    today = datetime.fromtimestamp(clock(), NEW_YORK).date()
-    for account_id, option in PositionRepository(db).options_expiring_by(today, source.kind):
-        assert option.expiration
-        if clock() < source.expires_at(option.expiration):
-            continue
-        try:
-            close = await source.close(option.symbol, option.expiration)
-        except Failure as failure:
-            log.warning("Cannot settle %s yet: %s", option, failure)
-            continue
-        if close is not None:
-            Ledger(db, account_id).settle(option, _intrinsic_value(option, close), clock())
+def settle(db: sqlite3.Connection, expiry: Expiry, close: Decimal, now: float) -> None:
+    """Close each option at its intrinsic value. Call it inside a transaction, so that no spread is half settled."""
+    ledger = Ledger(db, expiry.account_id)
+    for holding in ledger.holdings():
+        option = holding.instrument
+        if option.expiration == expiry.expiration and option.key.symbol == symbol_key(expiry.symbol):
+            side: Side = "sell" if holding.quantity > 0 else "buy"
+            ticket = Ticket(new_trade_id("exp"), option, side, abs(holding.quantity), _intrinsic_value(option, close))
+            OrderBook(ledger).add_fill(OrderTerms.of(ticket, opens=False), now)
 
 
 def _intrinsic_value(option: Instrument, close: Decimal) -> Decimal:

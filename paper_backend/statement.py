@@ -1,18 +1,23 @@
 """What the five calls report of an account: its ledger, valued at the source's prices."""
 
+import math
 from decimal import Decimal
 
 from paper_backend.database import read_transaction
-from paper_backend.day_totals import DayTotals, NetTrades
 from paper_backend.ledger import Ledger
+from paper_backend.order_answers import pending_rows
+from paper_backend.order_book import OrderBook
+from paper_backend.order_checks import ONLY_REDUCING
 from paper_backend.prices import NO_PRICE, PriceSource
 from paper_backend.quote_age import quoted_before, rolled_over
-from paper_backend.repository.trades import HistoryOrder, TradeRow
+from paper_backend.repository.day_totals import NetTrades
+from paper_backend.repository.fills import FillRow, HistoryOrder
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.assembly import total
+from schemas.rules.buying_power import BuyingPower
 from schemas.rules.holdings import Holding, cents, worth
-from schemas.snapshot import Account, OptionPosition, PendingTrade, StockPosition, Trade
+from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 
 
@@ -25,6 +30,7 @@ class PaperAccount(Account, frozen=True, kw_only=True):
     prices_delayed: bool
     old_prices: dict[str, NewYorkTime]
     """The positions whose prices are from before the previous trading day, each with its price's time."""
+    warnings: list[Notice]
     rate_limit: int = 0
     """0 tells a worker that this backend has no limit on requests."""
 
@@ -35,7 +41,7 @@ class Statement:
     Each of its mappings is by the instrument's key.
     """
 
-    def __init__(self, ledger: Ledger, source: PriceSource, day_totals: DayTotals, now: float) -> None:
+    def __init__(self, ledger: Ledger, source: PriceSource, now: float) -> None:
         self._source = source
         self._now = now
         self._day_began = source.day_began(now)
@@ -43,9 +49,9 @@ class Statement:
         self._prices: dict[Instrument, Price] = {}
         with read_transaction(ledger.db):
             self._account = ledger.account()
-            self._buying_power = ledger.buying_power(now)
+            self._orders = [order.terms for order in OrderBook(ledger).open_orders(now)]
             self._holdings = {holding.instrument.key: holding for holding in ledger.holdings()}
-            self._traded_today = day_totals.of(ledger, self._day_began)
+            self._traded_today = ledger.traded_since(self._day_began)
 
     async def fetch_prices(self) -> None:
         """Raises `Failure` if the source cannot be asked.
@@ -64,17 +70,19 @@ class Statement:
         }
 
     def account(self, backend_id: str) -> PaperAccount:
+        power = BuyingPower(self._account.balance, self._holdings.values(), self._orders, self._prices)
         return PaperAccount(
             account_id=self._account.account_id,
             balance=self._account.balance,
             starting_balance=self._account.starting_balance,
-            buying_power=self._buying_power,
+            buying_power=power.available,
             as_of=NewYorkTime.at(int(self._now)),
             day_pl=self._day_pl(),
             price_source=self._source.name,
             backend_id=backend_id,
             prices_delayed=any(price.delayed for price in self._prices.values()),
             old_prices=self._old_prices(),
+            warnings=_warnings_of(power),
         )
 
     def stocks(self) -> list[StockPosition]:
@@ -171,36 +179,37 @@ class Statement:
 
 
 def pending_trades(ledger: Ledger, now: float) -> list[PendingTrade]:
-    return [_pending_trade(row) for row in ledger.pending(now)]
+    """Soonest to expire first."""
+    orders = OrderBook(ledger).open_orders(now)
+    orders.sort(key=lambda order: order.expires_at.timestamp() if order.expires_at else math.inf)
+    return [row for order in orders for row in pending_rows(order)]
 
 
 def history(ledger: Ledger, limit: int, order: HistoryOrder = "execution") -> list[Trade]:
-    """The latest executed trades, newest first."""
-    return [_executed_trade(row) for row in ledger.executed(limit=limit, order=order)]
+    """The latest fills, newest first."""
+    return [_executed_trade(fill) for fill in ledger.fills(limit=limit, order=order)]
 
 
-def _pending_trade(row: TradeRow) -> PendingTrade:
-    ticket = row.ticket
-    return PendingTrade(
-        trade_id=ticket.trade_id,
-        side=ticket.side,
-        quantity=ticket.quantity,
-        price=ticket.price,
-        expires_at=row.expires_at,
-        status="pending",
-        stage="planned",
-        **ticket.instrument.fields(),
-    )
+def _warnings_of(power: BuyingPower) -> list[Notice]:
+    available = power.available
+    if available is None:
+        return [
+            Notice("unknown_buying_power", f"Buying power is null, because {power.unknown_because}. {ONLY_REDUCING}")
+        ]
+    if available < 0:
+        message = f"The cash is {-available:,f} short of what collateral and open orders need. {ONLY_REDUCING}"
+        return [Notice("negative_buying_power", message)]
+    return []
 
 
-def _executed_trade(row: TradeRow) -> Trade:
-    assert row.executed_at is not None
-    ticket = row.ticket
+def _executed_trade(fill: FillRow) -> Trade:
+    ticket = fill.ticket
     return Trade(
         trade_id=ticket.trade_id,
         side=ticket.side,
         quantity=ticket.quantity,
         price=ticket.price,
-        executed_at=NewYorkTime.at(row.executed_at.timestamp()),
+        executed_at=NewYorkTime.at(fill.executed_at.timestamp()),
+        order_id=None if fill.order_id == ticket.trade_id else fill.order_id,
         **ticket.instrument.fields(),
     )

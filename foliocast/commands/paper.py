@@ -12,7 +12,7 @@ from foliocast.home.databases import paper_database
 from foliocast.process import serving
 from foliocast.process.lifecycle import report_ready
 from foliocast.settings import Settings
-from paper_backend import publisher, settlement
+from paper_backend import publisher
 from paper_backend.app import PaperRoutes
 from paper_backend.file_guard import FileGuard
 from paper_backend.guards import ClockStepGuard, Guard, keep_checking
@@ -51,8 +51,10 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         destination = hashlib.sha256(f"{options.address} {settings.namespace}".encode()).hexdigest()[:16]
         async with asyncio.TaskGroup() as group:
             group.create_task(keep_checking(guards))
-            group.create_task(publisher.keep_publishing(db, store, destination, time.time, changed))
-            group.create_task(settlement.keep_settling(db, source, time.time))
+            group.create_task(routes.matcher.run())
+            group.create_task(publisher.keep_pruning(db, time.time))
+            if store is not None:
+                group.create_task(publisher.keep_publishing(db, store, destination, changed))
 
 
 def _price_source(settings: Settings, pool: HttpPool) -> PriceSource:

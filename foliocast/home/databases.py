@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foliocast.home.files import disk_is_full, has_room
-from paper_backend import database
+from paper_backend import database, tables
 from schemas.errors import CommandFailed, Misconfigured
 
 
@@ -19,7 +19,7 @@ class DatabaseKind(NamedTuple):
     """The newest format that this foliocast reads."""
 
 
-DATABASES = {"paper.db": DatabaseKind(database.APPLICATION_ID, database.VERSION)}
+DATABASES = {"paper.db": DatabaseKind(database.APPLICATION_ID, tables.VERSION)}
 """By file name. `down`, `backup` and `restore` cover each database that is listed here."""
 
 _SQLITE_HEADER = b"SQLite format 3\x00"
@@ -82,12 +82,12 @@ def damage_in(path: Path, kind: DatabaseKind) -> str | None:
         with _connect(path) as db:
             [verdict] = db.execute("PRAGMA integrity_check(1)").fetchone()
             [application_id] = db.execute("PRAGMA application_id").fetchone()
-            [tables] = db.execute("SELECT count(*) FROM sqlite_master").fetchone()
+            [table_count] = db.execute("SELECT count(*) FROM sqlite_master").fetchone()
     except sqlite3.Error as error:
         return database.damage_message(path, str(error)) if database.is_damage(error) else None
     if verdict != "ok":
         return database.damage_message(path, "it fails SQLite's integrity check")
-    if tables and application_id != kind.application_id:
+    if table_count and application_id != kind.application_id:
         return database.damage_message(path, "it holds another program's data")
     return None
 

@@ -15,7 +15,7 @@ from foliocast.home import token_files
 from foliocast.home.databases import paper_database
 from foliocast.home.files import locked, write_private
 from foliocast.settings import Settings
-from paper_backend import accounts, database
+from paper_backend import accounts
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.defaults import DefaultRepository
 
@@ -76,8 +76,7 @@ def rotate(settings: Settings, account_id: str) -> str:
 def by_source(settings: Settings) -> dict[str, str]:
     """The default account of each price source that has one. Unlike `token`, this chooses and changes nothing."""
     with paper_database(settings.database) as db:
-        # A file of version 0.1.0 lacks this table for as long as its disk is full.
-        defaults = DefaultRepository(db).by_source() if database.has_table(db, "default_accounts") else {}
+        defaults = DefaultRepository(db).by_source()
         for source, path in token_files.all_in(settings.home).items():
             account_id = _selected_by(db, path)
             if account_id is not None:

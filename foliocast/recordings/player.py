@@ -9,9 +9,12 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from foliocast.recordings.lines import InvalidLine, Line, Opening, ticket_from_event
-from paper_backend import accounts
+from paper_backend import accounts, recorded_trades
+from paper_backend.database import transaction
 from paper_backend.errors import RequestRefused
-from paper_backend.ledger import Ledger, lapse_all
+from paper_backend.ledger import Ledger
+from paper_backend.matcher import Matcher
+from paper_backend.order_book import OrderBook
 from paper_backend.simulated import SimulatedPrices
 from schemas.events import Event
 from schemas.instruments import Instrument
@@ -103,6 +106,7 @@ class Player:
         self.db = db
         self.accounts: dict[str, PlayedAccount] = {}
         self._now = 0.0
+        self._matcher = Matcher(db, RecordedPrices(self.clock), self.clock, changed=lambda: None)
 
     def clock(self) -> float:
         """The latest time of any line so far."""
@@ -117,7 +121,7 @@ class Player:
         if account is not None and line.opening is not None:
             raise InvalidLine("account.opened must be the account's first line.")
         self._now = max(self._now, event.time.timestamp())
-        lapse_all(self.db, self._now)
+        self._matcher.catch_up()
         try:
             if account is None:
                 account = self._open(event.subject, line.opening or Opening(balance=accounts.OPENING_BALANCE))
@@ -171,18 +175,18 @@ def _apply_event(account: PlayedAccount, event: Event) -> None:
 def _apply_plan(ledger: Ledger, event: Event) -> None:
     ticket = ticket_from_event(event)
     # The trade is known already if its plan is told twice, or after its execution.
-    if ledger.trade(ticket.trade_id) is None:
+    if OrderBook(ledger).find(ticket.trade_id) is None:
         expires_at = event.data.expires_at.timestamp() if event.data.expires_at else None
-        ledger.plan(ticket, event.time.timestamp(), expires_at)
+        recorded_trades.plan(ledger, ticket, event.time.timestamp(), expires_at)
 
 
 def _apply_execution(account: PlayedAccount, event: Event) -> None:
     ticket = ticket_from_event(event)
-    known = account.ledger.trade(ticket.trade_id)
-    if known is None or known.status in ("pending", "expired"):
-        account.ledger.fill(ticket, event.time.timestamp())
+    known = OrderBook(account.ledger).find(ticket.trade_id)
+    if known is None or known.status in ("planned", "expired"):
+        recorded_trades.fill(account.ledger, ticket, event.time.timestamp())
         account.prices.record(ticket.instrument, ticket.price)
-    elif known.status == "cancelled" or _by_key(known.ticket) != _by_key(ticket):
+    elif known.status == "cancelled" or _by_key(known.terms.legs[0].ticket()) != _by_key(ticket):
         raise InvalidLine(f"The trade {ticket.trade_id} was already {known.status}. Give each trade its own trade_id.")
 
 
@@ -194,13 +198,15 @@ def _apply_end_of_plan(ledger: Ledger, event: Event) -> None:
     trade_id = event.data.trade_id
     if trade_id is None:
         raise InvalidLine("`data.trade_id` is missing.")
-    known = ledger.trade(trade_id)
+    book = OrderBook(ledger)
+    known = book.find(trade_id)
     # The plan may be older than the recording, or may have lapsed by the clock.
     if known is None or known.status in ("cancelled", "expired"):
         return
     if known.status == "executed":
         raise InvalidLine(f"The trade {trade_id} was already executed.")
-    if event.type == "trade.cancelled":
-        ledger.cancel(trade_id, event.time.timestamp())
-    else:
-        ledger.lapse(trade_id, event.time.timestamp())
+    with transaction(ledger.db):
+        if event.type == "trade.cancelled":
+            book.cancel(trade_id, event.time.timestamp())
+        else:
+            book.expire(known, event.time.timestamp())

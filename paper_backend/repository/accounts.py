@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from paper_backend.database import has_table
 from paper_backend.repository.columns import time_from_column, time_to_column
 from schemas.times import UtcTime
 
@@ -15,7 +14,7 @@ PriceKind = Literal["simulated", "real"]
 LATEST_MARKET = 2
 """The version of the simulated market that an account gets when it is opened or reset. It keeps that version."""
 
-_COLUMNS = "account_id, prices, starting_balance, balance, opening_equity, opened_at"
+_COLUMNS = "account_id, prices, starting_balance, balance, opening_equity, opened_at, market"
 
 
 class AccountRow(NamedTuple):
@@ -28,6 +27,7 @@ class AccountRow(NamedTuple):
     opening_equity: Decimal
     """What `day_pl` counts from on the day that the account was opened or reset."""
     opened_at: UtcTime
+    market: int = LATEST_MARKET
 
 
 class ListedAccount(NamedTuple):
@@ -48,11 +48,11 @@ class AccountRepository:
         return None if values is None else _account_row(values)
 
     def find_by_token_hash(self, token_hash: str) -> AccountRow | None:
-        query = f"SELECT {_COLUMNS} FROM accounts WHERE token_hash = :hash"
-        # A file of the first release lacks this table for as long as its disk is full.
-        if has_table(self._db, "extra_tokens"):
-            query += " OR account_id = (SELECT account_id FROM extra_tokens WHERE token_hash = :hash)"
-        values = self._db.execute(query, {"hash": token_hash}).fetchone()
+        values = self._db.execute(
+            f"SELECT {_COLUMNS} FROM accounts WHERE token_hash = :hash"
+            " OR account_id = (SELECT account_id FROM extra_tokens WHERE token_hash = :hash)",
+            {"hash": token_hash},
+        ).fetchone()
         return None if values is None else _account_row(values)
 
     def count(self) -> int:
@@ -70,8 +70,8 @@ class AccountRepository:
     def add(self, account: AccountRow, token_hash: str) -> None:
         self._db.execute(
             "INSERT INTO accounts"
-            " (account_id, token_hash, prices, starting_balance, balance, opening_equity, opened_at)"
-            " VALUES (:account_id, :token_hash, :prices, :starting_balance, :balance, :opening_equity, :opened_at)",
+            " (account_id, token_hash, prices, starting_balance, balance, opening_equity, opened_at, market) VALUES"
+            " (:account_id, :token_hash, :prices, :starting_balance, :balance, :opening_equity, :opened_at, :market)",
             {
                 "account_id": account.account_id,
                 "token_hash": token_hash,
@@ -80,6 +80,7 @@ class AccountRepository:
                 "balance": str(account.balance),
                 "opening_equity": str(account.opening_equity),
                 "opened_at": time_to_column(account.opened_at.timestamp()),
+                "market": account.market,
             },
         )
 
@@ -93,17 +94,23 @@ class AccountRepository:
     def set_balance(self, account_id: str, balance: Decimal) -> None:
         self._db.execute("UPDATE accounts SET balance = ? WHERE account_id = ?", (str(balance), account_id))
 
-    def reopen(self, account_id: str, now: float) -> None:
-        """Make the row that of an account which opened at `now`, with its starting balance in cash."""
+    def update(self, account: AccountRow) -> None:
         self._db.execute(
-            "UPDATE accounts SET balance = starting_balance, opening_equity = starting_balance, opened_at = ?"
+            "UPDATE accounts SET starting_balance = ?, balance = ?, opening_equity = ?, opened_at = ?, market = ?"
             " WHERE account_id = ?",
-            (time_to_column(now), account_id),
+            (
+                str(account.starting_balance),
+                str(account.balance),
+                str(account.opening_equity),
+                time_to_column(account.opened_at.timestamp()),
+                account.market,
+                account.account_id,
+            ),
         )
 
 
 def _account_row(values: Sequence[Any]) -> AccountRow:
-    account_id, prices, starting_balance, balance, opening_equity, opened_at = values
+    account_id, prices, starting_balance, balance, opening_equity, opened_at, market = values
     return AccountRow(
         account_id=account_id,
         prices=prices,
@@ -111,4 +118,5 @@ def _account_row(values: Sequence[Any]) -> AccountRow:
         balance=Decimal(balance),
         opening_equity=Decimal(opening_equity),
         opened_at=time_from_column(opened_at),
+        market=market,
     )

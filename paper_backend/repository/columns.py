@@ -1,4 +1,4 @@
-"""How instruments and times are stored in columns."""
+"""How instruments, amounts and times are stored in columns."""
 
 from datetime import date, timedelta
 from decimal import Decimal
@@ -26,6 +26,14 @@ def instrument_from_columns(
     if not option_type:
         return Instrument(symbol)
     return Instrument(symbol, option_type, Decimal(strike), date.fromisoformat(expiration))
+
+
+def amount_to_column(amount: Decimal | None) -> str | None:
+    return None if amount is None else str(amount)
+
+
+def amount_from_column(text: str | None) -> Decimal | None:
+    return None if text is None else Decimal(text)
 
 
 def time_to_column(seconds: float) -> int:

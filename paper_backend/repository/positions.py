@@ -15,17 +15,18 @@ from schemas.symbols import symbol_key
 _COLUMNS = "symbol, option_type, strike, expiration, quantity, cost"
 
 
-class HeldOption(NamedTuple):
-    """An option, and an account that holds it."""
+class Expiry(NamedTuple):
+    """One account's options on one underlying that expire on one day. They are settled together."""
 
     account_id: str
-    option: Instrument
+    symbol: str
+    expiration: date
 
 
 class PositionRepository:
     """Reads and writes what accounts hold. A holding of nothing has no row.
 
-    The first release kept a row for each spelling of a symbol. Such rows are read as one holding, and become one row
+    Format 1 kept a row for each spelling of a symbol. Such rows are read as one holding, and become one row
     when it is next saved.
     """
 
@@ -43,14 +44,22 @@ class PositionRepository:
         holdings = merged(self._lots(account_id, instrument).values())
         return holdings.get(instrument.key, Holding(instrument))
 
-    def options_expiring_by(self, day: date, prices: PriceKind) -> list[HeldOption]:
-        """The options that expire on or before `day`, in every account that has that kind of prices."""
+    def shorts(self, account_id: str) -> list[Instrument]:
         rows = self._db.execute(
-            "SELECT account_id, symbol, option_type, strike, expiration FROM positions JOIN accounts USING (account_id)"
-            " WHERE expiration != '' AND expiration <= ? AND prices = ?",
+            "SELECT symbol, option_type, strike, expiration FROM positions WHERE account_id = ? AND quantity LIKE '-%'",
+            (account_id,),
+        )
+        return [instrument_from_columns(*columns) for columns in rows]
+
+    def expiries_by(self, day: date, prices: PriceKind) -> list[Expiry]:
+        """Those on or before `day`, earliest first, in every account that has that kind of prices."""
+        rows = self._db.execute(
+            "SELECT DISTINCT account_id, symbol, expiration FROM positions INDEXED BY expiring_options"
+            " JOIN accounts USING (account_id) WHERE expiration != '' AND expiration <= ? AND prices = ?"
+            " ORDER BY expiration",
             (str(day), prices),
         )
-        return [HeldOption(account_id, instrument_from_columns(*option)) for account_id, *option in rows]
+        return [Expiry(account_id, symbol, date.fromisoformat(expiration)) for account_id, symbol, expiration in rows]
 
     def save(self, account_id: str, holding: Holding) -> None:
         for rowid in self._lots(account_id, holding.instrument):

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 
-from schemas.events import EventData
 from schemas.instruments import Instrument, Side, signed
 
 CENT = Decimal("0.01")
@@ -14,6 +13,11 @@ PRICE_STEP = Decimal("0.0001")
 def cents(amount: Decimal) -> Decimal:
     """The amount rounded to the cent."""
     return amount.quantize(CENT, ROUND_HALF_UP)
+
+
+def tidy(quantity: Decimal) -> Decimal:
+    """The quantity without the zeros that sums of fractions leave at its end."""
+    return Decimal(int(quantity)) if quantity == int(quantity) else quantity.normalize()
 
 
 def worth(instrument: Instrument, quantity: Decimal, price: Decimal) -> Decimal:
@@ -40,7 +44,7 @@ class Holding:
 
     def after(self, ticket: "Ticket") -> "Holding":
         """The holding once that trade has executed."""
-        quantity = self.quantity + ticket.change
+        quantity = tidy(self.quantity + ticket.change)
         opens_or_adds = self.quantity * ticket.change >= 0
         crosses_zero = self.quantity * quantity < 0
         if opens_or_adds:
@@ -52,6 +56,12 @@ class Holding:
             # What remains keeps its average price.
             cost = cents(self.cost * quantity / self.quantity)
         return Holding(self.instrument, quantity, cost)
+
+    def realized_by(self, ticket: "Ticket") -> Decimal | None:
+        """The profit that the trade takes, at average cost. None if it opens or adds to the holding."""
+        if self.quantity * ticket.change >= 0:
+            return None
+        return ticket.cash_flow + self.after(ticket).cost - self.cost
 
 
 def merged(lots: Iterable[Holding]) -> dict[Instrument, Holding]:
@@ -90,13 +100,3 @@ class Ticket:
     def cash_flow(self) -> Decimal:
         """What it adds to the cash: negative for a buy."""
         return -signed(self.side, self.total)
-
-    @property
-    def reserves(self) -> Decimal:
-        """The buying power that it holds while it is pending."""
-        return self.total if self.side == "buy" else Decimal("0.00")
-
-    def event_data(self) -> EventData:
-        return EventData(
-            trade_id=self.trade_id, side=self.side, quantity=self.quantity, price=self.price, **self.instrument.fields()
-        )

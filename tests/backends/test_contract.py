@@ -8,6 +8,7 @@ import pytest
 
 from backends.fanout import fetch
 from backends.platform import PlatformBackend
+from paper_backend import recorded_trades
 from paper_backend.accounts import InitialState
 from schemas.instruments import Instrument
 from schemas.market import ChainRequest
@@ -38,7 +39,8 @@ class PlatformRig(paper.Platform):
         self.db.execute("INSERT INTO positions VALUES ('desk', 'SPY', 'call', '540', '2036-06-20', '2', '800')")
 
     def place_order(self):
-        self.ledger("desk").plan(Ticket("o", Instrument("KO"), "buy", Decimal(3), Decimal(60)), self.clock())
+        ticket = Ticket("o", Instrument("KO"), "buy", Decimal(3), Decimal(60))
+        recorded_trades.plan(self.ledger("desk"), ticket, self.clock())
 
     def answering(self, part, body, status=200, **headers):
         return super().answering(paper.reply(body, status, **headers), part or None)

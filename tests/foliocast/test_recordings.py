@@ -10,6 +10,7 @@ from foliocast.recordings import lines, rewind
 from foliocast.recordings.player import Player
 from paper_backend import database
 from paper_backend.app import PaperRoutes
+from paper_backend.order_book import OrderBook
 from schemas.errors import CommandFailed
 from schemas.events import EventMark
 from schemas.times import UtcTime
@@ -125,7 +126,7 @@ def test_a_trade_told_twice_or_before_its_plan_is_applied_once(tmp_path, player)
         player.apply(line)
     ledger = player.accounts["a"].ledger
     assert ledger.balance() == 99_900
-    assert ledger.pending(player.clock()) == []
+    assert OrderBook(ledger).open_orders(player.clock()) == []
 
 
 def test_the_opening_line_is_worked_back_through_the_trades(tmp_path):

@@ -2,18 +2,35 @@
 
 from decimal import Decimal
 
+from paper_backend.repository.outbox import OutboxRepository
+from schemas import wire
 from schemas.market import Price, Quote
-from schemas.orders import Order
+from schemas.rules.order_validation import validate_order
 from schemas.times import NewYorkTime
 
 
-def plan(paper, side="buy", quantity=2, symbol="SPY", **option):
-    return paper.client.plan(Order(symbol=symbol, side=side, quantity=quantity, **option), 5)
+def plan(paper, side="buy", quantity=2, symbol="SPY", **terms):
+    """`terms` are any other arguments of `plan_trade`."""
+    arguments = wire.decode(wire.encode({"symbol": symbol, "side": side, "quantity": quantity, **terms}), dict)
+    return paper.client.plan(validate_order(arguments), 5)
 
 
-async def trade(paper, *terms, **option):
-    planned = await plan(paper, *terms, **option)
+async def trade(paper, *arguments, **terms):
+    planned = await plan(paper, *arguments, **terms)
     return await paper.client.confirm(planned.trade_id, 5)
+
+
+def option(instrument):
+    """The arguments that name it, beside `symbol`."""
+    return {"option_type": instrument.option_type, "strike": instrument.strike, "expiration": instrument.expiration}
+
+
+def leg(side, instrument, ratio=1):
+    return {"side": side, "ratio": ratio, **option(instrument)}
+
+
+def announced(paper):
+    return [row.event for row in OutboxRepository(paper.db).unsent("test", 100_000)]
 
 
 class Feed:
@@ -25,11 +42,13 @@ class Feed:
         self.prices = {}
         self.closes = {}
 
-    def set(self, instrument, price, at, *, previous_close=None, **fields):
+    def set(self, instrument, price, at, *, previous_close=None, half_spread=0, **fields):
         price = Decimal(price)
         close = Decimal(previous_close or price)
         as_of = NewYorkTime.at(at)
-        self.prices[instrument] = Price(bid=price, ask=price, mark=price, previous_close=close, as_of=as_of, **fields)
+        bid = price - Decimal(half_spread)
+        ask = price + Decimal(half_spread)
+        self.prices[instrument] = Price(bid=bid, ask=ask, mark=price, previous_close=close, as_of=as_of, **fields)
 
     async def quotes(self, symbols):
         stocks = {instrument.symbol: price for instrument, price in self.prices.items() if not instrument.is_option}

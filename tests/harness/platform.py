@@ -12,11 +12,12 @@ from starlette.responses import Response
 
 from backends.platform import PREFIX
 from foliocast.process import serving
-from paper_backend import accounts, database
+from paper_backend import accounts, database, recorded_trades
 from paper_backend.app import PaperRoutes
 from paper_backend.file_guard import FileGuard
 from paper_backend.guards import ClockStepGuard
-from paper_backend.ledger import Ledger, new_trade_id
+from paper_backend.ledger import Ledger
+from paper_backend.order_pricing import new_trade_id
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.simulated import SimulatedPrices
 from schemas import wire
@@ -60,7 +61,9 @@ class Platform:
         file_guard = FileGuard(self.db)
         weakref.finalize(self, file_guard.close)
         guards = [file_guard, ClockStepGuard(self.db, clock, monotonic or clock)]
-        self.app = PaperRoutes(self.db, self.source, clock, lambda: None, guards=guards).app()
+        routes = PaperRoutes(self.db, self.source, clock, lambda: None, guards=guards)
+        self.app = routes.app()
+        self.matcher = routes.matcher
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.requests = []
@@ -81,7 +84,7 @@ class Platform:
         """Somebody else's trade, which nobody announces."""
         ticket = Ticket(new_trade_id(), Instrument(symbol, **option), side, Decimal(quantity), Decimal(price))
         ledger = self.ledger(account_id)
-        ledger.fill(ticket, self.clock())
+        recorded_trades.fill(ledger, ticket, self.clock())
         AccountRepository(self.db).set_balance(account_id, ledger.balance() - Decimal(fee))
 
     def calls(self, route=None, token=None):

@@ -3,6 +3,7 @@ import pytest
 
 from backends.platform import PREFIX, PlatformBackend
 from tests.harness.platform import TOKEN, Platform
+from tests.harness.venues import PaperVenue
 from tests.harness.waiting import Clock
 
 
@@ -27,3 +28,10 @@ async def paper(tmp_path, pool, clock, monotonic, source):
         paper.client = PlatformBackend(pool, paper.url, TOKEN, clock=clock)
         yield paper
     paper.db.close()
+
+
+@pytest.fixture
+async def venue(tmp_path, pool, clock):
+    """A paper backend on prices that the test sets. Its account is yet to be opened."""
+    async with PaperVenue(tmp_path, pool, clock).running() as venue:
+        yield venue

@@ -117,12 +117,6 @@ async def test_a_trade_on_a_full_disk_is_refused_by_that_name_and_goes_through_w
     assert (await paper.client.confirm(planned.trade_id, 5)).status == "executed"
 
 
-async def test_tokens_are_checked_in_a_file_that_had_no_room_for_the_added_tables(paper):
-    paper.db.execute("DROP TABLE extra_tokens")
-    assert (await paper.http.get("/account")).status_code == 200
-    assert (await paper.http.get("/account", headers={"Authorization": "Bearer other"})).status_code == 401
-
-
 class Stream:
     """Stores events, except at the tries whose numbers are in `refused`."""
 
@@ -142,7 +136,7 @@ class Stream:
 async def publishing(paper, stream):
     """Yields a function that waits for one more round of the outbox's loop."""
     changed = asyncio.Event()
-    task = asyncio.create_task(publisher.keep_publishing(paper.db, stream, "test", paper.clock, changed))
+    task = asyncio.create_task(publisher.keep_publishing(paper.db, stream, "test", changed))
 
     async def one_round():
         changed.set()

@@ -6,7 +6,7 @@ import pytest
 from backends.brokerage import calendar
 from backends.platform import PlatformBackend
 from foliocast.bootstrap import wiring
-from paper_backend import accounts, settlement
+from paper_backend import accounts
 from paper_backend.real_prices import RealPrices
 from schemas.orders import Order
 from tests.harness import platform
@@ -126,7 +126,7 @@ async def test_an_option_is_settled_at_the_close_of_its_last_day(paper, clock):
     await trade(paper, **CALL)
     for time, cash in ("2036-06-20T16:05-04:00", 99_100), ("2036-06-24T12:00-04:00", 99_100 + 1500):
         clock.now = at(time)
-        await settlement.settle_expired(paper.db, paper.source, clock)
+        await paper.matcher.settle_at_closing_prices()
         assert paper.ledger().balance() == cash
 
 

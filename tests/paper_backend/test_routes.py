@@ -3,7 +3,6 @@ from decimal import Decimal
 
 import pytest
 
-from paper_backend import settlement
 from paper_backend.repository.outbox import OutboxRepository
 from paper_backend.simulated import SimulatedPrices
 from schemas.instruments import Instrument
@@ -98,13 +97,13 @@ async def test_an_expired_option_is_settled_once_at_its_intrinsic_value_and_anno
     cash = paper.ledger().balance()
     expiry = paper.source.expires_at(date(2026, 5, 29))
     clock.now = expiry - 1
-    await settlement.settle_expired(paper.db, paper.source, clock)
+    paper.matcher.catch_up()
     assert len(paper.ledger().holdings()) == 2
     clock.now = expiry
     close = (await price(paper)).mark
     clock.now += 5 * DAY
     for _ in range(2):
-        await settlement.settle_expired(paper.db, paper.source, clock)
+        paper.matcher.catch_up()
     assert paper.ledger().holdings() == []
     assert paper.ledger().balance() == cash + 200 * (close - 450)
     settlements = [event for _, event in OutboxRepository(paper.db).unsent("test")][4:]

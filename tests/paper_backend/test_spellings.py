@@ -5,7 +5,6 @@ from decimal import Decimal
 
 import pytest
 
-from paper_backend import settlement
 from paper_backend.real_prices import RealPrices
 from paper_backend.simulated import spot
 from schemas.instruments import Instrument
@@ -103,7 +102,7 @@ class TestOnRealPrices:
     async def test_an_option_that_was_bought_by_its_root_is_settled(self, paper, clock):
         paper.fill("buy", 1, "BRKB", price=4, **CALL)
         clock.now += 7 * 86_400
-        await settlement.settle_expired(paper.db, paper.source, clock)
+        await paper.matcher.settle_at_closing_prices()
         assert paper.ledger().balance() == 100_000 - 400 + 1000
 
 

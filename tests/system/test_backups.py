@@ -55,7 +55,7 @@ async def test_after_a_kill_and_down_the_database_file_alone_has_every_trade(new
     await succeed("down", environ=newcomer)
     shutil.copy(tmp_path / "home" / "paper.db", tmp_path / "copy.db")
     with contextlib.closing(sqlite3.connect(tmp_path / "copy.db")) as copy:
-        assert copy.execute("SELECT count(*) FROM trades WHERE status = 'executed'").fetchone() == (5,)
+        assert copy.execute("SELECT count(*) FROM fills").fetchone() == (5,)
 
 
 async def test_a_backup_after_a_kill_in_mid_trade_restores_every_acknowledged_trade(newcomer, second_home, tmp_path):

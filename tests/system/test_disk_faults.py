@@ -89,24 +89,25 @@ async def test_no_command_meets_a_read_only_home_with_a_traceback(disk, newcomer
         assert "Read-only file system" in result.stderr + result.stdout, command
 
 
-def leave_first_release_s_database(disk):
+def leave_database_of_format_1(disk):
     """As a killed backend leaves it. The room that the index of its log takes lets SQLite open it on a full disk."""
     home = disk.seen_from_outside(disk.folder)
     shutil.copyfile(ROOT / "tests" / "fixtures" / "format-1" / "paper.db", home / "paper.db")
     (home / "paper.db-shm").write_bytes(bytes(2**15))
 
 
-async def test_the_first_release_s_database_can_be_read_on_a_full_disk(disk, newcomer):
-    leave_first_release_s_database(disk)
+async def test_a_database_of_format_1_is_migrated_once_its_disk_has_room(disk, newcomer):
+    leave_database_of_format_1(disk)
     disk.fill()
-    result = await disk.run("account", "list", environ=newcomer)
-    assert "paper-001" in result.stdout, result.stderr
+    assert "is full" in (await disk.run("account", "list", environ=newcomer)).stderr
+    disk.free()
+    assert "paper-001" in (await disk.run("account", "list", environ=newcomer)).stdout
 
 
 @pytest.mark.parametrize("command", ["new", "reset --yes", "use paper-001", "rotate paper-001"])
 @pytest.mark.parametrize("can_be_opened", [True, False])
 async def test_an_account_command_says_that_the_disk_is_full(disk, newcomer, command, can_be_opened):
-    leave_first_release_s_database(disk)
+    leave_database_of_format_1(disk)
     if not can_be_opened:
         disk.seen_from_outside(disk.folder / "paper.db-shm").unlink()
     disk.fill()

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from foliocast.recordings import lines
+from paper_backend import recorded_trades
 from tests.harness.agent import exact, held, stdio_agent
 from tests.harness.processes import ROOT, run
 
@@ -135,7 +136,9 @@ async def test_events_delivered_twice_and_in_any_order_end_on_the_same_snapshot(
     deliveries = random.Random(seed).sample(2 * recorded, 2 * len(recorded))
     for line in recorded:
         if line.event.type == "trade.executed":
-            rig.platform.ledger().fill(lines.ticket_from_event(line.event), line.event.time.timestamp())
+            recorded_trades.fill(
+                rig.platform.ledger(), lines.ticket_from_event(line.event), line.event.time.timestamp()
+            )
         await rig.announce(body=deliveries.pop().encoded())
     for line in deliveries:
         await rig.announce(body=line.encoded())

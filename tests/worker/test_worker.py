@@ -6,6 +6,7 @@ from decimal import Decimal
 import nats.errors
 import pytest
 
+from paper_backend import recorded_trades
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Ticket
 from tests.harness.agent import held
@@ -99,7 +100,7 @@ async def test_a_plan_leaves_the_bucket_at_its_expiry_with_no_event_and_no_read(
         await working.announce()
         await until(lambda: len(waiting) == 5)
         ticket = Ticket("t", Instrument("SPY"), "buy", Decimal(1), Decimal(100))
-        plan = working.platform.ledger().plan(ticket, time.time(), time.time() + 1.5)
+        plan = recorded_trades.plan(working.platform.ledger(), ticket, time.time(), time.time() + 1.5)
     await until(lambda: len(seen) == 3)
     assert [len(snapshot["pending_trades"]) for snapshot in seen] == [0, 1, 0]
     assert datetime.fromisoformat(seen[1]["freshness"]["fresh_until"]) == plan.expires_at

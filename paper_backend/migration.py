@@ -1,0 +1,62 @@
+"""From format 1 of the paper database to format 2.
+
+Format 1 has one table, `trades`, with a row for each market order. Such a row becomes an order with one leg and, if it
+was executed, a fill.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from decimal import Decimal
+
+from paper_backend import tables
+from paper_backend.repository.columns import instrument_from_columns, time_from_column
+from paper_backend.repository.day_totals import DayTotalRepository, NetTrades
+from paper_backend.repository.fills import FillRepository, FillRow
+from paper_backend.trading_day import day_began
+from schemas.instruments import Instrument
+from schemas.rules.holdings import Holding, Ticket
+
+_ORDERS = """
+INSERT INTO orders (number, account_id, order_id, side, quantity, price, status, expires_at, answer)
+SELECT rowid, account_id, trade_id, side, quantity, price, replace(status, 'pending', 'planned'), expires_at, answer
+FROM trades
+"""
+_LEGS = """
+INSERT INTO legs (order_number, place, trade_id, symbol, option_type, strike, expiration, side, quantity, opens, price)
+SELECT rowid, 0, trade_id, symbol, option_type, strike, expiration, side, quantity, side = 'buy', price FROM trades
+"""
+_EXECUTED = """
+SELECT trade_id, symbol, option_type, strike, expiration, side, quantity, price, executed_at
+FROM trades WHERE account_id = ? AND status = 'executed' ORDER BY execution
+"""
+
+
+def from_format_1(db: sqlite3.Connection) -> None:
+    """Call it inside a transaction."""
+    db.execute("ALTER TABLE accounts ADD COLUMN market INTEGER NOT NULL DEFAULT 1")
+    tables.create(db, tables.TOKENS, tables.TRADING)
+    db.execute(_ORDERS)
+    db.execute(_LEGS)
+    fills = FillRepository(db)
+    day_totals = DayTotalRepository(db)
+    for account_id, prices in db.execute("SELECT account_id, prices FROM accounts").fetchall():
+        totals: dict[tuple[float, Instrument], NetTrades] = {}
+        for fill in _fills(db, account_id):
+            fills.add(account_id, fill)
+            instrument = fill.ticket.instrument
+            place = (day_began(prices, fill.executed_at.timestamp()), instrument)
+            totals[place] = totals.get(place, NetTrades(instrument)).plus(NetTrades.of(fill.ticket))
+        for (day, _), net in totals.items():
+            day_totals.add(account_id, day, net)
+    db.execute("DROP TABLE trades")
+
+
+def _fills(db: sqlite3.Connection, account_id: str) -> Iterator[FillRow]:
+    """Oldest first. Format 1 kept a holding, and so an average cost, for each spelling of a symbol."""
+    holdings: dict[Instrument, Holding] = {}
+    for trade_id, *columns, side, quantity, price, executed_at in db.execute(_EXECUTED, (account_id,)):
+        instrument = instrument_from_columns(*columns)
+        ticket = Ticket(trade_id, instrument, side, Decimal(quantity), Decimal(price))
+        holding = holdings.get(instrument, Holding(instrument))
+        holdings[instrument] = holding.after(ticket)
+        yield FillRow(ticket, trade_id, holding.realized_by(ticket), time_from_column(executed_at))

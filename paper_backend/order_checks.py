@@ -1,0 +1,120 @@
+"""Whether an account can take an order. Each check raises `RequestRefused` with the reason."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from paper_backend.errors import RequestRefused
+from paper_backend.ledger import Ledger
+from schemas.rules.buying_power import BuyingPower, Need
+from schemas.rules.order_terms import LegTerms, OrderTerms
+
+MAX_OPEN_ORDERS = 1000
+MAX_OPEN_WITH_WRITTEN_OPTIONS = 100
+"""On one underlying. Its collateral is worked out anew for each of its open orders, at every read."""
+ONLY_REDUCING = "Only orders that reduce a position are taken."
+
+
+def check_room(order: OrderTerms, others: Sequence[OrderTerms], ledger: Ledger) -> None:
+    if len(others) >= MAX_OPEN_ORDERS:
+        raise RequestRefused(
+            f"{MAX_OPEN_ORDERS:,} plans and orders are pending, which is the limit. Confirm or cancel some."
+        )
+    related = [other for other in others if other.underlying == order.underlying]
+    if len(related) >= MAX_OPEN_WITH_WRITTEN_OPTIONS and _writes_options([order, *related], ledger):
+        raise RequestRefused(
+            f"{len(related)} plans and orders on {order.instrument.symbol} are pending. With written options on it "
+            f"the limit is {MAX_OPEN_WITH_WRITTEN_OPTIONS}. Confirm or cancel some."
+        )
+
+
+def check_holdings(order: OrderTerms, others: Sequence[OrderTerms], ledger: Ledger) -> None:
+    """No position crosses zero, whichever of the order and the `others` fill."""
+    for leg in order.legs:
+        key = leg.instrument.key
+        held = ledger.holding(leg.instrument).quantity
+        pending = [other_leg for other in others for other_leg in other.legs if other_leg.instrument.key == key]
+        if leg.opens:
+            _check_opening(leg, held, pending)
+        else:
+            _check_closing(leg, held, pending)
+        _check_fraction(leg, held)
+
+
+def check_funds(order: OrderTerms, need: Need, available: Decimal | None, power: BuyingPower) -> None:
+    """`available` is the buying power that the order may use."""
+    if need.uncovers_calls:
+        raise RequestRefused(_uncovered(order))
+    if need.reduces and (available is None or available < 0):
+        return
+    if available is None:
+        raise RequestRefused(f"The buying power is unknown, because {power.unknown_because}. {ONLY_REDUCING}")
+    if available < 0:
+        raise RequestRefused(f"The buying power is {available:,f}, which is below zero. {ONLY_REDUCING}")
+    if need.dollars > available:
+        asked = (
+            f"costs {order.cost:,f}" if need.dollars == order.cost else f"needs {need.dollars:,f} with its collateral"
+        )
+        raise RequestRefused(
+            f"Insufficient buying power: {order} at {order.price:f} {asked}, and {available:,f} is available."
+        )
+
+
+def _writes_options(orders: Sequence[OrderTerms], ledger: Ledger) -> bool:
+    """Whether the orders' underlying has a written option, or would have one if they filled."""
+    if any(leg.instrument.is_option and leg.side == "sell" and leg.opens for order in orders for leg in order.legs):
+        return True
+    return any(short.is_option and short.key.symbol == orders[0].underlying for short in ledger.shorts())
+
+
+def _check_opening(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> None:
+    if held * leg.change < 0:
+        if leg.side == "sell":
+            raise RequestRefused(
+                f"Cannot sell {leg.instrument} short while the account holds {held:f}. Use the side `sell` first."
+            )
+        raise RequestRefused(f"Cannot open a long position in {leg.instrument}: the account is now short of it.")
+    for other in pending:
+        if other.opens and other.side != leg.side:
+            raise RequestRefused(
+                f"The pending {other.trade_id} would open the opposite position in {leg.instrument}. Cancel it first."
+            )
+
+
+def _check_closing(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> None:
+    closable = held if leg.side == "sell" else -held
+    same_way = [other for other in pending if not other.opens and other.side == leg.side]
+    reserved = sum(other.quantity for other in same_way)
+    if leg.quantity <= closable - reserved:
+        return
+    if leg.side == "sell":
+        refusal = f"Cannot sell {leg.quantity:f} {leg.instrument}: the account holds {held:f}"
+        advice = "To open or add to a short position, or to write an option, use the side `sell_short`."
+    else:
+        refusal = f"Cannot buy {leg.quantity:f} {leg.instrument}: the account is short {max(closable, Decimal(0)):f}"
+        advice = "No order crosses zero, so close the short position first."
+    if reserved:
+        refusal += f", of which pending {leg.side}s reserve {reserved:f}"
+        advice = f"To free them, cancel one, such as {same_way[0].trade_id}."
+    elif leg.side == "sell" and held > 0:
+        advice = "No order crosses zero."
+    raise RequestRefused(f"{refusal}. {advice}")
+
+
+def _check_fraction(leg: LegTerms, held: Decimal) -> None:
+    """What is left of a position can always be closed, whatever its size."""
+    if leg.quantity == int(leg.quantity) or leg.change == -held:
+        return
+    if leg.side == "buy" and not leg.opens:
+        raise RequestRefused(f"A short position in {leg.instrument} is bought back in whole shares, by `quantity`.")
+    if leg.price is not None and leg.ticket().total == 0:
+        raise RequestRefused(f"{leg.quantity:f} {leg.instrument} at {leg.price:f} comes to less than a cent.")
+
+
+def _uncovered(order: OrderTerms) -> str:
+    cover = "Each needs 100 shares, or a long call that expires no sooner, which no pending order may sell."
+    if any(leg.opens and leg.side == "sell" and leg.instrument.option_type == "call" for leg in order.legs):
+        return f"Nothing would cover a written call on {order.instrument.symbol}, so its risk has no limit. {cover}"
+    return (
+        f"Cannot sell {order}: it covers a written call, or one that a pending order writes, whose risk would then "
+        "have no limit. Buy the call back, or cancel that order, first."
+    )

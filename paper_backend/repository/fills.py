@@ -1,0 +1,82 @@
+"""The `fills` table."""
+
+import sqlite3
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from paper_backend.repository.columns import (
+    amount_from_column,
+    amount_to_column,
+    instrument_from_columns,
+    instrument_to_columns,
+    time_from_column,
+    time_to_column,
+)
+from schemas.rules.holdings import Ticket
+from schemas.times import UtcTime
+
+HistoryOrder = Literal["execution", "time"]
+"""What makes a fill the newer of two. They disagree after a clock was set back."""
+
+_COLUMNS = (
+    "order_id, trade_id, symbol, option_type, strike, expiration, side, quantity, price, realized_pl, executed_at"
+)
+_NO_LIMIT = -1
+
+
+class FillRow(NamedTuple):
+    """One leg of an order, executed."""
+
+    ticket: Ticket
+    order_id: str
+    realized_pl: Decimal | None
+    """None if it opened or added to a position."""
+    executed_at: UtcTime
+
+
+class FillRepository:
+    """Reads and writes the history of trades."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def newest(self, account_id: str, limit: int | None, order: HistoryOrder) -> list[FillRow]:
+        newest_first = "number DESC" if order == "execution" else "executed_at DESC, number DESC"
+        rows = self._db.execute(
+            f"SELECT {_COLUMNS} FROM fills WHERE account_id = ? ORDER BY {newest_first} LIMIT ?",
+            (account_id, _NO_LIMIT if limit is None else limit),
+        )
+        return [_fill_row(values) for values in rows]
+
+    def add(self, account_id: str, fill: FillRow) -> None:
+        ticket = fill.ticket
+        self._db.execute(
+            f"INSERT INTO fills (account_id, {_COLUMNS}) VALUES (:account_id, :order_id, :trade_id,"
+            " :symbol, :option_type, :strike, :expiration, :side, :quantity, :price, :realized_pl, :executed_at)",
+            {
+                "account_id": account_id,
+                "order_id": fill.order_id,
+                "trade_id": ticket.trade_id,
+                **instrument_to_columns(ticket.instrument),
+                "side": ticket.side,
+                "quantity": str(ticket.quantity),
+                "price": str(ticket.price),
+                "realized_pl": amount_to_column(fill.realized_pl),
+                "executed_at": time_to_column(fill.executed_at.timestamp()),
+            },
+        )
+
+    def delete_all(self, account_id: str) -> None:
+        self._db.execute("DELETE FROM fills WHERE account_id = ?", (account_id,))
+
+
+def _fill_row(values: Sequence[Any]) -> FillRow:
+    order_id, trade_id, symbol, option_type, strike, expiration, side, quantity, price, realized_pl, executed = values
+    instrument = instrument_from_columns(symbol, option_type, strike, expiration)
+    return FillRow(
+        ticket=Ticket(trade_id, instrument, side, Decimal(quantity), Decimal(price)),
+        order_id=order_id,
+        realized_pl=amount_from_column(realized_pl),
+        executed_at=time_from_column(executed),
+    )

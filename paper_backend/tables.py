@@ -1,0 +1,120 @@
+"""The tables of the paper database, in its present format.
+
+Amounts are decimal text, times are microseconds since the epoch, and a stock has '' in an option's three columns.
+"""
+
+import sqlite3
+
+VERSION = 2
+
+ACCOUNTS = """
+CREATE TABLE accounts (
+    account_id TEXT PRIMARY KEY,
+    token_hash TEXT NOT NULL UNIQUE,
+    prices TEXT NOT NULL,
+    starting_balance TEXT NOT NULL,
+    balance TEXT NOT NULL,
+    opening_equity TEXT NOT NULL,
+    opened_at INTEGER NOT NULL,
+    market INTEGER NOT NULL DEFAULT 1
+);
+CREATE TABLE positions (
+    account_id TEXT NOT NULL REFERENCES accounts,
+    symbol TEXT NOT NULL, option_type TEXT NOT NULL, strike TEXT NOT NULL, expiration TEXT NOT NULL,
+    quantity TEXT NOT NULL,
+    cost TEXT NOT NULL,
+    PRIMARY KEY (account_id, symbol, option_type, strike, expiration)
+);
+CREATE INDEX expiring_options ON positions (expiration) WHERE expiration != ''
+"""
+
+OUTBOX = """
+CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, written_at INTEGER NOT NULL, event BLOB NOT NULL);
+CREATE TABLE outbox_cursors (destination TEXT PRIMARY KEY, seq INTEGER NOT NULL)
+"""
+
+# A file of format 1 may have these already.
+TOKENS = """
+CREATE TABLE IF NOT EXISTS extra_tokens (
+    token_hash TEXT PRIMARY KEY,
+    account_id TEXT NOT NULL REFERENCES accounts
+);
+CREATE TABLE IF NOT EXISTS default_accounts (source TEXT PRIMARY KEY, account_id TEXT NOT NULL REFERENCES accounts);
+CREATE TABLE IF NOT EXISTS handed_out_accounts (account_id TEXT PRIMARY KEY REFERENCES accounts)
+"""
+
+# Each `number` counts up in the order of writing, whatever the clock does.
+TRADING = """
+CREATE TABLE orders (
+    number INTEGER PRIMARY KEY,
+    account_id TEXT NOT NULL REFERENCES accounts,
+    order_id TEXT NOT NULL,
+    side TEXT NOT NULL,
+    quantity TEXT NOT NULL,
+    price TEXT NOT NULL,
+    order_type TEXT NOT NULL DEFAULT 'market',
+    limit_price TEXT,
+    stop_price TEXT,
+    time_in_force TEXT NOT NULL DEFAULT 'day',
+    amount TEXT,
+    status TEXT NOT NULL,
+    expires_at INTEGER,
+    rested INTEGER NOT NULL DEFAULT 0,
+    triggered INTEGER NOT NULL DEFAULT 0,
+    check_at INTEGER,
+    reason TEXT,
+    answer BLOB,
+    UNIQUE (account_id, order_id)
+);
+CREATE INDEX open_orders ON orders (account_id, number) WHERE status IN ('planned', 'working');
+CREATE INDEX plans ON orders (expires_at) WHERE status = 'planned';
+CREATE INDEX working_orders ON orders (check_at) WHERE status = 'working';
+CREATE TABLE legs (
+    order_number INTEGER NOT NULL REFERENCES orders ON DELETE CASCADE,
+    place INTEGER NOT NULL,
+    trade_id TEXT NOT NULL,
+    symbol TEXT NOT NULL, option_type TEXT NOT NULL, strike TEXT NOT NULL, expiration TEXT NOT NULL,
+    side TEXT NOT NULL,
+    quantity TEXT NOT NULL,
+    opens INTEGER NOT NULL,
+    price TEXT,
+    PRIMARY KEY (order_number, place)
+) WITHOUT ROWID;
+CREATE TABLE fills (
+    number INTEGER PRIMARY KEY,
+    account_id TEXT NOT NULL REFERENCES accounts,
+    order_id TEXT NOT NULL,
+    trade_id TEXT NOT NULL,
+    symbol TEXT NOT NULL, option_type TEXT NOT NULL, strike TEXT NOT NULL, expiration TEXT NOT NULL,
+    side TEXT NOT NULL,
+    quantity TEXT NOT NULL,
+    price TEXT NOT NULL,
+    realized_pl TEXT,
+    executed_at INTEGER NOT NULL
+);
+CREATE INDEX fills_by_number ON fills (account_id, number);
+CREATE INDEX fills_by_time ON fills (account_id, executed_at, number);
+CREATE TABLE day_totals (
+    account_id TEXT NOT NULL REFERENCES accounts,
+    day_began INTEGER NOT NULL,
+    symbol TEXT NOT NULL, option_type TEXT NOT NULL, strike TEXT NOT NULL, expiration TEXT NOT NULL,
+    change TEXT NOT NULL,
+    cash_flow TEXT NOT NULL,
+    PRIMARY KEY (account_id, day_began, symbol, option_type, strike, expiration)
+) WITHOUT ROWID;
+CREATE TABLE cash_movements (
+    number INTEGER PRIMARY KEY,
+    account_id TEXT NOT NULL REFERENCES accounts,
+    kind TEXT NOT NULL,
+    amount TEXT NOT NULL,
+    moved_at INTEGER NOT NULL
+);
+CREATE INDEX cash_movements_by_account ON cash_movements (account_id, number)
+"""
+
+
+def create(db: sqlite3.Connection, *groups: str) -> None:
+    """One statement at a time, because `executescript` would commit the caller's transaction."""
+    for group in groups:
+        for statement in group.split(";"):
+            db.execute(statement)

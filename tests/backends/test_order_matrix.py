@@ -1,0 +1,159 @@
+"""Every order type, on each side, from a flat, a long and a short start, at every venue."""
+
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+import pytest
+
+from schemas.instruments import Instrument
+from tests.harness.adapters import failure_of, pick, snapshot_of
+from tests.harness.paper import leg, option, plan, trade
+from tests.harness.venues import CASH, HALF_SPREAD, VENUES
+
+STOCK = Instrument("KO")
+PUT = Instrument("KO", "put", Decimal(95), date(2026, 6, 18))
+LOWER_PUT = PUT._replace(strike=Decimal(90))
+START = Decimal(10)
+"""The price of the instrument that is traded."""
+
+STARTS = {"flat": 0, "long": 5, "short": -5}
+REFUSED = {("flat", "sell"), ("long", "sell_short"), ("short", "sell")}
+
+
+class Course(NamedTuple):
+    """An order, and the prices that it meets. Each is so many dollars from `START`, in the way that hurts the order."""
+
+    limit: int | None = None
+    stop: int | None = None
+    passes: tuple[int, ...] = ()
+    fills: int = 0
+
+
+COURSES = {
+    "market": Course(),
+    "limit": Course(limit=-2, passes=(1, -1), fills=-3),
+    "limit-at-once": Course(limit=2),
+    "stop": Course(stop=2, passes=(-1, 1), fills=5),
+    "stop-limit": Course(stop=2, limit=3, passes=(-1, 1, 4), fills=1),
+}
+
+each_start = pytest.mark.parametrize("start", STARTS)
+
+
+@pytest.fixture(params=VENUES)
+async def venue(request, tmp_path, pool, clock):
+    async with VENUES[request.param](tmp_path, pool, clock).running() as venue:
+        yield venue
+
+
+async def state_of(venue):
+    """Cash, the quantity of each position by its strike, and the stage of each pending trade."""
+    snapshot = await snapshot_of(venue.client)
+    positions = snapshot["stock_positions"] + snapshot["option_positions"]
+    held = {position.get("strike"): position["quantity"] for position in positions}
+    return snapshot["account"]["balance"], held, [row["stage"] for row in snapshot["pending_trades"]]
+
+
+def holding(quantity, instrument):
+    return {instrument.strike: quantity} if quantity else {}
+
+
+def arguments_of(course, instrument, sign):
+    named = {"limit_price": course.limit, "stop_price": course.stop}
+    prices = {name: START + sign * away for name, away in named.items() if away is not None}
+    return prices | (option(instrument) if instrument.is_option else {})
+
+
+async def begin(venue, start, instrument=STOCK):
+    venue.open([(instrument, STARTS[start], START)] if STARTS[start] else [])
+    await venue.move({STOCK: 100, instrument: START})
+
+
+@each_start
+@pytest.mark.parametrize("side", ["buy", "sell", "sell_short"])
+@pytest.mark.parametrize("course", COURSES.values(), ids=COURSES)
+@pytest.mark.parametrize("instrument", [STOCK, PUT], ids=["stock", "option"])
+async def test_an_order_fills_when_its_price_comes_and_not_before(venue, instrument, course, side, start):
+    sign = 1 if side == "buy" else -1
+    await begin(venue, start, instrument)
+    order = trade(venue, side, 2, "KO", **arguments_of(course, instrument, sign))
+    if (start, side) in REFUSED:
+        assert (await failure_of(order)).code == "rejected"
+        assert await state_of(venue) == (CASH, holding(STARTS[start], instrument), [])
+        return
+
+    answer = await order
+    assert answer.status == ("working" if course.passes else "executed")
+    for away in course.passes:
+        await venue.move({instrument: START + sign * away})
+        assert await state_of(venue) == (CASH, holding(STARTS[start], instrument), ["working"])
+    await venue.move({instrument: START + sign * course.fills})
+
+    price = START + sign * (course.fills + HALF_SPREAD)
+    cash = CASH - sign * 2 * price * instrument.multiplier
+    assert await state_of(venue) == (cash, holding(STARTS[start] + sign * 2, instrument), [])
+    repeated = await venue.client.confirm(answer.trade_id, 5)
+    assert (repeated.status, repeated.executed_price) == ("executed", price)
+    [fill] = (await snapshot_of(venue.client))["recent_trades"]
+    assert pick(fill, "side", "quantity", "price") == ("buy" if side == "buy" else "sell", 2, price)
+
+
+@each_start
+@pytest.mark.parametrize("time_in_force", ["day", "gtc"])
+@pytest.mark.parametrize("name", ["limit", "stop", "stop-limit"])
+async def test_a_cancelled_order_never_fills_and_frees_what_it_reserved(venue, name, time_in_force, start):
+    await begin(venue, start)
+    before = (await snapshot_of(venue.client))["account"]["buying_power"]
+    course = COURSES[name]
+    answer = await trade(venue, "buy", 2, "KO", time_in_force=time_in_force, **arguments_of(course, STOCK, 1))
+    assert (await venue.client.cancel(answer.trade_id, 5)).status == "cancelled"
+    for away in (*course.passes, course.fills, 0):
+        await venue.move({STOCK: START + away})
+    assert await state_of(venue) == (CASH, holding(STARTS[start], STOCK), [])
+    assert (await snapshot_of(venue.client))["account"]["buying_power"] == before
+    assert (await failure_of(venue.client.confirm(answer.trade_id, 5))).code == "rejected"
+
+
+@pytest.mark.parametrize("course", COURSES.values(), ids=COURSES)
+@pytest.mark.parametrize(("start", "side"), [("long", "sell"), ("short", "buy")])
+async def test_no_order_crosses_zero(venue, start, side, course):
+    await begin(venue, start)
+    arguments = arguments_of(course, STOCK, 1 if side == "buy" else -1)
+    assert (await failure_of(plan(venue, side, 6, "KO", **arguments))).code == "rejected"
+
+
+@each_start
+@pytest.mark.parametrize(
+    "size", [{"quantity": None, "amount": Decimal("20.10")}, {"quantity": Decimal("0.4")}], ids=str
+)
+async def test_dollars_and_fractions_buy_a_long_position_only(venue, size, start):
+    await begin(venue, start)
+    await venue.move({STOCK: Decimal("50.20")})
+    order = trade(venue, "buy", symbol="KO", **size)
+    if start == "short":
+        assert (await failure_of(order)).code == "rejected"
+        return
+    await order
+    assert await state_of(venue) == (CASH - Decimal("20.10"), holding(STARTS[start] + Decimal("0.4"), STOCK), [])
+
+
+@each_start
+@pytest.mark.parametrize("limit", [None, Decimal("2.50")], ids=["market", "limit"])
+async def test_a_spread_fills_whole_or_not_at_all(venue, limit, start):
+    """It sells the higher put and buys the lower, which closes a long start and adds to a short one."""
+    spreads = STARTS[start]
+    venue.open([(PUT, spreads, 5), (LOWER_PUT, -spreads, 3)] if spreads else [])
+    await venue.move({STOCK: 100, PUT: 5, LOWER_PUT: 3})
+    legs = [leg("sell" if start == "long" else "sell_short", PUT), leg("buy", LOWER_PUT)]
+    answer = await trade(venue, "sell", 2, "KO", legs=legs, limit_price=limit)
+    credit = Decimal("1.90")
+    if limit:
+        await venue.move({PUT: 6, LOWER_PUT: 4})
+        assert await state_of(venue) == (CASH, holding(spreads, PUT) | holding(-spreads, LOWER_PUT), ["working"] * 2)
+        await venue.move({PUT: 7})
+        credit = Decimal("2.90")
+    assert await state_of(venue) == (CASH + 200 * credit, {95: spreads - 2, 90: 2 - spreads}, [])
+    fills = (await snapshot_of(venue.client))["recent_trades"]
+    assert [fill["order_id"] for fill in fills] == [answer.trade_id] * 2
+    assert len({fill["trade_id"] for fill in fills}) == 2
