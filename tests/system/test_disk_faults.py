@@ -100,7 +100,7 @@ async def test_a_database_of_format_1_is_migrated_once_its_disk_has_room(disk, n
     leave_database_of_format_1(disk)
     disk.fill()
     assert "is full" in (await disk.run("account", "list", environ=newcomer)).stderr
-    disk.free()
+    disk.make_room()
     assert "paper-001" in (await disk.run("account", "list", environ=newcomer)).stdout
 
 
