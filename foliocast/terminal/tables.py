@@ -118,31 +118,29 @@ def pending(trades: Sequence[PendingTrade], now: float, out_of: int = 0) -> list
 def _order_rows(legs: Sequence[PendingTrade], now: float) -> list[list[Cell]]:
     """One row for each leg, with a bracket that joins them."""
     brackets = [""] if len(legs) == 1 else ["┌ ", *["│ "] * (len(legs) - 2), "└ "]
-    # The legs of a bracket order are in one instrument, each at its own price. Those of a spread share a net price.
-    is_spread = len({Instrument.of(leg) for leg in legs}) > 1 and len({leg.limit_price for leg in legs}) == 1
     return [
         [
             bracket + _instrument_name(leg),
             STAGES[leg.stage],
             leg.side,
             f"${money(leg.amount)}" if leg.quantity is None and leg.amount is not None else number(leg.quantity),
-            _order_price(leg, is_spread=is_spread),
+            _order_price(leg),
             _lapses_in(leg, now),
         ]
         for bracket, leg in zip(brackets, legs, strict=True)
     ]
 
 
-def _order_price(trade: PendingTrade, *, is_spread: bool) -> str:
+def _order_price(trade: PendingTrade) -> str:
     """A bare number is a locked price. A limit or a stop is named, since one must not be taken for the other."""
     terms = []
     if trade.stop_price is not None:
         terms.append(f"stop {_exact_price(trade.stop_price)}")
     if trade.limit_price is not None:
-        terms.append(f"{'net limit' if is_spread else 'limit'} {_exact_price(trade.limit_price)}")
+        terms.append(f"limit {_exact_price(trade.limit_price)}")
     if terms:
         return " ".join(terms)
-    if trade.price is None and trade.order_type:
+    if trade.price is None and trade.order_type:  # such as a leg of a spread, whose limit is on the net price
         return printable(trade.order_type, 20)
     return price(trade.price)
 

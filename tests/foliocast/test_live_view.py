@@ -46,7 +46,7 @@ def test_a_large_account_fits_the_terminal_and_says_what_is_left_out(clock, heig
 @pytest.mark.parametrize("height", [22, 24, 27, 50])
 def test_wide_spreads_fit_the_terminal_and_none_is_cut_in_half(clock, height):
     view = LiveView(clock)
-    legs = [leg for n in range(20) for leg in working_spread(f"o{n}", limit="1234567.1234")]
+    legs = [leg for n in range(20) for leg in working_spread(f"o{n}", quantity=10**15)]
     view.show(snapshot(stocks=[stock(f"S{n}") for n in range(100)], pending=legs, trades=[trade("t")]))
     text = screen(view, height)
     assert len(text.splitlines()) <= height

@@ -53,11 +53,11 @@ def test_a_pending_trade_shows_its_stage_and_what_its_price_means(expires_at, te
     assert row in rows(pending=[pending("t", expires_at, **{"stage": "working"} | terms)])
 
 
-def test_a_spread_s_legs_stand_together_with_its_net_limit():
+def test_a_spread_s_legs_stand_together():
     first, second = working_spread("o")
     assert rows(pending=[first, pending("t", None), second])[-3:-1] == [
-        "┌ SPY 2026-06-18 540 put working buy 1 net limit 1.20 gtc",
-        "└ SPY 2026-06-18 530 put working sell 1 net limit 1.20 gtc",
+        "┌ SPY 2026-06-18 540 put working buy 1 limit gtc",
+        "└ SPY 2026-06-18 530 put working sell 1 limit gtc",
     ]
 
 

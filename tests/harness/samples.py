@@ -42,9 +42,9 @@ def pending(trade_id, expires_at, **fields):
     return PendingTrade(trade_id=trade_id, expires_at=expires_at and UtcTime.at(expires_at), **terms | fields)
 
 
-def working_spread(order_id, limit="1.2"):
+def working_spread(order_id, quantity=1):
     """The two pending trades of a put spread that is good till cancelled."""
-    terms = {"stage": "working", "order_type": "limit", "limit_price": Decimal(limit), "time_in_force": "gtc"}
+    terms = {"stage": "working", "order_type": "limit", "quantity": Decimal(quantity), "time_in_force": "gtc"}
     terms |= {"order_id": order_id, "price": None, "option_type": "put", "expiration": date(2026, 6, 18)}
     return [
         pending(f"{order_id}-1", None, strike=Decimal(540), **terms),

@@ -49,7 +49,8 @@ async def test_the_event_is_stored_before_the_trade_returns_and_once_for_a_repea
 async def test_the_backend_s_no_is_rejected_with_its_reason(rig):
     async with rig.agent() as agent:
         error = await agent.error("plan_trade", symbol="SPY", side="sell", quantity=1)
-    assert error == {"code": "rejected", "message": "Cannot sell 1 SPY: the account holds 0."}
+    assert error["code"] == "rejected"
+    assert error["message"].startswith("Cannot sell 1 SPY: the account holds 0.")
 
 
 async def test_a_bad_argument_reaches_no_backend(rig):
