@@ -6,7 +6,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import chart, cost, latency, scale
+from benchmarks import chart, cost, latency, paper, scale
 from benchmarks.lab import laboratory
 
 MEASUREMENTS = {
@@ -21,6 +21,7 @@ MEASUREMENTS = {
         scale.backlog,
         scale.many_accounts,
         scale.many_positions,
+        paper.paper_ledger,
         cost.soak,
     )
 }

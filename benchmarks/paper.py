@@ -1,0 +1,81 @@
+"""The paper ledger under a busy day and a wide portfolio, on the embedded stack and simulated prices."""
+
+import asyncio
+import contextlib
+import time
+from decimal import Decimal
+from statistics import median
+
+from benchmarks.lab import Result, read, timed
+from benchmarks.latency import interleaved
+from foliocast.home import default_account
+from foliocast.settings import read_settings
+from paper_backend import database
+from paper_backend.ledger import Ledger
+from paper_backend.order_book import OrderBook
+from paper_backend.order_pricing import new_trade_id
+from schemas.instruments import Instrument
+from schemas.rules.holdings import Ticket
+from schemas.rules.order_terms import OrderTerms
+from tests.harness.agent import stdio_agent
+from tests.harness.processes import clean_environ, run
+
+DAY = 86_400
+
+
+def fill_account(environ, positions, trades_today):
+    """The positions were bought yesterday. Today's trades buy and sell them in turn."""
+    settings = read_settings(environ)
+    default_account.token(settings)
+    with contextlib.closing(database.connect(settings.database)) as db, database.transaction(db):
+        book = OrderBook(Ledger(db, "paper-001"))
+        db.execute("UPDATE accounts SET opened_at = 0")
+
+        def fill(number, side, at):
+            ticket = Ticket(new_trade_id(), Instrument(f"S{number % positions}"), side, Decimal(1), Decimal(10))
+            book.add_fill(OrderTerms.of(ticket, opens=side == "buy"), at)
+
+        for number in range(positions):
+            fill(number, "buy", time.time() - DAY)
+        for number in range(trades_today):
+            fill(number // 2, "sell" if number % 2 else "buy", time.time())
+        db.execute("DELETE FROM outbox")  # as if they had been announced
+
+
+async def read_after_a_trade(lab, name, positions, trades_today):
+    """A contestant."""
+    environ = clean_environ(lab.folder / name, FOLIOCAST_TIMEOUT=60)
+    fill_account(environ, positions, trades_today)
+    lab.stack.push_async_callback(run, "down", environ=environ)
+    agent = await lab.stack.enter_async_context(stdio_agent(environ))
+
+    async def contestant():
+        plan = await agent.plan(symbol="S0", quantity=1)
+        await asyncio.sleep(1)  # the plan's own rebuild ends, and every price is new
+        await agent.call("execute_trade", trade_id=plan["trade_id"], action="confirm")
+        return [await timed(read(agent))]
+
+    return contestant
+
+
+async def paper_ledger(lab, quick):
+    trades, positions = (200, 50) if quick else (200_000, 2000)
+    contestants = {
+        "small": await read_after_a_trade(lab, "small", 20, 0),
+        "busy": await read_after_a_trade(lab, "busy", 20, trades),
+        "wide": await read_after_a_trade(lab, "wide", positions, 0),
+    }
+    medians = {name: median(taken) for name, taken in (await interleaved(1 if quick else 30, contestants)).items()}
+    small = medians["small"]
+    yield Result(
+        f"Paper: a read after a trade, with {trades:,} trades today",
+        "at most twice as long as with none",
+        f"{medians['busy']:.1f} ms: {medians['busy'] / small:.2f} of none ({small:.1f} ms)",
+        medians["busy"] <= 2 * small,
+    )
+    yield Result(
+        f"The same with {positions:,} positions",
+        "under 5 times as long as with 20",
+        f"{medians['wide']:.1f} ms: {medians['wide'] / small:.1f} times",
+        medians["wide"] < 5 * small,
+    )
