@@ -6,6 +6,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from paper_backend.repository.orders import OrderRow
+from schemas.instruments import signed
 from schemas.rules.holdings import Holding
 from schemas.rules.order_terms import OrderTerms
 from schemas.snapshot import PendingTrade
@@ -80,7 +81,7 @@ def execution_answer(filled: OrderTerms, balance: Decimal, holdings: Sequence[Ho
 
 
 def pending_rows(order: OrderRow) -> list[PendingTrade]:
-    """One for each leg. A spread's limit is a net price, which is no leg's own, so its rows have none."""
+    """One for each leg."""
     terms = order.terms
     rows = []
     for leg in terms.legs:
@@ -98,7 +99,8 @@ def pending_rows(order: OrderRow) -> list[PendingTrade]:
             **leg.instrument.fields(),
         )
         if terms.is_spread:
-            row = replace(row, order_id=terms.order_id)
+            net_limit = None if terms.limit_price is None else signed(terms.side, terms.limit_price)
+            row = replace(row, order_id=terms.order_id, net_limit_price=net_limit)
         else:
             row = replace(row, price=shown_price(terms), limit_price=terms.limit_price, stop_price=terms.stop_price)
         rows.append(row)

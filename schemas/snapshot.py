@@ -95,6 +95,8 @@ class PendingTrade(Record, frozen=True, kw_only=True, omit_defaults=True):
     amount: Decimal | None = None
     # Shared by the legs of one order.
     order_id: Id | None = None
+    # On each leg of a spread: the limit of one whole spread, per share. It is negative if that much must be received.
+    net_limit_price: Decimal | None = None
 
 
 class Trade(Record, frozen=True, kw_only=True, omit_defaults=True):

@@ -91,6 +91,7 @@ def _pending_trade(order: Row, parent: Row) -> PendingTrade | None:
         time_in_force=terms.text("time_in_force").lower() or None,
         amount=None if order.has("qty") else _remaining_amount(order),
         order_id=parent.text("id") or None,
+        net_limit_price=parent.number("limit_price") if is_spread(parent) else None,
         **traded.fields(),
     )
 

@@ -53,6 +53,7 @@ def pending_trades(rows: Iterable[object], warnings: RowWarnings) -> tuple[list[
                 time_in_force=_time_in_force(order),
                 amount=(unfilled or quantity) if in_dollars else None,
                 order_id=outermost.text("orderId") or order_id,
+                net_limit_price=_net_limit_price(order) if is_spread else None,
                 **traded.fields(),
             )
     return list(trades.values()), progress
@@ -80,6 +81,17 @@ def _limit_price(order: Row) -> Decimal | None:
     if order.text("orderType").upper() in _WITHOUT_A_LIMIT:
         return None
     return order.positive("price")
+
+
+def _net_limit_price(spread: Row) -> Decimal | None:
+    """Schwab's price is always positive, and the order's type says whether it is paid or received."""
+    order_type = spread.text("orderType").upper()
+    if order_type == "NET_ZERO":
+        return Decimal(0)
+    price = spread.positive("price")
+    if price is None or order_type not in ("NET_DEBIT", "NET_CREDIT"):
+        return None
+    return price if order_type == "NET_DEBIT" else -price
 
 
 def _time_in_force(order: Row) -> str | None:

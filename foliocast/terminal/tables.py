@@ -138,9 +138,12 @@ def _order_price(trade: PendingTrade) -> str:
         terms.append(f"stop {_exact_price(trade.stop_price)}")
     if trade.limit_price is not None:
         terms.append(f"limit {_exact_price(trade.limit_price)}")
+    if trade.net_limit_price is not None:
+        kind = "credit" if trade.net_limit_price < 0 else "debit"
+        terms.append(f"net {kind} {_exact_price(abs(trade.net_limit_price))}")
     if terms:
         return " ".join(terms)
-    if trade.price is None and trade.order_type:  # such as a leg of a spread, whose limit is on the net price
+    if trade.price is None and trade.order_type:  # such as a trailing stop
         return printable(trade.order_type, 20)
     return price(trade.price)
 

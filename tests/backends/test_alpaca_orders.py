@@ -58,9 +58,9 @@ async def test_a_pending_trade_says_what_kind_of_order_it_is(alpaca, backend, fi
 
 async def test_the_legs_of_a_spread_have_its_id_and_terms_but_not_its_net_price(alpaca, backend):
     alpaca.orders = [spread(1)]
-    names = "order_id", "order_type", "time_in_force", "limit_price"
+    names = "order_id", "order_type", "time_in_force", "limit_price", "net_limit_price"
     legs = [tuple(trade.get(name) for name in names) for trade in await pending_of(backend)]
-    assert legs == [(order(1)["id"], "limit", "gtc", None)] * 2
+    assert legs == [(order(1)["id"], "limit", "gtc", None, 2)] * 2
 
 
 async def test_both_exits_of_a_filled_bracket_are_pending_and_share_its_id(alpaca, backend):

@@ -53,6 +53,15 @@ async def test_the_legs_of_a_spread_share_its_id_and_none_has_its_net_price(schw
     assert rows == [("5", "working", "net_debit", None)] * 2
 
 
+@pytest.mark.parametrize(
+    ("order_type", "limit"), [("NET_DEBIT", 2), ("NET_CREDIT", -2), ("NET_ZERO", 0), ("MARKET", None)]
+)
+async def test_a_spread_s_net_limit_has_the_sign_of_its_type(schwab, backend, order_type, limit):
+    legs = [leg(CALL), leg("SPY   360620C00545000", legId=2, instruction="SELL_TO_OPEN")]
+    schwab.orders = [order(5, orderType=order_type, price=2, orderLegCollection=legs)]
+    assert await pending(backend, "net_limit_price") == [(limit,)] * 2
+
+
 @pytest.mark.parametrize("remaining", [3, 0, None])
 async def test_both_exits_of_a_filled_entry_are_pending_in_full(schwab, backend, remaining):
     unfilled = {"filledQuantity": 0, "remainingQuantity": remaining, "orderLegCollection": [leg(instruction="SELL")]}

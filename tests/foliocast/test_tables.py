@@ -40,6 +40,7 @@ def rows(**contents):
         (NOW + 45, {"stage": "planned"}, "SPY plan buy 1 100.00 45 s"),
         (NOW + 7200, {"limit_price": Decimal("200.1255")}, "SPY working buy 1 limit 200.1255 2 h"),
         (None, {"stop_price": Decimal(190), "time_in_force": "gtc"}, "SPY working buy 1 stop 190.00 gtc"),
+        (None, {"net_limit_price": Decimal("-1.4")}, "SPY working buy 1 net credit 1.40"),
         (None, {"stop_price": Decimal(9), "limit_price": Decimal(8)}, "SPY working buy 1 stop 9.00 limit 8.00"),
         (None, {"quantity": Decimal("0.000000001")}, "SPY working buy 0.000000001 100.00"),
         (

@@ -116,6 +116,13 @@ async def test_a_spread_waits_while_one_leg_has_no_price(venue):
     assert await status_of(venue, answer) == "working"
 
 
+@pytest.mark.parametrize(("side", "net_limit"), [("buy", 1), ("sell", -1)])
+async def test_a_spread_s_legs_show_its_net_limit(venue, side, net_limit):
+    await plan(venue, side, 1, "KO", legs=[leg("buy", PUT), leg("sell_short", LOWER_PUT)], limit_price=1)
+    rows = (await snapshot_of(venue.client))["pending_trades"]
+    assert [pick(row, "price", "net_limit_price") for row in rows] == [(None, net_limit)] * 2
+
+
 async def test_a_leg_s_id_cancels_its_whole_spread(venue):
     answer = await trade(venue, "buy", 1, "KO", legs=[leg("buy", PUT), leg("sell_short", LOWER_PUT)], limit_price=1)
     assert (await venue.client.cancel(answer.legs[1].trade_id, 5)).trade_id == answer.trade_id
