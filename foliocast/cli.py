@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Coroutine
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -15,6 +16,7 @@ import click
 from backends.registry import BROKERS
 from foliocast import __version__
 from foliocast.process import Address
+from foliocast.terminal.amounts import parse_amount
 from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable, printable
 
 if TYPE_CHECKING:
@@ -38,6 +40,27 @@ class _AddressType(click.ParamType[Address]):
         host = parts["ipv6"] or parts["host"] or "127.0.0.1"
         return host, int(parts["port"])
 
+
+class _AmountType(click.ParamType[Decimal]):
+    """Dollars, as a person types them."""
+
+    name = "AMOUNT"
+
+    def __init__(self, *, may_be_zero: bool = False) -> None:
+        self._may_be_zero = may_be_zero
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Decimal:
+        try:
+            amount = parse_amount(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        if amount == 0 and not self._may_be_zero:
+            self.fail("It must be at least 0.01.", param, ctx)
+        return amount
+
+
+# Without this, click would report a negative amount as an unknown option.
+_TAKES_AMOUNT = {"ignore_unknown_options": True}
 
 _metrics = click.option("--metrics", type=_AddressType(), help="Serve /metrics, /healthz and /readyz there.")
 _ready_fd = click.option("--ready-fd", type=int, hidden=True)
@@ -158,15 +181,17 @@ def doctor() -> None:
 
 @cli.group(epilog=_example("foliocast account list"))
 def account() -> None:
-    """Open, list, choose and reset the paper accounts in FOLIOCAST_HOME, and renew their tokens."""
+    """Open, list, fund, choose, reset and delete the paper accounts in FOLIOCAST_HOME, and renew their tokens."""
 
 
-@account.command("new", epilog=_example("foliocast account new"))
-def account_new() -> None:
+@account.command("new", epilog=_example("foliocast account new --cash 25,000"))
+@click.option("--cash", type=_AmountType(may_be_zero=True), help="Its opening cash. The default is 100,000.")
+@click.option("--json", "as_json", is_flag=True, help="Print account_id and token as JSON.")
+def account_new(cash: Decimal | None, as_json: bool) -> None:
     """Open a paper account, and print its token once."""
     from foliocast.commands.account import new
 
-    new(_settings())
+    new(_settings(), cash, as_json=as_json)
 
 
 @account.command("list", epilog=_example("foliocast account list"))
@@ -175,6 +200,28 @@ def account_list() -> None:
     from foliocast.commands.account import show_all
 
     show_all(_settings())
+
+
+@account.command("deposit", context_settings=_TAKES_AMOUNT, epilog=_example("foliocast account deposit paper-001 500"))
+@click.argument("account", metavar="ID")
+@click.argument("amount", type=_AmountType())
+def account_deposit(account: str, amount: Decimal) -> None:
+    """Add cash to a paper account. It does not count as profit."""
+    from foliocast.commands.transfer import deposit
+
+    deposit(_settings(), account, amount)
+
+
+@account.command(
+    "withdraw", context_settings=_TAKES_AMOUNT, epilog=_example("foliocast account withdraw paper-001 1,250.50")
+)
+@click.argument("account", metavar="ID")
+@click.argument("amount", type=_AmountType())
+def account_withdraw(account: str, amount: Decimal) -> None:
+    """Take cash out of a paper account, up to its buying power. It does not count as a loss."""
+    from foliocast.commands.transfer import withdraw
+
+    withdraw(_settings(), account, amount)
 
 
 @account.command("use", epilog=_example("foliocast account use paper-002"))
@@ -200,10 +247,20 @@ def account_rotate(account: str, as_json: bool) -> None:
 @click.argument("account", required=False)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def account_reset(account: str | None, yes: bool) -> None:
-    """Erase an account's positions and history, and restore its cash."""
+    """Erase an account's positions, orders and history, and restore its opening cash."""
     from foliocast.commands.account import reset
 
     reset(_settings(), account, ask=not yes)
+
+
+@account.command("delete", epilog=_example("foliocast account delete paper-002"))
+@click.argument("account", metavar="ID")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def account_delete(account: str, yes: bool) -> None:
+    """Delete a paper account for good, and end its tokens."""
+    from foliocast.commands.account import delete
+
+    delete(_settings(), account, ask=not yes)
 
 
 @cli.command(epilog=_example("foliocast backup foliocast.zip"))

@@ -1,8 +1,9 @@
-"""Opening, finding and resetting paper accounts. Only a token's hash is stored."""
+"""Opening, finding, resetting and deleting paper accounts. Only a token's hash is stored."""
 
 import hashlib
 import secrets
 import sqlite3
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import LATEST_MARKET, AccountRepository, AccountRow, PriceKind
 from paper_backend.repository.cash_movements import CashMovementRepository
 from paper_backend.repository.day_totals import DayTotalRepository
+from paper_backend.repository.defaults import DefaultRepository
 from paper_backend.repository.fills import FillRepository
 from paper_backend.repository.orders import OrderRepository
 from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
@@ -63,7 +65,7 @@ def open_account(
         if existing is not None:
             return existing.account_id
         if account_id is None:
-            account_id = f"paper-{accounts.count() + 1:03}"
+            account_id = f"paper-{accounts.count_ever_opened() + 1:03}"
         account = AccountRow(
             account_id=account_id,
             prices=prices,
@@ -102,18 +104,42 @@ def reset(db: sqlite3.Connection, account_id: str, now: float) -> None:
     """Go back to the opening cash, with no positions, orders or history, in the latest market. The token stays."""
     accounts = AccountRepository(db)
     with transaction(db):
-        account = accounts.find(account_id)
-        if account is None:
-            raise RequestRefused(f"There is no paper account {printable(account_id)!r}.", 404)
+        account = _existing(db, account_id)
         cash = opening_cash(db, account)
         accounts.update(AccountRow(account_id, account.prices, cash, cash, cash, UtcTime.at(now), LATEST_MARKET))
         _erase_books(db, account_id)
         announce_change(db, account_id, RESET_REASON, now)
 
 
+def delete(db: sqlite3.Connection, account_id: str, now: float) -> None:
+    """Only its events stay. The last of them outdates its snapshot, which can then no longer be rebuilt."""
+    with transaction(db):
+        _existing(db, account_id)
+        _erase_books(db, account_id)
+        DefaultRepository(db).forget(account_id)
+        AccountRepository(db).delete(account_id)
+        announce_change(db, account_id, "deleted", now)
+
+
+def count_working_orders(db: sqlite3.Connection, prices: PriceKind, now: float) -> Counter[str]:
+    """By account. An order whose time is up does not count, whether or not it is marked yet."""
+    counts: Counter[str] = Counter()
+    for order in OrderRepository(db).working(prices):
+        if order.expires_at is None or order.expires_at > UtcTime.at(now):
+            counts[order.account_id] += 1
+    return counts
+
+
 def announce_change(db: sqlite3.Connection, account_id: str, reason: str, now: float) -> None:
     """Put an event in the outbox, which makes the workers rebuild the account."""
     OutboxRepository(db).add(account_changed(account_id, reason, source=EVENT_SOURCE, time=UtcTime.at(now)))
+
+
+def _existing(db: sqlite3.Connection, account_id: str) -> AccountRow:
+    account = AccountRepository(db).find(account_id)
+    if account is None:
+        raise RequestRefused(f"There is no paper account {printable(account_id)!r}.", 404)
+    return account
 
 
 def _erase_books(db: sqlite3.Connection, account_id: str) -> None:

@@ -33,14 +33,15 @@ CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, written_at INTEGER N
 CREATE TABLE outbox_cursors (destination TEXT PRIMARY KEY, seq INTEGER NOT NULL)
 """
 
-# A file of format 1 may have these already.
+# A file of format 1 may have the first three already.
 TOKENS = """
 CREATE TABLE IF NOT EXISTS extra_tokens (
     token_hash TEXT PRIMARY KEY,
     account_id TEXT NOT NULL REFERENCES accounts
 );
 CREATE TABLE IF NOT EXISTS default_accounts (source TEXT PRIMARY KEY, account_id TEXT NOT NULL REFERENCES accounts);
-CREATE TABLE IF NOT EXISTS handed_out_accounts (account_id TEXT PRIMARY KEY REFERENCES accounts)
+CREATE TABLE IF NOT EXISTS handed_out_accounts (account_id TEXT PRIMARY KEY REFERENCES accounts);
+CREATE TABLE IF NOT EXISTS retired_ids (id TEXT PRIMARY KEY)
 """
 
 # Each `number` counts up in the order of writing, whatever the clock does.

@@ -1,52 +1,68 @@
-"""`foliocast account`: the paper accounts in `FOLIOCAST_HOME`, and their tokens."""
+"""`foliocast account`: the paper accounts in `FOLIOCAST_HOME`, and their tokens. `transfer.py` moves their cash."""
 
+import asyncio
+import sqlite3
 import time
-from pathlib import Path
+from decimal import Decimal
 
 import click
 from rich.console import Console
 
-from foliocast.home import default_account, token_files
+from foliocast.home import default_account
 from foliocast.home.databases import paper_database
 from foliocast.home.files import locked
 from foliocast.settings import Settings
-from foliocast.stack.folder import StackFolder
+from foliocast.stack import waiting
+from foliocast.stack.client import replace_older_stacks
 from foliocast.terminal import json_lines, tables
-from paper_backend import accounts
-from paper_backend.repository.accounts import AccountRepository, AccountRow, ListedAccount
+from paper_backend import accounts, transfers
+from paper_backend.errors import RequestRefused
+from paper_backend.repository.accounts import AccountRepository, AccountRow
 from paper_backend.repository.defaults import DefaultRepository
 from schemas import wire
 from schemas.errors import CommandFailed, Misconfigured, printable
 
-FOLLOW_TIMEOUT = 30.0
-"""How long a command waits for a running stack's worker to take a new token."""
 
-
-def new(settings: Settings) -> None:
+def new(settings: Settings, cash: Decimal | None = None, *, as_json: bool = False) -> None:
+    if cash is None:
+        cash = accounts.OPENING_BALANCE
+    asyncio.run(replace_older_stacks(settings))
     token = accounts.new_token()
+    start = accounts.InitialState(balance=cash, starting_balance=cash, equity=cash)
     with locked(settings.home), paper_database(settings.database) as db:
-        account_id = accounts.open_account(db, token, accounts.kind_of(settings.prices), time.time())
+        account_id = accounts.open_account(db, token, accounts.kind_of(settings.prices), time.time(), start=start)
         DefaultRepository(db).note_handed_out(account_id)
-    print(f"Opened {account_id} with {accounts.OPENING_BALANCE:,}. Its token is shown only this once:")
-    print(f"TRADING_TOKEN={token}")
+    headline = f"Opened {account_id} with {cash:,}. Its token is shown only this once:"
+    _print_token(account_id, token, headline, as_json=as_json)
 
 
 def show_all(settings: Settings) -> None:
-    listed = _list_accounts(settings)
-    if not listed:
+    if not _accounts_by_id(settings):
         Console().print("There is no paper account yet. `foliocast account new` opens one.")
         return
+    now = time.time()
+    with paper_database(settings.database) as db:
+        try:
+            transfers.catch_up(db, now)
+        except sqlite3.OperationalError as error:
+            click.echo(f"What was due while no stack ran cannot be entered ({error}), and is not shown.", err=True)
+        listed = AccountRepository(db).list_all()
+        order_counts = accounts.count_working_orders(db, "simulated", now)
+        order_counts += accounts.count_working_orders(db, "real", now)
     defaults = default_account.by_source(settings)
     rows = []
     for account, position_count in listed:
         sources = sorted(source for source, account_id in defaults.items() if account_id == account.account_id)
         cash = tables.money(account.balance)
-        rows.append([account.account_id, account.prices, cash, str(position_count), printable(", ".join(sources))])
-    Console().print(tables.table(["Account", "Prices", "Cash", "Positions", "Default for"], rows, left=2))
+        orders = str(order_counts.get(account.account_id, ""))
+        default_for = printable(", ".join(sources))
+        rows.append([account.account_id, account.prices, cash, str(position_count), orders, default_for])
+    titles = ["Account", "Prices", "Cash", "Positions", "Working orders", "Default for"]
+    Console().print(tables.table(titles, rows, left=2))
 
 
 def use(settings: Settings, account_id: str) -> None:
-    account = _named_account(settings, account_id)
+    account = named_account(settings, account_id)
     if account.prices != accounts.kind_of(settings.prices):
         raise Misconfigured(
             f"{account_id} was opened with {account.prices} prices, and FOLIOCAST_PRICES is {settings.prices}. "
@@ -56,62 +72,86 @@ def use(settings: Settings, account_id: str) -> None:
     print(f"A gateway with no settings now trades on {account_id}, at {settings.prices} prices. No token was ended.")
     if settings.token or not settings.embedded_paper:
         click.echo("This shell's settings name a token or a backend, and so go on selecting that.", err=True)
-    _wait_for_stacks(settings.home)
+    _wait_until_tokens_are_taken(settings)
 
 
 def rotate(settings: Settings, account_id: str, *, as_json: bool) -> None:
-    _named_account(settings, account_id)
+    named_account(settings, account_id)
     token = default_account.rotate(settings, account_id)
-    if as_json:
-        json_lines.print_line(wire.encode({"account_id": account_id, "token": token}))
-    else:
-        print(f"The old tokens of {account_id} have ended. Its new one is shown only this once:")
-        print(f"TRADING_TOKEN={token}", flush=True)
-    _wait_for_stacks(settings.home)
+    headline = f"The old tokens of {account_id} have ended. Its new one is shown only this once:"
+    _print_token(account_id, token, headline, as_json=as_json)
+    _wait_until_tokens_are_taken(settings)
 
 
 def reset(settings: Settings, account_id: str | None, *, ask: bool) -> None:
     account = _account_to_reset(settings, account_id)
+    with paper_database(settings.database) as db:
+        if ask:
+            click.confirm(
+                f"Erase the positions, orders and history of {account.account_id}, "
+                f"and set its cash to the {accounts.opening_cash(db, account):,} that it opened with?",
+                abort=True,
+            )
+        try:
+            accounts.reset(db, account.account_id, time.time())
+        except RequestRefused as refusal:
+            raise CommandFailed(str(refusal)) from None
+        print(f"Reset {account.account_id}. Its token is unchanged.", flush=True)
+        wait_until_published(settings, db)
+
+
+def delete(settings: Settings, account_id: str, *, ask: bool) -> None:
+    named_account(settings, account_id)
     if ask:
-        click.confirm(
-            f"Erase the positions and history of {account.account_id}, "
-            f"and set its cash to {account.starting_balance:,}?",
-            abort=True,
+        question = f"Delete {account_id} for good, with its cash, positions, orders, history and tokens?"
+        if account_id in default_account.by_source(settings).values():
+            question = f"{account_id} is a default account, so a new one will take its place. {question}"
+        click.confirm(question, abort=True)
+    try:
+        successors = default_account.delete(settings, account_id)
+    except RequestRefused as refusal:
+        raise CommandFailed(str(refusal)) from None
+    print(f"Deleted {account_id}. Its tokens have ended.", flush=True)
+    for source, successor in successors.items():
+        print(
+            f"Opened {successor} with {accounts.OPENING_BALANCE:,} as the default account for {printable(source)} "
+            "prices. `foliocast account use ID` chooses another.",
+            flush=True,
         )
     with paper_database(settings.database) as db:
-        accounts.reset(db, account.account_id, time.time())
-    print(f"Reset {account.account_id}. Its token is unchanged.")
+        wait_until_published(settings, db)
+    _wait_until_tokens_are_taken(settings)
 
 
-def _wait_for_stacks(home: Path) -> None:
-    deadline = time.monotonic() + FOLLOW_TIMEOUT
-    for folder in StackFolder.all_in(home):
-        while _is_behind_its_token_file(folder):
-            if time.monotonic() > deadline:
-                click.echo(f"A running stack's worker does not have the new token yet. See {folder.log}.", err=True)
-                return
-            time.sleep(0.05)
-
-
-def _is_behind_its_token_file(folder: StackFolder) -> bool:
-    state = folder.state()
-    if state.token_file is None or not folder.running.held_elsewhere():
-        return False
-    token = token_files.read_if_usable(Path(state.token_file))
-    return token is not None and token != state.variables["TRADING_TOKEN"]
-
-
-def _named_account(settings: Settings, account_id: str) -> AccountRow:
-    known = {listed.account.account_id: listed.account for listed in _list_accounts(settings)}
+def named_account(settings: Settings, account_id: str) -> AccountRow:
+    known = _accounts_by_id(settings)
     if account_id not in known:
         listing = ", ".join(known) or "none"
         raise Misconfigured(f"There is no paper account {printable(account_id)!r}. This home has: {listing}.")
     return known[account_id]
 
 
+def wait_until_published(settings: Settings, db: sqlite3.Connection) -> None:
+    for folder in waiting.wait_until_published(settings.home, db):
+        click.echo(f"A running stack has not announced this yet, so its reads may lack it. See {folder.log}.", err=True)
+
+
+def _wait_until_tokens_are_taken(settings: Settings) -> None:
+    for folder in waiting.wait_until_tokens_are_taken(settings.home):
+        click.echo(f"A running stack's worker does not have the new token yet. See {folder.log}.", err=True)
+
+
+def _print_token(account_id: str, token: str, headline: str, *, as_json: bool) -> None:
+    if as_json:
+        json_lines.print_line(wire.encode({"account_id": account_id, "token": token}))
+    else:
+        print(headline)
+        print(f"TRADING_TOKEN={token}", flush=True)
+
+
 def _account_to_reset(settings: Settings, account_id: str | None) -> AccountRow:
     """The named account. It need not be named if it is the only one."""
-    known = {listed.account.account_id: listed.account for listed in _list_accounts(settings)}
+    known = _accounts_by_id(settings)
     if not known:
         raise CommandFailed("There is no paper account to reset.")
     if account_id is None and len(known) == 1:
@@ -122,9 +162,11 @@ def _account_to_reset(settings: Settings, account_id: str | None) -> AccountRow:
     return known[account_id]
 
 
-def _list_accounts(settings: Settings) -> list[ListedAccount]:
+def _accounts_by_id(settings: Settings) -> dict[str, AccountRow]:
+    """Every command but `new` begins here, so this is where the database may first be opened after an upgrade."""
     # Connecting would create the database, and a look at the accounts should leave nothing behind.
     if not settings.database.exists():
-        return []
+        return {}
+    asyncio.run(replace_older_stacks(settings))
     with paper_database(settings.database) as db:
-        return AccountRepository(db).list_all()
+        return {listed.account.account_id: listed.account for listed in AccountRepository(db).list_all()}

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import logging
 import time
 
@@ -12,12 +11,14 @@ from foliocast.home.databases import paper_database
 from foliocast.process import serving
 from foliocast.process.lifecycle import report_ready
 from foliocast.settings import Settings
+from foliocast.stack.client import replace_older_stacks
 from paper_backend import publisher
 from paper_backend.app import PaperRoutes
 from paper_backend.file_guard import FileGuard
 from paper_backend.guards import ClockStepGuard, Guard, keep_checking
 from paper_backend.prices import PriceSource
 from paper_backend.real_prices import RealPrices
+from paper_backend.repository.outbox import destination_of
 from paper_backend.simulated import SimulatedPrices
 from snapshot_store import NatsConnection, NatsStore
 
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | None) -> None:
+    if ready_fd is None:  # otherwise a stack's supervisor has started this process, and has seen to it
+        await replace_older_stacks(settings)
     options = wiring.nats_options(settings)
     pool = HttpPool()
     source = _price_source(settings, pool)
@@ -47,8 +50,7 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         else:
             log.info("NATS_URL is not set, so its events are not published.")
         report_ready(ready_fd)
-        # The outbox keeps a cursor for each NATS address and namespace, under this name.
-        destination = hashlib.sha256(f"{options.address} {settings.namespace}".encode()).hexdigest()[:16]
+        destination = destination_of(options.address, settings.namespace)
         async with asyncio.TaskGroup() as group:
             group.create_task(keep_checking(guards))
             group.create_task(routes.matcher.run())

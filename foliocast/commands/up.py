@@ -2,11 +2,12 @@
 
 import asyncio
 import shlex
+import time
 
 from foliocast.home import databases
 from foliocast.home.files import home_errors
 from foliocast.settings import Settings
-from foliocast.stack import process_ids
+from foliocast.stack import process_ids, upgrade
 from foliocast.stack.folder import StackFolder
 from foliocast.stack.supervisor import Supervisor
 from schemas.errors import CommandFailed, Misconfigured
@@ -15,13 +16,14 @@ from schemas.errors import CommandFailed, Misconfigured
 async def up(settings: Settings, linger: float | None) -> None:
     """Run the stack until it is stopped, or join the one that is running.
 
-    With `linger`, a client has started this command, and the stack stops that long after its last client left.
+    With `linger`, a client has started this command, and the stack stops that long after it was last needed.
     """
     if settings.nats_urls:
         raise Misconfigured("NATS_URL is set, so there is no embedded stack. Unset it, or run `foliocast worker`.")
     settings.require_backend()
     folder = StackFolder.of(settings)
     supervisor = Supervisor(settings, folder, echo=linger is None)
+    await upgrade.stop_older_stacks(settings.home, folder)
     while not await supervisor.claim():
         if linger is not None:
             return
@@ -63,6 +65,10 @@ async def down(settings: Settings) -> None:
         damage = databases.damage_in(settings.home / name, kind)
         if damage:
             raise CommandFailed(damage)
+    orders = databases.working_orders_on_real_prices(settings.database, time.time())
+    if stopped and orders:
+        noun = "order" if orders == 1 else "orders"
+        print(f"{orders} working {noun} on real prices cannot fill until the stack runs again.")
 
 
 async def _stop(folder: StackFolder) -> bool:
@@ -72,8 +78,9 @@ async def _stop(folder: StackFolder) -> bool:
     for _ in range(50):
         supervisor = folder.state().processes.get("supervisor")
         if supervisor:
-            # It needs the time to stop its three children, one after another.
-            ended += await process_ids.terminate([supervisor], folder.marks(), timeout=4 * process_ids.STOP_TIMEOUT)
+            ended += await process_ids.terminate(
+                [supervisor], folder.marks(), timeout=process_ids.SUPERVISOR_STOP_TIMEOUT
+            )
         with home_errors(folder.path):
             has_no_supervisor = folder.running.take()
         if has_no_supervisor:

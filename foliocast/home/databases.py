@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foliocast.home.files import disk_is_full, has_room
-from paper_backend import database, tables
+from paper_backend import accounts, database, tables
 from schemas.errors import CommandFailed, Misconfigured
 
 
@@ -30,6 +30,15 @@ def paper_database(path: Path) -> Iterator[sqlite3.Connection]:
     """The paper database, which is created if need be. Its failures become messages for the user."""
     with _errors("use", path), contextlib.closing(database.connect(path)) as db:
         yield db
+
+
+def working_orders_on_real_prices(path: Path, now: float) -> int:
+    """It neither creates nor migrates the paper database. One that cannot be read has no order that could fill."""
+    try:
+        with _connect(path) as db:
+            return accounts.count_working_orders(db, "real", now).total()
+    except sqlite3.Error:
+        return 0
 
 
 def write_ahead_log(path: Path) -> Path:

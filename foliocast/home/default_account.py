@@ -41,9 +41,7 @@ def token(settings: Settings) -> DefaultToken:
             candidates = _candidates(db, source)
             if not candidates:
                 first_token = in_file or accounts.new_token()
-                account_id = accounts.open_account(db, first_token, accounts.kind_of(source), time.time())
-                DefaultRepository(db).set(source, account_id)
-                write_private(path, first_token)
+                _open_default(db, settings.home, source, first_token)
                 return DefaultToken(first_token)
 
             # A token that the file has and the database does not may be one that was ended, so it is not revived.
@@ -71,6 +69,23 @@ def rotate(settings: Settings, account_id: str) -> str:
                 write_private(token_files.path_of(settings.home, source), new_token)
         accounts.keep_only_token(db, account_id, new_token)
     return new_token
+
+
+def delete(settings: Settings, account_id: str) -> dict[str, str]:
+    """Delete any paper account. Where it is a default account, a new one takes its place. Returns those by source.
+
+    Without that, the next start would give the old token to a new account, or choose an account that is someone else's.
+    """
+    successors = {}
+    with locked(settings.home), paper_database(settings.database) as db:
+        _note_defaults(db, settings.home)
+        defaults = DefaultRepository(db)
+        # The account goes last, so that a gateway has a default account wherever this is interrupted.
+        for source, default_id in defaults.by_source().items():
+            if default_id == account_id:
+                successors[source] = _open_default(db, settings.home, source, accounts.new_token())
+        accounts.delete(db, account_id, time.time())
+    return successors
 
 
 def by_source(settings: Settings) -> dict[str, str]:
@@ -112,6 +127,14 @@ def _candidates(db: sqlite3.Connection, source: str) -> list[str]:
     # An account that holds something is the one that its owner would miss. Otherwise the oldest comes first.
     holders = {listed.account.account_id for listed in AccountRepository(db).list_all() if listed.position_count}
     return sorted(unclaimed, key=lambda account_id: account_id not in holders)
+
+
+def _open_default(db: sqlite3.Connection, home: Path, source: str, first_token: str) -> str:
+    """Returns the id of the new account."""
+    account_id = accounts.open_account(db, first_token, accounts.kind_of(source), time.time())
+    DefaultRepository(db).set(source, account_id)
+    write_private(token_files.path_of(home, source), first_token)
+    return account_id
 
 
 def _make_default(db: sqlite3.Connection, home: Path, source: str, account_id: str) -> str:

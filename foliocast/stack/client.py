@@ -9,7 +9,7 @@ from foliocast.home import token_files
 from foliocast.home.files import disk_is_full, has_room, home_errors
 from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings
-from foliocast.stack import nats_server
+from foliocast.stack import nats_server, upgrade
 from foliocast.stack.folder import StackFolder
 from schemas.errors import CommandFailed, Misconfigured
 
@@ -79,7 +79,7 @@ class StackClient:
         with home_errors(folder.path):
             while not folder.clients.take(shared=True):
                 await asyncio.sleep(0.01)
-            await self._ensure_running(folder)
+            await self._ensure_current(folder)
         self._variables = self._current_variables(folder)
         return self._settings.with_variables(self._variables)
 
@@ -94,6 +94,18 @@ class StackClient:
         if self._token_file is None:
             return None
         return token_files.read_if_usable(self._token_file)
+
+    async def _ensure_current(self, folder: StackFolder) -> None:
+        # Several tries, because an older gateway that finds the stack stopped may be the first to start it again.
+        for _ in range(3):
+            await upgrade.stop_older_stacks(self._settings.home, folder)
+            await self._ensure_running(folder)
+            if not upgrade.is_older(folder.state()):
+                return
+        raise CommandFailed(
+            f"An older foliocast keeps starting the stack in {folder.path}. "
+            "Restart the programs that run it, and then run `foliocast down`."
+        )
 
     async def _ensure_running(self, folder: StackFolder) -> None:
         supervisor = None
@@ -122,6 +134,20 @@ class StackClient:
         # Waiting sets `returncode`, and keeps a supervisor that has ended from staying a zombie.
         threading.Thread(target=supervisor.wait, daemon=True).start()
         return supervisor
+
+
+async def replace_older_stacks(settings: Settings) -> None:
+    """For a command that is about to open `paper.db`, and needs no stack itself.
+
+    The stack of these settings is started again, because its older gateways may be unable to do that.
+    """
+    stopped = await upgrade.stop_older_stacks(settings.home)
+    if settings.nats_urls or StackFolder.of(settings).path not in stopped:
+        return
+    try:
+        await StackClient(settings).settings()
+    except (CommandFailed, Misconfigured) as error:
+        log.warning("It could not be started again. %s", error)
 
 
 def _start_failure(folder: StackFolder, exit_status: int) -> Misconfigured | CommandFailed:

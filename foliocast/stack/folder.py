@@ -31,6 +31,12 @@ class StackState(msgspec.Struct):
     """What the user who started the stack should be told."""
     database_changed_at: int | None = None
     """The paper database's modification time in nanoseconds, saved when the stack has stopped."""
+    version: str = "0.1.0"
+    """Of the foliocast that the stack runs. The first release saved neither this nor the next."""
+    paper_format: int = 1
+    """The format of `paper.db` that it works with."""
+    outbox_destination: str | None = None
+    """The cursor that tells how far its paper backend has published the outbox, if it has one."""
 
 
 class FileLock:

@@ -8,8 +8,9 @@ import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+from foliocast import __version__
 from foliocast.home import default_account, token_files
-from foliocast.home.databases import paper_database
+from foliocast.home.databases import paper_database, working_orders_on_real_prices
 from foliocast.home.files import home_errors, write_private
 from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings
@@ -18,7 +19,8 @@ from foliocast.stack.children import ChildProcess
 from foliocast.stack.folder import StackFolder, StackState
 from foliocast.stack.jetstream_watch import JetStreamWatch
 from foliocast.stack.log import StackLog
-from paper_backend import accounts
+from paper_backend import accounts, tables
+from paper_backend.repository.outbox import destination_of
 from runtime.tasks import together
 from schemas.errors import CommandFailed, Misconfigured
 
@@ -92,16 +94,17 @@ class Supervisor:
             yield self._state
 
     async def until_idle(self, seconds: float) -> None:
-        """Return when the stack has had no client for this long, and from then on take no new one.
+        """Return when the stack has not been needed for this long, and from then on take no new client.
 
+        A client needs it, and so does a working order on real prices, which can fill only while the stack runs.
         Also return if the stack's folder is deleted.
         """
         folder = self._folder
         loop = asyncio.get_running_loop()
         used_at = loop.time()
         while folder.path.exists():
-            has_clients = not folder.clients.take()
-            if has_clients:
+            is_needed = self._has_orders_to_watch() or not folder.clients.take()
+            if is_needed:
                 used_at = loop.time()
             elif loop.time() - used_at >= seconds:
                 # In this order, so that a client that is waiting to join does not find the stack ready.
@@ -110,6 +113,12 @@ class Supervisor:
                 return
             folder.clients.release()
             await asyncio.sleep(min(1, seconds / 4))
+
+    def _has_orders_to_watch(self) -> bool:
+        settings = self._settings
+        if not settings.embedded_paper or accounts.kind_of(settings.prices) == "simulated":
+            return False
+        return working_orders_on_real_prices(settings.database, time.time()) > 0
 
     async def _keep_up(self, worker: ChildProcess) -> None:
         """Follow the token file, and write what a full disk did not take. Runs until cancelled."""
@@ -150,8 +159,11 @@ class Supervisor:
             "FOLIOCAST_NATS_DOMAIN": "",
             "FOLIOCAST_NATS_MAX_BYTES": "",
         }
-        state = StackState(variables=variables, ports=ports, password=password)
+        state = StackState(
+            variables=variables, ports=ports, password=password, version=__version__, paper_format=tables.VERSION
+        )
         if settings.embedded_paper:
+            state.outbox_destination = destination_of(f"nats://127.0.0.1:{ports['nats']}", settings.namespace)
             ports["paper"] = nats_server.free_port(previous.ports.get("paper", 0))
             variables["TRADING_API_URL"] = f"http://127.0.0.1:{ports['paper']}"
             variables["TRADING_TOKEN"] = settings.token or self._default_token(state)

@@ -1,1 +1,1 @@
-"""Snapshots as a person sees them in a terminal."""
+"""What a person sees and types in a terminal."""

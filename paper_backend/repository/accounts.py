@@ -1,4 +1,4 @@
-"""The `accounts` table."""
+"""The `accounts`, `extra_tokens` and `retired_ids` tables."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -55,8 +55,10 @@ class AccountRepository:
         ).fetchone()
         return None if values is None else _account_row(values)
 
-    def count(self) -> int:
-        [count] = self._db.execute("SELECT count(*) FROM accounts").fetchone()
+    def count_ever_opened(self) -> int:
+        """Deleted accounts count too."""
+        query = "SELECT (SELECT count(*) FROM accounts) + (SELECT count(*) FROM retired_ids)"
+        [count] = self._db.execute(query).fetchone()
         return int(count)
 
     def list_all(self) -> list[ListedAccount]:
@@ -83,6 +85,12 @@ class AccountRepository:
                 "market": account.market,
             },
         )
+
+    def delete(self, account_id: str) -> None:
+        """With its tokens. Its id is retired, because NATS may still hold a snapshot and events under it."""
+        self._db.execute("DELETE FROM extra_tokens WHERE account_id = ?", (account_id,))
+        self._db.execute("DELETE FROM accounts WHERE account_id = ?", (account_id,))
+        self._db.execute("INSERT OR IGNORE INTO retired_ids (id) VALUES (?)", (account_id,))
 
     def add_token_hash(self, account_id: str, token_hash: str) -> None:
         self._db.execute("INSERT INTO extra_tokens (token_hash, account_id) VALUES (?, ?)", (token_hash, account_id))

@@ -23,6 +23,10 @@ class DefaultRepository:
         """The account was opened for someone who got its token, so it is never taken for a lost default."""
         self._db.execute("INSERT INTO handed_out_accounts (account_id) VALUES (?)", (account_id,))
 
+    def forget(self, account_id: str) -> None:
+        self._db.execute("DELETE FROM default_accounts WHERE account_id = ?", (account_id,))
+        self._db.execute("DELETE FROM handed_out_accounts WHERE account_id = ?", (account_id,))
+
     def unclaimed(self, prices: PriceKind) -> list[str]:
         """The accounts of which nothing is noted, oldest first."""
         rows = self._db.execute(

@@ -1,5 +1,6 @@
 """The `outbox` and `outbox_cursors` tables."""
 
+import hashlib
 import sqlite3
 from typing import NamedTuple
 
@@ -10,6 +11,11 @@ from schemas.events import Event
 EVENT_SOURCE = "foliocast/paper"
 KEEP_SECONDS = 7 * 86_400
 """An event is kept until NATS would have dropped it too."""
+
+
+def destination_of(nats_address: str, namespace: str) -> str:
+    """The name of the cursor for one NATS address, which is given without credentials, and one namespace."""
+    return hashlib.sha256(f"{nats_address} {namespace}".encode()).hexdigest()[:16]
 
 
 class OutboxRow(NamedTuple):
@@ -41,6 +47,11 @@ class OutboxRepository:
             (after, destination, limit),
         )
         return [OutboxRow(seq, wire.decode(event, Event)) for seq, event in rows]
+
+    def last_seq(self) -> int:
+        """0 if the outbox is empty."""
+        [seq] = self._db.execute("SELECT coalesce(max(seq), 0) FROM outbox").fetchone()
+        return int(seq)
 
     def mark_sent(self, destination: str, seq: int) -> None:
         """The destination has every event up to and including `seq`."""
