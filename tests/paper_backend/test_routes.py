@@ -114,7 +114,7 @@ async def test_an_expired_option_is_settled_once_at_its_intrinsic_value_and_anno
 
 
 async def test_simulated_prices_depend_on_symbol_and_time_alone(clock):
-    assert (await SimulatedPrices(clock).prices([SPY]))[SPY].mark == Decimal("540.73")
+    assert (await SimulatedPrices(clock, market=1).prices([SPY]))[SPY].mark == Decimal("540.73")
 
 
 def test_black_scholes_agrees_with_the_textbook():
@@ -134,5 +134,5 @@ async def test_a_simulated_option_has_the_iv_and_the_underlying_price_of_its_cha
     await trade(paper, "buy", 1, option_type="call", strike=540, expiration="2026-06-18")
     chain = await get(paper, "/options/chain/SPY?expiration=2026-06-18")
     [position] = (await get(paper, "/positions/options"))["positions"]
-    assert position["iv"] == chain["expirations"]["2026-06-18"]["calls"][0]["iv"]
+    assert position["iv"] == {call["strike"]: call["iv"] for call in chain["expirations"]["2026-06-18"]["calls"]}[540]
     assert position["underlying_price"] == chain["underlying_price"]

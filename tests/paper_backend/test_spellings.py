@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from paper_backend.real_prices import RealPrices
-from paper_backend.simulated import spot
+from paper_backend.simulated import SimulatedPrices
 from schemas.instruments import Instrument
 from tests.harness.adapters import failure_of, pick, snapshot_of
 from tests.harness.paper import Feed, plan, trade
@@ -107,5 +107,5 @@ class TestOnRealPrices:
 
 
 @pytest.mark.parametrize(("symbol", "price"), [("BRK.B", 33.25), ("BRKB", 33.25), ("BRK.A", 290.23), ("BF.B", 207.43)])
-def test_a_well_known_share_class_has_the_simulated_price_that_the_first_release_gave_it(symbol, price):
-    assert round(spot(symbol, 1_779_804_873), 2) == price
+def test_a_well_known_share_class_has_the_simulated_price_that_the_first_release_gave_it(clock, symbol, price):
+    assert float(SimulatedPrices(clock, market=1).price_at(Instrument(symbol), clock()).mark) == price

@@ -1,0 +1,150 @@
+"""A lower bound on a weighted sum of bids and asks over a window of time. Everything is in cents.
+
+Bounding each leg by a number would be far too loose for a spread, whose legs move together. So each leg is bounded by
+a function of the stock's price, the functions are added, and only their sum is minimized. There are two such bounds:
+
+- The exercise value plus a whole number of cents. This is exact, rounding included, far in or out of the money.
+- A straight line. An option's value is convex in the stock's price, so it lies above a tangent and below a chord. This
+  is close near the money, but must allow half a cent for rounding.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from paper_backend.simulated.model import YEAR_SECONDS, MarketModel, Range
+from paper_backend.simulated.pricing import STOCK_HALF_SPREAD, Option, option_half_spread
+from schemas.rules.black_scholes import value_and_delta
+
+_MARGIN = 1e-11
+"""An option's value is widened by this part of the stock's price and strike: more than floating point can lose."""
+
+
+class Term(NamedTuple):
+    """`weight` times the ask or the bid of a stock, or of an option on it."""
+
+    option: Option | None
+    weight: int
+    at_ask: bool
+
+
+class _Line(NamedTuple):
+    intercept: float
+    slope: float
+
+
+class _TermBound(NamedTuple):
+    """Bounds on a term's price: from below if its weight is positive, and otherwise from above."""
+
+    term: Term
+    premium: int
+    """The price less the exercise value. A stock's exercise value is its mark."""
+    line: _Line | None
+    """In the stock's price. None if the premium is the same all through the window, which nothing can improve on."""
+
+
+def least_sum(model: MarketModel, symbol: str, terms: Sequence[Term], start: int, end: int) -> float:
+    """The terms all belong to `symbol`, and none has expired by `end`."""
+    spots = model.spot_range(symbol, start, end)
+    bounds = [_bound(model, term, spots, start, end) for term in terms]
+    # The sums are straight between strikes, so they are least at a strike or at an end.
+    low = round(spots[0])
+    high = round(spots[1])
+    marks = [low, high]
+    marks += [term.option.whole_strike for term in terms if term.option and low < term.option.whole_strike < high]
+    slope = sum(bound.term.weight * bound.line.slope for bound in bounds if bound.line)
+    least_by_premiums = math.inf
+    least_by_lines = math.inf
+    for mark in marks:
+        by_premiums = 0.0
+        by_lines = -abs(slope) * model.quote_error  # the lines are in the price before it is rounded to the mark
+        for (option, weight, _), premium, line in bounds:
+            price = premium + (option.exercise_value(mark) if option else mark)
+            by_premiums += weight * price
+            by_lines += weight * (line.intercept + line.slope * mark if line else price)
+        least_by_premiums = min(least_by_premiums, by_premiums)
+        least_by_lines = min(least_by_lines, by_lines)
+    return max(least_by_premiums, least_by_lines)
+
+
+def _bound(model: MarketModel, term: Term, spots: Range, start: int, end: int) -> _TermBound:
+    if term.option is None:
+        return _TermBound(term, STOCK_HALF_SPREAD if term.at_ask else -STOCK_HALF_SPREAD, line=None)
+    window = _OptionWindow(model, term.option, term.at_ask, spots, start, end)
+    least = window.least_premium()
+    most = window.most_premium()
+    if least == most:
+        return _TermBound(term, least, line=None)
+    if term.weight > 0:
+        return _TermBound(term, least, window.line_below())
+    return _TermBound(term, most, window.line_above())
+
+
+class _OptionWindow:
+    """What one option's bid or ask can be in a window.
+
+    By the rules of `pricing`, it is the greater of the rounded value plus `over_value`, and the exercise value plus
+    `over_exercise`. For an ask both are the half spread. For a bid they are minus the half spread, and 0.
+    """
+
+    def __init__(self, model: MarketModel, option: Option, at_ask: bool, spots: Range, start: int, end: int) -> None:
+        self._option = option
+        self._low, self._high = spots
+        self._margin = _MARGIN * (self._high + option.strike)
+        may_be_in_the_money = option.exercise_value(self._low - 1) or option.exercise_value(self._high + 1)
+        self._exercise_error = model.quote_error if may_be_in_the_money else 0
+        """How far the exercise value at the stock's mark can be from that at its unrounded price."""
+
+        shortest = (option.expiry - end) / YEAR_SECONDS
+        longest = (option.expiry - start) / YEAR_SECONDS
+        volatility = model.volatility_range(option.symbol, option.strike, option.expiry, start, end)
+        low_strike = option.strike * math.exp(-model.interest_rate * longest)
+        high_strike = option.strike * math.exp(-model.interest_rate * shortest)
+        # The discounted strike and the total volatility at which the option is worth the least, and the most.
+        self._cheapest = high_strike if option.sign > 0 else low_strike, volatility[0] * math.sqrt(shortest)
+        self._dearest = low_strike if option.sign > 0 else high_strike, volatility[1] * math.sqrt(longest)
+        self._least_values = self._least_value(self._low), self._least_value(self._high)
+        self._most_values = self._most_value(self._low), self._most_value(self._high)
+
+        narrowest = option_half_spread(min(self._least_values))
+        widest = option_half_spread(max(self._most_values))
+        self._over_value = (narrowest, widest) if at_ask else (-widest, -narrowest)
+        self._over_exercise = (narrowest, widest) if at_ask else (0, 0)
+
+    def least_premium(self) -> int:
+        """The time value peaks at the strike, so it is least at an end."""
+        exercise_value = self._option.exercise_value
+        at_low, at_high = self._least_values
+        time_value = min(at_low - exercise_value(self._low), at_high - exercise_value(self._high))
+        return max(round(time_value - self._exercise_error) + self._over_value[0], self._over_exercise[0])
+
+    def most_premium(self) -> int:
+        exercise_value = self._option.exercise_value
+        if self._low < self._option.whole_strike < self._high:
+            time_value = self._most_value(self._option.whole_strike)
+        else:
+            at_low, at_high = self._most_values
+            time_value = max(at_low - exercise_value(self._low), at_high - exercise_value(self._high))
+        return max(round(time_value + self._exercise_error) + self._over_value[1], self._over_exercise[1])
+
+    def line_below(self) -> _Line:
+        middle = (self._low + self._high) / 2
+        value, delta = value_and_delta(self._option.sign, middle, *self._cheapest)
+        price = value - self._margin - 0.5 + self._over_value[0]
+        return _Line(intercept=price - delta * middle, slope=delta)
+
+    def line_above(self) -> _Line:
+        at_low = self._most_price(self._low, self._most_values[0])
+        at_high = self._most_price(self._high, self._most_values[1])
+        slope = (at_high - at_low) / (self._high - self._low) if self._high > self._low else 0
+        return _Line(intercept=at_low - slope * self._low, slope=slope)
+
+    def _most_price(self, spot: float, value: float) -> float:
+        exercise_value = self._option.exercise_value(spot) + self._exercise_error + self._margin
+        return max(value + 0.5 + self._over_value[1], exercise_value + self._over_exercise[1])
+
+    def _least_value(self, spot: float) -> float:
+        return value_and_delta(self._option.sign, spot, *self._cheapest)[0] - self._margin
+
+    def _most_value(self, spot: float) -> float:
+        return value_and_delta(self._option.sign, spot, *self._dearest)[0] + self._margin
