@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import sqlite3
 import time
 
 from backends.http import HttpPool
@@ -18,11 +19,13 @@ from paper_backend.file_guard import FileGuard
 from paper_backend.guards import ClockStepGuard, Guard, keep_checking
 from paper_backend.prices import PriceSource
 from paper_backend.real_prices import RealPrices
-from paper_backend.repository.outbox import destination_of
+from paper_backend.repository.outbox import OutboxRepository, destination_of
 from paper_backend.simulated import SimulatedPrices
 from snapshot_store import NatsConnection, NatsStore
 
 log = logging.getLogger(__name__)
+
+BACKLOG_TIMEOUT = 2.0
 
 
 async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | None) -> None:
@@ -49,14 +52,23 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
             await store.open()
         else:
             log.info("NATS_URL is not set, so its events are not published.")
-        report_ready(ready_fd)
         destination = destination_of(options.address, settings.namespace)
         async with asyncio.TaskGroup() as group:
             group.create_task(keep_checking(guards))
-            group.create_task(routes.matcher.run())
-            group.create_task(publisher.keep_pruning(db, time.time))
             if store is not None:
                 group.create_task(publisher.keep_publishing(db, store, destination, changed))
+                await _wait_for_backlog(OutboxRepository(db), destination)
+            report_ready(ready_fd)
+            group.create_task(routes.matcher.run())
+            group.create_task(publisher.keep_pruning(db, time.time))
+
+
+async def _wait_for_backlog(outbox: OutboxRepository, destination: str) -> None:
+    """A command may have changed an account while nothing ran, and the stack's first read must show that."""
+    with contextlib.suppress(TimeoutError, sqlite3.Error):
+        async with asyncio.timeout(BACKLOG_TIMEOUT):
+            while outbox.unsent(destination, limit=1):
+                await asyncio.sleep(0.01)
 
 
 def _price_source(settings: Settings, pool: HttpPool) -> PriceSource:
