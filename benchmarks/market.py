@@ -43,6 +43,7 @@ SEARCHES = [
     ("A call vertical near its width, a month", vertical("call", 485, 480), MONTH),
     ("A put vertical near its width, a month", vertical("put", 595, 600), MONTH),
     ("An iron condor, a month", vertical("put", 515, 520) + vertical("call", 565, 560), MONTH),
+    ("A box, a month", vertical("call", 540, 545) + vertical("put", 545, 540), MONTH),
 ]
 
 

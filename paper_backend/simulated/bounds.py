@@ -46,7 +46,7 @@ class _TermBound(NamedTuple):
 def least_sum(model: MarketModel, symbol: str, terms: Sequence[Term], start: int, end: int) -> float:
     """The terms all belong to `symbol`, and none has expired by `end`."""
     spots = model.spot_range(symbol, start, end)
-    bounds = [_bound(model, term, spots, start, end) for term in terms]
+    bounds = _bounds(model, terms, spots, start, end)
     # The sums are straight between strikes, so they are least at a strike or at an end.
     low = round(spots[0])
     high = round(spots[1])
@@ -67,17 +67,40 @@ def least_sum(model: MarketModel, symbol: str, terms: Sequence[Term], start: int
     return max(least_by_premiums, least_by_lines)
 
 
-def _bound(model: MarketModel, term: Term, spots: Range, start: int, end: int) -> _TermBound:
-    if term.option is None:
-        return _TermBound(term, STOCK_HALF_SPREAD if term.at_ask else -STOCK_HALF_SPREAD, line=None)
-    window = _OptionWindow(model, term.option, term.at_ask, spots, start, end)
-    least = window.least_premium()
-    most = window.most_premium()
-    if least == most:
-        return _TermBound(term, least, line=None)
-    if term.weight > 0:
-        return _TermBound(term, least, window.line_below())
-    return _TermBound(term, most, window.line_above())
+def _bounds(model: MarketModel, terms: Sequence[Term], spots: Range, start: int, end: int) -> list[_TermBound]:
+    bounds = []
+    windows = []
+    for term in terms:
+        if term.option is None:
+            bounds.append(_TermBound(term, STOCK_HALF_SPREAD if term.at_ask else -STOCK_HALF_SPREAD, line=None))
+        else:
+            windows.append(_OptionWindow(model, term, spots, start, end))
+    while windows:
+        window = windows.pop()
+        twin = next((other for other in windows if _are_twins(model, window.term, other.term)), None)
+        if twin is None:
+            bounds.append(window.bound())
+        else:
+            windows.remove(twin)
+            bounds += _twin_bounds(window, twin)
+    return bounds
+
+
+def _are_twins(model: MarketModel, one: Term, other: Term) -> bool:
+    """Whether they are a call and a put, one bought and one sold, that always have the same time value."""
+    assert one.option and other.option
+    if model.interest_rate or model.quote_error or one.weight != -other.weight:
+        return False
+    return one.option == other.option._replace(symbol=one.option.symbol, sign=-other.option.sign)
+
+
+def _twin_bounds(one: "_OptionWindow", other: "_OptionWindow") -> list[_TermBound]:
+    """Twins are rounded alike. Without that knowledge, a box spread a cent from its limit is checked every second."""
+    at_each_end = [
+        [_TermBound(window.term, window.premium_bound(time_value), line=None) for window in (one, other)]
+        for time_value in one.time_values()
+    ]
+    return min(at_each_end, key=lambda pair: sum(bound.term.weight * bound.premium for bound in pair))
 
 
 class _OptionWindow:
@@ -87,7 +110,10 @@ class _OptionWindow:
     `over_exercise`. For an ask both are the half spread. For a bid they are minus the half spread, and 0.
     """
 
-    def __init__(self, model: MarketModel, option: Option, at_ask: bool, spots: Range, start: int, end: int) -> None:
+    def __init__(self, model: MarketModel, term: Term, spots: Range, start: int, end: int) -> None:
+        option, _, at_ask = term
+        assert option
+        self.term = term
         self._option = option
         self._low, self._high = spots
         self._margin = _MARGIN * (self._high + option.strike)
@@ -111,29 +137,43 @@ class _OptionWindow:
         self._over_value = (narrowest, widest) if at_ask else (-widest, -narrowest)
         self._over_exercise = (narrowest, widest) if at_ask else (0, 0)
 
-    def least_premium(self) -> int:
-        """The time value peaks at the strike, so it is least at an end."""
-        exercise_value = self._option.exercise_value
-        at_low, at_high = self._least_values
-        time_value = min(at_low - exercise_value(self._low), at_high - exercise_value(self._high))
-        return max(round(time_value - self._exercise_error) + self._over_value[0], self._over_exercise[0])
+    def bound(self) -> _TermBound:
+        least_time_value, most_time_value = self.time_values()
+        least = self._least_premium(least_time_value)
+        most = self._most_premium(most_time_value)
+        if least == most:
+            return _TermBound(self.term, least, line=None)
+        if self.term.weight > 0:
+            return _TermBound(self.term, least, self._line_below())
+        return _TermBound(self.term, most, self._line_above())
 
-    def most_premium(self) -> int:
-        exercise_value = self._option.exercise_value
+    def time_values(self) -> tuple[int, int]:
+        """The least and the most of the rounded value less the exercise value. It peaks at the strike."""
+        exercise_at_low = self._option.exercise_value(self._low)
+        exercise_at_high = self._option.exercise_value(self._high)
+        least = min(self._least_values[0] - exercise_at_low, self._least_values[1] - exercise_at_high)
         if self._low < self._option.whole_strike < self._high:
-            time_value = self._most_value(self._option.whole_strike)
+            most = self._most_value(self._option.whole_strike)
         else:
-            at_low, at_high = self._most_values
-            time_value = max(at_low - exercise_value(self._low), at_high - exercise_value(self._high))
-        return max(round(time_value + self._exercise_error) + self._over_value[1], self._over_exercise[1])
+            most = max(self._most_values[0] - exercise_at_low, self._most_values[1] - exercise_at_high)
+        return round(least - self._exercise_error), round(most + self._exercise_error)
 
-    def line_below(self) -> _Line:
+    def premium_bound(self, time_value: int) -> int:
+        return self._least_premium(time_value) if self.term.weight > 0 else self._most_premium(time_value)
+
+    def _least_premium(self, time_value: int) -> int:
+        return max(time_value + self._over_value[0], self._over_exercise[0])
+
+    def _most_premium(self, time_value: int) -> int:
+        return max(time_value + self._over_value[1], self._over_exercise[1])
+
+    def _line_below(self) -> _Line:
         middle = (self._low + self._high) / 2
         value, delta = value_and_delta(self._option.sign, middle, *self._cheapest)
         price = value - self._margin - 0.5 + self._over_value[0]
         return _Line(intercept=price - delta * middle, slope=delta)
 
-    def line_above(self) -> _Line:
+    def _line_above(self) -> _Line:
         at_low = self._most_price(self._low, self._most_values[0])
         at_high = self._most_price(self._high, self._most_values[1])
         slope = (at_high - at_low) / (self._high - self._low) if self._high > self._low else 0

@@ -34,7 +34,11 @@ class Quoter:
         for instrument in instruments:
             price = self._prices.get(instrument)
             if price is None:
-                price = self._price(instrument, second, self._previous_close(instrument))
+                previous_close = self._closes.get(instrument)
+                if previous_close is None:
+                    previous_close = self.mark_at(instrument, self._midnight)
+                    self._closes[instrument] = previous_close
+                price = self._price(instrument, second, previous_close)
                 self._prices[instrument] = price
             found[instrument] = price
         return found
@@ -56,15 +60,8 @@ class Quoter:
             self._midnight = midnight
             self._closes = {}
 
-    def _previous_close(self, instrument: Instrument) -> Decimal:
-        close = self._closes.get(instrument)
-        if close is None:
-            close = self.mark_at(instrument, self._midnight)
-            self._closes[instrument] = close
-        return close
-
     def _price(self, instrument: Instrument, second: int, previous_close: Decimal) -> Price:
-        if not instrument.is_option:
+        if instrument.option_type is None:
             # The same as `price_in_cents`, but quicker, for a read of thousands of stocks.
             mark = round(self._model.spot(instrument.symbol, second)) * CENT
             return Price(

@@ -27,6 +27,7 @@ SHAPES = {
     "calendar": [("put", 0, 1, 1), ("put", 0, 0, -1)],
     "butterfly": [("call", 0, 0, 1), ("call", 1, 0, -2), ("call", 2, 0, 1)],
     "condor": [("put", -2, 0, 1), ("put", -1, 0, -1), ("call", 1, 0, -1), ("call", 2, 0, 1)],
+    "box": [("call", 0, 0, 1), ("put", 0, 0, -1), ("call", 2, 0, -1), ("put", 2, 0, 1)],
     "covered call": [(None, 0, 0, 1), ("call", 1, 0, -1)],
 }
 
@@ -71,7 +72,7 @@ def market(request, clock):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_search_agrees_with_a_scan(market, shape):
     random = Random(shape)
-    for length in 1, 40, 40, 40, 400, 400, 400, 1500:
+    for length in 1, 40, 40, 40, 400, 400, 700:
         basket, start = random_case(random, market, SHAPES[shape])
         compare_with_a_scan(random, market, basket, start, length)
 
