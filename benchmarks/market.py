@@ -1,15 +1,18 @@
-"""Prints the speed table of docs/simulated-market.md. Run it with `python -m benchmarks.market`.
+"""Prints the tables of docs/simulated-market.md. Run it with `python -m benchmarks.market`.
 
 A search is slowest when its level is nearly reached, so each is timed one cent short of the best price in its window.
 """
 
 import asyncio
+import math
 import statistics
 import time
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
+from itertools import pairwise
 
 from paper_backend.simulated import SimulatedPrices
+from paper_backend.simulated.listing import expiry_of
 from schemas.instruments import Instrument
 from schemas.rules.holdings import CENT
 from schemas.rules.matching import Trigger, cost_of
@@ -45,6 +48,36 @@ SEARCHES = [
     ("An iron condor, a month", vertical("put", 515, 520) + vertical("call", 565, 560), MONTH),
     ("A box, a month", vertical("call", 540, 545) + vertical("put", 545, 540), MONTH),
 ]
+
+
+CHARACTERS = ["SPY", "VOO", "DIA", "QQQ", "SH", "TSLA", "KO", "GLD", "TLT", "SHY"]
+FIRST_YEARS = range(2026, 2076)
+
+
+def daily_returns(symbol, first_year):
+    """From one weekday's close to the next, for two years."""
+    source = SimulatedPrices(time.time)
+    days = [date(first_year, 1, 1) + timedelta(days=number) for number in range(730)]
+    closes = [source.price_at(Instrument(symbol), expiry_of(day)).mark for day in days if day.weekday() < 5]
+    return [math.log(after / before) for before, after in pairwise(closes)]
+
+
+def print_characters():
+    print("| Symbol | Correlation with SPY | Yearly volatility | As a multiple of SPY's |\n|---|---|---|---|")
+    spy = {year: daily_returns("SPY", year) for year in FIRST_YEARS}
+    for symbol in CHARACTERS:
+        own = {year: daily_returns(symbol, year) for year in FIRST_YEARS}
+        correlations = [statistics.correlation(own[year], spy[year]) for year in FIRST_YEARS]
+        volatilities = [statistics.stdev(each) * math.sqrt(len(each) / 2) for each in own.values()]
+        multiples = [statistics.stdev(own[year]) / statistics.stdev(spy[year]) for year in FIRST_YEARS]
+        cells = [span(correlations, ".2f"), span(volatilities, ".1%"), span(multiples, ".2f")]
+        print(f"| {symbol} | {' | '.join(cells)} |", flush=True)
+
+
+def span(values, form):
+    low = format(min(values), form)
+    high = format(max(values), form)
+    return low if low == high else f"{low} to {high}"
 
 
 def just_missed(source, basket, end):
@@ -86,7 +119,8 @@ def print_row(measure, milliseconds):
 
 
 if __name__ == "__main__":
-    print("| Measure | Market 2 | Market 1 |\n|---|---|---|")
+    print_characters()
+    print("\n| Measure | Present market | Market of 0.1.0 |\n|---|---|---|")
     for measure, step in ("Prices of 2,000 stocks in a new second", 1), ("The same again in that second", 0):
         print_row(measure, [asyncio.run(prices_ms(market, step)) for market in (2, 1)])
     for measure, basket, seconds in SEARCHES:

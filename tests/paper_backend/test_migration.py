@@ -4,21 +4,26 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 from decimal import Decimal
 from threading import Barrier
 
 import pytest
 
+from backends.platform import PlatformBackend
 from paper_backend import accounts, database
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
-from paper_backend.repository.accounts import LATEST_MARKET
 from paper_backend.repository.day_totals import DayTotalRepository
+from paper_backend.simulated import SimulatedPrices
 from schemas.errors import Misconfigured
 from schemas.instruments import Instrument
-from tests.harness.platform import ACCOUNT
+from tests.harness.adapters import snapshot_of
+from tests.harness.agent import exact
+from tests.harness.platform import ACCOUNT, TOKEN, Platform
 from tests.harness.processes import ROOT
 
+FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
 NOON = 1_779_811_200
 """Of 2026-05-26, in New York."""
 DAY = 86_400
@@ -26,7 +31,7 @@ DAY = 86_400
 
 @pytest.fixture
 def path(tmp_path):
-    return shutil.copyfile(ROOT / "tests" / "fixtures" / "format-1" / "paper.db", tmp_path / "paper.db")
+    return shutil.copyfile(FORMAT_1 / "paper.db", tmp_path / "paper.db")
 
 
 def add_trades(path, *trades):
@@ -76,11 +81,27 @@ def test_a_plan_that_ended_stays_ended(path, status):
         assert OrderBook(Ledger(db, ACCOUNT)).find("a").status == status
 
 
-def test_an_account_keeps_its_market_until_it_is_reset(path):
-    with closing(database.connect(path)) as db:
-        assert Ledger(db, ACCOUNT).account().market == 1
-        accounts.reset(db, ACCOUNT, NOON)
-        assert Ledger(db, ACCOUNT).account().market == LATEST_MARKET
+async def test_an_account_keeps_the_first_release_s_prices_until_it_is_reset(path, clock, pool):
+    released = exact((FORMAT_1 / "snapshot.json").read_text())
+    clock.now = datetime.fromisoformat(released["account"]["as_of"]).timestamp()
+    released_ko = released["stock_positions"][0]["current_price"]
+    latest_ko = SimulatedPrices(clock).price_at(Instrument("KO"), clock()).mark
+    assert latest_ko != released_ko
+
+    path.rename(path.with_name("platform.db"))
+    async with Platform(path.parent, clock).running() as paper:
+        backend = PlatformBackend(pool, paper.url, TOKEN)
+
+        async def quoted_and_held_ko():
+            quotes = await backend.quotes(["KO"])
+            return quotes["KO"].last, (await backend.holdings()).stocks[0].current_price
+
+        assert (await snapshot_of(backend))["summary"]["equity"] == released["summary"]["equity"]
+        assert await quoted_and_held_ko() == (released_ko, released_ko)
+        accounts.reset(paper.db, ACCOUNT, clock())
+        paper.fill(symbol="KO")
+        assert await quoted_and_held_ko() == (latest_ko, latest_ko)
+    paper.db.close()
 
 
 def test_a_migration_that_fails_near_its_end_leaves_format_1_as_it_was(path, monkeypatch):
