@@ -11,6 +11,7 @@ from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
 from schemas.orders import Order
 from schemas.rules.assembly import AccountReplies, RecentTrades
+from schemas.rules.splits import Close, Split
 from schemas.times import UtcTime
 from schemas.trading import Execution, OrderProgress, Outcome, Plan
 
@@ -112,8 +113,18 @@ class PriceFeed(QuoteSource, Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def close_is_never_adjusted(self) -> bool:
+        """Whether `close` is known to give what was paid on that day, whatever has split since."""
+
     async def option_prices(self, options: Collection[Instrument]) -> dict[Instrument, Price]:
         """An option that has no price is left out."""
 
     async def close(self, symbol: str, day: date) -> Decimal | None:
         """A stock's closing price on that day, if the broker has one."""
+
+    async def closes(self, symbol: str, since: date) -> list[Close]:
+        """A stock's closes from that day on, oldest first. They may be adjusted for splits."""
+
+    async def splits(self, symbols: Sequence[str], since: date) -> list[Split]:
+        """Those from that day on, and perhaps some that are to come. Empty if the broker does not report splits."""

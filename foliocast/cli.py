@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Coroutine
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -222,6 +223,26 @@ def account_withdraw(account: str, amount: Decimal) -> None:
     from foliocast.commands.transfer import withdraw
 
     withdraw(_settings(), account, amount)
+
+
+@account.command("split", epilog=_example("foliocast account split paper-001 NVDA 10:1"))
+@click.argument("account", metavar="ID")
+@click.argument("symbol")
+@click.argument("ratio")
+@click.option(
+    "--ex-date",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="YYYY-MM-DD",
+    help="The first day at the new price. The default is the day that the price jumped, or else today.",
+)
+def account_split(account: str, symbol: str, ratio: str, ex_date: datetime | None) -> None:
+    """Apply a stock split to a paper account on real prices.
+
+    RATIO is new shares to old, such as 4:1 or 1:10. 1:1 says that a suspected split was none.
+    """
+    from foliocast.commands.split import split
+
+    split(_settings(), account, symbol, ratio, ex_date.date() if ex_date else None)
 
 
 @account.command("use", epilog=_example("foliocast account use paper-002"))

@@ -15,9 +15,11 @@ from paper_backend.repository.cash_movements import CashMovementRepository
 from paper_backend.repository.day_totals import DayTotalRepository
 from paper_backend.repository.defaults import DefaultRepository
 from paper_backend.repository.fills import FillRepository
+from paper_backend.repository.known_prices import KnownPriceRepository
 from paper_backend.repository.orders import OrderRepository
 from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
 from paper_backend.repository.positions import PositionRepository
+from paper_backend.repository.splits import SplitRepository
 from schemas.errors import printable
 from schemas.events import account_changed
 from schemas.rules.holdings import Holding
@@ -148,6 +150,8 @@ def _erase_books(db: sqlite3.Connection, account_id: str) -> None:
     FillRepository(db).delete_all(account_id)
     DayTotalRepository(db).delete_all(account_id)
     CashMovementRepository(db).delete_all(account_id)
+    SplitRepository(db).delete_all(account_id)
+    KnownPriceRepository(db).delete_all(account_id)
 
 
 def _hash(token: str) -> str:

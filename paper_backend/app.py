@@ -58,10 +58,11 @@ class PaperRoutes:
         self._path = database.path_of(db)
         self._backend_id = identity.backend_id(self._path)
         self.matcher = Matcher(db, source, clock, changed)
+        self._watch = self.matcher.watch
 
     def app(self) -> Starlette:
         market = MarketRoutes(self._clock)
-        orders = OrderRoutes(self._clock, self._prepare_write)
+        orders = OrderRoutes(self._clock, self._watch, self._prepare_write)
         routes = [
             self._route("GET", f"{PREFIX}/account", self._account),
             self._route("GET", f"{PREFIX}/positions", self._stocks),
@@ -112,19 +113,19 @@ class PaperRoutes:
         return Caller(Ledger(self._db, account.account_id), self._source.for_market(account.market))
 
     async def _account(self, request: Request, caller: Caller) -> object:
-        statement = Statement(caller.ledger, caller.source, self._clock())
+        statement = Statement(caller.ledger, caller.source, self._watch, self._clock())
         # Cash needs no prices, and a gateway must be able to identify the account while the source is down.
         with contextlib.suppress(Failure):
             await statement.fetch_prices()
         return statement.account(self._backend_id)
 
     async def _stocks(self, request: Request, caller: Caller) -> object:
-        statement = Statement(caller.ledger, caller.source, self._clock())
+        statement = Statement(caller.ledger, caller.source, self._watch, self._clock())
         await statement.fetch_prices()
         return {"positions": statement.stocks()}
 
     async def _options(self, request: Request, caller: Caller) -> object:
-        statement = Statement(caller.ledger, caller.source, self._clock())
+        statement = Statement(caller.ledger, caller.source, self._watch, self._clock())
         await statement.fetch_prices()
         return {"positions": statement.options()}
 

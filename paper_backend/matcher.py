@@ -4,18 +4,23 @@ import asyncio
 import logging
 import math
 import sqlite3
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from decimal import Decimal
 
 from paper_backend import order_prices, settlement
 from paper_backend.database import transaction
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
 from paper_backend.prices import PriceSource, Timeline
+from paper_backend.real_prices import RealPrices
 from paper_backend.repository.orders import OrderRepository, OrderRow
 from paper_backend.repository.positions import Expiry
+from paper_backend.splits.expiry import settling_price
+from paper_backend.splits.watch import SplitWatch, with_underlyings
 from schemas.errors import Failure
 from schemas.instruments import Instrument
-from schemas.rules.matching import match, next_trigger
+from schemas.rules.matching import Prices, match, next_trigger
 from schemas.times import Clock, UtcTime
 
 log = logging.getLogger(__name__)
@@ -40,6 +45,7 @@ class Matcher:
         self._clock = clock
         self._changed = changed
         self._orders = OrderRepository(db)
+        self.watch = SplitWatch(db, source, clock, changed)
 
     async def run(self) -> None:
         """Each job has a loop of its own, so that a broker that is slow to answer delays no other."""
@@ -77,29 +83,27 @@ class Matcher:
         if self._source.session(self._clock()) != "OPEN":
             return
         working = self._orders.working(self._source.kind)
-        wanted = [leg.instrument for order in working for leg in order.terms.legs]
-        for account_id in {order.account_id for order in working}:
-            wanted += order_prices.short_stocks(Ledger(self._db, account_id))
-        fetched = await order_prices.fetch(self._source, wanted)
-        now = self._clock()
-        prices = order_prices.fillable(fetched, self._source, now)
+        wanted: dict[str, list[Instrument]] = defaultdict(list)
         for order in working:
-            triggered, filled = match(order.terms, order.triggered, prices)
-            if filled is None and triggered == order.triggered:
-                continue
-            with transaction(self._db):
-                # It may have been cancelled, or have expired, while the prices were on their way.
-                book = self._book(order.account_id)
-                for current in book.open_orders(now):
-                    if current.terms.order_id == order.terms.order_id:
-                        book.match(current, prices, now)
-            self._changed()
+            wanted[order.account_id] += [leg.instrument for leg in order.terms.legs]
+        for account_id, instruments in wanted.items():
+            instruments += order_prices.short_stocks(Ledger(self._db, account_id))
+        # One batch for all accounts, which each then finds in the source's cache.
+        batch = [instrument for each in wanted.values() for instrument in with_underlyings(each).values()]
+        await order_prices.fetch(self._source, batch)
+        for account_id, instruments in wanted.items():
+            checked = await self.watch.prices(Ledger(self._db, account_id), self._source, instruments)
+            now = self._clock()
+            prices = order_prices.fillable(checked.prices, self._source, now)
+            for order in working:
+                if order.account_id == account_id:
+                    self._match(order, prices, now)
 
     async def settle_at_closing_prices(self) -> None:
-        """An option waits until its underlying's close is known."""
+        """An option waits until its underlying's close is known, and while that may have split."""
         for expiry in settlement.due(self._db, self._source, self._clock()):
             try:
-                close = await self._source.close(expiry.symbol, expiry.expiration)
+                close = await self._settling_price(expiry)
             except Failure as failure:
                 log.warning("Cannot settle the %s options of %s yet: %s", expiry.symbol, expiry.expiration, failure)
                 continue
@@ -107,6 +111,25 @@ class Matcher:
                 with transaction(self._db):
                     settlement.settle(self._db, expiry, close, self._clock())
                 self._changed()
+
+    def _match(self, order: OrderRow, prices: Prices, now: float) -> None:
+        triggered, filled = match(order.terms, order.triggered, prices)
+        if filled is None and triggered == order.triggered:
+            return
+        with transaction(self._db):
+            # It may have been cancelled, have expired or been ended by a split, while the prices were on their way.
+            book = self._book(order.account_id)
+            for current in book.open_orders(now):
+                if current.terms.order_id == order.terms.order_id:
+                    book.match(current, prices, now)
+        self._changed()
+
+    async def _settling_price(self, expiry: Expiry) -> Decimal | None:
+        if not isinstance(self._source, RealPrices):
+            return await self._source.close(expiry.symbol, expiry.expiration)
+        return await settling_price(
+            Ledger(self._db, expiry.account_id), self._source, self.watch, expiry, self._clock()
+        )
 
     def _next_due(self, now: float) -> OrderRow | Expiry | None:
         """Of what is due, that which came first."""

@@ -15,6 +15,7 @@ from paper_backend.errors import RequestRefused
 from paper_backend.order_book import OrderBook
 from paper_backend.prices import PriceSource
 from paper_backend.quote_age import check_quoted_today
+from paper_backend.splits.watch import SplitWatch
 from schemas import wire
 from schemas.errors import Failure
 from schemas.instruments import Instrument, signed
@@ -22,6 +23,7 @@ from schemas.orders import Order
 from schemas.rules.matching import Prices, basket_of, cost_of, match
 from schemas.rules.order_terms import OrderTerms
 from schemas.rules.order_validation import validate_order
+from schemas.snapshot import Notice
 from schemas.times import Clock
 from schemas.trading import OrderProgress, Plan
 
@@ -36,7 +38,8 @@ ONLY_WHILE_RUNNING = (
 class OrderRoutes:
     """The handlers that trade. `prepare` runs before each write, because a body or a price can take seconds to come."""
 
-    def __init__(self, clock: Clock, prepare: Callable[[], None]) -> None:
+    def __init__(self, clock: Clock, watch: SplitWatch, prepare: Callable[[], None]) -> None:
+        self._watch = watch
         self._clock = clock
         self._prepare = prepare
 
@@ -66,8 +69,9 @@ class OrderRoutes:
             wanted = order_prices.short_stocks(ledger) + (instruments if order.terms.rests else [])
             # A locked price needs no source, and an order that rests can wait for it.
             with contextlib.suppress(Failure):
-                prices = await order_prices.fetch(source, wanted)
+                prices = (await self._watch.prices(ledger, source, wanted)).prices
             self._prepare()
+            _check_no_doubt(instruments, self._watch.suspicions(ledger, instruments))
             _check_tradable(instruments, source, self._clock(), rests=order.terms.rests)
             works_until = _works_until(order.terms, source, self._clock())
         now = self._clock()
@@ -86,8 +90,10 @@ class OrderRoutes:
         rests = order.order_type != "market"
         instruments = order_pricing.instruments_of(order, ledger)
         _check_tradable(instruments, source, self._clock(), rests=rests)
-        prices = await order_prices.fetch(source, [*instruments, *order_prices.short_stocks(ledger)])
+        self._watch.forget_unused(ledger)
+        prices, doubts = await self._watch.prices(ledger, source, [*instruments, *order_prices.short_stocks(ledger)])
         self._prepare()
+        _check_no_doubt(instruments, doubts)
         now = self._clock()
         with transaction(ledger.db):
             terms = order_pricing.terms_of(order, ledger, prices)
@@ -107,6 +113,12 @@ def _check_tradable(instruments: Sequence[Instrument], source: PriceSource, now:
     for instrument in instruments:
         if instrument.expiration and source.expires_at(instrument.expiration) <= now:
             raise RequestRefused(f"{instrument} has expired. Choose a later expiration.")
+
+
+def _check_no_doubt(instruments: Sequence[Instrument], doubts: dict[str, Notice]) -> None:
+    doubt = doubts.get(instruments[0].key.symbol)
+    if doubt is not None:
+        raise RequestRefused(doubt.message, 409)
 
 
 def _works_until(terms: OrderTerms, source: PriceSource, now: float) -> float | None:

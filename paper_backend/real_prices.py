@@ -33,7 +33,7 @@ class RealPrices:
 
     def __init__(self, feed: PriceFeed, clock: Clock) -> None:
         self.name = feed.name
-        self._feed = feed
+        self.feed = feed
         self._clock = clock
         self._stocks = Cache[str, Quote](ttl=PRICE_TTL, size=20_000, timeout=TIMEOUT, clock=clock)
         self._options = Cache[Instrument, Price](ttl=PRICE_TTL, size=20_000, timeout=TIMEOUT, clock=clock)
@@ -47,16 +47,16 @@ class RealPrices:
         symbols = sorted(instrument.symbol for instrument in instruments if not instrument.is_option)
         options = sorted(instrument for instrument in instruments if instrument.is_option)
         quotes, option_prices = await together(
-            self.quotes(symbols), self._options.many(options, self._feed.option_prices)
+            self.quotes(symbols), self._options.many(options, self.feed.option_prices)
         )
         stock_prices = {Instrument(symbol): _price(quote) for symbol, quote in quotes.items()}
         return stock_prices | option_prices
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
-        return await self._stocks.many(symbols, self._feed.quotes)
+        return await self._stocks.many(symbols, self.feed.quotes)
 
     async def chain(self, request: ChainRequest) -> Chain:
-        return await self._chains.one(request, lambda: self._feed.chain(request))
+        return await self._chains.one(request, lambda: self.feed.chain(request))
 
     async def close(self, symbol: str, day: date) -> Decimal | None:
         if self._clock() < self.expires_at(day) + CLOSE_IS_FINAL_AFTER:
@@ -90,10 +90,10 @@ class RealPrices:
 
     async def _fetch_close(self, symbol: str, day: date) -> Decimal | None:
         """An option can be bought by its root, such as BRKB, under which a broker does not know the stock."""
-        close = await self._feed.close(symbol, day)
+        close = await self.feed.close(symbol, day)
         root = _ROOT_WITH_SHARE_CLASS.fullmatch(symbol)
         if close is None and root:
-            return await self._feed.close(f"{root[1]}.{root[2]}", day)
+            return await self.feed.close(f"{root[1]}.{root[2]}", day)
         return close
 
 

@@ -2,6 +2,7 @@
 
 import math
 from decimal import Decimal
+from itertools import chain
 
 from paper_backend.database import read_transaction
 from paper_backend.ledger import Ledger
@@ -12,6 +13,7 @@ from paper_backend.prices import NO_PRICE, PriceSource
 from paper_backend.quote_age import quoted_before, rolled_over
 from paper_backend.repository.day_totals import NetTrades
 from paper_backend.repository.fills import FillRow, HistoryOrder
+from paper_backend.splits.watch import SplitWatch
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.assembly import total
@@ -41,15 +43,23 @@ class Statement:
     Each of its mappings is by the instrument's key.
     """
 
-    def __init__(self, ledger: Ledger, source: PriceSource, now: float) -> None:
+    def __init__(self, ledger: Ledger, source: PriceSource, watch: SplitWatch, now: float) -> None:
+        self._ledger = ledger
+        self._watch = watch
         self._source = source
         self._now = now
         self._day_began = source.day_began(now)
         self._previous_day_began = source.day_began(self._day_began - 1)
         self._prices: dict[Instrument, Price] = {}
+        self._doubts: dict[str, Notice] = {}
+        self._read_books()
+
+    def _read_books(self) -> None:
+        ledger = self._ledger
         with read_transaction(ledger.db):
+            self._split_count = self._watch.split_count(ledger)
             self._account = ledger.account()
-            self._orders = [order.terms for order in OrderBook(ledger).open_orders(now)]
+            self._orders = [order.terms for order in OrderBook(ledger).open_orders(self._now)]
             self._holdings = {holding.instrument.key: holding for holding in ledger.holdings()}
             self._traded_today = ledger.traded_since(self._day_began)
 
@@ -58,16 +68,22 @@ class Statement:
 
         Each of the five calls asks for every price that any of them needs, so that the source sees one batch.
         """
+        checked = await self._watch.prices(self._ledger, self._source, self._wanted())
+        while self._watch.split_count(self._ledger) != self._split_count:
+            self._read_books()
+            checked = await self._watch.prices(self._ledger, self._source, self._wanted())
+        self._doubts = checked.doubts
+        self._prices = {
+            key: rolled_over(price, self._day_began, self._previous_day_began) for key, price in checked.prices.items()
+        }
+
+    def _wanted(self) -> list[Instrument]:
         held = [holding.instrument for holding in self._holdings.values()]
         underlyings = [Instrument(option.symbol) for option in held if option.is_option]
         held_overnight = [net.instrument for key, net in self._traded_today.items() if self._quantity_overnight(key)]
         # The last spelling wins, and a holding's own is the one that the source is known to have had a price for.
         wanted = {instrument.key: instrument for instrument in (*underlyings, *held_overnight, *held)}
-        prices = await self._source.prices(wanted.values())
-        self._prices = {
-            instrument.key: rolled_over(price, self._day_began, self._previous_day_began)
-            for instrument, price in prices.items()
-        }
+        return list(wanted.values())
 
     def account(self, backend_id: str) -> PaperAccount:
         power = BuyingPower(self._account.balance, self._holdings.values(), self._orders, self._prices)
@@ -82,7 +98,7 @@ class Statement:
             backend_id=backend_id,
             prices_delayed=any(price.delayed for price in self._prices.values()),
             old_prices=self._old_prices(),
-            warnings=_warnings_of(power),
+            warnings=[*self._split_warnings(), *_warnings_of(power)],
         )
 
     def stocks(self) -> list[StockPosition]:
@@ -90,6 +106,12 @@ class Statement:
 
     def options(self) -> list[OptionPosition]:
         return [self._option(holding) for holding in self._holdings.values() if holding.instrument.is_option]
+
+    def _split_warnings(self) -> list[Notice]:
+        """A stored suspicion also holds while the source is down, and for a stock that is only ordered."""
+        ordered = (order.instrument for order in self._orders)
+        held = (holding.instrument for holding in self._holdings.values())
+        return list((self._watch.suspicions(self._ledger, chain(ordered, held)) | self._doubts).values())
 
     def _price(self, instrument: Instrument) -> Price:
         return self._prices.get(instrument.key, NO_PRICE)

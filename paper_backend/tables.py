@@ -113,6 +113,31 @@ CREATE TABLE cash_movements (
 CREATE INDEX cash_movements_by_account ON cash_movements (account_id, number)
 """
 
+# Only accounts on real prices have rows here. A `symbol` is its key, and a ratio a fraction such as 3/2.
+SPLITS = """
+CREATE TABLE splits (
+    number INTEGER PRIMARY KEY,
+    account_id TEXT NOT NULL REFERENCES accounts,
+    symbol TEXT NOT NULL,
+    ex_date TEXT NOT NULL,
+    ratio TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    shares_added TEXT NOT NULL,
+    seen_on TEXT, seen_price TEXT,
+    applied_at INTEGER NOT NULL
+);
+CREATE INDEX splits_by_account ON splits (account_id);
+CREATE TABLE known_prices (
+    account_id TEXT NOT NULL REFERENCES accounts,
+    symbol TEXT NOT NULL, option_type TEXT NOT NULL, strike TEXT NOT NULL, expiration TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    price TEXT,
+    quoted_at INTEGER NOT NULL,
+    likely_ratio TEXT, likely_ex_date TEXT, price_after TEXT, noticed_at INTEGER,
+    PRIMARY KEY (account_id, symbol, option_type, strike, expiration)
+) WITHOUT ROWID
+"""
+
 
 def create(db: sqlite3.Connection, *groups: str) -> None:
     """One statement at a time, because `executescript` would commit the caller's transaction."""

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from backends.alpaca import prices, symbols
+from backends.alpaca import prices, splits, symbols
 from backends.alpaca.client import MAX_PAGES, AlpacaClient
-from backends.alpaca.quotes import AlpacaQuotes
+from backends.alpaca.quotes import SYMBOLS_PER_REQUEST, AlpacaQuotes
 from backends.api_client import ApiClient, Query, path_segment
 from backends.brokerage import occ
 from backends.brokerage.batches import batches
@@ -21,6 +21,7 @@ from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Quote
+from schemas.rules.splits import Close, Split
 from schemas.times import NEW_YORK, Clock, NewYorkTime
 
 OPTIONS_PER_REQUEST = 100
@@ -38,6 +39,7 @@ class AlpacaMarket:
     """Alpaca's market data, as a `PriceFeed`."""
 
     name = prices.SOURCE
+    close_is_never_adjusted = True
 
     def __init__(self, client: AlpacaClient, clock: Clock) -> None:
         self._client = client
@@ -101,6 +103,29 @@ class AlpacaMarket:
         if close is None and second_guess:
             return await self._stock_close(second_guess.symbol, day)
         return close
+
+    async def closes(self, symbol: str, since: date) -> list[Close]:
+        for name in splits.names_of(symbol):
+            query = {"symbols": name, "timeframe": "1Day", "start": str(since), "adjustment": "split", "limit": "10000"}
+            bars = (await self._client.get_data("/v2/stocks/bars", query)).child("bars").children(name)
+            if bars:
+                rows = [(bar.time("t", NewYorkTime), bar.positive("c")) for bar in bars]
+                return [Close(time.date(), price) for time, price in rows if time and price]
+        return []
+
+    async def splits(self, symbols: Sequence[str], since: date) -> list[Split]:
+        path = "/v1/corporate-actions"
+
+        async def get(query: Query) -> Row:
+            return await self._client.get_data(path, query)
+
+        found = []
+        names = sorted({name for symbol in symbols for name in splits.names_of(symbol)})
+        for batch in batches(names, SYMBOLS_PER_REQUEST):
+            query = splits.query(batch, since, self._today())
+            for page in await _pages(self._client.data, path, "corporate_actions", get, query):
+                found += splits.read(page.child("corporate_actions"))
+        return found
 
     async def _stock_close(self, symbol: str, day: date) -> Decimal | None:
         midnight = datetime(day.year, day.month, day.day, tzinfo=NEW_YORK)  # the time that a daily bar carries

@@ -19,6 +19,7 @@ from backends.schwab.symbols import spellings
 from schemas.errors import Failure
 from schemas.instruments import Instrument, OptionType
 from schemas.market import Chain, ChainRequest, Price, Quote
+from schemas.rules.splits import Close, Split
 from schemas.times import NEW_YORK, Clock, NewYorkTime
 
 SYMBOLS_PER_REQUEST = 250
@@ -30,6 +31,7 @@ class SchwabMarket:
     """Schwab's market data, as a `PriceFeed`."""
 
     name = prices.SOURCE
+    close_is_never_adjusted = False
 
     def __init__(self, client: SchwabClient, clock: Clock) -> None:
         self._client = client
@@ -78,12 +80,15 @@ class SchwabMarket:
         raise refusals[0]
 
     async def close(self, symbol: str, day: date) -> Decimal | None:
-        likeliest, *others = spellings(symbol)
-        close = await self._close(likeliest, day)
-        # A stock that merely has no close on that day must not get another's, so a quote shows whether it exists.
-        if close is None and others and not await self._quote_entries([likeliest]):
-            return await self._close(others[0], day)
-        return close
+        closes = await self._closes(symbol, day, day)
+        return closes[0].price if closes else None
+
+    async def closes(self, symbol: str, since: date) -> list[Close]:
+        return await self._closes(symbol, since, NewYorkTime.at(self._clock()).date())
+
+    async def splits(self, symbols: Sequence[str], since: date) -> list[Split]:
+        """Schwab's market data has no route for them."""
+        return []
 
     async def _chain(self, request: ChainRequest, symbol: str) -> Chain:
         listed = [] if request.expiration else await self._expirations(symbol)
@@ -110,23 +115,30 @@ class SchwabMarket:
         )
         return replace(chain, delayed=reply.fields.get("isDelayed") is True)
 
-    async def _close(self, symbol: str, day: date) -> Decimal | None:
-        midnight = datetime(day.year, day.month, day.day, tzinfo=NEW_YORK)
-        start = int(midnight.timestamp()) * 1000
+    async def _closes(self, symbol: str, first: date, last: date) -> list[Close]:
+        likeliest, *others = spellings(symbol)
+        closes = await self._candles(likeliest, first, last)
+        # A stock that merely has no close on those days must not get another's, so a quote shows whether it exists.
+        if not closes and others and not await self._quote_entries([likeliest]):
+            return await self._candles(others[0], first, last)
+        return closes
+
+    async def _candles(self, symbol: str, first: date, last: date) -> list[Close]:
         query: Query = {
             "symbol": symbol,
             "periodType": "month",
             "frequencyType": "daily",
             "frequency": 1,
-            "startDate": start,
-            "endDate": start + _DAY_IN_MILLISECONDS - 1000,  # the day's last second
+            "startDate": _midnight(first),
+            "endDate": _midnight(last) + _DAY_IN_MILLISECONDS - 1000,  # the day's last second
         }
-        reply = await self._get("pricehistory", query)
-        for candle in reply.children("candles"):
+        closes = []
+        for candle in (await self._get("pricehistory", query)).children("candles"):
             time = candle.time("datetime", NewYorkTime)
-            if time and time.date() == day:
-                return candle.positive("close")
-        return None
+            price = candle.positive("close")
+            if time and price and first <= time.date() <= last:
+                closes.append(Close(time.date(), price))
+        return sorted(closes)
 
     async def _expirations(self, symbol: str) -> list[date]:
         """Those of today and later."""
@@ -148,6 +160,11 @@ class SchwabMarket:
 
     async def _get(self, route: str, query: Query) -> Row:
         return Row(await self._client.get(f"/marketdata/v1/{route}", dict[str, Any], query, user_input=True))
+
+
+def _midnight(day: date) -> int:
+    """In New York, as milliseconds since the epoch."""
+    return int(datetime(day.year, day.month, day.day, tzinfo=NEW_YORK).timestamp()) * 1000
 
 
 def _standard_contracts(reply: Row, *, usual_root: str) -> Iterator[tuple[date, OptionType, Row]]:

@@ -16,6 +16,7 @@ from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.real_prices import RealPrices
 from paper_backend.simulated import SimulatedPrices
+from paper_backend.splits.watch import CheckedPrices, SplitWatch
 from schemas.errors import CommandFailed, Failure, Misconfigured
 from schemas.instruments import Instrument
 from schemas.rules.matching import Prices
@@ -58,18 +59,23 @@ async def _prices_of_short_stocks(settings: Settings, ledger: Ledger) -> Prices:
     if accounts.kind_of(settings.prices) == "simulated":
         raise Misconfigured(f"{refusal} Set FOLIOCAST_PRICES to its broker.")
     try:
-        return await _broker_prices(settings, shorts)
+        prices, doubts = await _broker_prices(settings, ledger, shorts)
     except Misconfigured as error:
         raise Misconfigured(f"{refusal} {error}") from None
     except Failure as failure:
         raise CommandFailed(f"{refusal} {failure}") from None
+    if doubts:
+        raise CommandFailed(" ".join([refusal, *(doubt.message for doubt in doubts.values())]))
+    return prices
 
 
-async def _broker_prices(settings: Settings, instruments: list[Instrument]) -> Prices:
+async def _broker_prices(settings: Settings, ledger: Ledger, instruments: list[Instrument]) -> CheckedPrices:
     login = settings.price_login()
     assert login is not None
     pool = HttpPool()
     try:
-        return await order_prices.fetch(RealPrices(wiring.price_feed(login, pool, time.time), time.time), instruments)
+        source = RealPrices(wiring.price_feed(login, pool, time.time), time.time)
+        watch = SplitWatch(ledger.db, source, time.time, changed=lambda: None)
+        return await watch.prices(ledger, source, instruments)
     finally:
         await pool.close()

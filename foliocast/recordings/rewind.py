@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from foliocast.recordings.lines import OPENED, InvalidLine, Line, Opening, OpeningPosition, parse, ticket_from_event
 from paper_backend.accounts import RESET_REASON
+from paper_backend.splits.adjustment import SPLIT_REASON
 from schemas.errors import CommandFailed, printable
 from schemas.events import Event, EventMark
 from schemas.instruments import Instrument
@@ -48,7 +49,8 @@ def events_shown_by(
             # A snapshot can show a trade before its event is stored, and one trade can be announced under two ids.
             if is_covered or event.data.trade_id in trades_in_history:
                 events.setdefault(f"{event.data.trade_id}:executed", _TimedEvent(steps_back, event))
-        elif is_covered:
+        elif is_covered or event.data.reason == SPLIT_REASON:
+            # The read that built the snapshot may itself have applied the split, whose event then comes after it.
             events.setdefault(event.id, _TimedEvent(steps_back, event))
     in_order = sorted(events.values(), key=lambda timed: (timed.steps_back, timed.event.time))
     return [timed.event for timed in in_order]
@@ -61,7 +63,8 @@ def recording(snapshot: Snapshot, events: list[Event]) -> list[Line]:
     prices = {Instrument.of(position).key: position.current_price for position in snapshot.positions}
     first_kept = len(events)
     for event in reversed(events):
-        if event.data.reason == RESET_REASON:
+        # Trades from before a split are in other shares than the snapshot's, and a replay applies no split.
+        if event.data.reason in (RESET_REASON, SPLIT_REASON):
             break
         if event.type == "trade.executed":
             ticket = ticket_from_event(event)

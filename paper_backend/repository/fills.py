@@ -49,6 +49,23 @@ class FillRepository:
         )
         return [_fill_row(values) for values in rows]
 
+    def since(self, account_id: str, moment: float) -> list[FillRow]:
+        """Oldest first."""
+        rows = self._db.execute(
+            f"SELECT {_COLUMNS} FROM fills WHERE account_id = ? AND executed_at >= ? ORDER BY executed_at, number",
+            (account_id, time_to_column(moment)),
+        )
+        return [_fill_row(values) for values in rows]
+
+    def last_of_each(self, account_id: str) -> list[FillRow]:
+        """The last fill of each instrument, in each spelling. Oldest first."""
+        rows = self._db.execute(
+            f"SELECT {_COLUMNS} FROM fills WHERE number IN (SELECT max(number) FROM fills WHERE account_id = ?"
+            " GROUP BY symbol, option_type, strike, expiration) ORDER BY number",
+            (account_id,),
+        )
+        return [_fill_row(values) for values in rows]
+
     def add(self, account_id: str, fill: FillRow) -> None:
         ticket = fill.ticket
         self._db.execute(

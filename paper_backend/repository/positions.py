@@ -51,6 +51,13 @@ class PositionRepository:
         )
         return [instrument_from_columns(*columns) for columns in rows]
 
+    def symbols(self, prices: PriceKind) -> list[str]:
+        """The stocks and underlyings that any account with that kind of prices holds."""
+        rows = self._db.execute(
+            "SELECT DISTINCT symbol FROM positions JOIN accounts USING (account_id) WHERE prices = ?", (prices,)
+        )
+        return [symbol for [symbol] in rows]
+
     def expiries_by(self, day: date, prices: PriceKind) -> list[Expiry]:
         """Those on or before `day`, earliest first, in every account that has that kind of prices."""
         rows = self._db.execute(

@@ -9,7 +9,7 @@ from jsonschema import Draft4Validator
 
 from schemas.market import ChainRequest
 from tests.harness.adapters import adapter_of, failure_of, pick, snapshot_of, warnings_of
-from tests.harness.alpaca import ACCOUNT_ID, CALL, activity, fill, option_snapshot, order, position
+from tests.harness.alpaca import ACCOUNT_ID, CALL, activity, fill, option_snapshot, order, position, split
 
 ADJUSTED = "XOM2241220P00280000"
 
@@ -292,6 +292,10 @@ async def test_the_stand_in_and_our_requests_agree_with_alpaca_s_openapi_files(a
     await backend.chain(ChainRequest("SPY", None, 5))
     await backend.quotes(["SPY", "ETH/USD", "$SPX"])
     await backend._data.close("SPY", date(2026, 5, 22))
+    alpaca.history["KO"] = {date(2026, 5, 22): 520}
+    alpaca.splits = [split("SPY", 4, 1, "2026-05-26"), split("KO", 1, 10, "2026-05-26")]
+    assert await backend._data.closes("KO", date(2026, 5, 22))
+    assert len(await backend._data.splits(["SPY", "KO"], date(2026, 5, 22))) == 2
     specs = [
         json.loads((reference / "alpaca" / name).read_text()) for name in ("trading-api.json", "market-data-api.json")
     ]

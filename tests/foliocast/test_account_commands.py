@@ -12,6 +12,7 @@ import pytest
 
 from backends.platform import PREFIX
 from foliocast.commands import account, transfer
+from foliocast.commands.split import split
 from foliocast.home import default_account
 from foliocast.settings import read_settings
 from paper_backend import accounts, database
@@ -99,9 +100,13 @@ def test_an_account_on_real_prices_needs_no_broker_until_it_withdraws_with_a_sho
 
 
 async def test_a_withdrawal_takes_a_short_stock_s_price_from_the_broker_or_is_refused(settings, db, tmp_path):
-    accounts.open_account(db, "short", "real", 0, start=SHORT_KO)
+    short_at_500 = SHORT_KO._replace(holdings=[Holding(Instrument("KO"), Decimal(-10), Decimal(-5000))])
+    accounts.open_account(db, "short", "real", 0, start=short_at_500)
+    accounts.open_account(db, "short at 100", "real", 0, start=SHORT_KO)
     async with AlpacaStandIn(tmp_path).running() as broker:
         settings = settings.with_variables(broker.variables | {"FOLIOCAST_PRICES": "alpaca"})
+        with pytest.raises(CommandFailed, match="looks like a 1:5 split"):
+            await asyncio.to_thread(transfer.withdraw, settings, "paper-002", Decimal(1))
         with pytest.raises(CommandFailed, match=r"At most 92,200\.00"):
             await asyncio.to_thread(transfer.withdraw, settings, "paper-001", Decimal(100_000))
         with broker.answering("", {}, 500), pytest.raises(CommandFailed, match="needs real prices"):
@@ -135,3 +140,32 @@ def test_deleting_another_account_leaves_the_default_alone(settings):
     account.new(settings)
     account.delete(settings, "paper-002", ask=False)
     assert default_account.token(settings) == before
+
+
+@pytest.fixture
+def short_ko(db):
+    """On real prices, since a week ago."""
+    accounts.open_account(db, "token", "real", time.time() - 7 * 86_400, start=SHORT_KO)
+
+
+@pytest.mark.parametrize(("ratio", "after"), [("4:1", "-40 KO at 25"), ("1-for-4", "-2.5 KO at 400")])
+def test_a_split_shows_what_it_did(settings, short_ko, capsys, ratio, after):
+    split(settings, "paper-001", "ko", ratio, None)
+    assert f"After:  {after}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "cause"),
+    [
+        (("paper-001", "KO", "4"), Misconfigured, "new shares to old"),
+        (("paper-001", "KO", "4:0"), Misconfigured, "new shares to old"),
+        (("paper-009", "KO", "4:1"), Misconfigured, "no paper account"),
+        (("paper-001", "PEP", "4:1"), CommandFailed, "no position or order in PEP"),
+        (("paper-001", "KO", "1:1"), CommandFailed, "No split of KO is suspected"),
+        (("paper-002", "KO", "4:1"), CommandFailed, "simulated prices"),
+    ],
+)
+def test_a_split_that_cannot_be_applied_names_the_cause(settings, db, short_ko, arguments, error, cause):
+    accounts.open_account(db, "other", "simulated", time.time(), start=SHORT_KO)
+    with pytest.raises(error, match=cause):
+        split(settings, *arguments, None)

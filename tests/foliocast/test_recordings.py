@@ -189,6 +189,22 @@ def test_trades_are_recorded_in_their_order_when_the_clock_stepped_back_between_
     assert [event.data.trade_id for event in rewind.events_shown_by(now, messages, None)] == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize(("event_seq", "reason", "opening"), [(2, "split", 40), (1, "split", 40), (2, "no_split", 30)])
+def test_no_trade_from_before_a_split_is_undone_even_if_the_split_s_event_follows_the_snapshot(
+    event_seq, reason, opening
+):
+    time = "2026-05-27T14:00:00Z"
+    split = json.dumps({"type": "account.changed", "subject": "a", "time": time, "data": {"reason": reason}})
+    bodies = [event(quantity=10, price=400), split]
+    messages = [(EventMark(seq, UtcTime.parse(time)), body.encode()) for seq, body in enumerate(bodies, start=1)]
+    now = snapshot(1000, [stock(quantity=40)])
+    now = replace(
+        now, account=replace(now.account, account_id="a"), freshness=replace(now.freshness, event_seq=event_seq)
+    )
+    opened, *_ = rewind.recording(now, rewind.events_shown_by(now, messages, None))
+    assert [position.quantity for position in opened.opening.stock_positions] == [opening]
+
+
 def test_the_opening_lines_of_two_accounts_are_two_events():
     one = snapshot()
     other = replace(one, account=replace(one.account, account_id="other"))

@@ -99,6 +99,12 @@ def bar(close, day=None):
     return {"t": start, "o": close, "h": close, "l": close, "c": close, "v": 1200, "n": 7, "vw": close}
 
 
+def split(symbol, new, old, ex_date):
+    names = {"cusip": "0"} if new > old else {"old_cusip": "0", "new_cusip": "1"}
+    dates = {"ex_date": ex_date, "process_date": ex_date}
+    return {"id": ASSET, "symbol": symbol, "new_rate": new, "old_rate": old, **names, **dates}
+
+
 def stock_snapshot(last):
     quote = {
         "t": NOW,
@@ -161,6 +167,7 @@ class AlpacaStandIn(StandIn):
         self.activities = []  # all but the fills, oldest first
         self.free_plan = False  # it lacks the official options feed and the indices
         self.page_size = 1000
+        self.splits = []
         self.coins = {"ETH/USD": coin_snapshot(3000)}
         self.indices = {"SPX": {"t": NOW, "v": 5200}}
         self.stocks = {symbol: stock_snapshot(520) for symbol in ("SPY", "QQQ", "IWM", "KO")}
@@ -180,7 +187,7 @@ class AlpacaStandIn(StandIn):
 
     def trading_requests(self):
         """Those that count against the account's rate limit. The data host has a limit of its own."""
-        return [request for request in self.requests if not request.path.startswith(("/v1beta", "/v2/stocks"))]
+        return [request for request in self.requests if not request.path.startswith(("/v1", "/v2/stocks"))]
 
     def hold_option(self):
         self.positions.append(position(CALL, 2, 4))
@@ -227,6 +234,7 @@ class AlpacaStandIn(StandIn):
             "/v2/options/contracts": self._contracts,
             "/v2/stocks/snapshots": self._stocks,
             "/v2/stocks/bars": self._bars,
+            "/v1/corporate-actions": self._corporate_actions,
             "/v1beta3/crypto/{loc}/snapshots": self._coins,
             "/v1beta1/indices/latest/values": self._indices,
             "/v1beta1/options/snapshots": self._options,
@@ -275,7 +283,13 @@ class AlpacaStandIn(StandIn):
         return {"values": self._market_data(self.indices, self._symbols(request, "[A-Z0-9]+"))}
 
     async def _bars(self, request):
-        """Every stock closes at 547.5 on every trading day."""
+        """A stock without a `history` closes at 547.5 on every trading day, and is served one day at a time."""
+        symbol = request.query["symbols"]
+        if symbol in self.history or "end" not in request.query:
+            first, last = request.query["start"][:10], request.query.get("end", "9999")[:10]
+            closes = [(str(day), close) for day, close in self.history.get(symbol, {}).items()]
+            bars = [bar(self._adjusted(request, day, close), day) for day, close in closes if first <= day <= last]
+            return {"bars": {symbol: bars} if bars else {}, "next_page_token": None}
         start = queries.moment(request.query["start"])
         day = start.astimezone(NEW_YORK).date()
         in_range = start <= queries.moment(midnight(str(day))) <= queries.moment(request.query["end"])
@@ -284,6 +298,27 @@ class AlpacaStandIn(StandIn):
             symbols = self._symbols(request, "[A-Z][A-Z0-9.]*")
             bars = {symbol: [bar(547.5, str(day))] for symbol in symbols if symbol in self.stocks}
         return {"bars": bars, "next_page_token": None}
+
+    def _adjusted(self, request, day, close):
+        for row in self.splits if request.query.get("adjustment") == "split" else []:
+            if row["symbol"] == request.query["symbols"] and day < row["ex_date"]:
+                close = close * row["old_rate"] / row["new_rate"]
+        return close
+
+    async def _corporate_actions(self, request):
+        symbols = self._symbols(request, "[A-Z][A-Z0-9.]*")
+        query = request.query
+        rows = [
+            r for r in self.splits if r["symbol"] in symbols and query["start"] <= r["process_date"] <= query["end"]
+        ]
+        start = int(query.get("page_token", 0))
+        end = start + min(self.page_size, int(query.get("limit", 100)))
+        actions = {}
+        for row in rows[start:end]:
+            kind = "forward_split" if "cusip" in row else "reverse_split"
+            if kind in query["types"].split(","):
+                actions.setdefault(f"{kind}s", []).append(row)
+        return {"corporate_actions": actions, "next_page_token": str(end) if end < len(rows) else None}
 
     async def _options(self, request):
         if self.free_plan and request.query.get("feed") == "opra":

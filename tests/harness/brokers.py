@@ -36,6 +36,8 @@ class StandIn:
         self.sockets = []  # the streams that are open now
         self.connections = 0  # how many have ever opened
 
+        self.history = {}  # by symbol, the close of each day, for a stock that does not always close at 547.5
+
         self.cash = 10_000
         self.positions = []
         self.orders = []

@@ -37,10 +37,12 @@ class Feed:
     """A `PriceFeed` that, like a broker, knows each stock under one spelling only."""
 
     name = "feed"
+    close_is_never_adjusted = True
 
     def __init__(self):
         self.prices = {}
-        self.closes = {}
+        self.closing_prices = {}
+        self.reported_splits = []
 
     def set(self, instrument, price, at, *, previous_close=None, half_spread=0, **fields):
         price = Decimal(price)
@@ -58,7 +60,13 @@ class Feed:
         return {option: self.prices[option] for option in options if option in self.prices}
 
     async def close(self, symbol, day):
-        return self.closes.get(symbol)
+        return self.closing_prices.get(symbol)
+
+    async def closes(self, symbol, since):
+        return []
+
+    async def splits(self, symbols, since):
+        return [split for split in self.reported_splits if split.symbol in symbols]
 
 
 def _quote(symbol, price):

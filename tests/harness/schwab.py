@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from aiohttp import web
 
@@ -93,6 +94,10 @@ def option_quote():
     greeks = {"delta": 0.5, "gamma": 0.01, "theta": -0.2, "vega": 0.4, "rho": 0.1, "volatility": 34.0}
     prices = {"bidPrice": 4.0, "askPrice": 4.5, "lastPrice": 4.1, "mark": 4.25, "closePrice": 4}
     return {**prices, **greeks, "openInterest": 77, "totalVolume": 1200, "underlyingPrice": 520}
+
+
+def _chicago_midnight(day):
+    return int(datetime(day.year, day.month, day.day, tzinfo=ZoneInfo("America/Chicago")).timestamp()) * 1000
 
 
 def _bad_request(message):
@@ -354,6 +359,10 @@ class SchwabStandIn(StandIn):
         if request.query["symbol"] not in self.quotes:
             return {"candles": [], "empty": True}
         first, last = (int(request.query[name]) for name in ("startDate", "endDate"))
+        if request.query["symbol"] in self.history:
+            closes = self.history[request.query["symbol"]].items()
+            candles = [{"datetime": _chicago_midnight(day), "close": close} for day, close in closes]
+            return {"candles": [candle for candle in candles if first <= candle["datetime"] <= last]}
         times = range(first + 3_600_000, last + 1, 86_400_000)
         # Schwab may begin with the candle before the window.
         earlier = {"datetime": times.start - 86_400_000, "close": 1}

@@ -1,5 +1,6 @@
 from datetime import date, datetime
 from decimal import Decimal
+from fractions import Fraction
 
 import pytest
 
@@ -8,12 +9,13 @@ from backends.platform import PlatformBackend
 from foliocast.bootstrap import wiring
 from paper_backend import accounts
 from paper_backend.real_prices import RealPrices
+from paper_backend.splits.adjustment import apply_by_hand
 from schemas.orders import Order
 from tests.harness import platform
 from tests.harness.adapters import failure_of, login_of, snapshot_of, warnings_of
-from tests.harness.alpaca import AlpacaStandIn
+from tests.harness.alpaca import AlpacaStandIn, split, stock_snapshot
 from tests.harness.brokers import iso_time
-from tests.harness.schwab import SchwabStandIn
+from tests.harness.schwab import SchwabStandIn, stock_quote
 
 CALL = {"option_type": "call", "strike": Decimal(540), "expiration": date(2036, 6, 20)}
 
@@ -69,7 +71,8 @@ async def test_trading_in_market_hours_and_a_rebuild_for_one_request_of_each_kin
     assert snapshot["summary"]["market_value"] == 2930
     assert snapshot["summary"]["day_pl"] == 4 * 20 + 50
     assert snapshot["summary"]["warnings"] == []
-    assert len([request for request in paper.broker.requests if request.method == "GET"]) == 2
+    asked = [request.path for request in paper.broker.requests if request.method == "GET"]
+    assert len([path for path in asked if path != "/v1/corporate-actions"]) == 2
 
 
 async def test_a_holiday_is_refused_with_the_next_open_and_so_is_a_confirm_after_the_close(paper, clock):
@@ -128,6 +131,68 @@ async def test_an_option_is_settled_at_the_close_of_its_last_day(paper, clock):
         clock.now = at(time)
         await paper.matcher.settle_at_closing_prices()
         assert paper.ledger().balance() == cash
+
+
+def quote_ko(paper, time, price):
+    paper.clock.now = at(time)
+    if paper.broker.name == "schwab":
+        paper.broker.quotes["KO"] = stock_quote(price)
+    else:
+        paper.broker.stocks["KO"] = stock_snapshot(price)
+    date_quotes(paper.broker, paper.clock.now)
+
+
+@pytest.mark.parametrize("paper", [AlpacaStandIn], indirect=True)
+@pytest.mark.parametrize(("new", "old", "price"), [(4, 1, 130), (1, 10, 5200)])
+async def test_alpaca_s_split_is_applied_for_one_request_a_day(paper, new, old, price):
+    paper.fill("buy", 10, "KO", price=520)
+    paper.broker.splits = [split("KO", new, old, "2026-05-27")]
+    for time in "2026-05-27T10:00-04:00", "2026-05-27T15:00-04:00":
+        quote_ko(paper, time, price)
+        snapshot = await snapshot_of(paper.client)
+        assert snapshot["stock_positions"][0]["quantity"] == 10 * new / old
+        assert snapshot["summary"]["total_pl"] == 0
+    assert len(paper.broker.calls("corporate-actions")) == 1
+
+
+async def test_a_split_that_the_broker_cannot_report_is_suspected(paper):
+    paper.fill("buy", 10, "KO", price=520)
+    quote_ko(paper, "2026-05-27T10:00-04:00", 130)
+    with paper.broker.answering("corporate-actions", {}, 403):
+        snapshot = await snapshot_of(paper.client)
+    assert snapshot["summary"]["total_pl"] is None
+    assert "possible_split" in warnings_of(snapshot)
+    assert (await trade(paper)).status == "executed"
+
+
+@pytest.mark.parametrize(
+    ("closes", "profit"),
+    [([520, 420, 340], -2600), ([520, 515, 262], None), ([260, 258, 262], None)],
+    ids=["a slow fall", "a split", "a split in an adjusted history"],
+)
+async def test_after_days_that_nobody_saw_the_closes_tell_a_split_from_a_fall(paper, closes, profit):
+    paper.fill("buy", 10, "KO", price=520)
+    paper.broker.history["KO"] = {date(2026, 5, day): close for day, close in enumerate(closes, start=26)}
+    quote_ko(paper, "2026-05-29T10:00-04:00", 260)
+    assert (await snapshot_of(paper.client))["summary"]["total_pl"] == profit
+
+
+@pytest.mark.parametrize(
+    ("paper", "closes"),
+    [(AlpacaStandIn, [520, 512]), (SchwabStandIn, [520, 512]), (SchwabStandIn, [130, 128])],
+    indirect=["paper"],
+)
+async def test_an_option_that_expired_before_a_split_is_settled_at_the_close_of_an_old_share(paper, clock, closes):
+    paper.fill("buy", 1, "KO", price=520)
+    paper.fill("buy", 1, "KO", price=5, option_type="put", strike=Decimal(515), expiration=date(2026, 5, 27))
+    paper.broker.history["KO"] = {date(2026, 5, day): close for day, close in enumerate(closes, start=26)}
+    cash = paper.ledger().balance()
+    quote_ko(paper, "2026-05-28T10:00-04:00", 128)
+    await paper.matcher.settle_at_closing_prices()
+    assert paper.ledger().balance() == cash
+    apply_by_hand(paper.ledger(), "KO", Fraction(4), None, clock())
+    await paper.matcher.settle_at_closing_prices()
+    assert paper.ledger().balance() == cash + 300
 
 
 @pytest.mark.parametrize(

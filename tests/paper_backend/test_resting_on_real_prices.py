@@ -143,7 +143,7 @@ async def test_each_step_of_a_spread_is_announced_and_each_leg_s_fill(venue):
 
 async def test_expiry_settles_long_and_short_options_in_cash(venue, clock):
     await trade(venue, "sell", 1, "KO", legs=[leg("sell_short", PUT), leg("buy", LOWER_PUT)])
-    venue.feed.closes["KO"] = Decimal(80)
+    venue.feed.closing_prices["KO"] = Decimal(80)
     clock.now = new_york(29, 17).timestamp()
     await venue.platform.matcher.settle_at_closing_prices()
     snapshot = await snapshot_of(venue.client)

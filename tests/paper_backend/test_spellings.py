@@ -88,7 +88,7 @@ class TestOnRealPrices:
     def feed(self, clock):
         feed = Feed()
         feed.set(Instrument("BRK.B"), 510, clock.now)
-        feed.closes["BRK.B"] = Decimal(510)
+        feed.closing_prices["BRK.B"] = Decimal(510)
         return feed
 
     @pytest.fixture

@@ -31,6 +31,8 @@ async def test_a_transfer_is_no_profit_even_if_it_takes_the_starting_balance_to_
     venue.open()
     await venue.move({KO: 100}, half_spread=0)
     await trade(venue, "buy", 10, "KO")
+    await venue.move({KO: 200})
+    await snapshot_of(venue.client)  # from 100 to 300 overnight would look like a split
     clock.now += days_later * DAY + 10
     venue.feed.set(KO, 300, clock(), previous_close=150)
     await trade(venue, "sell", 9, "KO")

@@ -106,14 +106,14 @@ async def test_friday_s_price_is_not_old_on_the_morning_after_a_long_weekend(pap
 
 @each_kind
 async def test_yesterday_s_move_is_not_today_s_profit_before_the_first_quote_of_the_day(paper, feed, clock, instrument):
-    hold(paper, instrument)
+    hold(paper, instrument, price=500)
     feed.set(instrument, 480, at("2026-05-27T15:59-04:00"), previous_close=500)
     clock.now = at("2026-05-28T08:00-04:00")
     assert (await snapshot_of(paper.client))["summary"]["day_pl"] == 0
 
 
 async def test_a_position_s_day_pl_counts_from_the_close_and_from_each_of_today_s_trades(paper, feed, clock):
-    hold(paper, SPY, 10, price=50)
+    hold(paper, SPY, 10, price=90)
     clock.now += DAY
     feed.set(SPY, 110, clock.now, previous_close=100)
     assert (await only_position(paper))["day_pl"] == 10 * 10

@@ -1,0 +1,221 @@
+"""Entering a split in an account's books. Call what writes inside a transaction."""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+from fractions import Fraction
+
+from paper_backend.accounts import announce_change
+from paper_backend.errors import RequestRefused
+from paper_backend.ledger import Ledger
+from paper_backend.order_book import OrderBook
+from paper_backend.order_pricing import new_trade_id
+from paper_backend.repository.fills import FillRepository
+from paper_backend.repository.known_prices import KnownPrice, KnownPriceRepository
+from paper_backend.repository.positions import PositionRepository
+from paper_backend.repository.splits import Origin, SplitRepository, SplitRow
+from paper_backend.splits.days import day_of, open_of, start_of
+from paper_backend.splits.known import in_use, known_prices
+from schemas.errors import printable
+from schemas.instruments import Instrument, Side
+from schemas.rules.holdings import Holding, Ticket, cents, merged, tidy
+from schemas.rules.order_terms import OrderTerms
+from schemas.rules.splits import Close, Split, likely_ratio, option_after, shares_after, times, written
+
+SPLIT_REASON = "split"
+"""The `reason` of the event that announces a split."""
+NO_SPLIT_REASON = "no_split"
+"""The same for a suspected split that was none."""
+SAME_SPLIT_WITHIN = timedelta(days=7)
+"""How far apart two ex-dates of one split may be: a person can be early, and a feed can correct itself."""
+
+
+def is_new(split: Split, known: KnownPrice, applied: Sequence[SplitRow], now: float) -> bool:
+    """Whether a reported split concerns the account, and is yet to be applied. `applied` are those of its symbol."""
+    if not known.since < start_of(split.ex_date) <= now:
+        return False
+    return not any(_is_same(row, split) for row in applied if row.origin != "hand")
+
+
+def apply_reported(ledger: Ledger, split: Split, now: float) -> None:
+    """Does nothing if another process was first. Of a split that was entered by hand, only a difference is applied."""
+    stock = Instrument(split.symbol).key
+    repository = SplitRepository(ledger.db)
+    applied = repository.by_symbol(ledger.account_id).get(stock.symbol, [])
+    if not is_new(split, known_prices(ledger, [stock], now)[stock], applied, now):
+        return
+    by_hand = [row for row in applied if row.origin == "hand" and row.ex_date >= split.ex_date - SAME_SPLIT_WITHIN]
+    by_hand = [row for row in by_hand if row.ex_date <= by_hand[0].ex_date + SAME_SPLIT_WITHIN]
+    for row in by_hand:
+        repository.note_reported(ledger.account_id, row)
+    rest = split.ratio / math.prod(row.ratio for row in by_hand)
+    if rest == 1:
+        repository.add(ledger.account_id, SplitRow(stock.symbol, split.ex_date, rest, "feed", Decimal(0), None, now))
+    else:
+        _apply(ledger, split._replace(ratio=rest), "feed", now, entered_by_hand=by_hand)
+
+
+def apply_by_hand(ledger: Ledger, symbol: str, ratio: Fraction, ex_date: date | None, now: float) -> None:
+    """A ratio of 1 says that a suspected split was none. Raises `RequestRefused` if there is nothing to apply it to."""
+    stock = Instrument(symbol).key
+    name = printable(symbol, 60)
+    if ledger.account().prices != "real":
+        raise RequestRefused(f"{ledger.account_id} has simulated prices, which never split.")
+    if stock not in in_use(ledger, now):
+        raise RequestRefused(f"{ledger.account_id} has no position or order in {name}.")
+    if ex_date is not None and ex_date > day_of(now):
+        raise RequestRefused(f"The ex-date {ex_date} is yet to come. Enter the split once it has taken effect.")
+    known = known_prices(ledger, [stock], now)[stock]
+    suspicion = known.suspicion
+    if ratio != 1:
+        split = Split(symbol, ex_date or (suspicion.ex_date if suspicion else day_of(now)), ratio)
+        if suspicion is None:
+            _refuse_a_repeat(ledger, split, now)
+            if ex_date is None:
+                _refuse_without_a_jump(known, split)
+        _apply(ledger, split, "hand", now)
+    elif suspicion is None:
+        raise RequestRefused(f"No split of {name} is suspected in {ledger.account_id}, so there is nothing to settle.")
+    else:
+        announce_change(ledger.db, ledger.account_id, NO_SPLIT_REASON, now)
+    if suspicion is not None:
+        accepted = KnownPrice(known.since, suspicion.price, suspicion.noticed_at)
+        KnownPriceRepository(ledger.db).save(ledger.account_id, stock, accepted)
+
+
+def _is_same(row: SplitRow, split: Split) -> bool:
+    if row.origin == "feed" and row.ex_date == split.ex_date:
+        return True
+    return row.ratio == split.ratio and abs(row.ex_date - split.ex_date) <= SAME_SPLIT_WITHIN
+
+
+def _refuse_a_repeat(ledger: Ledger, split: Split, now: float) -> None:
+    applied = SplitRepository(ledger.db).by_symbol(ledger.account_id).get(Instrument(split.symbol).key.symbol, [])
+    changes = [row for row in applied if row.ratio != 1]
+    if not changes:
+        return
+    last = changes[-1]
+    is_recent = now - last.applied_at <= SAME_SPLIT_WITHIN.total_seconds()
+    if last.ratio == split.ratio and (is_recent or _is_same(last, split)):
+        raise RequestRefused(f"The {written(last.ratio)} split of {last.symbol} on {last.ex_date} is already applied.")
+
+
+def _refuse_without_a_jump(known: KnownPrice, split: Split) -> None:
+    """Entered a day early, a split would show as a gain, and then be suspected and entered a second time."""
+    is_priced_today = known.price is not None and known.quoted_at >= start_of(split.ex_date)
+    if is_priced_today and likely_ratio(times(Decimal(1), split.ratio), Decimal(1)):
+        raise RequestRefused(
+            f"The price of {split.symbol} shows no {written(split.ratio)} split today. If one is to come, wait for it. "
+            "If it is past, name its first day at the new price with --ex-date."
+        )
+
+
+def _apply(ledger: Ledger, split: Split, origin: Origin, now: float, entered_by_hand: Sequence[SplitRow] = ()) -> None:
+    stock = Instrument(split.symbol).key
+    repository = SplitRepository(ledger.db)
+    applied = repository.by_symbol(ledger.account_id).get(stock.symbol, [])
+    # What corrects a split that was entered by hand applies to the shares that came of that.
+    counted_on = max([split.ex_date, *(row.ex_date for row in entered_by_hand)])
+    later = [row for row in applied if row.ex_date > counted_on]
+    holdings = [holding for holding in ledger.holdings() if holding.instrument.key.symbol == stock.symbol]
+    known = known_prices(ledger, [stock, *(holding.instrument.key for holding in holdings)], now)
+    held_before = _held_before(ledger, holdings, counted_on, later)
+
+    book = OrderBook(ledger)
+    for order in book.open_orders(now):
+        if order.terms.underlying == stock.symbol:
+            reason = f"{split.symbol} split {written(split.ratio)} on {split.ex_date}. Plan it again at the new price."
+            book.reject(order, reason, now)
+    added = _adjust_shares(ledger, ledger.holding(stock), held_before.get(stock, Decimal(0)), split.ratio, later)
+    _adjust_options(ledger, holdings, held_before, split, known, now)
+    seen_before = _adjust_known_price(ledger, stock, known[stock], split)
+    row = SplitRow(stock.symbol, split.ex_date, split.ratio, origin, added, seen_before, now)
+    repository.add(ledger.account_id, row)
+    announce_change(ledger.db, ledger.account_id, SPLIT_REASON, now)
+
+
+def _held_before(
+    ledger: Ledger, holdings: Iterable[Holding], ex_date: date, later: Sequence[SplitRow]
+) -> dict[Instrument, Decimal]:
+    """Each holding's quantity when the ex-date began. It is 0 for one that was opened, or opened again, since."""
+    fills = FillRepository(ledger.db).since(ledger.account_id, start_of(ex_date))
+    changes = [(start_of(row.ex_date), Instrument(row.symbol), row.shares_added) for row in later]
+    changes += [(fill.executed_at.timestamp(), fill.ticket.instrument.key, fill.ticket.change) for fill in fills]
+    changes.sort(key=lambda change: change[0])
+    quantities = {holding.instrument.key: holding.quantity for holding in holdings}
+    for _, key, change in reversed(changes):
+        if quantities.get(key):
+            quantities[key] -= change
+    return quantities
+
+
+def _adjust_shares(
+    ledger: Ledger, holding: Holding, before: Decimal, ratio: Fraction, later: Sequence[SplitRow]
+) -> Decimal:
+    """Returns the shares that it added, which are negative for a reverse split or a short position."""
+    if not before:
+        return Decimal(0)
+    added = shares_after(before, (ratio - 1) * math.prod(row.ratio for row in later))
+    if (holding.quantity + added) * holding.quantity <= 0:
+        # More was sold since than the reverse split left. That cannot be undone, and opens no opposite position.
+        added = shares_after(holding.quantity, ratio - 1)
+    adjusted = Holding(holding.instrument, tidy(holding.quantity + added), holding.cost)
+    PositionRepository(ledger.db).save(ledger.account_id, adjusted)
+    return added
+
+
+def _adjust_options(
+    ledger: Ledger,
+    holdings: Iterable[Holding],
+    held_before: dict[Instrument, Decimal],
+    split: Split,
+    known: dict[Instrument, KnownPrice],
+    now: float,
+) -> None:
+    """One that expired before the ex-date keeps its terms, and is settled on them."""
+    positions = PositionRepository(ledger.db)
+    prices = KnownPriceRepository(ledger.db)
+    replacements = []
+    for holding in holdings:
+        option = holding.instrument
+        quantity = min(held_before[option.key], holding.quantity, key=abs)
+        if option.expiration is None or option.expiration < split.ex_date or not quantity:
+            continue
+        last = known[option.key]
+        prices.delete(ledger.account_id, option.key)
+        new_option = option_after(option, split.ratio)
+        if new_option is None:
+            _close_in_cash(ledger, holding, quantity, last.price, now)
+            continue
+        cost = cents(holding.cost * quantity / holding.quantity)
+        positions.save(ledger.account_id, Holding(option, holding.quantity - quantity, holding.cost - cost))
+        new_price = None if last.price is None else times(last.price, 1 / split.ratio)
+        replacements.append((Holding(new_option, times(quantity, split.ratio), cost), last._replace(price=new_price)))
+    # Only now, because one option's new strike can be another's old one.
+    for replacement, last in replacements:
+        [joined] = merged([ledger.holding(replacement.instrument), replacement]).values()
+        positions.save(ledger.account_id, joined)
+        prices.save(ledger.account_id, joined.instrument.key, last)
+
+
+def _close_in_cash(ledger: Ledger, holding: Holding, quantity: Decimal, price: Decimal | None, now: float) -> None:
+    """At the price that the account last valued it at, so that closing it is no gain and no loss."""
+    if price is None:
+        price = holding.avg_price
+    assert price is not None
+    side: Side = "sell" if quantity > 0 else "buy"
+    ticket = Ticket(new_trade_id("spl"), holding.instrument, side, abs(quantity), price)
+    OrderBook(ledger).add_fill(OrderTerms.of(ticket, opens=False), now)
+
+
+def _adjust_known_price(ledger: Ledger, stock: Instrument, known: KnownPrice, split: Split) -> Close | None:
+    """If it is that of an old share, return it, and store that of a new one. That ends a suspicion."""
+    # A quote from before the open may still have held the old price, and the jump after it shows that it did.
+    is_old_until = open_of(split.ex_date) if known.suspicion else start_of(split.ex_date)
+    seen_before = None
+    if known.price and known.quoted_at < is_old_until:
+        seen_before = Close(day_of(known.quoted_at), known.price)
+        known = known._replace(price=times(known.price, 1 / split.ratio), suspicion=None)
+    KnownPriceRepository(ledger.db).save(ledger.account_id, stock, known)
+    return seen_before

@@ -1,0 +1,20 @@
+"""Between ex-dates and moments."""
+
+from datetime import date, datetime
+
+from backends.brokerage import calendar
+from schemas.times import NEW_YORK
+
+
+def day_of(moment: float) -> date:
+    """The trading day that quotes then referred to."""
+    return calendar.trading_day_began(moment).date()
+
+
+def start_of(day: date) -> float:
+    """From this moment on an ex-date, trades are in new shares."""
+    return datetime.combine(day, calendar.PRE_MARKET_OPEN, NEW_YORK).timestamp()
+
+
+def open_of(day: date) -> float:
+    return datetime.combine(day, calendar.OPEN, NEW_YORK).timestamp()
