@@ -156,6 +156,18 @@ async def test_on_real_prices_a_working_order_keeps_the_stack_up_and_down_says_t
         assert not await would_stay_up(environ)
 
 
+async def test_the_very_next_read_shows_that_a_split_has_ended_an_order(environ, tmp_path):
+    async with AlpacaStandIn(tmp_path).running() as broker:
+        environ = environ | broker.variables | {"FOLIOCAST_PRICES": "alpaca"}
+        async with stdio_agent(environ) as agent:
+            await agent.status()
+            async with paper_client(environ) as http:
+                await place_limit(http, "KO", 1)
+            printed = await account("split", "paper-001", "ko", "4:1", "--ex-date", "2020-06-10", environ=environ)
+            assert printed.startswith("Applied a 4:1 split of KO to paper-001. Open orders ended: 1.")
+            assert (await agent.status())["pending_trades"] == []
+
+
 def pass_off_as_released(environ):
     """Leave the running stack's state with only the fields that version 0.1.0 wrote. Returns its supervisor."""
     path = stack_folder(environ).path / "state.json"
