@@ -343,6 +343,23 @@ def replay(file: Path, as_json: bool, each: bool) -> None:
     _finish(replay(settings, file, as_json=as_json, each=each))
 
 
+@cli.command(
+    epilog=_example("""echo '{"type": "price.changed", "data": {"symbol": "SPY", "price": 500}}' | foliocast sandbox""")
+)
+@click.argument("file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def sandbox(file: Path | None) -> None:
+    """Run a throwaway stack whose prices and clock are set by events.
+
+    It plays FILE, if given, and prints the settings with which to attach. Each line on standard input is then an event,
+    and is answered with a snapshot or an error. It ends when its input closes.
+    """
+    parent_id = os.getppid()  # before the slow imports, during which it may end
+    settings = _settings(logging.WARNING, throwaway=True)
+    from foliocast.commands.sandbox import sandbox
+
+    _serve(sandbox(settings, file, parent_id))
+
+
 def _settings(level: int = logging.INFO, *, throwaway: bool = False) -> "Settings":
     """Read the settings, and set up logging as they say."""
     from foliocast.process import logs

@@ -60,26 +60,31 @@ def open_account(
     start: InitialState = CASH_ONLY,
 ) -> str:
     """The id of the token's account, which is opened unless it exists."""
-    accounts = AccountRepository(db)
-    positions = PositionRepository(db)
     with transaction(db):
         existing = find_by_token(db, token)
         if existing is not None:
             return existing.account_id
         if account_id is None:
-            account_id = f"paper-{accounts.count_ever_opened() + 1:03}"
-        account = AccountRow(
-            account_id=account_id,
-            prices=prices,
-            starting_balance=start.starting_balance,
-            balance=start.balance,
-            opening_equity=start.equity,
-            opened_at=UtcTime.at(now),
-        )
-        accounts.add(account, _hash(token))
-        for holding in start.holdings:
-            positions.save(account_id, holding)
+            account_id = f"paper-{AccountRepository(db).count_ever_opened() + 1:03}"
+        add_account(db, token, prices, now, account_id, start)
     return account_id
+
+
+def add_account(
+    db: sqlite3.Connection, token: str, prices: PriceKind, now: float, account_id: str, start: InitialState
+) -> None:
+    """Call it inside a transaction."""
+    account = AccountRow(
+        account_id=account_id,
+        prices=prices,
+        starting_balance=start.starting_balance,
+        balance=start.balance,
+        opening_equity=start.equity,
+        opened_at=UtcTime.at(now),
+    )
+    AccountRepository(db).add(account, _hash(token))
+    for holding in start.holdings:
+        PositionRepository(db).save(account_id, holding)
 
 
 def find_by_token(db: sqlite3.Connection, token: str) -> AccountRow | None:
@@ -132,9 +137,12 @@ def count_working_orders(db: sqlite3.Connection, prices: PriceKind, now: float) 
     return counts
 
 
-def announce_change(db: sqlite3.Connection, account_id: str, reason: str, now: float) -> None:
-    """Put an event in the outbox, which makes the workers rebuild the account."""
-    OutboxRepository(db).add(account_changed(account_id, reason, source=EVENT_SOURCE, time=UtcTime.at(now)))
+def announce_change(
+    db: sqlite3.Connection, account_id: str, reason: str, now: float, amount: Decimal | None = None
+) -> None:
+    """Put an event in the outbox, which makes the workers rebuild the account. `amount` is cash that came or went."""
+    event = account_changed(account_id, reason, source=EVENT_SOURCE, time=UtcTime.at(now), amount=amount)
+    OutboxRepository(db).add(event)
 
 
 def _existing(db: sqlite3.Connection, account_id: str) -> AccountRow:

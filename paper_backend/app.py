@@ -47,14 +47,19 @@ class PaperRoutes:
         *,
         guards: Sequence[Guard] = (),
         history_order: HistoryOrder = "execution",
+        catches_up: bool = True,
     ) -> None:
-        """`changed` is called after each request that may have written to the outbox."""
+        """`changed` is called after each request that may have written to the outbox.
+
+        Turn `catches_up` off if the clock is not every account's. Whoever moves it must then do what falls due.
+        """
         self._db = db
         self._source = source
         self._clock = clock
         self._changed = changed
         self._guards = guards
         self._history_order = history_order
+        self._catches_up = catches_up
         self._path = database.path_of(db)
         self._backend_id = identity.backend_id(self._path)
         self.matcher = Matcher(db, source, clock, changed)
@@ -140,7 +145,8 @@ class PaperRoutes:
         """What was due comes first, so that no cancel overtakes a fill that has already happened."""
         for guard in self._guards:
             guard.check()
-        self.matcher.catch_up()
+        if self._catches_up:
+            self.matcher.catch_up()
 
     def _prepare_read(self) -> None:
         """While the database takes no write, as on a full disk, what it holds can still be read."""

@@ -108,6 +108,20 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def savepoint(db: sqlite3.Connection) -> Iterator[None]:
+    """All or nothing, inside a transaction or on its own. It is for a database that only one process writes."""
+    db.execute("SAVEPOINT step")
+    try:
+        yield
+    except BaseException:
+        if db.in_transaction:  # a full disk may have ended it
+            db.execute("ROLLBACK TO step")
+            db.execute("RELEASE step")
+        raise
+    db.execute("RELEASE step")
+
+
+@contextlib.contextmanager
 def read_transaction(db: sqlite3.Connection) -> Iterator[None]:
     """The reads inside all see the same state, whatever other processes write."""
     db.execute("BEGIN")

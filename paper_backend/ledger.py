@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import AccountRepository, AccountRow
-from paper_backend.repository.cash_movements import CashMovementRepository
+from paper_backend.repository.cash_movements import TRANSFER_KINDS, CashMovementRepository, MovementKind
 from paper_backend.repository.day_totals import DayTotalRepository, NetTrades
 from paper_backend.repository.fills import FillRepository, FillRow, HistoryOrder
 from paper_backend.repository.positions import PositionRepository
@@ -67,13 +67,18 @@ class Ledger:
         self._day_totals.add(self.account_id, day_began(account.prices, now), NetTrades.of(ticket))
         return after
 
-    def transfer(self, amount: Decimal, now: float) -> None:
-        """Enter a deposit, or with a negative amount a withdrawal. What profit counts from moves with it."""
+    def income_since(self, moment: float) -> Decimal:
+        """Dividends and interest, less fees."""
+        return CashMovementRepository(self.db).income_since(self.account_id, moment)
+
+    def move_cash(self, kind: MovementKind, amount: Decimal, now: float) -> None:
+        """An amount that leaves is negative. What profit counts from moves with a deposit or a withdrawal."""
         account = self.account()
+        deposited = amount if kind in TRANSFER_KINDS else 0
         moved = account._replace(
             balance=account.balance + amount,
-            starting_balance=account.starting_balance + amount,
-            opening_equity=account.opening_equity + amount,
+            starting_balance=account.starting_balance + deposited,
+            opening_equity=account.opening_equity + deposited,
         )
         self._accounts.update(moved)
-        CashMovementRepository(self.db).add(self.account_id, "deposit" if amount > 0 else "withdrawal", amount, now)
+        CashMovementRepository(self.db).add(self.account_id, kind, amount, now)

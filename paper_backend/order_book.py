@@ -57,7 +57,7 @@ class OrderBook:
     def buying_power(self, prices: Prices, now: float) -> BuyingPower:
         return BuyingPower(self.ledger.balance(), self.ledger.holdings(), self._open_terms(now), prices)
 
-    def plan(self, terms: OrderTerms, prices: Prices, now: float) -> Plan:
+    def plan(self, terms: OrderTerms, prices: Prices, now: float, expires_at: float | None = None) -> Plan:
         """Reserve what the order needs, of the buying power and of the holdings, until it is confirmed or lapses."""
         others = self._open_terms(now)
         order_checks.check_room(terms, others, self.ledger)
@@ -65,7 +65,7 @@ class OrderBook:
         power = BuyingPower(self.ledger.balance(), self.ledger.holdings(), others, prices)
         need = power.need(terms)
         order_checks.check_funds(terms, need, power.available, power)
-        return self.add_plan(terms, now, now + PLAN_SECONDS, need.dollars)
+        return self.add_plan(terms, now, now + PLAN_SECONDS if expires_at is None else expires_at, need.dollars)
 
     def confirm(
         self, trade_id: str, prices: Prices, now: float, works_until: float | None
@@ -145,12 +145,26 @@ class OrderBook:
         self._announce(answer, now)
         return answer
 
-    def add_fill(self, terms: OrderTerms, now: float) -> None:
-        """Execute a market order without any check. It replaces an order of the same id, which had other terms."""
-        order = OrderRow(self._account_id, terms, "planned", UtcTime.at(now))
-        self._orders.delete(self._account_id, terms.order_id)
+    def add_fill(self, terms: OrderTerms, now: float, *, part_of: str | None = None, reason: str | None = None) -> None:
+        """Execute a market order without any check. `part_of` names an order that it is a leg or a part of."""
+        answer = self._book_fills(terms, part_of or terms.order_id, now)
+        order = OrderRow(
+            self._account_id, terms, "executed", UtcTime.at(now), reason=reason, answer=wire.encode(answer)
+        )
         self._orders.add(order)
-        self._execute(order, terms, now)
+        for step, data, _ in announcements(answer):
+            self._add_event(step, data if part_of is None else replace(data, order_id=part_of), now)
+
+    def add_executed(self, terms: OrderTerms, now: float) -> None:
+        """Note a market order whose fill is in the books already. It takes the place of any order of the same id."""
+        holdings = [self.ledger.holding(leg.instrument) for leg in terms.legs]
+        answer = wire.encode(execution_answer(terms, self.ledger.balance(), holdings, now))
+        self._orders.delete(self._account_id, terms.order_id)
+        self._orders.add(OrderRow(self._account_id, terms, "executed", UtcTime.at(now), answer=answer))
+
+    def forget(self, order: OrderRow) -> None:
+        """Remove an order that has no fill, with no event, so that another can take its place."""
+        self._orders.delete(self._account_id, order.terms.order_id)
 
     def _existing(self, trade_id: str, now: float) -> OrderRow:
         """An order whose time is up is expired, whether or not it is marked yet."""
@@ -183,14 +197,14 @@ class OrderBook:
 
     def _fill(self, order: OrderRow, filled: OrderTerms, prices: Prices, now: float) -> Execution:
         self._check_still_possible(filled, prices, now)
-        return self._execute(order, filled, now)
-
-    def _execute(self, order: OrderRow, filled: OrderTerms, now: float) -> Execution:
-        holdings = [self.ledger.book(leg.ticket(), filled.order_id, now) for leg in filled.legs]
-        answer = execution_answer(filled, self.ledger.balance(), holdings, now)
+        answer = self._book_fills(filled, filled.order_id, now)
         self._orders.update(order._replace(status="executed", answer=wire.encode(answer)))
         self._announce(answer, now)
         return answer
+
+    def _book_fills(self, filled: OrderTerms, order_id: str, now: float) -> Execution:
+        holdings = [self.ledger.book(leg.ticket(), order_id, now) for leg in filled.legs]
+        return execution_answer(filled, self.ledger.balance(), holdings, now)
 
     def _cancel(self, order: OrderRow, status: Literal["cancelled", "rejected"], now: float) -> Cancellation:
         # What an order reserves depends on no price.

@@ -1,11 +1,13 @@
 """From what `plan_trade` asks for to an order's terms: its legs, its quantity and its price."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import replace
 from decimal import ROUND_DOWN, Decimal
 
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
+from paper_backend.prices import PriceSource
 from schemas.instruments import Instrument, Side
 from schemas.orders import SHARE_FRACTION, Order, OrderSide, plain_side
 from schemas.rules import arguments
@@ -24,9 +26,9 @@ def instruments_of(order: Order, ledger: Ledger) -> list[Instrument]:
     return [ledger.holding(instrument).instrument for instrument in named]
 
 
-def terms_of(order: Order, ledger: Ledger, prices: Prices) -> OrderTerms:
+def terms_of(order: Order, ledger: Ledger, prices: Prices, order_id: str | None = None) -> OrderTerms:
     """A market order gets the prices that it locks, and any other the price at which it reserves."""
-    order_id = new_trade_id()
+    order_id = order_id or new_trade_id()
     instruments = instruments_of(order, ledger)
     side = plain_side(order.side)
     quantity = order.quantity or _shares_for(order, instruments[0], prices)
@@ -57,6 +59,20 @@ def terms_of(order: Order, ledger: Ledger, prices: Prices) -> OrderTerms:
     locked = at_prices(terms, prices)
     assert locked is not None
     return locked
+
+
+def check_not_expired(instruments: Iterable[Instrument], source: PriceSource, now: float) -> None:
+    for instrument in instruments:
+        if instrument.expiration and source.expires_at(instrument.expiration) <= now:
+            raise RequestRefused(f"{instrument} has expired. Choose a later expiration.")
+
+
+def works_until(terms: OrderTerms, source: PriceSource, now: float) -> float | None:
+    """No order outlives an option that it trades."""
+    ends = [source.expires_at(leg.instrument.expiration) for leg in terms.legs if leg.instrument.expiration]
+    if terms.time_in_force == "day":
+        ends.append(source.day_order_ends(now))
+    return min(ends, default=None)
 
 
 def _leg(trade_id: str, instrument: Instrument, side: OrderSide, quantity: Decimal, ledger: Ledger) -> LegTerms:

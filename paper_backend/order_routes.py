@@ -73,7 +73,7 @@ class OrderRoutes:
             self._prepare()
             _check_no_doubt(instruments, self._watch.suspicions(ledger, instruments))
             _check_tradable(instruments, source, self._clock(), rests=order.terms.rests)
-            works_until = _works_until(order.terms, source, self._clock())
+            works_until = order_pricing.works_until(order.terms, source, self._clock())
         now = self._clock()
         with transaction(ledger.db):
             answer = book.confirm(trade_id, order_prices.fillable(prices, source, now), now, works_until)
@@ -110,23 +110,13 @@ def _check_tradable(instruments: Sequence[Instrument], source: PriceSource, now:
     """An order that rests can wait for the market to open."""
     if not rests:
         source.check_open(now)
-    for instrument in instruments:
-        if instrument.expiration and source.expires_at(instrument.expiration) <= now:
-            raise RequestRefused(f"{instrument} has expired. Choose a later expiration.")
+    order_pricing.check_not_expired(instruments, source, now)
 
 
 def _check_no_doubt(instruments: Sequence[Instrument], doubts: dict[str, Notice]) -> None:
     doubt = doubts.get(instruments[0].key.symbol)
     if doubt is not None:
         raise RequestRefused(doubt.message, 409)
-
-
-def _works_until(terms: OrderTerms, source: PriceSource, now: float) -> float | None:
-    """No order outlives an option that it trades."""
-    ends = [source.expires_at(leg.instrument.expiration) for leg in terms.legs if leg.instrument.expiration]
-    if terms.time_in_force == "day":
-        ends.append(source.day_order_ends(now))
-    return min(ends, default=None)
 
 
 def _outlook(terms: OrderTerms, prices: Prices, source: PriceSource) -> str:

@@ -29,7 +29,7 @@ async def keep_pruning(db: sqlite3.Connection, clock: Clock) -> None:
 
 async def keep_publishing(db: sqlite3.Connection, store: Store, destination: str, changed: asyncio.Event) -> None:
     """Publish whenever `changed` is set, and at each poll."""
-    sender = _Sender(OutboxRepository(db), store, destination)
+    sender = Sender(OutboxRepository(db), store, destination)
     while True:
         changed.clear()
         try:
@@ -43,7 +43,7 @@ async def keep_publishing(db: sqlite3.Connection, store: Store, destination: str
                 await changed.wait()
 
 
-class _Sender:
+class Sender:
     """Publishes each event at least once, in order. The stream drops those that are sent again after a crash."""
 
     def __init__(self, outbox: OutboxRepository, store: Store, destination: str) -> None:

@@ -15,6 +15,9 @@ from schemas.rules.order_terms import OrderTerms
 from schemas.symbols import symbol_key
 from schemas.times import NewYorkTime
 
+EXPIRY = "expiry"
+"""The `reason` of the order that settles an option."""
+
 
 def due(db: sqlite3.Connection, source: PriceSource, now: float) -> list[Expiry]:
     """What has expired and is still held, earliest first."""
@@ -32,7 +35,7 @@ def settle(db: sqlite3.Connection, expiry: Expiry, close: Decimal, now: float) -
         if option.expiration == expiry.expiration and option.key.symbol == symbol_key(expiry.symbol):
             side: Side = "sell" if holding.quantity > 0 else "buy"
             ticket = Ticket(new_trade_id("exp"), option, side, abs(holding.quantity), _intrinsic_value(option, close))
-            OrderBook(ledger).add_fill(OrderTerms.of(ticket, opens=False), now)
+            OrderBook(ledger).add_fill(OrderTerms.of(ticket, opens=False), now, reason=EXPIRY)
 
 
 def _intrinsic_value(option: Instrument, close: Decimal) -> Decimal:

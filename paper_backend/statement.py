@@ -62,6 +62,7 @@ class Statement:
             self._orders = [order.terms for order in OrderBook(ledger).open_orders(self._now)]
             self._holdings = {holding.instrument.key: holding for holding in ledger.holdings()}
             self._traded_today = ledger.traded_since(self._day_began)
+            self._income_today = ledger.income_since(self._day_began)
 
     async def fetch_prices(self) -> None:
         """Raises `Failure` if the source cannot be asked.
@@ -173,9 +174,10 @@ class Statement:
         return old
 
     def _day_pl(self) -> Decimal | None:
-        """The day's gain on all that is held or was traded today. Cash that moves without a trade is no part of it."""
+        """The day's gain on all that is held or was traded today, and its income. Deposits are no part of it."""
         if self._account.opened_at < UtcTime.at(self._day_began):
-            return total(self._day_pl_of(key) for key in self._holdings.keys() | self._traded_today.keys())
+            gains = [self._day_pl_of(key) for key in self._holdings.keys() | self._traded_today.keys()]
+            return total([*gains, self._income_today])
         # An account that opened today has no previous close.
         values = [self._value(holding) for holding in self._holdings.values()]
         return total([self._account.balance, *values, -self._account.opening_equity])

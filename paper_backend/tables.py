@@ -110,7 +110,7 @@ CREATE TABLE cash_movements (
     amount TEXT NOT NULL,
     moved_at INTEGER NOT NULL
 );
-CREATE INDEX cash_movements_by_account ON cash_movements (account_id, number)
+CREATE INDEX cash_movements_by_time ON cash_movements (account_id, moved_at)
 """
 
 # Only accounts on real prices have rows here. A `symbol` is its key, and a ratio a fraction such as 3/2.

@@ -9,6 +9,7 @@ from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.matcher import Matcher
 from paper_backend.order_book import OrderBook
+from paper_backend.repository.cash_movements import MovementKind
 from paper_backend.simulated import SimulatedPrices
 from schemas.rules.buying_power import NOTHING
 from schemas.rules.matching import Prices
@@ -22,8 +23,7 @@ def catch_up(db: sqlite3.Connection, now: float) -> None:
 def deposit(ledger: Ledger, amount: Decimal, now: float) -> Decimal:
     """Call `catch_up` first, or a fill of the past could spend this cash. Returns the new balance."""
     with transaction(ledger.db):
-        ledger.transfer(amount, now)
-        accounts.announce_change(ledger.db, ledger.account_id, "deposit", now)
+        move_cash(ledger, "deposit", amount, now)
         return ledger.balance()
 
 
@@ -36,9 +36,14 @@ def withdraw(ledger: Ledger, amount: Decimal, prices: Prices, now: float) -> Dec
             raise RequestRefused(f"The buying power of {ledger.account_id} is unknown: {power.unknown_because}.")
         if amount > available:
             raise RequestRefused(_shortfall(ledger, available))
-        ledger.transfer(-amount, now)
-        accounts.announce_change(ledger.db, ledger.account_id, "withdrawal", now)
+        move_cash(ledger, "withdrawal", -amount, now)
         return ledger.balance()
+
+
+def move_cash(ledger: Ledger, kind: MovementKind, amount: Decimal, now: float) -> None:
+    """Enter and announce it, without any check. Call it inside a transaction."""
+    ledger.move_cash(kind, amount, now)
+    accounts.announce_change(ledger.db, ledger.account_id, kind, now, amount)
 
 
 def _shortfall(ledger: Ledger, available: Decimal) -> str:

@@ -33,6 +33,8 @@ class EventData(Record, frozen=True, kw_only=True, omit_defaults=True):
     expiration: date | None = None
     expires_at: UtcTime | None = None
     reason: str | None = None
+    # The cash that came without a trade, or if it is negative, that left. `reason` then says what kind it was.
+    amount: Decimal | None = None
     # The order that a fill belongs to, if the fill has a `trade_id` of its own.
     order_id: Id | None = None
     # These are in the events of an order that is not yet filled. Its legs' sides are `buy` or `sell` too.
@@ -78,10 +80,12 @@ def trade_event(step: Step, account_id: str, data: EventData, *, source: str, ti
     )
 
 
-def account_changed(account_id: str, reason: str, *, source: str, time: UtcTime) -> Event:
+def account_changed(
+    account_id: str, reason: str, *, source: str, time: UtcTime, amount: Decimal | None = None
+) -> Event:
     """An event that names no trade.
 
     Its id is random, because a trade's own id would make the stream drop that trade's real event as a duplicate.
     """
-    data = EventData(reason=reason)
+    data = EventData(reason=reason, amount=amount)
     return Event(id=uuid.uuid4().hex, source=source, type="account.changed", subject=account_id, time=time, data=data)

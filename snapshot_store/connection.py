@@ -151,6 +151,8 @@ class NatsConnection:
     async def flush(self) -> None:
         """Return once the server has taken in everything sent so far."""
         with self.guarded():
+            # nats-py's PING overtakes the commands in its buffer. They are sent by the time that its PONG is back.
+            await self.client.flush()
             await self.client.flush()
 
     async def subscribe(self, subject: str, queue: str, handler: MessageHandler) -> None:

@@ -15,6 +15,8 @@ class WorkerOptions:
     """For how long after a read the account is rebuilt ahead of each expiry. 0 is never, and infinity always."""
     timeout: float = 10
     """How long a refresh request may take."""
+    lists_may_lag: bool = True
+    """Whether a backend's history may show a fill sooner or later than its positions do."""
 
 
 @dataclass(frozen=True)

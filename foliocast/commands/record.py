@@ -1,21 +1,18 @@
 """`foliocast record`: writes the events in the stream to a file that `foliocast replay` can play."""
 
-import contextlib
 import heapq
 import logging
-import tempfile
 from pathlib import Path
 
 from backends.http import HttpPool
 from foliocast.bootstrap import wiring
+from foliocast.playback.dry_run import playable_lines
 from foliocast.recordings import rewind
-from foliocast.recordings.lines import InvalidLine, Line
+from foliocast.recordings.lines import Line
 from foliocast.recordings.origins import Origin, OwnBackends
-from foliocast.recordings.player import Player
 from foliocast.settings import Settings
 from foliocast.stack.client import StackClient
 from foliocast.terminal import json_lines
-from paper_backend import database
 from portfolio.origin_check import ADVICE
 from runtime.files import ORDINARY, write_atomically
 from schemas.errors import CommandFailed, NatsUnavailable, printable
@@ -52,7 +49,7 @@ async def record(settings: Settings, path: Path, account_id: str | None, since: 
         await store.connection.close()
         await pool.close()
     # Merging keeps each account's lines in their order, even where a clock was set back between two of them.
-    lines = _playable_lines(list(heapq.merge(*recordings, key=lambda line: line.event.time)))
+    lines = playable_lines(heapq.merge(*recordings, key=lambda line: line.event.time))
     _write(path, lines)
     noun = "line" if len(lines) == 1 else "lines"
     print(printable(f"Wrote {len(lines):,} {noun} to {path}.", 1000))
@@ -103,26 +100,6 @@ async def _verified_snapshot(store: NatsStore, account_id: str, request: Refresh
         log.warning("No worker can refresh %r, so its recording ends at %s.", account_id, stored.freshness.built_at)
         return stored
     raise CommandFailed(f"There is no verified snapshot of {printable(account_id)} to work back from. Try again.")
-
-
-def _playable_lines(lines: list[Line]) -> list[Line]:
-    """Make a dry run of the replay, so that no recording is written that would fail."""
-    with tempfile.TemporaryDirectory() as folder:
-        db = database.connect(Path(folder) / "dry-run.db", durable=False)
-        with contextlib.closing(db):
-            player = Player(db)
-            return [_playable_line(player, line) for line in lines]
-
-
-def _playable_line(player: Player, line: Line) -> Line:
-    try:
-        player.apply(line)
-    except InvalidLine as error:
-        if line.opening or line.event.type == "trade.executed":
-            raise CommandFailed(printable(f"The event {line.event.id} could not be replayed: {error}")) from None
-        # A plan that a paper account would refuse moved no money, so it can become a bare signal.
-        return Line(rewind.as_signal(line.event))
-    return line
 
 
 def _write(path: Path, lines: list[Line]) -> None:

@@ -1,5 +1,5 @@
-"""Recordings: `lines` reads one, `player` applies it to paper accounts, and `rewind` makes one from a stream.
+"""The recording format: `reading` gives a file's `lines`, and `rewind` makes them from an account's events.
 
-`keys`, `repeats`, `dates` and `spelling` find the typing slips that `lines` warns of. `origins` checks that the account
-to be recorded is not another backend's.
+`slips` finds the typing slips that `reading` warns of. `origins` checks that the account to be recorded is not another
+backend's.
 """

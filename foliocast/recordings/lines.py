@@ -1,126 +1,86 @@
-"""Reading a recording, a line at a time. People write them by hand, so harmless differences are accepted."""
+"""One line of a recording. People write them by hand, so harmless differences are accepted."""
 
-import logging
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, replace
 
-from foliocast.recordings import keys
-from foliocast.recordings.repeats import RepeatChecker
+from foliocast.recordings import contents
+from foliocast.recordings.contents import CashMove, Opening, PriceChange
+from foliocast.recordings.fields import InvalidLine, check_amount, normalized, require, with_option_fields_parsed
 from schemas import wire
-from schemas.errors import CommandFailed, Failure, printable
+from schemas.errors import Failure
 from schemas.events import Event, EventData
-from schemas.instruments import Instrument, OptionType
+from schemas.instruments import Instrument
+from schemas.orders import ORDER_SIDES, Order, plain_side
 from schemas.rules import arguments
 from schemas.rules.holdings import Ticket
-from schemas.rules.order_validation import names_option
-from schemas.snapshot import MAX_ID_LENGTH, Id
-
-log = logging.getLogger(__name__)
+from schemas.rules.order_validation import validate_order
+from schemas.snapshot import MAX_ID_LENGTH
 
 MAX_LINE_LENGTH = 8 * 2**20
-MAX_AMOUNT = 10**12
-MAX_SAME_WARNINGS = 10
-POSITION_LISTS = ("stock_positions", "option_positions")
+
 OPENED = "account.opened"
-TRADE_TYPES = ("trade.planned", "trade.executed", "trade.cancelled", "trade.expired")
-KNOWN_TYPES = (OPENED, "account.changed", *TRADE_TYPES)
+CHANGED = "account.changed"
+PRICE_CHANGED = "price.changed"
+CASH_MOVED = "cash.moved"
+WORKING = "trade.working"
+TRADE_TYPES = ("trade.planned", WORKING, "trade.executed", "trade.cancelled", "trade.expired")
+WITH_TERMS = ("trade.planned", WORKING, "trade.executed")
+"""The lines that must spell out their trade."""
+KNOWN_TYPES = (OPENED, CHANGED, PRICE_CHANGED, CASH_MOVED, *TRADE_TYPES)
+TYPES_OF_FORMAT_2 = (PRICE_CHANGED, CASH_MOVED, WORKING)
 
-
-class InvalidLine(Exception):
-    """A line cannot be read or cannot have happened. The message gives the cause."""
-
-
-class OpeningPosition(wire.Record, frozen=True, kw_only=True, omit_defaults=True):
-    """A stock or an option that an account holds when its recording begins."""
-
-    symbol: Id
-    option_type: OptionType | None = None
-    strike: Decimal | None = None
-    expiration: date | None = None
-    quantity: Decimal
-    avg_price: Decimal
-    current_price: Decimal | None = None
-
-
-class Opening(wire.Record, frozen=True, kw_only=True):
-    """The `data` of an `account.opened` line: the account when its recording begins."""
-
-    balance: Decimal
-    starting_balance: Decimal | None = None
-    stock_positions: list[OpeningPosition] = []  # noqa: RUF012 (msgspec copies it)
-    option_positions: list[OpeningPosition] = []  # noqa: RUF012
+_NOT_AT_ONE_PRICE = ("limit_price", "stop_price", "legs")
+_HOW_PLACED = (*_NOT_AT_ONE_PRICE, "order_type", "time_in_force", "amount")
 
 
 @dataclass(frozen=True)
 class Line:
-    """One line of a recording. Only an `account.opened` line has an `opening`."""
+    """A line, as the event that NATS would carry and whatever more its `data` says."""
 
     event: Event
-    opening: Opening | None = None
+    content: Opening | PriceChange | CashMove | Order | None = None
+    """An `Order` if it works or is planned with a limit, a stop or legs. Any other trade is all in `event`."""
+    sells_short: bool = False
+    """Whether the side of that other trade is `sell_short`, which an event shows as `sell`."""
+
+    @property
+    def is_of_format_2(self) -> bool:
+        return self.sells_short or isinstance(self.content, PriceChange | CashMove | Order)
+
+    @property
+    def content_hash(self) -> int:
+        """Equal for two tellings of one event, which may differ in their times. It holds only in this process."""
+        event = self.event
+        data = event.data
+        terms: object = data.trade_id
+        if event.type in WITH_TERMS:
+            instrument = Instrument(data.symbol or "", data.option_type, data.strike, data.expiration)
+            terms = data.trade_id, instrument.key, data.side, data.quantity, data.price
+        return hash((event.type, terms, b"" if self.content is None else wire.encode(self.content)))
 
     def encoded(self) -> bytes:
-        fields = msgspec.structs.asdict(self.event)
-        if self.opening is not None:
-            fields["data"] = self.opening
-        return wire.encode(fields) + b"\n"
-
-
-def read(path: Path) -> Iterator[tuple[int, Line]]:
-    """Each line that is not blank, with its number. Likely slips are logged as warnings. Raises `CommandFailed`."""
-    warnings = _WarningLog(path)
-    repeats = RepeatChecker()
-    for number, text in _numbered_texts(path):
-        if len(text) > MAX_LINE_LENGTH:
-            raise CommandFailed(with_location(path, number, f"The line is over {MAX_LINE_LENGTH:,} characters."))
-        if not text.strip():
-            continue
-        try:
-            fields = _decoded(text)
-            # A mistyped key may be why the line is invalid, so it is reported first.
-            warnings.add(number, keys.repeated_key_warnings(text))
-            warnings.add(number, _slips(fields))
-            line = _line(fields, default_id=f"line-{number}")
-        except InvalidLine as error:
-            raise CommandFailed(with_location(path, number, str(error))) from None
-        opening = b"" if line.opening is None else wire.encode(line.opening)
-        warnings.add(number, repeats.warnings(number, line.event, opening))
-        yield number, line
-
-
-class _WarningLog:
-    """Logs each warning with its line, but the same one for only a few lines."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._counts: Counter[str] = Counter()
-
-    def add(self, number: int, warnings: Iterable[str]) -> None:
-        for warning in warnings:
-            self._counts[warning] += 1
-            if self._counts[warning] < MAX_SAME_WARNINGS:
-                log.warning("%s", with_location(self._path, number, warning))
-            elif self._counts[warning] == MAX_SAME_WARNINGS:
-                log.warning("%s", with_location(self._path, number, f"{warning} Later lines like it are not named."))
-
-
-def with_location(path: Path, number: int, message: str) -> str:
-    """The message, after the file and the line that it is about."""
-    return printable(f"{path}, line {number}: {message}", 1000)
+        data: object = self.event.data
+        if isinstance(self.content, Order):
+            data = _set_fields(self.event.data) | _set_fields(self.content)
+        elif self.sells_short:
+            data = _set_fields(self.event.data) | {"side": "sell_short"}
+        elif self.content is not None:
+            data = self.content
+        return wire.encode({**asdict(self.event), "data": data}) + b"\n"
 
 
 def parse(text: str, default_id: str) -> Line:
     """Raises `InvalidLine`."""
-    return _line(_decoded(text), default_id)
+    return line_of(decoded(text), default_id)
 
 
-def _decoded(text: str) -> dict[str, Any]:
+def decoded(text: str) -> dict[str, Any]:
+    """Raises `InvalidLine`."""
+    if len(text) > MAX_LINE_LENGTH:
+        raise InvalidLine(f"The line is over {MAX_LINE_LENGTH:,} characters.")
     try:
         return wire.decode(text.strip().encode(), dict[str, Any])
     except UnicodeError:
@@ -129,140 +89,83 @@ def _decoded(text: str) -> dict[str, Any]:
         raise InvalidLine(f"{str(error).rstrip('.')}.") from None
 
 
-def _line(decoded: dict[str, Any], default_id: str) -> Line:
-    fields = {"id": default_id, "source": "foliocast/recording", **_normalized(decoded)}
-    data = _normalized(fields.pop("data", {}))
+def line_of(decoded: dict[str, Any], default_id: str) -> Line:
+    """Raises `InvalidLine`."""
+    fields = {"id": default_id, "source": "foliocast/recording", **normalized(decoded)}
+    data = normalized(fields.pop("data", {}))
     try:
-        if fields.get("type") == OPENED:
-            return Line(wire.convert(fields, Event), _opening(data))
-        return Line(_event(fields, data))
+        return _line(wire.convert(fields, Event), data, was_written_out="specversion" in fields)
     except (msgspec.DecodeError, Failure) as error:
         raise InvalidLine(f"{str(error).rstrip('.')}.") from None
 
 
-def _slips(decoded: dict[str, Any]) -> Iterator[str]:
-    """Warnings about what a replay would ignore or misread in the line."""
-    yield from keys.key_warnings(decoded, keys.LINE)
-    fields = _normalized(decoded)
-    kind = fields.get("type")
-    data = fields.get("data", {})
-    if isinstance(kind, str) and kind not in KNOWN_TYPES:
-        meant = keys.closest(kind, KNOWN_TYPES)
-        advice = f"Did you mean {meant!r}?" if meant else f"The types are: {', '.join(KNOWN_TYPES)}."
-        yield f"The type {kind!r} is unknown: nothing is applied. {advice}"
-    if not isinstance(data, dict):
-        return
-    if kind in TRADE_TYPES:
-        yield from keys.key_warnings(data, keys.TRADE, "data.")
-    elif kind == OPENED:
-        yield from keys.key_warnings(data, keys.OPENING, "data.")
-        for name, rows in _normalized(data).items():
-            if name in POSITION_LISTS and isinstance(rows, list):
-                for index, row in enumerate(rows):
-                    if isinstance(row, dict):
-                        yield from keys.key_warnings(row, keys.POSITION, f"data.{name}[{index}].")
-
-
 def ticket_from_event(event: Event) -> Ticket:
-    """The terms of a planned or an executed trade, which `parse` has found complete."""
+    """The terms of a trade at one price, which `parse` has found complete."""
     data = event.data
     assert data.trade_id and data.symbol and data.side and data.quantity and data.price is not None
     instrument = Instrument(data.symbol, data.option_type, data.strike, data.expiration)
     return Ticket(data.trade_id, instrument, data.side, data.quantity, data.price)
 
 
-def _numbered_texts(path: Path) -> Iterator[tuple[int, str]]:
-    """A line is cut just past the limit, so that one which is too long is never held in memory whole."""
-    try:
-        # Bytes that are not UTF-8 are let through, so that `parse` can refuse them with their line's number.
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            texts = iter(lambda: file.readline(MAX_LINE_LENGTH + 1), "")
-            yield from enumerate(texts, start=1)
-    except OSError as error:
-        raise CommandFailed(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _normalized(fields: object) -> dict[str, Any]:
-    """Letter case and stray spaces do not count, a null is an absence, and an id may be a number."""
-    if not isinstance(fields, dict):
-        raise InvalidLine("`data` and each position in it must be a JSON object.")
-    result = {name.strip().lower(): value for name, value in fields.items() if not arguments.absent(value)}
-    for name, value in result.items():
-        if name in ("type", "side", "option_type") and isinstance(value, str):
-            result[name] = value.strip().lower()
-        elif name in ("id", "trade_id", "subject") and type(value) is int:  # isinstance would also take a bool
-            result[name] = str(value)
-        elif name == "symbol" and isinstance(value, str):
-            result[name] = value.strip().upper()
-    return result
-
-
-def _with_option_fields_parsed(data: dict[str, Any]) -> dict[str, Any]:
-    if not names_option(data):
-        return data
-    return {
-        **data,
-        "strike": arguments.strike("strike", data["strike"]),
-        "expiration": arguments.day("expiration", data["expiration"]),
-    }
-
-
-def _event(fields: dict[str, Any], data: dict[str, Any]) -> Event:
-    """Only a trade's data is applied. Any other event keeps just its `reason`, so the rest cannot make it invalid."""
-    if fields.get("type") in TRADE_TYPES:
-        kept = _with_option_fields_parsed(data)
-    elif isinstance(data.get("reason"), str):
-        kept = {"reason": data["reason"]}
-    else:
-        kept = {}
-    event = wire.convert({**fields, "data": kept}, Event)
+def _line(event: Event, data: dict[str, Any], *, was_written_out: bool) -> Line:
+    # `record` of 0.1.0 wrote an event of a type that it did not know with its whole envelope, and none of its data.
+    is_emptied = was_written_out and event.type in TYPES_OF_FORMAT_2 and data.keys() <= {"reason"}
+    if is_emptied:
+        return Line(replace(event, type=CHANGED))
+    if event.type == OPENED:
+        return Line(event, contents.opening_of(data))
+    if event.type == PRICE_CHANGED:
+        return Line(event, contents.price_change_of(data))
+    if event.type == CASH_MOVED:
+        return Line(event, contents.cash_move_of(data))
+    if event.type == WORKING or (event.type == "trade.planned" and any(name in data for name in _NOT_AT_ONE_PRICE)):
+        return _order_line(event, data)
     if event.type in ("trade.planned", "trade.executed"):
-        _check_terms(event.data)
-        return _with_trade_id(event)
-    return event
+        return _trade_line(event, data)
+    if event.type in TRADE_TYPES:
+        ended = {
+            name: value for name, value in with_option_fields_parsed(data).items() if name not in ("side", "amount")
+        }
+        return Line(replace(event, data=wire.convert(ended, EventData)))
+    # Nothing of it is applied, so nothing in its data may make it invalid.
+    reason = data.get("reason")
+    return Line(replace(event, data=EventData(reason=reason if isinstance(reason, str) else None)))
 
 
-def _check_terms(data: EventData) -> None:
-    for name in "symbol", "side", "quantity", "price":
-        if getattr(data, name) is None:
-            raise InvalidLine(f"`data.{name}` is missing.")
-    _check_amount("quantity", data.quantity, positive=True)
-    _check_amount("price", data.price)
+def _trade_line(event: Event, data: dict[str, Any]) -> Line:
+    require(data, "symbol", "side", "quantity", "price")
+    side = arguments.choice("data.side", data["side"], ORDER_SIDES)
+    # How the order was placed has no bearing on a trade whose price is known.
+    kept = {name: value for name, value in data.items() if name not in _HOW_PLACED}
+    given = {"trade_id": _default_trade_id(event), **with_option_fields_parsed(kept), "side": plain_side(side)}
+    terms = wire.convert(given, EventData)
+    check_amount("quantity", terms.quantity, positive=True)
+    check_amount("price", terms.price)
+    return Line(replace(event, data=terms), sells_short=side == "sell_short")
 
 
-def _with_trade_id(event: Event) -> Event:
+def _order_line(event: Event, data: dict[str, Any]) -> Line:
+    given = {name: value for name, value in data.items() if name in Order.__struct_fields__}
+    if isinstance(given.get("legs"), list):
+        given["legs"] = [normalized(leg) for leg in given["legs"]]
+    order = validate_order(given)
+    if event.type == WORKING and order.order_type == "market":
+        raise InvalidLine("An order that works needs `data.limit_price` or `data.stop_price`.")
+    named = {name: data[name] for name in ("trade_id", "expires_at") if name in data}
+    terms = replace(
+        wire.convert({"trade_id": _default_trade_id(event), **named}, EventData),
+        side=plain_side(order.side),
+        quantity=order.quantity,
+        **Instrument.of(order).fields(),
+    )
+    return Line(replace(event, data=terms), order)
+
+
+def _default_trade_id(event: Event) -> str:
     """A trade that has no id takes its event's, cut to the length that a trade's id may have."""
-    data = msgspec.structs.replace(event.data, trade_id=event.data.trade_id or event.id[:MAX_ID_LENGTH])
-    return msgspec.structs.replace(event, data=data)
+    return event.id[:MAX_ID_LENGTH]
 
 
-def _opening(data: dict[str, Any]) -> Opening:
-    for name in POSITION_LISTS:
-        rows = data.get(name)
-        if isinstance(rows, list):
-            data[name] = [_with_option_fields_parsed(_normalized(row)) for row in rows]
-    opening = wire.convert(data, Opening)
-    _check_amount("balance", abs(opening.balance))
-    _check_amount("starting_balance", abs(opening.starting_balance or Decimal(0)))
-    seen: set[Instrument] = set()
-    for positions, are_options in (opening.stock_positions, False), (opening.option_positions, True):
-        for position in positions:
-            instrument = Instrument.of(position)
-            if instrument in seen:
-                raise InvalidLine(f"{instrument} is listed twice.")
-            if instrument.is_option != are_options:
-                raise InvalidLine(f"{instrument}: only `option_positions` have option_type, strike and expiration.")
-            seen.add(instrument)
-            _check_amount("quantity", abs(position.quantity))
-            _check_amount("avg_price", position.avg_price)
-            _check_amount("current_price", position.current_price)
-    return opening
-
-
-def _check_amount(name: str, amount: Decimal | None, *, positive: bool = False) -> None:
-    if amount is None:
-        return
-    too_small = amount <= 0 if positive else amount < 0
-    if too_small or amount >= MAX_AMOUNT:
-        least = "above 0" if positive else "at least 0"
-        raise InvalidLine(f"`{name}` must be {least} and below {MAX_AMOUNT:,}, not {amount:f}.")
+def _set_fields(struct: msgspec.Struct) -> dict[str, Any]:
+    """Those that it does not leave out when it is encoded."""
+    return wire.decode(wire.encode(struct), dict[str, Any])

@@ -7,8 +7,9 @@ import re
 import secrets
 import shutil
 import socket
+import subprocess
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from foliocast.home.files import write_private
@@ -86,16 +87,39 @@ def configure(program: str, folder: Path, port: int, password: str) -> list[str]
 
 @contextlib.asynccontextmanager
 async def throwaway(settings: Settings, folder: Path) -> AsyncIterator[str]:
-    """A server that keeps its data in `folder` and ends with the block. Yields its URL."""
+    """A server that keeps its data in `folder` and ends with the block. Yields its URL.
+
+    If this process is killed inside the block, the server still ends, and the folder is deleted.
+    """
     port = free_port()
     password = new_password()
     command = configure(find(settings), folder, port, password)
-    server = ChildProcess("nats-server", command, settings.environ, port=port)
-    try:
-        await server.start()
-        yield url(port, password)
-    finally:
-        await server.stop()
+    with contextlib.ExitStack() as guards:
+
+        def guard(name: str, pid: int) -> None:
+            guards.enter_context(_cleaned_up_if_killed(pid, folder))
+
+        server = ChildProcess("nats-server", command, settings.environ, on_start=guard, port=port)
+        try:
+            await server.start()
+            yield url(port, password)
+        finally:
+            await server.stop()
+
+
+@contextlib.contextmanager
+def _cleaned_up_if_killed(pid: int, folder: Path) -> Iterator[None]:
+    """A shell waits for its input to close, which the system does for a process that is killed."""
+    script = 'trap "" INT TERM HUP; read -r _; kill -9 "$1"; rm -rf -- "$2"'
+    command = ["/bin/sh", "-c", script, "foliocast-clean-up", str(pid), str(folder)]
+    nowhere = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, env={"PATH": os.defpath}
+    ) as shell:
+        try:
+            yield
+        finally:
+            shell.kill()
 
 
 def free_port(wanted: int = 0) -> int:

@@ -1,7 +1,7 @@
 """The `fills` table."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +13,7 @@ from paper_backend.repository.columns import (
     time_from_column,
     time_to_column,
 )
+from schemas.instruments import Instrument
 from schemas.rules.holdings import Ticket
 from schemas.times import UtcTime
 
@@ -66,12 +67,27 @@ class FillRepository:
         )
         return [_fill_row(values) for values in rows]
 
-    def add(self, account_id: str, fill: FillRow) -> None:
+    def newest_in(self, account_id: str, instrument: Instrument) -> Iterator[tuple[int, FillRow]]:
+        """The fills in one instrument, under any spelling, each with its number. They are read as they are needed."""
+        rows = self._db.execute(
+            f"SELECT number, {_COLUMNS} FROM fills WHERE account_id = :account_id"
+            " AND (option_type, strike, expiration) = (:option_type, :strike, :expiration) ORDER BY number DESC",
+            {"account_id": account_id, **instrument_to_columns(instrument)},
+        )
+        for number, *values in rows:
+            fill = _fill_row(values)
+            if fill.ticket.instrument.key == instrument.key:
+                yield number, fill
+
+    def add(self, account_id: str, fill: FillRow, number: int | None = None) -> None:
+        """With a `number`, it takes the place of that fill."""
         ticket = fill.ticket
         self._db.execute(
-            f"INSERT INTO fills (account_id, {_COLUMNS}) VALUES (:account_id, :order_id, :trade_id,"
+            f"INSERT OR REPLACE INTO fills (number, account_id, {_COLUMNS})"
+            " VALUES (:number, :account_id, :order_id, :trade_id,"
             " :symbol, :option_type, :strike, :expiration, :side, :quantity, :price, :realized_pl, :executed_at)",
             {
+                "number": number,
                 "account_id": account_id,
                 "order_id": fill.order_id,
                 "trade_id": ticket.trade_id,

@@ -62,6 +62,17 @@ class OrderRepository:
             index="open_orders",
         )
 
+    def overdue(self, account_id: str, now: float) -> list[OrderRow]:
+        """Plans and working orders whose time is up, and that are not yet marked as expired."""
+        return self._select(
+            "account_id = ? AND status IN ('planned', 'working') AND expires_at <= ?",
+            (account_id, time_to_column(now)),
+            index="open_orders",
+        )
+
+    def has_any(self, account_id: str) -> bool:
+        return self._db.execute("SELECT 1 FROM orders WHERE account_id = ?", (account_id,)).fetchone() is not None
+
     def overdue_plans(self, now: float) -> list[OrderRow]:
         """Of every account."""
         return self._select("status = 'planned' AND expires_at <= ?", (time_to_column(now),), index="plans")

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import date
 from decimal import Decimal
 
 from paper_backend.prices import PriceSource, Timeline
 from paper_backend.repository.accounts import LATEST_MARKET, PriceKind
 from paper_backend.simulated import search
 from paper_backend.simulated.factor_market import FactorMarket
+from paper_backend.simulated.hours import SimulatedHours
 from paper_backend.simulated.listing import expiry_of, listed_expirations, strikes_around
 from paper_backend.simulated.model import MarketModel
 from paper_backend.simulated.pricing import option_of, volatility_and_greeks
@@ -16,14 +17,14 @@ from paper_backend.simulated.quoting import Quoter, greek
 from paper_backend.simulated.wave_market import WaveMarket
 from schemas.errors import Failure
 from schemas.instruments import Instrument
-from schemas.market import Chain, ChainRequest, Contract, Expiration, MarketSession, Price, Quote
+from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Quote
 from schemas.rules.matching import Trigger
-from schemas.times import NEW_YORK, Clock, NewYorkTime, new_york_midnight
+from schemas.times import Clock, NewYorkTime
 
 _MODELS: dict[int, MarketModel] = {1: WaveMarket(), 2: FactorMarket()}
 
 
-class SimulatedPrices:
+class SimulatedPrices(SimulatedHours):
     """The `PriceSource` that computes its prices, so that every process agrees on them without a network."""
 
     name = "simulated"
@@ -84,25 +85,6 @@ class SimulatedPrices:
             expirations={expiration: Expiration(calls=calls, puts=puts)},
             available_expirations=None if request.expiration else listed,
         )
-
-    def session(self, now: float) -> MarketSession:
-        return "OPEN"
-
-    def check_open(self, now: float) -> None:
-        """This market never closes."""
-
-    def day_began(self, now: float) -> float:
-        return new_york_midnight(now)
-
-    def session_began(self, now: float) -> float:
-        return self.day_began(now)
-
-    def day_order_ends(self, now: float) -> float:
-        tomorrow = NewYorkTime.at(now).date() + timedelta(days=1)
-        return datetime.combine(tomorrow, time(0), NEW_YORK).timestamp()
-
-    def expires_at(self, expiration: date) -> float:
-        return float(expiry_of(expiration))
 
     def _quote(self, symbol: str, second: int) -> Quote:
         price = self.price_at(Instrument(symbol), second)

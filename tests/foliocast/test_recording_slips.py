@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from foliocast.recordings import lines
+from foliocast.recordings import reading
 from tests.harness.processes import ROOT
 
 TERMS = {"symbol": "SPY", "side": "buy", "quantity": 1, "price": 100}
@@ -25,7 +25,7 @@ def opening(**data):
 def warnings_about(tmp_path, caplog):
     def read(*events):
         (tmp_path / "day.jsonl").write_text("\n".join(map(json.dumps, events)))
-        list(lines.read(tmp_path / "day.jsonl"))
+        list(reading.read(tmp_path / "day.jsonl"))
         return "\n".join(caplog.messages)
 
     return read
@@ -106,7 +106,7 @@ def test_a_line_dated_before_its_account_s_opening_is_reported(warnings_about, t
 @pytest.mark.parametrize(("key", "earlier"), [("price", "5"), ("subject", '"b"'), ("data", "{}")])
 def test_a_key_given_twice_is_reported_and_the_last_counts(tmp_path, caplog, key, earlier):
     (tmp_path / "day.jsonl").write_text(json.dumps(trade()).replace(f'"{key}":', f'"{key}": {earlier}, "{key}":'))
-    [(_, line)] = lines.read(tmp_path / "day.jsonl")
+    [(_, line)] = reading.read(tmp_path / "day.jsonl")
     assert f"line 1: `{key}` is given twice" in caplog.text
     assert (line.event.subject, line.event.data.price) == ("paper-001", 100)
 
@@ -143,5 +143,5 @@ def test_what_is_no_slip_gets_no_warning(warnings_about, harmless):
 
 def test_no_example_and_no_stored_recording_gets_a_warning(caplog):
     for path in [*ROOT.glob("examples/recordings/*.jsonl"), *ROOT.glob("tests/fixtures/*/recording.jsonl")]:
-        list(lines.read(path))
+        list(reading.read(path))
     assert caplog.messages == []

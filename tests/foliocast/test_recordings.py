@@ -6,8 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from backends.platform import PREFIX
-from foliocast.recordings import lines, rewind
-from foliocast.recordings.player import Player
+from foliocast.playback.player import Player
+from foliocast.recordings import lines, reading, rewind
+from foliocast.recordings.fields import InvalidLine
 from paper_backend import database
 from paper_backend.app import PaperRoutes
 from paper_backend.order_book import OrderBook
@@ -31,7 +32,7 @@ def player(tmp_path):
 
 def read(tmp_path, content):
     (tmp_path / "day.jsonl").write_bytes(content.encode() if isinstance(content, str) else content)
-    return [line for _, line in lines.read(tmp_path / "day.jsonl")]
+    return [line for _, line in reading.read(tmp_path / "day.jsonl")]
 
 
 def event(step="executed", trade_id="t", subject="a", **data):
@@ -48,7 +49,7 @@ async def replayed(player, recording):
     for line in recording:
         player.apply(line)
     account = player.accounts["a"]
-    app = PaperRoutes(player.db, account.prices, player.clock, lambda: None).app()
+    app = PaperRoutes(player.db, account.market, account.market.clock, lambda: None, catches_up=False).app()
     headers = {"Authorization": f"Bearer {account.token}"}
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://paper", headers=headers) as http:
         replies = [exact((await http.get(PREFIX + route)).text) for route in ("/account", "/positions")]
@@ -101,7 +102,7 @@ def test_a_broken_line_is_named_with_its_cause(tmp_path, line, cause):
 
 def test_a_recording_is_read_as_a_stream(tmp_path):
     (tmp_path / "day.jsonl").write_text(event() + "\nnot JSON")
-    assert next(lines.read(tmp_path / "day.jsonl"))[0] == 1
+    assert next(reading.read(tmp_path / "day.jsonl"))[0] == 1
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_a_recording_is_read_as_a_stream(tmp_path):
 def test_what_cannot_have_happened_is_refused(tmp_path, player, second, cause):
     first, second = read(tmp_path, f"{event()}\n{second}")
     player.apply(first)
-    with pytest.raises(lines.InvalidLine, match=cause):
+    with pytest.raises(InvalidLine, match=cause):
         player.apply(second)
 
 
@@ -126,25 +127,23 @@ def test_a_trade_told_twice_or_before_its_plan_is_applied_once(tmp_path, player)
         player.apply(line)
     ledger = player.accounts["a"].ledger
     assert ledger.balance() == 99_900
-    assert OrderBook(ledger).open_orders(player.clock()) == []
+    assert OrderBook(ledger).open_orders(player.accounts["a"].market.now) == []
 
 
 def test_the_opening_line_is_worked_back_through_the_trades(tmp_path):
     trades = [event(trade_id="1", quantity=5, price=120), event(trade_id="2", side="sell", quantity=5, price=130)]
-    opened, *rest = rewind.recording(
-        snapshot(1000, [stock()]), [line.event for line in read(tmp_path, "\n".join(trades))]
-    )
-    [position] = opened.opening.stock_positions
-    assert opened.opening.balance == 950
+    opened, *rest = rewind.recording(snapshot(1000, [stock()]), read(tmp_path, "\n".join(trades)))
+    [position] = opened.content.stock_positions
+    assert opened.content.balance == 950
     assert position.quantity == 10
     assert position.avg_price == Decimal(90)
     assert len(rest) == 2
 
 
-def test_a_short_sale_and_what_came_before_it_go_into_the_opening_line(tmp_path, player):
-    trades = [event(trade_id="1", side="sell", quantity=10), event(trade_id="2", quantity=4)]
+def test_a_sale_from_long_to_short_and_what_came_before_it_go_into_the_opening_line(tmp_path, player):
+    trades = [event(trade_id="1", side="sell", quantity=12), event(trade_id="2", quantity=4)]
     now = snapshot(1000, [stock(quantity=-6)])
-    recording = rewind.recording(now, [line.event for line in read(tmp_path, "\n".join(trades))])
+    recording = rewind.recording(now, read(tmp_path, "\n".join(trades)))
     for line in recording:
         player.apply(line)
     ledger = player.accounts["a"].ledger
@@ -163,14 +162,14 @@ async def test_a_recording_may_spell_one_company_in_several_ways(tmp_path, playe
 
 def test_the_opening_line_is_worked_back_through_a_trade_under_another_spelling(tmp_path):
     [line] = read(tmp_path, event(symbol="BRKB", quantity=4))
-    opening = rewind.recording(snapshot(1000, [replace(stock(), symbol="BRK.B")]), [line.event])[0].opening
+    opening = rewind.recording(snapshot(1000, [replace(stock(), symbol="BRK.B")]), [line])[0].content
     assert [(position.symbol, position.quantity) for position in opening.stock_positions] == [("BRK.B", 6)]
 
 
 async def test_what_an_account_had_gained_before_its_recording_is_not_that_day_s_profit(tmp_path, player):
     [line] = read(tmp_path, event(price=500))
     now = snapshot(1000, [replace(stock(), avg_price=Decimal(140), current_price=Decimal(500))])
-    assert (await replayed(player, rewind.recording(now, [line.event])))["day_pl"] == 0
+    assert (await replayed(player, rewind.recording(now, [line])))["day_pl"] == 0
 
 
 async def test_an_opening_position_s_day_pl_counts_from_its_opening_price(tmp_path, player):
@@ -186,7 +185,7 @@ def test_trades_are_recorded_in_their_order_when_the_clock_stepped_back_between_
         messages.append((EventMark(seq, UtcTime.parse(f"2026-05-26T{time}Z")), body))
     now = snapshot(1000, [stock()])
     now = replace(now, freshness=replace(now.freshness, event_seq=3))
-    assert [event.data.trade_id for event in rewind.events_shown_by(now, messages, None)] == ["1", "2", "3"]
+    assert [line.event.data.trade_id for line in rewind.events_shown_by(now, messages, None)] == ["1", "2", "3"]
 
 
 @pytest.mark.parametrize(("event_seq", "reason", "opening"), [(2, "split", 40), (1, "split", 40), (2, "no_split", 30)])

@@ -47,7 +47,7 @@ class Trader:
     async def transfer(self, snapshot):
         amount = Decimal(self.random.randint(-500_000, 2_000_000)) / 100
         with transaction(self.paper.db):
-            self.paper.ledger().transfer(amount, self.clock())
+            self.paper.ledger().move_cash("deposit" if amount > 0 else "withdrawal", amount, self.clock())
         self.deposits += amount
         after = (await snapshot_of(self.paper.client))["summary"]
         assert after["total_pl"] == snapshot["summary"]["total_pl"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from foliocast.recordings import lines
+from foliocast.recordings import lines, reading
 from paper_backend import recorded_trades
 from tests.harness.agent import exact, held, stdio_agent
 from tests.harness.processes import ROOT, run
@@ -113,6 +113,36 @@ async def test_record_then_replay_ends_on_the_live_cash_and_holdings(newcomer, t
         assert replayed["recent_trades"] == live["recent_trades"][:trades]
 
 
+async def test_record_keeps_short_sales_spreads_resting_orders_and_deposits(newcomer, tmp_path):
+    put = {"option_type": "put", "expiration": "2036-06-20"}
+    async with stdio_agent(newcomer) as agent:
+        await agent.trade("sell_short", 10, "KO")
+        await agent.trade("buy", 4, "KO")
+        assert (await run("account", "deposit", "paper-001", "2500", environ=newcomer)).returncode == 0
+        await agent.trade(
+            "buy", 1, legs=[{**put, "side": "sell_short", "strike": 400}, {**put, "side": "buy", "strike": 390}]
+        )
+        await agent.trade("sell_short", 1, "TSLA", limit_price=9000, time_in_force="gtc")
+        live = await agent.status()
+    assert (await run("record", tmp_path / "day.jsonl", environ=newcomer)).returncode == 0
+    recorded = [exact(line) for line in (tmp_path / "day.jsonl").read_text().splitlines()]
+    assert recorded[0]["data"] == {
+        "balance": 100_000,
+        "starting_balance": 100_000,
+        "stock_positions": [],
+        "option_positions": [],
+    }
+    sides = [line["data"]["side"] for line in recorded if line["type"] in ("trade.executed", "trade.working")]
+    assert sides == ["sell_short", "buy", "sell_short", "buy", "sell_short"]
+    assert [line["data"] for line in recorded if line["type"] == "cash.moved"] == [{"kind": "deposit", "amount": 2500}]
+    [replayed] = await replay(newcomer, tmp_path / "day.jsonl")
+    for name in ("balance", "starting_balance"):
+        assert replayed["account"][name] == live["account"][name]
+    assert positions(replayed, "symbol", "quantity", "avg_price") == positions(live, "symbol", "quantity", "avg_price")
+    assert replayed["recent_trades"] == live["recent_trades"]
+    assert replayed["pending_trades"] == live["pending_trades"]
+
+
 async def test_record_takes_in_bare_signals_fees_and_trades_that_nobody_announced(rig, tmp_path):
     await rig.worker()
     rig.platform.fill("buy", 7, fee=1)
@@ -132,7 +162,7 @@ async def test_record_takes_in_bare_signals_fees_and_trades_that_nobody_announce
 @pytest.mark.parametrize("seed", [1, 2, 3])
 async def test_events_delivered_twice_and_in_any_order_end_on_the_same_snapshot(rig, seed):
     await rig.worker()
-    recorded = [line for _, line in lines.read(RECORDINGS / "ordinary-day.jsonl")]
+    recorded = [line for _, line in reading.read(RECORDINGS / "ordinary-day.jsonl")]
     deliveries = random.Random(seed).sample(2 * recorded, 2 * len(recorded))
     for line in recorded:
         if line.event.type == "trade.executed":

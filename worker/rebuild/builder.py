@@ -78,7 +78,7 @@ class SnapshotBuilder:
     def _verified_unless_lagging(self, account: AccountState, snapshot: Snapshot) -> Snapshot:
         """Equal histories prove nothing about a fill that the backend has not yet put in its history."""
         earlier = account.last_verified
-        if earlier is None:
+        if earlier is None or not account.options.lists_may_lag:
             return as_verified(snapshot)
         now = self._clocks.monotonic()
         if lists_lag(earlier, snapshot, account.accepted_changes) and account.note_lagging(now) < LONGEST_LAG:

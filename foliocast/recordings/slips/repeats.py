@@ -2,11 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from foliocast.recordings import spelling
-from foliocast.recordings.dates import DateChecker
+from foliocast.recordings.lines import OPENED, WITH_TERMS, WORKING, Line
+from foliocast.recordings.slips import spelling
+from foliocast.recordings.slips.dates import DateChecker
 from schemas.events import Event
 from schemas.instruments import Instrument
 from schemas.times import CLOCK_SKEW
@@ -51,11 +52,13 @@ class RepeatChecker:
         self._folded_trade_ids: dict[tuple[str, str], str] = {}
         self._first_mentions: dict[tuple[str, str], _FirstMention] = {}
 
-    def warnings(self, number: int, event: Event, opening: bytes) -> Iterator[str]:
-        """Call it for each line in turn. `opening` is the encoded data of an `account.opened` line, or empty."""
-        yield from self._subject_warnings(event.subject, is_opening=bool(opening))
+    def warnings(self, number: int, line: Line) -> Iterator[str]:
+        """Call it for each line in turn."""
+        event = line.event
+        is_opening = event.type == OPENED
+        yield from self._subject_warnings(event.subject, is_opening=is_opening)
         executed_at = event.time.timestamp() if event.type == "trade.executed" else 0
-        telling = _Telling(number, hash((event.type, _terms(event), opening)), executed_at)
+        telling = _Telling(number, line.content_hash, executed_at)
         first = self._events.setdefault((event.subject, event.id), telling)
         if not telling.is_repeat_of(first):
             yield (
@@ -63,7 +66,7 @@ class RepeatChecker:
                 "This line is skipped: give it an id of its own."
             )
         elif first is telling:
-            yield from self._dates.warnings(number, event, is_opening=bool(opening))
+            yield from self._dates.warnings(number, event, is_opening=is_opening)
             if event.data.trade_id is not None:
                 yield from self._trade_id_warnings(event, event.data.trade_id)
                 yield from self._trade_warnings(event, event.data.trade_id, telling)
@@ -88,14 +91,14 @@ class RepeatChecker:
         if first != trade_id:
             yield f"The trade_id {trade_id!r} names another trade. Did you mean {first!r}?"
         open_plans = self._open_plans[event.subject]
-        if event.type in ("trade.planned", "trade.executed"):
+        if event.type in WITH_TERMS:
             self._folded_trade_ids.setdefault((event.subject, spelling.folded(trade_id)), trade_id)
         elif is_new:
             # A plan may be older than the recording, so an unknown id is a slip only if it is near a known one.
             meant = self._trade_id_near(event.subject, trade_id)
             if meant is not None:
                 yield f"No earlier line has the trade_id {trade_id!r}, so this ends no plan. Did you mean {meant!r}?"
-        if event.type == "trade.planned":
+        if event.type in ("trade.planned", WORKING):
             open_plans[trade_id] = None
         else:
             open_plans.pop(trade_id, None)
@@ -110,7 +113,7 @@ class RepeatChecker:
         return None
 
     def _trade_warnings(self, event: Event, trade_id: str, telling: _Telling) -> Iterator[str]:
-        if event.data.symbol is None or event.type not in ("trade.planned", "trade.executed"):
+        if event.data.symbol is None or event.type not in WITH_TERMS:
             return
         first = self._trade_steps.setdefault((event.subject, trade_id, event.type), telling)
         if not telling.is_repeat_of(first):
@@ -131,11 +134,3 @@ class RepeatChecker:
 def _instrument(event: Event) -> Instrument:
     data = event.data
     return Instrument(data.symbol or "", data.option_type, data.strike, data.expiration).key
-
-
-def _terms(event: Event) -> Hashable:
-    """Only a plan and an execution must spell out their trade."""
-    data = event.data
-    if event.type in ("trade.planned", "trade.executed"):
-        return data.trade_id, _instrument(event), data.side, data.quantity, data.price
-    return data.trade_id

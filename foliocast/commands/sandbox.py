@@ -1,0 +1,57 @@
+"""`foliocast sandbox`: a throwaway stack whose prices and clock are set by the events on standard input."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from foliocast.playback.sandbox import Sandbox
+from foliocast.playback.stack import NAMESPACE, PlayedStack, running
+from foliocast.process import parent
+from foliocast.recordings.lines import MAX_LINE_LENGTH
+from foliocast.settings import Settings
+from foliocast.settings.accounts import PLATFORM
+from foliocast.terminal import json_lines
+from runtime.tasks import first_of
+from schemas import wire
+
+
+async def sandbox(settings: Settings, path: Path | None, parent_id: int) -> None:
+    await first_of(_serve(settings, path), parent.ended(parent_id))
+
+
+async def _serve(settings: Settings, path: Path | None) -> None:
+    async with running(settings, "sandbox") as stack:
+        box = Sandbox(stack)
+        if path is None:
+            await box.open_first_account(int(time.time()))
+        else:
+            await box.play(path)
+        tokens = box.tokens
+        json_lines.print_line(wire.encode({"env": _environment(stack, next(iter(tokens.values()))), "tokens": tokens}))
+        await first_of(_answer_lines(box), box.keep_publishing())
+
+
+async def _answer_lines(box: Sandbox) -> None:
+    async for text in parent.input_lines(MAX_LINE_LENGTH):
+        if text.strip() or len(text) > MAX_LINE_LENGTH:
+            answer = wire.encode(await box.answer(text))
+            # The reader may be slow to take it, and agents must be served meanwhile.
+            await asyncio.to_thread(json_lines.print_line, answer)
+
+
+def _environment(stack: PlayedStack, token: str) -> dict[str, str]:
+    """The settings with which a gateway or a service attaches."""
+    return {
+        "NATS_URL": stack.nats_url,
+        "TRADING_API_URL": stack.backend_url,
+        "TRADING_TOKEN": token,
+        # These override a developer's own, which could send a test's orders to a real account. Empty is unset.
+        "FOLIOCAST_BACKEND": PLATFORM,
+        "FOLIOCAST_CONFIG": "",
+        "FOLIOCAST_NAMESPACE": NAMESPACE,
+        "FOLIOCAST_NATS_DOMAIN": "",
+        # A cache would hide a price that has just been set.
+        "CACHE_TTL_QUOTE": "0",
+        "CACHE_TTL_CHAIN": "0",
+        "CACHE_TTL_PULSE": "0",
+    }

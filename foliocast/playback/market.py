@@ -1,0 +1,201 @@
+"""One account's recorded prices, and its clock."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from foliocast.playback import option_prices
+from foliocast.playback.option_prices import Moment
+from foliocast.recordings.contents import GREEKS, PriceChange
+from paper_backend.repository.accounts import PriceKind
+from paper_backend.simulated.hours import SimulatedHours
+from schemas.errors import Failure
+from schemas.instruments import Instrument
+from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Quote
+from schemas.times import NewYorkTime
+
+
+class _Mark(NamedTuple):
+    """The last that is known of one instrument's price."""
+
+    recorded: PriceChange
+    at: float
+    underlying_price: Decimal | None
+    """Of an option, if its underlying had one at that time."""
+    first_price: Decimal
+    previous_close: Decimal | None
+    is_quoted: bool
+    """Whether this price is from a `price.changed` line, and not from a trade or the account's opening."""
+    was_ever_quoted: bool
+
+
+class RecordedMarket(SimulatedHours):
+    """The `PriceSource` of a played account. Its bid and its ask are one price, and its clock moves only when told."""
+
+    name = "recorded"
+    kind: PriceKind = "simulated"
+    timeline = None
+
+    def __init__(self, now: float) -> None:
+        self.now = now
+        self._day_ends = self.day_order_ends(now)
+        self._marks: dict[Instrument, _Mark] = {}
+        """By the instrument's key."""
+        self.has_quotes = False
+        """Whether it has had a `price.changed` line."""
+
+    def clock(self) -> float:
+        return self.now
+
+    def advance(self, to: float) -> None:
+        """The clock never goes back. The prices with which a day ends are the next one's previous closes."""
+        if to >= self._day_ends:
+            self._marks = {
+                key: mark._replace(previous_close=self._price(mark).mark) for key, mark in self._marks.items()
+            }
+            self._day_ends = self.day_order_ends(to)
+        self.now = max(self.now, to)
+
+    def restart_at(self, now: float) -> None:
+        """Set the clock, even back, as if all that is known had been recorded at that time."""
+        self.now = now
+        self._day_ends = self.day_order_ends(now)
+        self._marks = {key: mark._replace(at=now) for key, mark in self._marks.items()}
+
+    @contextlib.contextmanager
+    def restored_on_error(self) -> Iterator[None]:
+        before = self.copy()
+        try:
+            yield
+        except BaseException:
+            self.restore(before)
+            raise
+
+    def copy(self) -> "RecordedMarket":
+        other = RecordedMarket(self.now)
+        other.restore(self)
+        return other
+
+    def restore(self, other: "RecordedMarket") -> None:
+        self.now = other.now
+        self._day_ends = other._day_ends
+        self._marks = dict(other._marks)
+        self.has_quotes = other.has_quotes
+
+    def open(self, instrument: Instrument, price: Decimal) -> None:
+        """The price of a position that the account opens with, from which its first `day_pl` counts."""
+        self.note_trade(instrument, price)
+        self._marks[instrument.key] = self._marks[instrument.key]._replace(previous_close=price)
+
+    def note_trade(self, instrument: Instrument, price: Decimal) -> None:
+        """An option keeps its `iv`."""
+        earlier = self._marks.get(instrument.key)
+        iv = None if earlier is None else earlier.recorded.iv
+        self._set(PriceChange(price=price, iv=iv, **instrument.fields()), is_quoted=False)
+
+    def quote(self, change: PriceChange) -> None:
+        self._set(change, is_quoted=True)
+        self.has_quotes = True
+
+    def price_of(self, instrument: Instrument) -> Price | None:
+        mark = self._marks.get(instrument.key)
+        return None if mark is None else replace(self._price(mark), previous_close=mark.previous_close)
+
+    def is_quoted(self, instrument: Instrument) -> bool:
+        """Whether its price can reach a resting order. A trade's cannot: it is a bid or an ask, and says not which."""
+        mark = self._marks.get(instrument.key)
+        return mark is not None and (mark.is_quoted or mark.recorded.iv is not None)
+
+    def settlement_price(self, symbol: str) -> Decimal | None:
+        """None until the underlying has had a `price.changed` line."""
+        mark = self._marks.get(Instrument(symbol).key)
+        return mark.recorded.price if mark is not None and mark.was_ever_quoted else None
+
+    def for_market(self, market: int) -> "RecordedMarket":
+        return self
+
+    async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
+        prices = {instrument: self.price_of(instrument) for instrument in instruments}
+        return {instrument: price for instrument, price in prices.items() if price is not None}
+
+    async def close(self, symbol: str, day: date) -> Decimal | None:
+        return self.settlement_price(symbol)
+
+    async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
+        prices = await self.prices([Instrument(symbol) for symbol in symbols])
+        return {stock.symbol: self._quote(stock.symbol, price) for stock, price in prices.items()}
+
+    async def chain(self, request: ChainRequest) -> Chain:
+        """It lists the options that have a recorded price."""
+        stock = Instrument(request.symbol).key
+        options = [key for key in self._marks if key.symbol == stock.symbol and key.expiration]
+        days = {option.expiration for option in options if option.expiration}
+        listed = sorted(day for day in days if self.expires_at(day) > self.now)
+        expiration = request.expiration or min(listed, default=None)
+        if expiration is None or expiration not in listed:
+            others = f"Those of {', '.join(map(str, listed))} have." if listed else "A `price.changed` line gives one."
+            raise Failure("rejected", f"No such option on {request.symbol} has a recorded price. {others}")
+        underlying = self.price_of(stock)
+        spot = None if underlying is None else underlying.mark
+        of_day = [option for option in options if option.expiration == expiration]
+        strikes = sorted({option.strike for option in of_day if option.strike}, key=lambda k: abs(k - (spot or 0)))
+        shown = sorted(option for option in of_day if option.strike in strikes[: request.strike_count])
+        calls = [self._contract(option) for option in shown if option.option_type == "call"]
+        puts = [self._contract(option) for option in shown if option.option_type == "put"]
+        return Chain(
+            symbol=request.symbol,
+            underlying_price=spot,
+            as_of=NewYorkTime.at(int(self.now)),
+            expirations={expiration: Expiration(calls=calls, puts=puts)},
+            available_expirations=None if request.expiration else listed,
+        )
+
+    def _set(self, recorded: PriceChange, *, is_quoted: bool) -> None:
+        key = Instrument.of(recorded).key
+        earlier = self._marks.get(key)
+        underlying = self._marks.get(Instrument(key.symbol)) if key.is_option else None
+        self._marks[key] = _Mark(
+            recorded=recorded,
+            at=self.now,
+            underlying_price=None if underlying is None else underlying.recorded.price,
+            first_price=recorded.price if earlier is None else earlier.first_price,
+            previous_close=None if earlier is None else earlier.previous_close,
+            is_quoted=is_quoted,
+            was_ever_quoted=is_quoted or (earlier is not None and earlier.was_ever_quoted),
+        )
+
+    def _price(self, mark: _Mark) -> Price:
+        recorded = mark.recorded
+        underlying = self._marks.get(Instrument(recorded.symbol).key) if recorded.option_type else None
+        # Trades alone give no greeks, since they may be days apart. So a recording of format 1 has none.
+        if underlying is None or not (mark.was_ever_quoted or underlying.was_ever_quoted):
+            return option_prices.as_recorded(recorded)
+        underlying_then = underlying.first_price if mark.underlying_price is None else mark.underlying_price
+        now = Moment(self.now, underlying.recorded.price)
+        return option_prices.at_moment(recorded, Moment(mark.at, underlying_then), now)
+
+    def _quote(self, symbol: str, price: Price) -> Quote:
+        assert price.mark is not None
+        change = None if price.previous_close is None else price.mark - price.previous_close
+        return Quote(
+            symbol=symbol,
+            last=price.mark,
+            bid=price.bid,
+            ask=price.ask,
+            change=change,
+            change_pct=round(100 * change / price.previous_close, 2)
+            if change is not None and price.previous_close
+            else None,
+            as_of=NewYorkTime.at(int(self.now)),
+            source=self.name,
+        )
+
+    def _contract(self, option: Instrument) -> Contract:
+        assert option.strike
+        price = self._price(self._marks[option])
+        greeks = {name: getattr(price, name) for name in GREEKS}
+        return Contract(strike=option.strike, bid=price.bid, ask=price.ask, last=price.mark, iv=price.iv, **greeks)

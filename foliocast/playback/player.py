@@ -1,0 +1,120 @@
+"""Applies a recording's lines to fresh paper accounts, whose clocks stand at the recorded times."""
+
+import contextlib
+import enum
+import sqlite3
+from collections.abc import Iterator
+
+from foliocast.playback.account import PlayedAccount
+from foliocast.recordings.contents import Opening
+from foliocast.recordings.fields import InvalidLine
+from foliocast.recordings.lines import Line
+from paper_backend import accounts
+from paper_backend.database import savepoint
+from paper_backend.errors import RequestRefused
+
+MAX_ACCOUNTS = 10_000
+FLAT = Opening(balance=accounts.OPENING_BALANCE)
+
+
+class ApplyResult(enum.Enum):
+    """What `Player.apply` did with a line."""
+
+    APPLIED = enum.auto()
+    DUPLICATE = enum.auto()
+    """The account has had that event already, so nothing was done."""
+    ID_TAKEN = enum.auto()
+    """The account has had another event with that id, so nothing was done."""
+
+
+class Player:
+    """Applies lines to an empty paper database, and opens each account at its first line.
+
+    Each account has a clock of its own. Format 1 had one for all, so until a recording has a line of format 2,
+    plans lapse and accounts are shown at the latest time of any line.
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        self.accounts: dict[str, PlayedAccount] = {}
+        self._shared_time: float | None = 0.0
+        # In the database, so that a long recording takes no more memory than a short one.
+        db.execute(
+            "CREATE TABLE applied_events (subject TEXT, event_id TEXT, content INTEGER,"
+            " PRIMARY KEY (subject, event_id)) WITHOUT ROWID"
+        )
+
+    def apply(self, line: Line, *, reopens: bool = False) -> ApplyResult:
+        """Raises `InvalidLine`, and then the line has changed nothing.
+
+        With `reopens`, an opening line replaces that of an account which is still flat and has had no other line.
+        """
+        event = line.event
+        account = self.accounts.get(event.subject)
+        try:
+            with savepoint(self.db):
+                repeat = self._note_event(line)
+                if repeat is not None:
+                    return repeat
+                if account is None:
+                    account = self._open(line)
+                elif isinstance(line.content, Opening) and not reopens:
+                    raise InvalidLine("account.opened must be the account's first line.")
+                with account.market.restored_on_error():
+                    if isinstance(line.content, Opening) and reopens:
+                        account.reopen(line.content, event.time.timestamp())
+                    if self._shared_time is not None and not line.is_of_format_2:
+                        account.expire_orders(self._shared_time)
+                    account.apply(line)
+        except RequestRefused as refusal:
+            raise InvalidLine(str(refusal)) from None
+        except ArithmeticError:
+            raise InvalidLine("Its amounts are too large to be kept to the cent.") from None
+        self.accounts[event.subject] = account
+        if self._shared_time is not None:
+            self._shared_time = None if line.is_of_format_2 else max(self._shared_time, event.time.timestamp())
+        return ApplyResult.APPLIED
+
+    def finish(self) -> list[str]:
+        """After the last line: settle the options that were waiting for a closing price which did not come.
+
+        Returns the accounts that this has changed.
+        """
+        changed = []
+        with savepoint(self.db):
+            for account_id, account in self.accounts.items():
+                changes_before = self.db.total_changes
+                account.advance(account.market.now)
+                if self.db.total_changes != changes_before:
+                    changed.append(account_id)
+        return changed
+
+    def use_own_clocks(self) -> None:
+        self._shared_time = None
+
+    @contextlib.contextmanager
+    def showing(self, account_id: str) -> Iterator[None]:
+        """Inside the block the account's clock stands where a snapshot of it must show it."""
+        market = self.accounts[account_id].market
+        before = market.copy()
+        market.advance(self._shared_time or 0)
+        try:
+            yield
+        finally:
+            market.restore(before)
+
+    def _note_event(self, line: Line) -> ApplyResult | None:
+        """None if its id is new to its account."""
+        key = line.event.subject, line.event.id
+        content = line.content_hash
+        if self.db.execute("INSERT OR IGNORE INTO applied_events VALUES (?, ?, ?)", (*key, content)).rowcount:
+            return None
+        query = "SELECT content FROM applied_events WHERE subject = ? AND event_id = ?"
+        [earlier] = self.db.execute(query, key).fetchone()
+        return ApplyResult.DUPLICATE if earlier == content else ApplyResult.ID_TAKEN
+
+    def _open(self, line: Line) -> PlayedAccount:
+        if len(self.accounts) >= MAX_ACCOUNTS:
+            raise InvalidLine(f"There may be at most {MAX_ACCOUNTS:,} accounts.")
+        opening = line.content if isinstance(line.content, Opening) else FLAT
+        return PlayedAccount(self.db, line.event.subject, opening, line.event.time.timestamp())

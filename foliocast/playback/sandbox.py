@@ -1,0 +1,173 @@
+"""The sandbox: played accounts that take one line at a time, and answer each with the snapshot that covers it."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
+from foliocast.playback.account import PlayedAccount
+from foliocast.playback.player import FLAT, ApplyResult
+from foliocast.playback.stack import PlayedStack
+from foliocast.recordings import lines
+from foliocast.recordings.fields import InvalidLine, normalized
+from foliocast.recordings.lines import OPENED, Line
+from foliocast.recordings.slips import keys
+from paper_backend import accounts, publisher
+from paper_backend.database import savepoint
+from paper_backend.repository.outbox import OutboxRepository
+from schemas.errors import Code, ErrorReply, Problem, printable
+from schemas.events import Event
+from schemas.times import NewYorkTime, UtcTime
+
+FIRST_ACCOUNT = "paper-001"
+_DESTINATION = "sandbox"
+
+
+class Sandbox:
+    """Call `play` or `open_first_account` before anything else.
+
+    A line that leaves out its `subject` or its `time` is still applied, so a mistyped key could put a trade in the
+    wrong account unseen. So what a replay only warns of is refused here.
+    """
+
+    def __init__(self, stack: PlayedStack) -> None:
+        self._stack = stack
+        self._player = stack.player
+        self._player.use_own_clocks()
+        self._outbox = OutboxRepository(self._player.db)
+        self._sender = publisher.Sender(self._outbox, stack.store, _DESTINATION)
+        self._lines_taken = 0
+        self._started_at = 0.0
+        """Where the clock of a new account stands. It is not moved on, so that no account depends on another."""
+        self._untimed: set[str] = set()
+        """The accounts that no line has given a time yet."""
+        self._placeholder: str | None = None
+        """The first account, while it is only the default and has had no line."""
+
+    @property
+    def tokens(self) -> dict[str, str]:
+        """By account, in the order of their opening."""
+        return {account_id: account.token for account_id, account in self._player.accounts.items()}
+
+    async def play(self, path: Path) -> None:
+        """Raises `CommandFailed`."""
+        with savepoint(self._player.db):
+            async for _ in self._stack.play(path):
+                pass
+            self._player.finish()
+        await self._begin()
+
+    async def open_first_account(self, now: float) -> None:
+        opened = Event(
+            id="sandbox", source="foliocast/sandbox", type=OPENED, subject=FIRST_ACCOUNT, time=UtcTime.at(now)
+        )
+        self._player.apply(Line(opened, FLAT))
+        self._untimed.add(FIRST_ACCOUNT)
+        self._placeholder = FIRST_ACCOUNT
+        await self._begin()
+
+    async def keep_publishing(self) -> None:
+        """Announce the trades that agents make through the backend, until cancelled."""
+        await publisher.keep_publishing(self._player.db, self._stack.store, _DESTINATION, self._stack.traded)
+
+    async def answer(self, text: str) -> object:
+        """The snapshot, with `token` if the line is an opening. Or an error, and then the line has changed nothing."""
+        try:
+            line, is_timed = self._parse(text)
+        except InvalidLine as error:
+            return _error("invalid_request", error)
+        try:
+            self._apply(line, is_timed=is_timed)
+        except InvalidLine as error:
+            return _error("rejected", error)
+        account_id = line.event.subject
+        await self._sender.send_unsent()
+        snapshot = await self._stack.snapshot(account_id)
+        if line.event.type == OPENED:
+            return {**asdict(snapshot), "token": self._player.accounts[account_id].token}
+        return snapshot
+
+    async def _begin(self) -> None:
+        self._started_at = self._player.accounts[self._first_account()].market.now
+        await self._sender.send_unsent()
+        for account_id in self._player.accounts:
+            await self._stack.snapshot(account_id)
+
+    def _first_account(self) -> str:
+        return next(iter(self._player.accounts))
+
+    def _parse(self, text: str) -> tuple[Line, bool]:
+        """The line with its defaults, and whether it has a time of its own."""
+        self._lines_taken += 1
+        fields = lines.decoded(text)
+        slips = [*keys.repeated_key_warnings(text), *keys.slips(fields)]
+        if slips:
+            raise InvalidLine(slips[0].as_refusal())
+        given = normalized(fields)
+        subject: Any = given.get("subject", self._first_account())
+        account = self._player.accounts.get(subject) if isinstance(subject, str) else None
+        now = UtcTime.at(self._started_at if account is None else account.market.now)
+        line = lines.line_of({"subject": subject, "time": now.isoformat(), **given}, f"input-{self._lines_taken}")
+        return line, "time" in given
+
+    def _apply(self, line: Line, *, is_timed: bool) -> None:
+        account_id = line.event.subject
+        account = self._player.accounts.get(account_id)
+        last_announced = self._outbox.last_seq()
+        if account is None:
+            result = self._open(line, is_timed=is_timed)
+        else:
+            result = self._apply_to(account, line, is_timed=is_timed)
+        if result is ApplyResult.ID_TAKEN:
+            raise InvalidLine(f"The account has had another event with the id {line.event.id!r}. Give each its own.")
+        if result is ApplyResult.DUPLICATE:
+            return
+        if is_timed:
+            self._untimed.discard(account_id)
+        if account_id == self._placeholder:
+            self._placeholder = None
+        # Without an event of its own, such as a new price has none, a reader would take the last snapshot for current.
+        if self._outbox.last_seq() == last_announced:
+            now = self._player.accounts[account_id].market.now
+            accounts.announce_change(self._player.db, account_id, _reason_of(line), now)
+
+    def _open(self, line: Line, *, is_timed: bool) -> ApplyResult:
+        account_id = line.event.subject
+        if line.event.type != OPENED:
+            meant = keys.closest(account_id, self._player.accounts)
+            advice = f"Did you mean {meant!r}? " if meant else ""
+            raise InvalidLine(f"There is no account {account_id!r}. {advice}An `account.opened` line opens one.")
+        result = self._player.apply(line)
+        if not is_timed:
+            self._untimed.add(account_id)
+        return result
+
+    def _apply_to(self, account: PlayedAccount, line: Line, *, is_timed: bool) -> ApplyResult:
+        """An account's first time sets its clock, also back, so that a scenario can play on any day."""
+        event = line.event
+        if event.type == OPENED:
+            return self._player.apply(line, reopens=event.subject == self._placeholder and not account.has_traded())
+        at = event.time.timestamp()
+        if not (is_timed and event.subject in self._untimed and at < account.market.now):
+            return self._player.apply(line)
+        if account.has_traded():
+            raise InvalidLine(
+                f"The account has traded at {NewYorkTime.at(account.market.now)}, and its clock cannot go back. "
+                "To begin on an earlier day, give a `time` before the first trade."
+            )
+        with savepoint(self._player.db), account.market.restored_on_error():
+            account.restart_at(at)
+            result = self._player.apply(line)
+            if result is not ApplyResult.APPLIED:
+                raise InvalidLine(f"The account has had an event with the id {event.id!r}, at a later time.")
+            return result
+
+
+def _reason_of(line: Line) -> str:
+    if line.event.type == lines.CHANGED:
+        return line.event.data.reason or "clock"
+    return {OPENED: "opened", lines.PRICE_CHANGED: "price"}.get(line.event.type, "clock")
+
+
+def _error(code: Code, error: InvalidLine) -> ErrorReply:
+    return ErrorReply(Problem(code, printable(str(error), 1000)))

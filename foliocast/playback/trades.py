@@ -1,0 +1,124 @@
+"""What the lines of a trade do to an account's orders."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import msgspec
+
+from foliocast.playback.market import RecordedMarket
+from foliocast.recordings.fields import InvalidLine
+from foliocast.recordings.lines import WORKING, Line, ticket_from_event
+from paper_backend import order_prices, order_pricing, recorded_trades
+from paper_backend.order_book import OrderBook
+from paper_backend.repository.orders import OrderRow
+from schemas.events import Event
+from schemas.instruments import Instrument
+from schemas.market import Price
+from schemas.orders import Order
+from schemas.rules.holdings import Ticket
+from schemas.rules.matching import Prices
+
+
+def apply(book: OrderBook, market: RecordedMarket, line: Line) -> None:
+    """A line that is not a trade's changes nothing."""
+    event = line.event
+    if isinstance(line.content, Order):
+        _apply_order(book, market, event, line.content)
+    elif event.type == "trade.planned":
+        _apply_plan(book, line)
+    elif event.type == "trade.executed":
+        _apply_execution(book, market, line)
+    elif event.type in ("trade.cancelled", "trade.expired"):
+        _apply_end(book, event)
+
+
+def quoted_prices(book: OrderBook, market: RecordedMarket, instruments: Iterable[Instrument]) -> Prices:
+    """The prices that judge an order for these instruments. One that was not quoted has no bid or ask."""
+    prices = {}
+    for instrument in (*instruments, *order_prices.short_stocks(book.ledger)):
+        price = market.price_of(instrument)
+        if price is not None:
+            is_quoted = market.is_quoted(instrument)
+            prices[instrument.key] = price if is_quoted else msgspec.structs.replace(price, bid=None, ask=None)
+    return prices
+
+
+def _apply_plan(book: OrderBook, line: Line) -> None:
+    event = line.event
+    ticket = ticket_from_event(event)
+    # The trade is known already if its plan is told twice, or after its execution.
+    if book.find(ticket.trade_id) is None:
+        at = event.time.timestamp()
+        recorded_trades.plan(book.ledger, ticket, at, _expiry(event), sells_short=line.sells_short)
+
+
+def _apply_order(book: OrderBook, market: RecordedMarket, event: Event, order: Order) -> None:
+    """An order with no price of its own is held to the rules of `plan_trade`."""
+    trade_id = event.data.trade_id
+    assert trade_id is not None
+    known = book.find(trade_id)
+    if known is not None:
+        is_only_planned = known.status == "planned" or (known.status == "expired" and not known.rested)
+        if event.type != WORKING or not is_only_planned:
+            return
+        book.forget(known)
+
+    now = market.now
+    instruments = order_pricing.instruments_of(order, book.ledger)
+    order_pricing.check_not_expired(instruments, market, now)
+    prices = quoted_prices(book, market, instruments)
+    # A resting order may come before its instrument's first price. Until then its own price stands in.
+    own_price = Price(bid=None, ask=None, mark=order.limit_price or order.stop_price)
+    assumed = {instrument.key: own_price for instrument in instruments} | dict(prices)
+    terms = order_pricing.terms_of(order, book.ledger, assumed, order_id=trade_id)
+    if event.type != WORKING:
+        book.plan(terms, prices, now, _expiry(event))
+        return
+    book.plan(terms, prices, now)
+    until = _expiry(event) or order_pricing.works_until(terms, market, event.time.timestamp())
+    book.confirm(trade_id, prices, now, until)
+
+
+def _apply_execution(book: OrderBook, market: RecordedMarket, line: Line) -> None:
+    event = line.event
+    ticket = ticket_from_event(event)
+    known = book.find(ticket.trade_id)
+    # An order that rested and has been filled got its fill from the prices, and this line replaces that.
+    if known is not None and known.status in ("cancelled", "executed") and not _was_filled_by_prices(known):
+        if known.status == "executed" and _is_same_trade(known, ticket):
+            return
+        raise InvalidLine(f"The trade {ticket.trade_id} was already {known.status}. Give each trade its own trade_id.")
+    at = event.time.timestamp()
+    recorded_trades.fill(book.ledger, ticket, at, sells_short=line.sells_short, order_id=event.data.order_id)
+    market.note_trade(ticket.instrument, ticket.price)
+
+
+def _was_filled_by_prices(order: OrderRow) -> bool:
+    return order.status == "executed" and order.terms.rests
+
+
+def _is_same_trade(order: OrderRow, ticket: Ticket) -> bool:
+    def by_key(one: Ticket) -> Ticket:
+        return replace(one, instrument=one.instrument.key)
+
+    return any(by_key(leg.ticket()) == by_key(ticket) for leg in order.terms.legs)
+
+
+def _apply_end(book: OrderBook, event: Event) -> None:
+    trade_id = event.data.trade_id
+    if trade_id is None:
+        raise InvalidLine("`data.trade_id` is missing.")
+    known = book.find(trade_id)
+    # The order may be older than the recording, or may have ended by the clock.
+    if known is None or known.status in ("cancelled", "expired", "rejected"):
+        return
+    if known.status == "executed":
+        raise InvalidLine(f"The trade {trade_id} was already executed.")
+    if event.type == "trade.cancelled":
+        book.cancel(trade_id, event.time.timestamp())
+    else:
+        book.expire(known, event.time.timestamp())
+
+
+def _expiry(event: Event) -> float | None:
+    return None if event.data.expires_at is None else event.data.expires_at.timestamp()

@@ -1,0 +1,56 @@
+"""The fields of a recording's line, as people type them."""
+
+from decimal import Decimal
+from typing import Any
+
+from schemas.rules import arguments
+from schemas.rules.order_validation import names_option
+
+MAX_AMOUNT = 10**12
+
+_WORDS = ("type", "side", "option_type", "kind")
+_IDS = ("id", "trade_id", "order_id", "subject")
+
+
+class InvalidLine(Exception):
+    """A line cannot be read or cannot have happened. The message gives the cause."""
+
+
+def normalized(fields: object) -> dict[str, Any]:
+    """Letter case and stray spaces do not count, a null is an absence, and an id may be a number."""
+    if not isinstance(fields, dict):
+        raise InvalidLine("`data`, and each position or leg in it, must be a JSON object.")
+    result = {name.strip().lower(): value for name, value in fields.items() if not arguments.absent(value)}
+    for name, value in result.items():
+        if name in _WORDS and isinstance(value, str):
+            result[name] = value.strip().lower()
+        elif name in _IDS and type(value) is int:  # isinstance would also take a bool
+            result[name] = str(value)
+        elif name == "symbol" and isinstance(value, str):
+            result[name] = value.strip().upper()
+    return result
+
+
+def with_option_fields_parsed(data: dict[str, Any]) -> dict[str, Any]:
+    if not names_option(data):
+        return data
+    return {
+        **data,
+        "strike": arguments.strike("strike", data["strike"]),
+        "expiration": arguments.day("expiration", data["expiration"]),
+    }
+
+
+def require(data: dict[str, Any], *names: str) -> None:
+    for name in names:
+        if name not in data:
+            raise InvalidLine(f"`data.{name}` is missing.")
+
+
+def check_amount(name: str, amount: Decimal | None, *, positive: bool = False) -> None:
+    if amount is None:
+        return
+    too_small = amount <= 0 if positive else amount < 0
+    if too_small or amount >= MAX_AMOUNT:
+        least = "above 0" if positive else "at least 0"
+        raise InvalidLine(f"`{name}` must be {least} and below {MAX_AMOUNT:,}, not {amount:f}.")
