@@ -1,12 +1,12 @@
 """Settling expired options in cash."""
 
+import hashlib
 import sqlite3
 from datetime import timedelta
 from decimal import Decimal
 
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
-from paper_backend.order_pricing import new_trade_id
 from paper_backend.prices import PriceSource
 from paper_backend.repository.positions import Expiry, PositionRepository
 from schemas.instruments import Instrument, Side
@@ -34,8 +34,17 @@ def settle(db: sqlite3.Connection, expiry: Expiry, close: Decimal, now: float) -
         option = holding.instrument
         if option.expiration == expiry.expiration and option.key.symbol == symbol_key(expiry.symbol):
             side: Side = "sell" if holding.quantity > 0 else "buy"
-            ticket = Ticket(new_trade_id("exp"), option, side, abs(holding.quantity), _intrinsic_value(option, close))
+            ticket = Ticket(
+                _trade_id(ledger, option, now), option, side, abs(holding.quantity), _intrinsic_value(option, close)
+            )
             OrderBook(ledger).add_fill(OrderTerms.of(ticket, opens=False), now, reason=EXPIRY)
+
+
+def _trade_id(ledger: Ledger, option: Instrument, now: float) -> str:
+    """Not a random one, so that every replay of a recording gives the same."""
+    previous = [fill.ticket.trade_id for fill in ledger.fills(limit=1)]
+    digest = hashlib.sha256(f"{ledger.account_id} {option} {now} {previous}".encode()).hexdigest()
+    return f"exp-{digest[:12]}"
 
 
 def _intrinsic_value(option: Instrument, close: Decimal) -> Decimal:

@@ -53,6 +53,23 @@ async def test_options(newcomer):
     assert snapshot["summary"]["day_pl"] == -270
 
 
+@pytest.mark.parametrize(
+    ("name", "equity", "total_pl"),
+    [
+        ("crash", 9568 + 120 * 385 + 100 * 96 + 150 * 105 + 10_279, -8603),
+        ("gap-through-a-stop", 100_000 - 200 * 200 + 100 * 162 + 100 * 158, -8000),
+        ("short-put-in-the-money", 100_000 + 533 - 1800, -1267),
+        ("a-year-with-deposits", Decimal("34422.60"), Decimal("34422.60") - 20_000 - 12 * 1000 + 500),
+    ],
+)
+async def test_a_scenario_ends_as_the_manual_says_every_time(newcomer, name, equity, total_pl):
+    [snapshot] = await replay(newcomer, RECORDINGS / f"{name}.jsonl")
+    assert (snapshot["summary"]["equity"], snapshot["summary"]["total_pl"]) == (equity, total_pl)
+    assert f"| {equity:,} of " in (ROOT / "docs" / "replay.md").read_text()
+    *_, last = await replay(newcomer, RECORDINGS / f"{name}.jsonl", "--each")
+    assert timeless(last) == timeless(snapshot)
+
+
 async def test_a_lapsed_plan_after_each_event(newcomer):
     snapshots = await replay(newcomer, RECORDINGS / "lapsed-plan.jsonl", "--each")
     assert [[trade["trade_id"] for trade in s["pending_trades"]] for s in snapshots] == [["t1"], ["t1", "t2"], ["t2"]]
