@@ -51,7 +51,10 @@ class Instrument(NamedTuple):
     @property
     def key(self) -> "Instrument":
         """Equal for the same instrument, however its symbol is spelled. Compare by it, and never show it."""
-        return Instrument(symbol_key(self.symbol), self.option_type, self.strike, self.expiration)
+        symbol = symbol_key(self.symbol)
+        if symbol == self.symbol:
+            return self
+        return Instrument(symbol, self.option_type, self.strike, self.expiration)
 
     @property
     def is_option(self) -> bool:
@@ -60,7 +63,7 @@ class Instrument(NamedTuple):
     @property
     def multiplier(self) -> int:
         """The shares in one unit. Prices are per share."""
-        return SHARES_PER_CONTRACT if self.is_option else 1
+        return 1 if self.option_type is None else SHARES_PER_CONTRACT
 
     def fields(self) -> InstrumentFields:
         return InstrumentFields(

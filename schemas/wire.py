@@ -1,10 +1,12 @@
 """JSON in and out, with exact decimals as plain numbers."""
 
+import re
 from decimal import Decimal
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from schemas.times import Time
 
@@ -32,7 +34,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """A struct whose decimals can all be added up and written as JSON numbers. A negligible one becomes 0."""
 
     def __post_init__(self) -> None:
-        for index, value in enumerate(msgspec.structs.astuple(self)):
+        # `is_amount` is written out, because this runs for each number of each position in every process.
+        for value in astuple(self):
+            if type(value) is Decimal and not (value.is_finite() and -MAX_DIGITS < value.adjusted() < MAX_DIGITS):
+                self._zero_or_refuse_odd_numbers()
+                return
+
+    def _zero_or_refuse_odd_numbers(self) -> None:
+        for index, value in enumerate(astuple(self)):
             if type(value) is not Decimal or is_amount(value):
                 continue
             if not is_negligible(value):
@@ -58,7 +67,22 @@ def _read_time(kind: type[Time], value: object) -> Time:
     return kind.parse(value)
 
 
-encode = msgspec.json.Encoder(enc_hook=_write_time, decimal_format=_write_decimal).encode
+_QUICK_ENCODER = msgspec.json.Encoder(enc_hook=_write_time, decimal_format="number")
+_PLAIN_ENCODER = msgspec.json.Encoder(enc_hook=_write_time, decimal_format=_write_decimal)
+_EXPONENT = re.compile(rb"E[+-]\d+(?:[,\]}]|$)")
+_NEGATIVE_ZERO = re.compile(rb"-0(?:\.0+)?(?:[,\]}]|$)")
+
+
+def encode(value: object) -> bytes:
+    """No decimal is written with an exponent, or as a negative zero.
+
+    msgspec's own way of writing decimals is several times quicker than ours, and differs only in those two cases.
+    Text that merely looks like one of them costs time, and changes nothing.
+    """
+    body = _QUICK_ENCODER.encode(value)
+    if _EXPONENT.search(body) or _NEGATIVE_ZERO.search(body):
+        return _PLAIN_ENCODER.encode(value)
+    return body
 
 
 @cache

@@ -17,6 +17,7 @@ from schemas.refresh import NoReply, RefreshRequest, RefreshResult, read_refresh
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
 from snapshot_store import layout, messages
+from snapshot_store.codec import SnapshotCodec
 from snapshot_store.connection import RECONNECT_WAIT, NatsConnection, NoAnswer
 from snapshot_store.protocol import RefreshHandler, SnapshotTooLarge, Stored
 
@@ -35,6 +36,7 @@ class NatsStore:
     def __init__(self, connection: NatsConnection) -> None:
         self.connection = connection
         self._names = connection.options.names
+        self._codec = SnapshotCodec()
 
     async def open(self) -> None:
         """Connect, and create what is missing. If NATS is away, both happen later."""
@@ -77,10 +79,13 @@ class NatsStore:
         return sorted(account_of(subject) for subject in info.state.subjects or ())
 
     async def read(self, account_id: str) -> Stored[Snapshot]:
-        stored = await self._get(self._names.bucket, account_key(account_id), Snapshot)
-        if stored.value and stored.value.account.account_id != account_id:
-            return Stored(stored.revision, None)
-        return stored
+        message = await self._last(self._names.bucket, account_key(account_id))
+        if message is None:
+            return Stored(0, None)
+        snapshot = self._codec.decode(message.data)
+        if snapshot and snapshot.account.account_id != account_id:
+            return Stored(message.seq, None)
+        return Stored(message.seq, snapshot)
 
     async def written_at(self, account_id: str) -> UtcTime | None:
         """When the snapshot was stored, by the server's clock."""
@@ -99,7 +104,7 @@ class NatsStore:
             raise
 
     def encode(self, snapshot: Snapshot) -> bytes:
-        body = wire.encode(snapshot)
+        body = self._codec.encode(snapshot)
         self._check_size(body)
         return body
 
@@ -192,9 +197,12 @@ class NatsStore:
     async def reply(self, subject: str, body: bytes = b"") -> None:
         await self.connection.send(subject, body)
 
-    async def _get(self, bucket: str, key: str, kind: type[T]) -> Stored[T]:
+    async def _last(self, bucket: str, key: str) -> messages.Message | None:
         subject = layout.subject_of(bucket, key)
-        message = await messages.last(self.connection, layout.stream_of(bucket), subject, messages.Message)
+        return await messages.last(self.connection, layout.stream_of(bucket), subject, messages.Message)
+
+    async def _get(self, bucket: str, key: str, kind: type[T]) -> Stored[T]:
+        message = await self._last(bucket, key)
         if message is None:
             return Stored(0, None)
         return Stored(message.seq, _readable(message.data, kind))

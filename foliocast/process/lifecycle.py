@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,9 @@ FOLIOCAST = (sys.executable, "-P", "-m", "foliocast")
 
 `-P` keeps a `worker.py` or `schemas.py` in the current folder from being taken for ours.
 """
+
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""At Python's default, a read of thousands of positions spends a sixth of its time in the garbage collector."""
 
 
 def run(main: Coroutine[Any, Any, None]) -> bool:
@@ -33,6 +37,7 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
             await task
         return not task.cancelled()
 
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     return uvloop.run(supervised())
 
 

@@ -1,3 +1,4 @@
+import json
 import re
 from decimal import Decimal
 
@@ -63,3 +64,16 @@ def test_an_error_has_retry_after_only_where_known_and_rounds_it_up():
 
 def test_foreign_text_cannot_move_a_cursor_or_start_a_line():
     assert printable("é\n\x1b[2J") == r"é\n\x1b[2J"
+
+
+@given(
+    sign=st.sampled_from("+-"),
+    digits=st.just(0) | st.integers(0, 10**12),
+    exponent=st.integers(-20, 12),
+    frame=st.sampled_from(["X", "[X]", "[X,1]", '{"a":X}', '["1E+2,","-0]",X]']),
+)
+def test_any_decimal_is_written_plainly_wherever_it_stands(sign, digits, exponent, frame):
+    number = f"{sign}{digits}E{exponent}"
+    value = json.loads(frame.replace("X", number.removeprefix("+")), parse_float=Decimal)
+    plain = format(Decimal(number if digits else number[1:]), "f")
+    assert wire.encode(value).decode() == frame.replace("X", plain)
