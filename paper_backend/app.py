@@ -23,6 +23,7 @@ from paper_backend.order_routes import OrderRoutes
 from paper_backend.prices import PriceSource
 from paper_backend.repository.fills import HistoryOrder
 from paper_backend.statement import Statement, history, pending_trades
+from paper_backend.statement_cache import StatementCache
 from schemas import wire
 from schemas.errors import Failure
 from schemas.rules import arguments
@@ -60,6 +61,7 @@ class PaperRoutes:
         self._guards = guards
         self._history_order = history_order
         self._catches_up = catches_up
+        self._statements = StatementCache(db)
         self._path = database.path_of(db)
         self._backend_id = identity.backend_id(self._path)
         self.matcher = Matcher(db, source, clock, changed)
@@ -118,21 +120,34 @@ class PaperRoutes:
         return Caller(Ledger(self._db, account.account_id), self._source.for_market(account.market))
 
     async def _account(self, request: Request, caller: Caller) -> object:
-        statement = Statement(caller.ledger, caller.source, self._watch, self._clock())
         # Cash needs no prices, and a gateway must be able to identify the account while the source is down.
-        with contextlib.suppress(Failure):
-            await statement.fetch_prices()
+        statement = await self._statement(caller, needs_prices=False)
         return statement.account(self._backend_id)
 
     async def _stocks(self, request: Request, caller: Caller) -> object:
-        statement = Statement(caller.ledger, caller.source, self._watch, self._clock())
-        await statement.fetch_prices()
+        statement = await self._statement(caller, needs_prices=True)
         return {"positions": statement.stocks()}
 
     async def _options(self, request: Request, caller: Caller) -> object:
-        statement = Statement(caller.ledger, caller.source, self._watch, self._clock())
-        await statement.fetch_prices()
+        statement = await self._statement(caller, needs_prices=True)
         return {"positions": statement.options()}
+
+    async def _statement(self, caller: Caller, *, needs_prices: bool) -> Statement:
+        now = self._clock()
+        key = self._statements.key_of(caller.ledger.account_id)
+        kept = self._statements.find(key, now)
+        if kept is not None:
+            return kept
+        statement = Statement(caller.ledger, caller.source, self._watch, now)
+        try:
+            await statement.fetch_prices()
+        except Failure:
+            if needs_prices:
+                raise
+            return statement
+        if caller.source.timeline is not None:
+            self._statements.keep(key, statement)
+        return statement
 
     async def _pending(self, request: Request, caller: Caller) -> object:
         return {"trades": pending_trades(caller.ledger, self._clock())}

@@ -51,6 +51,12 @@ def path_of(db: sqlite3.Connection) -> Path:
     return Path(os.fsdecode(path))
 
 
+def change_mark(db: sqlite3.Connection) -> tuple[int, int]:
+    """It differs from an earlier mark of this connection if any process has written a row since."""
+    [commits_of_others] = db.execute("PRAGMA data_version").fetchone()
+    return commits_of_others, db.total_changes
+
+
 def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
     if _checked_version(db, path) < VERSION:
         _bring_up_to_date(db, path)

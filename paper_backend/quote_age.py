@@ -34,11 +34,11 @@ def rolled_over(price: Price, day_began: float, previous_day_began: float) -> Pr
 
     The one in a quote from an earlier day is the close before that day, and would show that day's move as today's.
     """
+    if not quoted_before(price, day_began):
+        return price
     if quoted_before(price, previous_day_began):
         return replace(price, previous_close=None)
-    if quoted_before(price, day_began):
-        return replace(price, previous_close=price.mark)
-    return price
+    return replace(price, previous_close=price.mark)
 
 
 def _in_words(seconds: float) -> str:

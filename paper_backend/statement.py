@@ -2,7 +2,10 @@
 
 import math
 from decimal import Decimal
+from functools import cached_property
 from itertools import chain
+
+import msgspec
 
 from paper_backend.database import read_transaction
 from paper_backend.ledger import Ledger
@@ -11,8 +14,8 @@ from paper_backend.order_book import OrderBook
 from paper_backend.order_checks import ONLY_REDUCING
 from paper_backend.prices import NO_PRICE, PriceSource
 from paper_backend.quote_age import quoted_before, rolled_over
-from paper_backend.repository.day_totals import NetTrades
 from paper_backend.repository.fills import FillRow, HistoryOrder
+from paper_backend.repository.orders import OrderRow
 from paper_backend.splits.watch import SplitWatch
 from schemas.instruments import Instrument
 from schemas.market import Price
@@ -37,6 +40,13 @@ class PaperAccount(Account, frozen=True, kw_only=True):
     """0 tells a worker that this backend has no limit on requests."""
 
 
+class _Figures(msgspec.Struct, frozen=True):
+    """What one instrument is worth to the account, and what it has gained today. None if a price is missing."""
+
+    value: Decimal | None
+    day_pl: Decimal | None
+
+
 class Statement:
     """An account at one moment. Whatever needs a price is None until `fetch_prices` has succeeded.
 
@@ -59,7 +69,9 @@ class Statement:
         with read_transaction(ledger.db):
             self._split_count = self._watch.split_count(ledger)
             self._account = ledger.account()
-            self._orders = [order.terms for order in OrderBook(ledger).open_orders(self._now)]
+            orders = OrderBook(ledger).open_orders(self._now)
+            self._orders = [order.terms for order in orders]
+            self._first_order_ends = min(map(_end_of, orders), default=math.inf)
             self._holdings = {holding.instrument.key: holding for holding in ledger.holdings()}
             self._traded_today = ledger.traded_since(self._day_began)
             self._income_today = ledger.income_since(self._day_began)
@@ -86,6 +98,10 @@ class Statement:
         wanted = {instrument.key: instrument for instrument in (*underlyings, *held_overnight, *held)}
         return list(wanted.values())
 
+    def is_current_at(self, now: float) -> bool:
+        """Whether it is still the same second, and none of its orders has ended since."""
+        return self._now <= now < min(math.floor(self._now) + 1, self._first_order_ends)
+
     def account(self, backend_id: str) -> PaperAccount:
         power = BuyingPower(self._account.balance, self._holdings.values(), self._orders, self._prices)
         return PaperAccount(
@@ -103,10 +119,10 @@ class Statement:
         )
 
     def stocks(self) -> list[StockPosition]:
-        return [self._stock(holding) for holding in self._holdings.values() if not holding.instrument.is_option]
+        return [self._stock(key, holding) for key, holding in self._holdings.items() if not key.is_option]
 
     def options(self) -> list[OptionPosition]:
-        return [self._option(holding) for holding in self._holdings.values() if holding.instrument.is_option]
+        return [self._option(key, holding) for key, holding in self._holdings.items() if key.is_option]
 
     def _split_warnings(self) -> list[Notice]:
         """A stored suspicion also holds while the source is down, and for a stock that is only ordered."""
@@ -117,29 +133,51 @@ class Statement:
     def _price(self, instrument: Instrument) -> Price:
         return self._prices.get(instrument.key, NO_PRICE)
 
-    def _value(self, holding: Holding) -> Decimal | None:
-        mark = self._price(holding.instrument).mark
-        return None if mark is None else worth(holding.instrument, holding.quantity, mark)
+    @cached_property
+    def _figures(self) -> dict[Instrument, _Figures]:
+        """Of all that is held or was traded today."""
+        return {key: self._figures_of(key) for key in self._holdings | self._traded_today}
 
-    def _stock(self, holding: Holding) -> StockPosition:
-        value = self._value(holding)
+    def _figures_of(self, key: Instrument) -> _Figures:
+        """The day's gain is the value now and the cash from today's trades, less the value at the previous close."""
+        price = self._prices.get(key, NO_PRICE)
+        holding = self._holdings.get(key)
+        if holding is None:
+            value = Decimal(0)
+        elif price.mark is None:
+            return _Figures(value=None, day_pl=None)
+        else:
+            value = worth(key, holding.quantity, price.mark)
+        traded = self._traded_today.get(key)
+        day_pl = value if traded is None else value + traded.cash_flow
+        overnight = self._quantity_overnight(key)
+        if not overnight:
+            return _Figures(value, day_pl)
+        if price.previous_close is None:
+            return _Figures(value, day_pl=None)
+        return _Figures(value, day_pl - worth(key, overnight, price.previous_close))
+
+    def _stock(self, key: Instrument, holding: Holding) -> StockPosition:
+        figures = self._figures[key]
+        value = figures.value
         gain = None if value is None else value - holding.cost
         return StockPosition(
             symbol=holding.instrument.symbol,
             quantity=holding.quantity,
             avg_price=holding.avg_price,
-            current_price=self._price(holding.instrument).mark,
+            current_price=self._prices.get(key, NO_PRICE).mark,
             market_value=value,
             unrealized_pl=gain,
             unrealized_pl_pct=None if gain is None or not holding.cost else cents(100 * gain / abs(holding.cost)),
-            day_pl=self._day_pl_of(holding.instrument.key),
+            day_pl=figures.day_pl,
         )
 
-    def _option(self, holding: Holding) -> OptionPosition:
+    def _option(self, key: Instrument, holding: Holding) -> OptionPosition:
         symbol, option_type, strike, expiration = holding.instrument
         assert option_type and strike and expiration
         price = self._price(holding.instrument)
-        value = self._value(holding)
+        figures = self._figures[key]
+        value = figures.value
         return OptionPosition(
             symbol=symbol,
             option_type=option_type,
@@ -154,7 +192,7 @@ class Statement:
             gamma=price.gamma,
             theta=price.theta,
             vega=price.vega,
-            day_pl=self._day_pl_of(holding.instrument.key),
+            day_pl=figures.day_pl,
             iv=price.iv,
             underlying_price=self._underlying_price(holding.instrument),
         )
@@ -167,8 +205,8 @@ class Statement:
 
     def _old_prices(self) -> dict[str, NewYorkTime]:
         old = {}
-        for holding in self._holdings.values():
-            price = self._price(holding.instrument)
+        for key, holding in self._holdings.items():
+            price = self._prices.get(key, NO_PRICE)
             if price.as_of is not None and quoted_before(price, self._previous_day_began):
                 old[str(holding.instrument)] = price.as_of
         return old
@@ -176,42 +214,34 @@ class Statement:
     def _day_pl(self) -> Decimal | None:
         """The day's gain on all that is held or was traded today, and its income. Deposits are no part of it."""
         if self._account.opened_at < UtcTime.at(self._day_began):
-            gains = [self._day_pl_of(key) for key in self._holdings.keys() | self._traded_today.keys()]
+            gains = [figures.day_pl for figures in self._figures.values()]
             return total([*gains, self._income_today])
         # An account that opened today has no previous close.
-        values = [self._value(holding) for holding in self._holdings.values()]
+        values = [figures.value for figures in self._figures.values()]
         return total([self._account.balance, *values, -self._account.opening_equity])
-
-    def _day_pl_of(self, key: Instrument) -> Decimal | None:
-        """Its value now and the cash from today's trades in it, less its value at the previous close."""
-        parts = []
-        if key in self._holdings:
-            parts.append(self._value(self._holdings[key]))
-        if key in self._traded_today:
-            parts.append(self._traded_today[key].cash_flow)
-        quantity = self._quantity_overnight(key)
-        if quantity:
-            close = self._price(key).previous_close
-            parts.append(None if close is None else -worth(key, quantity, close))
-        return total(parts)
 
     def _quantity_overnight(self, key: Instrument) -> Decimal:
         """What was held before today's trades."""
-        held = self._holdings.get(key, Holding(key))
-        traded = self._traded_today.get(key, NetTrades(key))
-        return held.quantity - traded.change
+        holding = self._holdings.get(key)
+        held = Decimal(0) if holding is None else holding.quantity
+        traded = self._traded_today.get(key)
+        return held if traded is None else held - traded.change
 
 
 def pending_trades(ledger: Ledger, now: float) -> list[PendingTrade]:
     """Soonest to expire first."""
     orders = OrderBook(ledger).open_orders(now)
-    orders.sort(key=lambda order: order.expires_at.timestamp() if order.expires_at else math.inf)
+    orders.sort(key=_end_of)
     return [row for order in orders for row in pending_rows(order)]
 
 
 def history(ledger: Ledger, limit: int, order: HistoryOrder = "execution") -> list[Trade]:
     """The latest fills, newest first."""
     return [_executed_trade(fill) for fill in ledger.fills(limit=limit, order=order)]
+
+
+def _end_of(order: OrderRow) -> float:
+    return order.expires_at.timestamp() if order.expires_at else math.inf
 
 
 def _warnings_of(power: BuyingPower) -> list[Notice]:

@@ -1,9 +1,9 @@
 """The `positions` table."""
 
 import sqlite3
-from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from paper_backend.repository.accounts import PriceKind
@@ -36,7 +36,7 @@ class PositionRepository:
     def holdings(self, account_id: str) -> list[Holding]:
         """By symbol, and then by expiration and strike."""
         rows = self._db.execute(f"SELECT rowid, {_COLUMNS} FROM positions WHERE account_id = ?", (account_id,))
-        holdings = merged(_holding(values) for _, *values in sorted(rows))
+        holdings = merged(_holding(row[1:]) for row in sorted(rows))
         return sorted(holdings.values(), key=_place_in_list)
 
     def holding(self, account_id: str, instrument: Instrument) -> Holding:
@@ -99,7 +99,7 @@ class PositionRepository:
             " AND (option_type, strike, expiration) = (:option_type, :strike, :expiration)",
             {**_key(account_id, instrument), "pattern": f"%{'%'.join(key)}%"},
         )
-        lots = {rowid: _holding(values) for rowid, *values in sorted(rows)}
+        lots = {row[0]: _holding(row[1:]) for row in sorted(rows)}
         return {rowid: lot for rowid, lot in lots.items() if symbol_key(lot.instrument.symbol) == key}
 
 
@@ -107,12 +107,14 @@ def _key(account_id: str, instrument: Instrument) -> dict[str, str]:
     return {"account_id": account_id, **instrument_to_columns(instrument)}
 
 
-def _holding(values: Sequence[Any]) -> Holding:
+@lru_cache(maxsize=8192)
+def _holding(values: tuple[Any, ...]) -> Holding:
+    """Cached by the row's whole text, since few rows change from one read to the next."""
     symbol, option_type, strike, expiration, quantity, cost = values
     instrument = instrument_from_columns(symbol, option_type, strike, expiration)
     return Holding(instrument, Decimal(quantity), Decimal(cost))
 
 
-def _place_in_list(holding: Holding) -> tuple[str, date, Decimal, str]:
+def _place_in_list(holding: Holding) -> tuple[str, date, Decimal | int, str]:
     symbol, option_type, strike, expiration = holding.instrument
-    return symbol, expiration or date.min, strike or Decimal(0), option_type or ""
+    return symbol, expiration or date.min, strike or 0, option_type or ""

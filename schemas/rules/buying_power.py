@@ -40,13 +40,18 @@ class BuyingPower:
         """Why the collateral has no figure, as a clause."""
 
         collateral = NOTHING
+        with_written_options = set()
         for holding in holdings:
             key = holding.instrument.key
             self._held[key.symbol][key] = holding.quantity
-            if holding.quantity < 0 and not key.is_option:
+            if holding.quantity >= 0:
+                continue
+            if key.is_option:
+                with_written_options.add(key.symbol)
+            else:
                 collateral += self._collateral_of_short_stock(holding, prices)
-        for symbol, quantities in self._held.items():
-            options = option_collateral(quantities)
+        for symbol in sorted(with_written_options):
+            options = option_collateral(self._held[symbol])
             collateral += options.dollars
             if options.uncovered_calls:
                 self.unknown_because = f"nothing covers a written call on {symbol}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
+from functools import cached_property
 
 from schemas.instruments import Instrument, Side, signed
 
@@ -34,7 +35,7 @@ class Holding:
     cost: Decimal = Decimal(0)
     """What was paid for all that is held, at average cost."""
 
-    @property
+    @cached_property
     def avg_price(self) -> Decimal | None:
         """The cost of one share, to four places, or to two if the others are zeros."""
         if not self.quantity:
