@@ -1,9 +1,11 @@
 """Reading a recording's file, a line at a time, with warnings of likely slips."""
 
+import contextlib
 import logging
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from cachetools import LRUCache
 
 from foliocast.recordings import lines
 from foliocast.recordings.fields import InvalidLine
@@ -19,8 +21,12 @@ MAX_SAME_WARNINGS = 10
 
 def read(path: Path) -> Iterator[tuple[int, Line]]:
     """Each line that is not blank, with its number. Likely slips are logged as warnings. Raises `CommandFailed`."""
+    with contextlib.closing(RepeatChecker()) as repeats:
+        yield from _checked_lines(path, repeats)
+
+
+def _checked_lines(path: Path, repeats: RepeatChecker) -> Iterator[tuple[int, Line]]:
     warnings = _WarningLog(path)
-    repeats = RepeatChecker()
     for number, text in _numbered_texts(path):
         if len(text) <= MAX_LINE_LENGTH and not text.strip():
             continue
@@ -41,14 +47,14 @@ class _WarningLog:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._counts: Counter[str] = Counter()
+        self._counts: LRUCache[str, int] = LRUCache(1000)
 
     def add(self, number: int, warnings: Iterable[str | keys.Slip]) -> None:
         for warning in map(str, warnings):
-            self._counts[warning] += 1
-            if self._counts[warning] < MAX_SAME_WARNINGS:
+            count = self._counts[warning] = self._counts.get(warning, 0) + 1
+            if count < MAX_SAME_WARNINGS:
                 log.warning("%s", with_location(self._path, number, warning))
-            elif self._counts[warning] == MAX_SAME_WARNINGS:
+            elif count == MAX_SAME_WARNINGS:
                 log.warning("%s", with_location(self._path, number, f"{warning} Later lines like it are not named."))
 
 

@@ -201,7 +201,7 @@ def test_no_trade_from_before_a_split_is_undone_even_if_the_split_s_event_follow
         now, account=replace(now.account, account_id="a"), freshness=replace(now.freshness, event_seq=event_seq)
     )
     opened, *_ = rewind.recording(now, rewind.events_shown_by(now, messages, None))
-    assert [position.quantity for position in opened.opening.stock_positions] == [opening]
+    assert [position.quantity for position in opened.content.stock_positions] == [opening]
 
 
 def test_the_opening_lines_of_two_accounts_are_two_events():

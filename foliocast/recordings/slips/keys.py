@@ -145,8 +145,9 @@ def repeated_key_warnings(text: str) -> list[Slip]:
     repeated: list[str] = []
 
     def note_repeats(pairs: list[tuple[str, object]]) -> None:
-        counts = Counter(key for key, _ in pairs)
-        repeated.extend(key for key, count in counts.items() if count > 1)
+        if len(dict(pairs)) < len(pairs):
+            counts = Counter(key for key, _ in pairs)
+            repeated.extend(key for key, count in counts.items() if count > 1)
 
     # Only the standard library's parser shows every pair. It may give up on nesting that msgspec has accepted.
     with contextlib.suppress(RecursionError, ValueError):

@@ -8,31 +8,37 @@ from typing import NamedTuple
 from foliocast.recordings.lines import OPENED, WITH_TERMS, WORKING, Line
 from foliocast.recordings.slips import spelling
 from foliocast.recordings.slips.dates import DateChecker
-from schemas.events import Event
+from foliocast.recordings.slips.notes import Notes
 from schemas.instruments import Instrument
 from schemas.times import CLOCK_SKEW
 
-MAX_PLANS_COMPARED = 100
-"""An unknown trade_id is compared with only this many of the latest plans, so that a long recording stays quick."""
+MAX_COMPARED = 100
+"""A trade_id is compared with only this many open plans, and this many lines, so that a long recording stays quick."""
 
 
 class _Telling(NamedTuple):
-    """A line, reduced to what its repeat would have in common with it."""
+    """A line, reduced to what later ones are compared with."""
 
     number: int
+    type: str
+    trade_id: str | None
     content: int
-    """A hash, so that a long recording takes little memory."""
+    """A hash of all that its repeat would have in common with it."""
+    instrument_and_side: int
+    """A hash."""
     executed_at: float
     """0 unless it is an execution. Two announcers give any other event different times."""
 
+    @classmethod
+    def of(cls, number: int, line: Line) -> "_Telling":
+        event = line.event
+        data = event.data
+        instrument = Instrument(data.symbol or "", data.option_type, data.strike, data.expiration).key
+        executed_at = event.time.timestamp() if event.type == "trade.executed" else 0
+        return cls(number, event.type, data.trade_id, line.content_hash, hash((instrument, data.side)), executed_at)
+
     def is_repeat_of(self, earlier: "_Telling") -> bool:
         return self.content == earlier.content and abs(self.executed_at - earlier.executed_at) <= CLOCK_SKEW
-
-
-class _FirstMention(NamedTuple):
-    number: int
-    instrument: Instrument
-    side: str | None
 
 
 class RepeatChecker:
@@ -43,33 +49,33 @@ class RepeatChecker:
         """The first spelling of each subject, by its letters and digits."""
         self._words_of_subjects: dict[str, list[str]] = {}
         self._open_plans: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        """For each subject, the trade_ids of the plans that no line has ended yet, oldest first."""
+        """For each subject, the trade_ids of the latest plans that no line has ended yet, oldest first."""
         self._dates = DateChecker()
-        # Each key below begins with the subject, because ids belong to one account.
-        self._events: dict[tuple[str, str], _Telling] = {}
-        self._trade_steps: dict[tuple[str, str, str], _Telling] = {}
-        self._trade_ids: dict[tuple[str, str], str] = {}
-        self._folded_trade_ids: dict[tuple[str, str], str] = {}
-        self._first_mentions: dict[tuple[str, str], _FirstMention] = {}
+        self._events = Notes(_Telling)
+        """The first line with each id."""
+        self._trades = Notes(list[_Telling])
+        """The lines that name a trade, by the letters and digits of its id."""
+
+    def close(self) -> None:
+        self._events.close()
+        self._trades.close()
 
     def warnings(self, number: int, line: Line) -> Iterator[str]:
         """Call it for each line in turn."""
         event = line.event
         is_opening = event.type == OPENED
         yield from self._subject_warnings(event.subject, is_opening=is_opening)
-        executed_at = event.time.timestamp() if event.type == "trade.executed" else 0
-        telling = _Telling(number, line.content_hash, executed_at)
-        first = self._events.setdefault((event.subject, event.id), telling)
-        if not telling.is_repeat_of(first):
+        telling = _Telling.of(number, line)
+        first = self._events.add_if_first(event.subject, event.id, telling)
+        if first is None:
+            yield from self._dates.warnings(number, event, is_opening=is_opening)
+            if telling.trade_id is not None:
+                yield from self._trade_warnings(event.subject, telling.trade_id, telling)
+        elif not telling.is_repeat_of(first):
             yield (
                 f"Line {first.number} has the id {event.id!r} too, but is another event. "
                 "This line is skipped: give it an id of its own."
             )
-        elif first is telling:
-            yield from self._dates.warnings(number, event, is_opening=is_opening)
-            if event.data.trade_id is not None:
-                yield from self._trade_id_warnings(event, event.data.trade_id)
-                yield from self._trade_warnings(event, event.data.trade_id, telling)
 
     def _subject_warnings(self, subject: str, *, is_opening: bool) -> Iterator[str]:
         if subject in self._words_of_subjects:
@@ -84,53 +90,56 @@ class RepeatChecker:
         if meant != subject:
             yield f"The subject {subject!r} opens another account. Did you mean {meant!r}?"
 
-    def _trade_id_warnings(self, event: Event, trade_id: str) -> Iterator[str]:
-        key = (event.subject, trade_id.strip().casefold())
-        is_new = key not in self._trade_ids
-        first = self._trade_ids.setdefault(key, trade_id)
-        if first != trade_id:
-            yield f"The trade_id {trade_id!r} names another trade. Did you mean {first!r}?"
-        open_plans = self._open_plans[event.subject]
-        if event.type in WITH_TERMS:
-            self._folded_trade_ids.setdefault((event.subject, spelling.folded(trade_id)), trade_id)
-        elif is_new:
-            # A plan may be older than the recording, so an unknown id is a slip only if it is near a known one.
-            meant = self._trade_id_near(event.subject, trade_id)
-            if meant is not None:
-                yield f"No earlier line has the trade_id {trade_id!r}, so this ends no plan. Did you mean {meant!r}?"
-        if event.type in ("trade.planned", WORKING):
+    def _trade_warnings(self, subject: str, trade_id: str, telling: _Telling) -> Iterator[str]:
+        key = spelling.folded(trade_id)
+        earlier = self._trades.add_if_first(subject, key, [telling]) or []
+        if 0 < len(earlier) < MAX_COMPARED:
+            self._trades.replace(subject, key, [*earlier, telling])
+        yield from self._spelling_warnings(subject, trade_id, telling, earlier)
+        if earlier and telling.type in WITH_TERMS:
+            same_id = [other for other in earlier if other.trade_id == trade_id and other.type in WITH_TERMS]
+            yield from _reuse_warnings(telling, same_id)
+        open_plans = self._open_plans[subject]
+        if telling.type in ("trade.planned", WORKING):
             open_plans[trade_id] = None
+            if len(open_plans) > MAX_COMPARED:
+                del open_plans[next(iter(open_plans))]
         else:
             open_plans.pop(trade_id, None)
 
-    def _trade_id_near(self, subject: str, trade_id: str) -> str | None:
-        same_but_for_punctuation = self._folded_trade_ids.get((subject, spelling.folded(trade_id)))
-        if same_but_for_punctuation is not None:
-            return same_but_for_punctuation
-        for known in itertools.islice(reversed(self._open_plans[subject]), MAX_PLANS_COMPARED):
-            if spelling.one_slip_apart(trade_id.casefold(), known.casefold()):
-                return known
-        return None
-
-    def _trade_warnings(self, event: Event, trade_id: str, telling: _Telling) -> Iterator[str]:
-        if event.data.symbol is None or event.type not in WITH_TERMS:
-            return
-        first = self._trade_steps.setdefault((event.subject, trade_id, event.type), telling)
-        if not telling.is_repeat_of(first):
-            yield (
-                f"Line {first.number} has the trade_id {trade_id!r} too, but is another trade. "
-                "This line is not applied: give it a trade_id of its own."
+    def _spelling_warnings(
+        self, subject: str, trade_id: str, telling: _Telling, alike: list[_Telling]
+    ) -> Iterator[str]:
+        """`alike` are the earlier lines whose trade_id differs at most by case and punctuation."""
+        lower = trade_id.strip().casefold()
+        first = next((other for other in alike if str(other.trade_id).strip().casefold() == lower), None)
+        if first is not None:
+            if first.trade_id != trade_id:
+                yield f"The trade_id {trade_id!r} names another trade. Did you mean {first.trade_id!r}?"
+        elif telling.type not in WITH_TERMS:
+            # A plan may be older than the recording, so an unknown id is a slip only if it is near a known one.
+            near = itertools.chain(
+                (other.trade_id for other in alike if other.type in WITH_TERMS),
+                (
+                    plan
+                    for plan in reversed(self._open_plans[subject])
+                    if spelling.one_slip_apart(lower, plan.casefold())
+                ),
             )
-            return
-        this = _FirstMention(telling.number, _instrument(event), event.data.side)
-        mention = self._first_mentions.setdefault((event.subject, trade_id), this)
-        if (mention.instrument, mention.side) != (this.instrument, this.side):
-            yield (
-                f"Line {mention.number} has the trade_id {trade_id!r} too, but another instrument or side. "
-                "The two are taken for one trade: give each a trade_id of its own."
-            )
+            meant = next(near, None)
+            if meant is not None:
+                yield f"No earlier line has the trade_id {trade_id!r}, so this ends no plan. Did you mean {meant!r}?"
 
 
-def _instrument(event: Event) -> Instrument:
-    data = event.data
-    return Instrument(data.symbol or "", data.option_type, data.strike, data.expiration).key
+def _reuse_warnings(telling: _Telling, same_id: list[_Telling]) -> Iterator[str]:
+    same_step = next((other for other in same_id if other.type == telling.type), None)
+    if same_step is not None and not telling.is_repeat_of(same_step):
+        yield (
+            f"Line {same_step.number} has the trade_id {telling.trade_id!r} too, but is another trade. "
+            "This line is not applied: give it a trade_id of its own."
+        )
+    elif same_id and same_id[0].instrument_and_side != telling.instrument_and_side:
+        yield (
+            f"Line {same_id[0].number} has the trade_id {telling.trade_id!r} too, but another instrument or side. "
+            "The two are taken for one trade: give each a trade_id of its own."
+        )
