@@ -75,7 +75,15 @@ def _bring_up_to_date(db: sqlite3.Connection, path: Path) -> None:
         # Another process may have done it while this one waited for the write lock.
         version = _checked_version(db, path)
         if version == 0:
-            tables.create(db, tables.ACCOUNTS, tables.OUTBOX, tables.TOKENS, tables.TRADING, tables.SPLITS)
+            tables.create(
+                db,
+                tables.ACCOUNTS,
+                tables.POSITIONS_BY_SYMBOL,
+                tables.OUTBOX,
+                tables.TOKENS,
+                tables.TRADING,
+                tables.SPLITS,
+            )
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         elif version == 1:
             migration.from_format_1(db)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from decimal import Decimal
+from typing import TypeVar
 
 from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import AccountRepository, AccountRow
@@ -14,6 +15,8 @@ from schemas.instruments import Instrument
 from schemas.rules.holdings import Holding, Ticket
 from schemas.times import UtcTime
 
+T = TypeVar("T")
+
 
 class Ledger:
     """Keeps one account's books in step with each other. Whether a change is allowed is for its caller to decide.
@@ -21,8 +24,10 @@ class Ledger:
     Call the methods that write inside a transaction.
     """
 
-    def __init__(self, db: sqlite3.Connection, account_id: str) -> None:
+    def __init__(self, db: sqlite3.Connection, account_id: str, *, announces: bool = True) -> None:
+        """Without `announces`, its orders put no events in the outbox."""
         self.db = db
+        self.announces = announces
         self.account_id = account_id
         self._accounts = AccountRepository(db)
         self._positions = PositionRepository(db)
@@ -30,13 +35,11 @@ class Ledger:
         self._day_totals = DayTotalRepository(db)
 
     def account(self) -> AccountRow:
-        account = self._accounts.find(self.account_id)
-        if account is None:
-            raise RequestRefused(f"The account {self.account_id} has been deleted.", 401)
-        return account
+        return self._existing(self._accounts.find(self.account_id))
 
     def balance(self) -> Decimal:
-        return self.account().balance
+        balance, _ = self._existing(self._accounts.find_cash(self.account_id))
+        return balance
 
     def holdings(self) -> list[Holding]:
         return self._positions.holdings(self.account_id)
@@ -58,13 +61,12 @@ class Ledger:
 
     def book(self, ticket: Ticket, order_id: str, now: float) -> Holding:
         """Enter one fill, and return what is then held of its instrument."""
-        account = self.account()
-        before = self.holding(ticket.instrument)
-        after = before.after(ticket)
-        self._accounts.set_balance(self.account_id, account.balance + ticket.cash_flow)
-        self._positions.save(self.account_id, after)
+        balance, prices = self._existing(self._accounts.find_cash(self.account_id))
+        net = NetTrades.of(ticket)
+        before, after = self._positions.change(self.account_id, ticket.instrument, lambda held: held.after(ticket))
+        self._accounts.set_balance(self.account_id, balance + net.cash_flow)
         self._fills.add(self.account_id, FillRow(ticket, order_id, before.realized_by(ticket), UtcTime.at(now)))
-        self._day_totals.add(self.account_id, day_began(account.prices, now), NetTrades.of(ticket))
+        self._day_totals.add(self.account_id, day_began(prices, now), net)
         return after
 
     def income_since(self, moment: float) -> Decimal:
@@ -82,3 +84,8 @@ class Ledger:
         )
         self._accounts.update(moved)
         CashMovementRepository(self.db).add(self.account_id, kind, amount, now)
+
+    def _existing(self, found: T | None) -> T:
+        if found is None:
+            raise RequestRefused(f"The account {self.account_id} has been deleted.", 401)
+        return found

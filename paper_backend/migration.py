@@ -34,7 +34,7 @@ FROM trades WHERE account_id = ? AND status = 'executed' ORDER BY execution
 def from_format_1(db: sqlite3.Connection) -> None:
     """Call it inside a transaction."""
     db.execute("ALTER TABLE accounts ADD COLUMN market INTEGER NOT NULL DEFAULT 1")
-    tables.create(db, tables.TOKENS, tables.TRADING, tables.SPLITS)
+    tables.create(db, tables.POSITIONS_BY_SYMBOL, tables.TOKENS, tables.TRADING, tables.SPLITS)
     db.execute(_ORDERS)
     db.execute(_LEGS)
     fills = FillRepository(db)

@@ -43,9 +43,10 @@ class OrderBook:
     def find(self, trade_id: str) -> OrderRow | None:
         """By the id of the order, or of one of its legs."""
         order = self._orders.find(self._account_id, trade_id)
-        if order is not None:
+        order_id, _, place = trade_id.rpartition("-")
+        if order is not None or len(place) != 1:
             return order
-        spread = self._orders.find(self._account_id, trade_id.rpartition("-")[0])
+        spread = self._orders.find(self._account_id, order_id)
         if spread is not None and any(leg.trade_id == trade_id for leg in spread.terms.legs):
             return spread
         return None
@@ -152,8 +153,7 @@ class OrderBook:
             self._account_id, terms, "executed", UtcTime.at(now), reason=reason, answer=wire.encode(answer)
         )
         self._orders.add(order)
-        for step, data, _ in announcements(answer):
-            self._add_event(step, data if part_of is None else replace(data, order_id=part_of), now)
+        self._announce(answer, now, part_of)
 
     def add_executed(self, terms: OrderTerms, now: float) -> None:
         """Note a market order whose fill is in the books already. It takes the place of any order of the same id."""
@@ -214,12 +214,14 @@ class OrderBook:
         self._add_event("cancelled", _data_of_end(order), now)
         return answer
 
-    def _announce(self, answer: Plan | Outcome, now: float) -> None:
-        for step, data, _ in announcements(answer):
-            self._add_event(step, data, now)
+    def _announce(self, answer: Plan | Outcome, now: float, part_of: str | None = None) -> None:
+        if self.ledger.announces:
+            for step, data, _ in announcements(answer):
+                self._add_event(step, data if part_of is None else replace(data, order_id=part_of), now)
 
     def _add_event(self, step: Step, data: EventData, now: float) -> None:
-        self._outbox.add(trade_event(step, self._account_id, data, source=EVENT_SOURCE, time=UtcTime.at(now)))
+        if self.ledger.announces:
+            self._outbox.add(trade_event(step, self._account_id, data, source=EVENT_SOURCE, time=UtcTime.at(now)))
 
 
 def _execution_of(order: OrderRow) -> Execution:

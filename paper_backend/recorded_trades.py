@@ -4,6 +4,7 @@ They are held only to what no account can do: spend cash that it lacks, or sell 
 made them may have had a margin, so collateral is not asked for, and a buy may cross zero.
 """
 
+from dataclasses import replace
 from decimal import Decimal
 
 from paper_backend import corrections, order_checks
@@ -32,20 +33,25 @@ def plan(
     return book.add_plan(terms, now, now + PLAN_SECONDS if expires_at is None else expires_at)
 
 
-def fill(ledger: Ledger, ticket: Ticket, now: float, *, sells_short: bool = False, order_id: str | None = None) -> None:
+def fill(ledger: Ledger, ticket: Ticket, now: float, *, sells_short: bool = False, order_id: str | None = None) -> bool:
     """Execute the trade, whether or not it was planned. `order_id` names the order that it is a leg or a part of.
 
     It takes the place of that order if it is open, and of any fill that prices or an expiry have given for it.
+    Returns False if the books have this very trade already.
     """
     book = OrderBook(ledger)
-    order = book.find(order_id or ticket.trade_id)
+    order = book.find(ticket.trade_id)
+    if order is not None and _is_entered(order, ticket):
+        return False
+    if order_id is not None and order is None:
+        order = book.find(order_id)
     held = ledger.holding(ticket.instrument).quantity
     derived = _derived_fill(book, ticket, order, held, now)
     if derived is not None:
         whole = ticket.trade_id if order is None else order.terms.order_id
         corrections.replace_fill(ledger, derived, ticket, whole, now)
         book.add_executed(_terms(ticket, held, sells_short), now)
-        return
+        return True
     terms = _terms(ticket, held, sells_short)
     _check_holding(terms, held, others=[])
     is_leg = order_id is not None or (order is not None and order.terms.is_spread)
@@ -54,6 +60,21 @@ def fill(ledger: Ledger, ticket: Ticket, now: float, *, sells_short: bool = Fals
     if order is not None and order.status != "executed":
         book.forget(order)
     book.add_fill(terms, now, part_of=order_id)
+    return True
+
+
+def _is_entered(order: OrderRow, ticket: Ticket) -> bool:
+    """Raises `RequestRefused` if the order has ended in another way. One that rested got its fill from the prices."""
+    if order.status == "executed" and not order.terms.rests:
+        if any(_by_key(leg.ticket()) == _by_key(ticket) for leg in order.terms.legs):
+            return True
+    elif order.status != "cancelled":
+        return False
+    raise RequestRefused(f"The trade {ticket.trade_id} was already {order.status}. Give each trade its own trade_id.")
+
+
+def _by_key(ticket: Ticket) -> Ticket:
+    return replace(ticket, instrument=ticket.instrument.key)
 
 
 def _terms(ticket: Ticket, held: Decimal, sells_short: bool) -> OrderTerms:

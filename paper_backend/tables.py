@@ -28,6 +28,14 @@ CREATE TABLE positions (
 CREATE INDEX expiring_options ON positions (expiration) WHERE expiration != ''
 """
 
+BARE_SYMBOL = (
+    "replace(replace(replace(replace(replace(replace(symbol, '.', ''), '/', ''), '-', ''), ' ', ''), '$', ''), '^', '')"
+)
+"""A position's symbol without punctuation, by which its spellings are found."""
+POSITIONS_BY_SYMBOL = (
+    f"CREATE INDEX positions_by_symbol ON positions (account_id, {BARE_SYMBOL}, option_type, strike, expiration)"
+)
+
 OUTBOX = """
 CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, written_at INTEGER NOT NULL, event BLOB NOT NULL);
 CREATE TABLE outbox_cursors (destination TEXT PRIMARY KEY, seq INTEGER NOT NULL)

@@ -17,7 +17,7 @@ from schemas.snapshot import Snapshot
 async def replay(settings: Settings, path: Path, *, as_json: bool, each: bool) -> None:
     # Snapshots wait in a file until the last line has been applied, so that a broken recording prints none.
     with tempfile.TemporaryFile() as results:
-        async with running(settings, "replay") as stack:
+        async with running(settings, "replay", announces=False) as stack:
             snapshots = _after_each_line(stack, path) if each else _at_the_end(stack, path)
             async for snapshot in snapshots:
                 results.write(wire.encode(snapshot) + b"\n")

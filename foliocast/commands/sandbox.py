@@ -20,7 +20,7 @@ async def sandbox(settings: Settings, path: Path | None, parent_id: int) -> None
 
 
 async def _serve(settings: Settings, path: Path | None) -> None:
-    async with running(settings, "sandbox") as stack:
+    async with running(settings, "sandbox", announces=True) as stack:
         box = Sandbox(stack)
         if path is None:
             await box.open_first_account(int(time.time()))

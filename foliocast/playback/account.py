@@ -22,11 +22,13 @@ from schemas.times import NewYorkTime, UtcTime
 class PlayedAccount:
     """A paper account with prices and a clock of its own. Call the methods that write inside a transaction."""
 
-    def __init__(self, db: sqlite3.Connection, account_id: str, opening: Opening, now: float) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, account_id: str, opening: Opening, now: float, *, announces: bool
+    ) -> None:
         """Opens the account."""
         self.token = accounts.new_token()
         self.market = RecordedMarket(now)
-        self.ledger = Ledger(db, account_id)
+        self.ledger = Ledger(db, account_id, announces=announces)
         self._book = OrderBook(self.ledger)
         self._orders = OrderRepository(db)
         self._positions = PositionRepository(db)
@@ -46,7 +48,8 @@ class PlayedAccount:
         else:
             trades.apply(self._book, self.market, line)
         # A trade can move an underlying, and with it an option, or can open a position that has expired.
-        self.advance(at)
+        self._match_orders()
+        self._settle(at, only=None)
 
     def advance(self, to: float) -> None:
         """Move the clock. Orders end, options are settled, and those that are priced anew may reach an order."""

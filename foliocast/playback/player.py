@@ -34,8 +34,10 @@ class Player:
     plans lapse and accounts are shown at the latest time of any line.
     """
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, *, announces: bool = False) -> None:
+        """With `announces`, each order and fill puts its event in the outbox."""
         self.db = db
+        self._announces = announces
         self.accounts: dict[str, PlayedAccount] = {}
         self._shared_time: float | None = 0.0
         # In the database, so that a long recording takes no more memory than a short one.
@@ -63,7 +65,7 @@ class Player:
                 with account.market.restored_on_error():
                     if isinstance(line.content, Opening) and reopens:
                         account.reopen(line.content, event.time.timestamp())
-                    if self._shared_time is not None and not line.is_of_format_2:
+                    if self._shared_time and self._shared_time > event.time.timestamp() and not line.is_of_format_2:
                         account.expire_orders(self._shared_time)
                     account.apply(line)
         except RequestRefused as refusal:
@@ -117,4 +119,6 @@ class Player:
         if len(self.accounts) >= MAX_ACCOUNTS:
             raise InvalidLine(f"There may be at most {MAX_ACCOUNTS:,} accounts.")
         opening = line.content if isinstance(line.content, Opening) else FLAT
-        return PlayedAccount(self.db, line.event.subject, opening, line.event.time.timestamp())
+        return PlayedAccount(
+            self.db, line.event.subject, opening, line.event.time.timestamp(), announces=self._announces
+        )

@@ -99,7 +99,7 @@ class PlayedStack:
 
 
 @contextlib.asynccontextmanager
-async def running(settings: Settings, name: str) -> AsyncIterator[PlayedStack]:
+async def running(settings: Settings, name: str, *, announces: bool) -> AsyncIterator[PlayedStack]:
     """A stack with no accounts yet, in a folder that is deleted afterwards. `name` is the command's."""
     async with contextlib.AsyncExitStack() as exits:
         folder = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix=f"foliocast-{name}-")))
@@ -112,7 +112,9 @@ async def running(settings: Settings, name: str) -> AsyncIterator[PlayedStack]:
         listener = exits.enter_context(serving.listen("127.0.0.1", 0))
         # Prices move only with a line, so keeping warm would only repeat snapshots. A line may rewrite the history.
         worker = WorkerApp(options, WorkerOptions(keep_warm=0, timeout=TIMEOUT, lists_may_lag=False))
-        stack = PlayedStack(Player(db), store, worker, pool, nats_url=url, backend_url=serving.origin(listener))
+        stack = PlayedStack(
+            Player(db, announces=announces), store, worker, pool, nats_url=url, backend_url=serving.origin(listener)
+        )
         await exits.enter_async_context(serving.serving(stack.backend, listener))
         exits.push_async_callback(store.connection.close)
         started = asyncio.Event()

@@ -1,7 +1,6 @@
 """What the lines of a trade do to an account's orders."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import msgspec
 
@@ -10,12 +9,10 @@ from foliocast.recordings.fields import InvalidLine
 from foliocast.recordings.lines import WORKING, Line, ticket_from_event
 from paper_backend import order_prices, order_pricing, recorded_trades
 from paper_backend.order_book import OrderBook
-from paper_backend.repository.orders import OrderRow
 from schemas.events import Event
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.orders import Order
-from schemas.rules.holdings import Ticket
 from schemas.rules.matching import Prices
 
 
@@ -82,26 +79,9 @@ def _apply_order(book: OrderBook, market: RecordedMarket, event: Event, order: O
 def _apply_execution(book: OrderBook, market: RecordedMarket, line: Line) -> None:
     event = line.event
     ticket = ticket_from_event(event)
-    known = book.find(ticket.trade_id)
-    # An order that rested and has been filled got its fill from the prices, and this line replaces that.
-    if known is not None and known.status in ("cancelled", "executed") and not _was_filled_by_prices(known):
-        if known.status == "executed" and _is_same_trade(known, ticket):
-            return
-        raise InvalidLine(f"The trade {ticket.trade_id} was already {known.status}. Give each trade its own trade_id.")
     at = event.time.timestamp()
-    recorded_trades.fill(book.ledger, ticket, at, sells_short=line.sells_short, order_id=event.data.order_id)
-    market.note_trade(ticket.instrument, ticket.price)
-
-
-def _was_filled_by_prices(order: OrderRow) -> bool:
-    return order.status == "executed" and order.terms.rests
-
-
-def _is_same_trade(order: OrderRow, ticket: Ticket) -> bool:
-    def by_key(one: Ticket) -> Ticket:
-        return replace(one, instrument=one.instrument.key)
-
-    return any(by_key(leg.ticket()) == by_key(ticket) for leg in order.terms.legs)
+    if recorded_trades.fill(book.ledger, ticket, at, sells_short=line.sells_short, order_id=event.data.order_id):
+        market.note_trade(ticket.instrument, ticket.price)
 
 
 def _apply_end(book: OrderBook, event: Event) -> None:

@@ -47,6 +47,11 @@ class AccountRepository:
         values = self._db.execute(f"SELECT {_COLUMNS} FROM accounts WHERE account_id = ?", (account_id,)).fetchone()
         return None if values is None else _account_row(values)
 
+    def find_cash(self, account_id: str) -> tuple[Decimal, PriceKind] | None:
+        """The balance and the kind of prices, which are all that a fill needs."""
+        values = self._db.execute("SELECT balance, prices FROM accounts WHERE account_id = ?", (account_id,)).fetchone()
+        return None if values is None else (Decimal(values[0]), values[1])
+
     def find_by_token_hash(self, token_hash: str) -> AccountRow | None:
         values = self._db.execute(
             f"SELECT {_COLUMNS} FROM accounts WHERE token_hash = :hash"

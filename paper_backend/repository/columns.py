@@ -8,16 +8,15 @@ from schemas.instruments import Instrument, OptionType
 from schemas.times import UtcTime
 
 _EPOCH = UtcTime.at(0)
+_MICROSECOND = timedelta(microseconds=1)
 
 
-def instrument_to_columns(instrument: Instrument) -> dict[str, str]:
-    """A stock has '' in the option's columns. A strike has one spelling, because it is part of a position's key."""
-    return {
-        "symbol": instrument.symbol,
-        "option_type": instrument.option_type or "",
-        "strike": f"{instrument.strike.normalize():f}" if instrument.strike else "",
-        "expiration": str(instrument.expiration or ""),
-    }
+def instrument_to_columns(instrument: Instrument) -> tuple[str, str, str, str]:
+    """symbol, option_type, strike and expiration. A strike has one spelling, because it is part of a position's key."""
+    symbol, option_type, strike, expiration = instrument
+    if option_type is None:
+        return symbol, "", "", ""
+    return symbol, option_type, f"{strike.normalize():f}" if strike else "", str(expiration or "")
 
 
 def instrument_from_columns(
@@ -38,7 +37,7 @@ def amount_from_column(text: str | None) -> Decimal | None:
 
 def time_to_column(seconds: float) -> int:
     """Microseconds since the epoch, rounded as the times in answers are, so that a trade has one time everywhere."""
-    return (UtcTime.at(seconds) - _EPOCH) // timedelta(microseconds=1)
+    return (UtcTime.at(seconds) - _EPOCH) // _MICROSECOND
 
 
 def time_from_column(microseconds: int) -> UtcTime:

@@ -9,7 +9,6 @@ from schemas.instruments import Instrument
 from schemas.rules.holdings import Ticket
 
 _KEY = "account_id, day_began, symbol, option_type, strike, expiration"
-_KEY_VALUES = ":account_id, :day_began, :symbol, :option_type, :strike, :expiration"
 
 
 class NetTrades(NamedTuple):
@@ -49,18 +48,12 @@ class DayTotalRepository:
 
     def add(self, account_id: str, day_began: float, net: NetTrades) -> None:
         # SQLite would add the amounts as floats.
-        key = {
-            "account_id": account_id,
-            "day_began": time_to_column(day_began),
-            **instrument_to_columns(net.instrument),
-        }
-        so_far = self._db.execute(f"SELECT change, cash_flow FROM day_totals WHERE ({_KEY}) = ({_KEY_VALUES})", key)
-        for change, cash_flow in so_far.fetchall():
-            net = net.plus(NetTrades(net.instrument, Decimal(change), Decimal(cash_flow)))
+        key = (account_id, time_to_column(day_began), *instrument_to_columns(net.instrument))
+        so_far = self._db.execute(f"SELECT change, cash_flow FROM day_totals WHERE ({_KEY}) = (?, ?, ?, ?, ?, ?)", key)
+        change, cash_flow = map(Decimal, so_far.fetchone() or (0, 0))
         self._db.execute(
-            f"INSERT OR REPLACE INTO day_totals ({_KEY}, change, cash_flow)"
-            f" VALUES ({_KEY_VALUES}, :change, :cash_flow)",
-            {**key, "change": str(net.change), "cash_flow": str(net.cash_flow)},
+            f"REPLACE INTO day_totals ({_KEY}, change, cash_flow) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (*key, str(change + net.change), str(cash_flow + net.cash_flow)),
         )
 
     def delete_all(self, account_id: str) -> None:

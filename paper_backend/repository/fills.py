@@ -70,9 +70,9 @@ class FillRepository:
     def newest_in(self, account_id: str, instrument: Instrument) -> Iterator[tuple[int, FillRow]]:
         """The fills in one instrument, under any spelling, each with its number. They are read as they are needed."""
         rows = self._db.execute(
-            f"SELECT number, {_COLUMNS} FROM fills WHERE account_id = :account_id"
-            " AND (option_type, strike, expiration) = (:option_type, :strike, :expiration) ORDER BY number DESC",
-            {"account_id": account_id, **instrument_to_columns(instrument)},
+            f"SELECT number, {_COLUMNS} FROM fills WHERE account_id = ?"
+            " AND (option_type, strike, expiration) = (?, ?, ?) ORDER BY number DESC",
+            (account_id, *instrument_to_columns(instrument)[1:]),
         )
         for number, *values in rows:
             fill = _fill_row(values)
@@ -83,21 +83,19 @@ class FillRepository:
         """With a `number`, it takes the place of that fill."""
         ticket = fill.ticket
         self._db.execute(
-            f"INSERT OR REPLACE INTO fills (number, account_id, {_COLUMNS})"
-            " VALUES (:number, :account_id, :order_id, :trade_id,"
-            " :symbol, :option_type, :strike, :expiration, :side, :quantity, :price, :realized_pl, :executed_at)",
-            {
-                "number": number,
-                "account_id": account_id,
-                "order_id": fill.order_id,
-                "trade_id": ticket.trade_id,
-                **instrument_to_columns(ticket.instrument),
-                "side": ticket.side,
-                "quantity": str(ticket.quantity),
-                "price": str(ticket.price),
-                "realized_pl": amount_to_column(fill.realized_pl),
-                "executed_at": time_to_column(fill.executed_at.timestamp()),
-            },
+            f"REPLACE INTO fills (number, account_id, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                number,
+                account_id,
+                fill.order_id,
+                ticket.trade_id,
+                *instrument_to_columns(ticket.instrument),
+                ticket.side,
+                str(ticket.quantity),
+                str(ticket.price),
+                amount_to_column(fill.realized_pl),
+                time_to_column(fill.executed_at.timestamp()),
+            ),
         )
 
     def delete_all(self, account_id: str) -> None:

@@ -64,26 +64,24 @@ class KnownPriceRepository:
     def save(self, account_id: str, key: Instrument, known: KnownPrice) -> None:
         suspicion = known.suspicion
         self._db.execute(
-            "INSERT OR REPLACE INTO known_prices VALUES (:account_id, :symbol, :option_type, :strike, :expiration,"
-            " :since, :price, :quoted_at, :likely_ratio, :likely_ex_date, :price_after, :noticed_at)",
-            {
-                "account_id": account_id,
-                **instrument_to_columns(key),
-                "since": time_to_column(known.since),
-                "price": amount_to_column(known.price),
-                "quoted_at": time_to_column(known.quoted_at),
-                "likely_ratio": str(suspicion.ratio) if suspicion else None,
-                "likely_ex_date": str(suspicion.ex_date) if suspicion else None,
-                "price_after": str(suspicion.price) if suspicion else None,
-                "noticed_at": time_to_column(suspicion.noticed_at) if suspicion else None,
-            },
+            "INSERT OR REPLACE INTO known_prices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                account_id,
+                *instrument_to_columns(key),
+                time_to_column(known.since),
+                amount_to_column(known.price),
+                time_to_column(known.quoted_at),
+                str(suspicion.ratio) if suspicion else None,
+                str(suspicion.ex_date) if suspicion else None,
+                str(suspicion.price) if suspicion else None,
+                time_to_column(suspicion.noticed_at) if suspicion else None,
+            ),
         )
 
     def delete(self, account_id: str, key: Instrument) -> None:
         self._db.execute(
-            "DELETE FROM known_prices WHERE (account_id, symbol, option_type, strike, expiration)"
-            " = (:account_id, :symbol, :option_type, :strike, :expiration)",
-            {"account_id": account_id, **instrument_to_columns(key)},
+            "DELETE FROM known_prices WHERE (account_id, symbol, option_type, strike, expiration) = (?, ?, ?, ?, ?)",
+            (account_id, *instrument_to_columns(key)),
         )
 
     def delete_all(self, account_id: str) -> None:

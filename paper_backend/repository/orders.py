@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from paper_backend.repository.accounts import PriceKind
 from paper_backend.repository.columns import (
@@ -20,6 +20,7 @@ from schemas.times import UtcTime
 
 OrderStatus = Literal["planned", "working", "executed", "cancelled", "expired", "rejected"]
 
+_STATE = "status, expires_at, rested, triggered, check_at, reason, answer"
 _OF_KIND = "(SELECT prices FROM accounts WHERE accounts.account_id = orders.account_id) = ?"
 
 
@@ -92,38 +93,44 @@ class OrderRepository:
 
     def add(self, order: OrderRow) -> None:
         terms = order.terms
-        values = {
-            **_state(order),
-            "side": terms.side,
-            "quantity": str(terms.quantity),
-            "price": str(terms.price),
-            "order_type": terms.order_type,
-            "limit_price": amount_to_column(terms.limit_price),
-            "stop_price": amount_to_column(terms.stop_price),
-            "time_in_force": terms.time_in_force,
-            "amount": amount_to_column(terms.amount),
-        }
-        number = self._insert("orders", values)
+        number = self._db.execute(
+            f"INSERT INTO orders ({_STATE}, account_id, order_id, side, quantity, price, order_type, limit_price,"
+            " stop_price, time_in_force, amount) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *_state(order),
+                order.account_id,
+                terms.order_id,
+                terms.side,
+                str(terms.quantity),
+                str(terms.price),
+                terms.order_type,
+                amount_to_column(terms.limit_price),
+                amount_to_column(terms.stop_price),
+                terms.time_in_force,
+                amount_to_column(terms.amount),
+            ),
+        ).lastrowid
         for place, leg in enumerate(terms.legs):
-            leg_values = {
-                "order_number": number,
-                "place": place,
-                "trade_id": leg.trade_id,
-                **instrument_to_columns(leg.instrument),
-                "side": leg.side,
-                "quantity": str(leg.quantity),
-                "opens": leg.opens,
-                "price": amount_to_column(leg.price),
-            }
-            self._insert("legs", leg_values)
+            self._db.execute(
+                "INSERT INTO legs (order_number, place, trade_id, symbol, option_type, strike, expiration, side,"
+                " quantity, opens, price) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (
+                    number,
+                    place,
+                    leg.trade_id,
+                    *instrument_to_columns(leg.instrument),
+                    leg.side,
+                    str(leg.quantity),
+                    int(leg.opens),
+                    amount_to_column(leg.price),
+                ),
+            )
 
     def update(self, order: OrderRow) -> None:
         """Save all but its terms, which never change. The prices at which it filled are in `fills`."""
         self._db.execute(
-            "UPDATE orders SET status = :status, expires_at = :expires_at, rested = :rested, triggered = :triggered,"
-            " check_at = :check_at, reason = :reason, answer = :answer"
-            " WHERE account_id = :account_id AND order_id = :order_id",
-            _state(order),
+            f"UPDATE orders SET ({_STATE}) = (?, ?, ?, ?, ?, ?, ?) WHERE account_id = ? AND order_id = ?",
+            (*_state(order), order.account_id, order.terms.order_id),
         )
 
     def shorten_plans(self, seconds: float) -> None:
@@ -151,10 +158,6 @@ class OrderRepository:
     def delete_all(self, account_id: str) -> None:
         self._db.execute("DELETE FROM orders WHERE account_id = ?", (account_id,))
 
-    def _insert(self, table: str, values: dict[str, Any]) -> int | None:
-        placeholders = ", ".join(f":{name}" for name in values)
-        return self._db.execute(f"INSERT INTO {table} ({', '.join(values)}) VALUES ({placeholders})", values).lastrowid
-
     def _select(self, condition: str, parameters: Sequence[object], index: str | None = None) -> list[OrderRow]:
         """`index` keeps SQLite from choosing one that also holds the orders that have ended."""
         cursor = self._db.cursor()
@@ -169,18 +172,17 @@ class OrderRepository:
         return [_order_row(list(rows)) for _, rows in groupby(cursor, key=lambda row: row["number"])]
 
 
-def _state(order: OrderRow) -> dict[str, Any]:
-    return {
-        "account_id": order.account_id,
-        "order_id": order.terms.order_id,
-        "status": order.status,
-        "expires_at": None if order.expires_at is None else time_to_column(order.expires_at.timestamp()),
-        "rested": order.rested,
-        "triggered": order.triggered,
-        "check_at": None if order.check_at is None else time_to_column(order.check_at.timestamp()),
-        "reason": order.reason,
-        "answer": order.answer,
-    }
+def _state(order: OrderRow) -> tuple[object, ...]:
+    """The values of the `_STATE` columns."""
+    return (
+        order.status,
+        None if order.expires_at is None else time_to_column(order.expires_at.timestamp()),
+        int(order.rested),
+        int(order.triggered),
+        None if order.check_at is None else time_to_column(order.check_at.timestamp()),
+        order.reason,
+        order.answer,
+    )
 
 
 def _order_row(rows: list[sqlite3.Row]) -> OrderRow:

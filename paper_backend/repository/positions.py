@@ -1,6 +1,7 @@
 """The `positions` table."""
 
 import sqlite3
+from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
@@ -8,11 +9,17 @@ from typing import Any, NamedTuple
 
 from paper_backend.repository.accounts import PriceKind
 from paper_backend.repository.columns import instrument_from_columns, instrument_to_columns
+from paper_backend.tables import BARE_SYMBOL
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Holding, merged
 from schemas.symbols import symbol_key
 
 _COLUMNS = "symbol, option_type, strike, expiration, quantity, cost"
+_PUNCTUATION = str.maketrans("", "", "./- $^")
+_LOTS = (
+    f"SELECT rowid, {_COLUMNS} FROM positions INDEXED BY positions_by_symbol"
+    f" WHERE account_id = ? AND {BARE_SYMBOL} IN (?, ?) AND option_type = ? AND strike = ? AND expiration = ?"
+)
 
 
 class Expiry(NamedTuple):
@@ -41,8 +48,7 @@ class PositionRepository:
 
     def holding(self, account_id: str, instrument: Instrument) -> Holding:
         """It keeps the spelling that it was opened with. Its quantity is 0 if the account holds none."""
-        holdings = merged(self._lots(account_id, instrument).values())
-        return holdings.get(instrument.key, Holding(instrument))
+        return _as_one(self._lots(account_id, instrument), instrument)
 
     def shorts(self, account_id: str) -> list[Instrument]:
         rows = self._db.execute(
@@ -78,14 +84,27 @@ class PositionRepository:
         return [Expiry(account_id, symbol, date.fromisoformat(expiration)) for symbol, expiration in rows]
 
     def save(self, account_id: str, holding: Holding) -> None:
-        for rowid in self._lots(account_id, holding.instrument):
+        self.change(account_id, holding.instrument, lambda _: holding)
+
+    def change(
+        self, account_id: str, instrument: Instrument, changed: Callable[[Holding], Holding]
+    ) -> tuple[Holding, Holding]:
+        """Save what `changed` makes of the holding. Returns the holding before and after."""
+        lots = self._lots(account_id, instrument)
+        before = _as_one(lots, instrument)
+        after = changed(before)
+        amounts = str(after.quantity), str(after.cost)
+        if len(lots) == 1 and after.quantity and after.instrument == before.instrument:
+            self._db.execute("UPDATE positions SET quantity = ?, cost = ? WHERE rowid = ?", (*amounts, *lots))
+            return before, after
+        for rowid in lots:
             self._db.execute("DELETE FROM positions WHERE rowid = ?", (rowid,))
-        if holding.quantity:
+        if after.quantity:
             self._db.execute(
-                "INSERT INTO positions (account_id, symbol, option_type, strike, expiration, quantity, cost)"
-                " VALUES (:account_id, :symbol, :option_type, :strike, :expiration, :quantity, :cost)",
-                {**_key(account_id, holding.instrument), "quantity": str(holding.quantity), "cost": str(holding.cost)},
+                f"INSERT INTO positions (account_id, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (account_id, *instrument_to_columns(after.instrument), *amounts),
             )
+        return before, after
 
     def delete_all(self, account_id: str) -> None:
         self._db.execute("DELETE FROM positions WHERE account_id = ?", (account_id,))
@@ -93,18 +112,15 @@ class PositionRepository:
     def _lots(self, account_id: str, instrument: Instrument) -> dict[int, Holding]:
         """The rows of the instrument under any spelling, by rowid and oldest first."""
         key = symbol_key(instrument.symbol)
-        # The pattern finds every symbol that has the key's characters in order, which leaves few rows to compare.
-        rows = self._db.execute(
-            f"SELECT rowid, {_COLUMNS} FROM positions WHERE account_id = :account_id AND symbol LIKE :pattern"
-            " AND (option_type, strike, expiration) = (:option_type, :strike, :expiration)",
-            {**_key(account_id, instrument), "pattern": f"%{'%'.join(key)}%"},
-        )
-        lots = {row[0]: _holding(row[1:]) for row in sorted(rows)}
-        return {rowid: lot for rowid, lot in lots.items() if symbol_key(lot.instrument.symbol) == key}
+        bare = key.translate(_PUNCTUATION)
+        _, *option = instrument_to_columns(instrument)
+        # An index may be spelled `$SPX.X`.
+        rows = self._db.execute(_LOTS, (account_id, bare, f"{bare}X", *option)).fetchall()
+        return {row[0]: _holding(row[1:]) for row in sorted(rows) if symbol_key(row[1]) == key}
 
 
-def _key(account_id: str, instrument: Instrument) -> dict[str, str]:
-    return {"account_id": account_id, **instrument_to_columns(instrument)}
+def _as_one(lots: dict[int, Holding], instrument: Instrument) -> Holding:
+    return merged(lots.values())[instrument.key] if lots else Holding(instrument)
 
 
 @lru_cache(maxsize=8192)
