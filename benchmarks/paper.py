@@ -5,8 +5,9 @@ import contextlib
 import time
 from decimal import Decimal
 from statistics import median
+from typing import NamedTuple
 
-from benchmarks.lab import Result, read, timed
+from benchmarks.lab import Result
 from benchmarks.latency import interleaved
 from foliocast.home import default_account
 from foliocast.settings import read_settings
@@ -17,10 +18,17 @@ from paper_backend.order_pricing import new_trade_id
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Ticket
 from schemas.rules.order_terms import OrderTerms
-from tests.harness.agent import stdio_agent
+from tests.harness.agent import exact, stdio_agent
 from tests.harness.processes import clean_environ, run
 
 DAY = 86_400
+
+
+class Sample(NamedTuple):
+    """In milliseconds. The read is sent the instant that the confirm returns."""
+
+    confirm: float
+    read: float
 
 
 def fill_account(environ, positions, trades_today):
@@ -42,6 +50,15 @@ def fill_account(environ, positions, trades_today):
         db.execute("DELETE FROM outbox")  # as if they had been announced
 
 
+def check_answer(answer, trade_id, positions):
+    """Only a whole and verified snapshot that shows the trade counts."""
+    assert "error" not in answer, answer
+    assert answer["freshness"]["source"] == "snapshot"
+    assert answer["freshness"]["verified"]
+    assert answer["recent_trades"][0]["trade_id"] == trade_id
+    assert len(answer["stock_positions"]) + answer.get("omitted_positions", 0) == positions
+
+
 async def read_after_a_trade(lab, name, positions, trades_today):
     """A contestant."""
     environ = clean_environ(lab.folder / name, FOLIOCAST_TIMEOUT=60)
@@ -52,8 +69,13 @@ async def read_after_a_trade(lab, name, positions, trades_today):
     async def contestant():
         plan = await agent.plan(symbol="S0", quantity=1)
         await asyncio.sleep(1)  # the plan's own rebuild ends, and every price is new
+        began = time.perf_counter()
         await agent.call("execute_trade", trade_id=plan["trade_id"], action="confirm")
-        return [await timed(read(agent))]
+        confirmed = time.perf_counter()
+        result = await agent.client.call_tool("portfolio_status")
+        answered = time.perf_counter()
+        check_answer(exact(result.content[0].text), plan["trade_id"], positions)
+        return [Sample(confirm=1000 * (confirmed - began), read=1000 * (answered - confirmed))]
 
     return contestant
 
@@ -65,7 +87,9 @@ async def paper_ledger(lab, quick):
         "busy": await read_after_a_trade(lab, "busy", 20, trades),
         "wide": await read_after_a_trade(lab, "wide", positions, 0),
     }
-    medians = {name: median(taken) for name, taken in (await interleaved(1 if quick else 30, contestants)).items()}
+    samples = await interleaved(1 if quick else 30, contestants)
+    medians = {name: median(sample.read for sample in taken) for name, taken in samples.items()}
+    confirms = {name: median(sample.confirm for sample in taken) for name, taken in samples.items()}
     small = medians["small"]
     yield Result(
         f"Paper: a read after a trade, with {trades:,} trades today",
@@ -78,4 +102,10 @@ async def paper_ledger(lab, quick):
         "under 5 times as long as with 20",
         f"{medians['wide']:.1f} ms: {medians['wide'] / small:.1f} times",
         medians["wide"] < 5 * small,
+    )
+    yield Result(
+        "The confirm before that read",
+        "",
+        f"{confirms['small']:.1f} ms; {confirms['busy']:.1f} ms on the busy day; "
+        f"{confirms['wide']:.1f} ms with {positions:,} positions",
     )

@@ -3,6 +3,7 @@
 import re
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal, NamedTuple, Protocol, Self, TypedDict
 
 from schemas.symbols import symbol_key
@@ -74,6 +75,18 @@ class Instrument(NamedTuple):
         if self.strike is None:
             return self.symbol
         return f"{self.symbol} {self.expiration} {self.strike.normalize():f} {self.option_type}"
+
+
+def key_of(row: NamesInstrument) -> Instrument:
+    """`Instrument.of(row).key`, made quick for a loop over thousands of stocks."""
+    if getattr(row, "option_type", None) is None:
+        return _key_of_stock(row.symbol)
+    return Instrument.of(row).key
+
+
+@lru_cache(maxsize=16_384)
+def _key_of_stock(symbol: str) -> Instrument:
+    return Instrument(symbol).key
 
 
 def signed(side: Side, quantity: Decimal) -> Decimal:

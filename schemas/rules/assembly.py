@@ -175,6 +175,8 @@ def _day_pl(holdings: AccountReplies, history: RecentTrades) -> Decimal | None:
 
 def _greeks(holdings: AccountReplies) -> dict[str, Greeks]:
     """Each underlying's totals, under the spelling of its shares if any are held, or else of its first option."""
+    if not holdings.options and not holdings.unsummable:
+        return {}
     spellings: dict[str, str] = {}
     shares = defaultdict(list)
     for stock in holdings.stocks:

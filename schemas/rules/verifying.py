@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
 
-from schemas.instruments import Instrument, signed
+from schemas.instruments import Instrument, key_of, signed
 from schemas.rules.holdings import CENT
 from schemas.snapshot import RECENT_TRADES, Notice, PendingTrade, Snapshot, Trade
 
@@ -72,7 +72,7 @@ def unexplained_changes(earlier: VerifiedState, snapshot: Snapshot) -> dict[Inst
     for instrument, quantity in earlier.quantities.items():
         changes[instrument] -= quantity
     for trade in new_trades:
-        changes[Instrument.of(trade).key] -= signed(trade.side, trade.quantity)
+        changes[key_of(trade)] -= signed(trade.side, trade.quantity)
     return {instrument: change for instrument, change in changes.items() if change != 0}
 
 
@@ -90,7 +90,7 @@ def lists_lag(earlier: VerifiedState, snapshot: Snapshot, accepted: Mapping[Inst
         return False
 
     def points_the_same_way(row: PendingTrade | Trade, changes: Mapping[Instrument, Decimal]) -> bool:
-        return signed(row.side, changes.get(Instrument.of(row).key, Decimal(0))) > 0
+        return signed(row.side, changes.get(key_of(row), Decimal(0))) > 0
 
     if any(points_the_same_way(order, unexplained) for order in snapshot.pending_trades):
         return True
@@ -119,7 +119,7 @@ def _without_prices(snapshot: Snapshot) -> tuple[object, ...]:
     return (
         snapshot.account.balance,
         snapshot.account.starting_balance,
-        Counter((Instrument.of(position).key, position.quantity) for position in snapshot.positions),
+        Counter((key_of(position), position.quantity) for position in snapshot.positions),
         {trade.trade_id for trade in snapshot.pending_trades},
         {trade.trade_id for trade in snapshot.recent_trades},
     )
@@ -131,7 +131,7 @@ def _quantities(snapshot: Snapshot) -> dict[Instrument, Decimal] | None:
     for position in snapshot.positions:
         if position.quantity is None:
             return None
-        quantities[Instrument.of(position).key] += position.quantity
+        quantities[key_of(position)] += position.quantity
     return quantities
 
 
