@@ -87,7 +87,7 @@ async def paper_ledger(lab, quick):
         "busy": await read_after_a_trade(lab, "busy", 20, trades),
         "wide": await read_after_a_trade(lab, "wide", positions, 0),
     }
-    samples = await interleaved(1 if quick else 30, contestants)
+    samples = await interleaved(1 if quick else 60, contestants)
     medians = {name: median(sample.read for sample in taken) for name, taken in samples.items()}
     confirms = {name: median(sample.confirm for sample in taken) for name, taken in samples.items()}
     small = medians["small"]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import cached_property
 from typing import NamedTuple
 
 from schemas.instruments import Instrument
@@ -33,21 +34,19 @@ class BuyingPower:
     """
 
     def __init__(self, cash: Decimal, holdings: Iterable[Holding], orders: Iterable[OrderTerms], prices: Prices):
-        # Both are by underlying. `_committed` is what is held once the open orders have taken away what they can.
-        self._held: dict[str, dict[Instrument, Decimal]] = defaultdict(dict)
+        self._holdings = list(holdings)
         self._committed: dict[str, Quantities] = {}
+        """By underlying: what is held once the open orders have taken away what they can."""
         self.unknown_because: str | None = None
         """Why the collateral has no figure, as a clause."""
 
         collateral = NOTHING
         with_written_options = set()
-        for holding in holdings:
-            key = holding.instrument.key
-            self._held[key.symbol][key] = holding.quantity
+        for holding in self._holdings:
             if holding.quantity >= 0:
                 continue
-            if key.is_option:
-                with_written_options.add(key.symbol)
+            if holding.instrument.is_option:
+                with_written_options.add(holding.instrument.key.symbol)
             else:
                 collateral += self._collateral_of_short_stock(holding, prices)
         for symbol in sorted(with_written_options):
@@ -85,6 +84,15 @@ class BuyingPower:
             uncovers_calls=uncovers_calls,
             reduces=only_closes and rise <= 0 and not uncovers_calls,
         )
+
+    @cached_property
+    def _held(self) -> dict[str, dict[Instrument, Decimal]]:
+        """By underlying. An account with no order and no written option never needs it."""
+        held: dict[str, dict[Instrument, Decimal]] = defaultdict(dict)
+        for holding in self._holdings:
+            key = holding.instrument.key
+            held[key.symbol][key] = holding.quantity
+        return held
 
     def _collateral_of_short_stock(self, holding: Holding, prices: Prices) -> Decimal:
         price = prices.get(holding.instrument.key)
