@@ -6,7 +6,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import chart, cost, latency, paper, scale
+from benchmarks import chart, cost, latency, paper, replay, scale
 from benchmarks.lab import laboratory
 
 MEASUREMENTS = {
@@ -22,6 +22,7 @@ MEASUREMENTS = {
         scale.many_accounts,
         scale.many_positions,
         paper.paper_ledger,
+        replay.long_recordings,
         cost.soak,
     )
 }

@@ -149,10 +149,14 @@ class OrderBook:
     def add_fill(self, terms: OrderTerms, now: float, *, part_of: str | None = None, reason: str | None = None) -> None:
         """Execute a market order without any check. `part_of` names an order that it is a leg or a part of."""
         answer = self._book_fills(terms, part_of or terms.order_id, now)
-        order = OrderRow(
-            self._account_id, terms, "executed", UtcTime.at(now), reason=reason, answer=wire.encode(answer)
-        )
-        self._orders.add(order)
+        self.add_booked(terms, answer, now, part_of=part_of, reason=reason)
+
+    def add_booked(
+        self, terms: OrderTerms, answer: Execution, now: float, *, part_of: str | None = None, reason: str | None = None
+    ) -> None:
+        """Note and announce a market order whose fills the caller enters."""
+        encoded = wire.encode(answer)
+        self._orders.add(OrderRow(self._account_id, terms, "executed", None, reason=reason, answer=encoded))
         self._announce(answer, now, part_of)
 
     def add_executed(self, terms: OrderTerms, now: float) -> None:

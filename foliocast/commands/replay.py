@@ -9,7 +9,6 @@ from rich.console import Console
 from foliocast.playback.stack import PlayedStack, running
 from foliocast.settings import Settings
 from foliocast.terminal import json_lines, tables
-from paper_backend.database import savepoint
 from schemas import wire
 from schemas.snapshot import Snapshot
 
@@ -38,9 +37,9 @@ async def _after_each_line(stack: PlayedStack, path: Path) -> AsyncIterator[Snap
 
 async def _at_the_end(stack: PlayedStack, path: Path) -> AsyncIterator[Snapshot]:
     """The worker hears of each account once."""
-    with savepoint(stack.player.db):  # one commit is faster than one for each line
+    with stack.player.batching():
         last_events = {line.event.subject: line.event async for line in stack.play(path)}
-        stack.player.finish()
+    stack.player.finish()
     for account_id, event in last_events.items():
         with stack.player.showing(account_id):
             await stack.store.publish(event)

@@ -1,6 +1,8 @@
 """The paper account that stands for one account of a recording: what each line does to it, and what its clock does."""
 
+import math
 import sqlite3
+from datetime import date
 
 from foliocast.playback import trades
 from foliocast.playback.market import RecordedMarket
@@ -13,6 +15,7 @@ from paper_backend.order_book import OrderBook
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.orders import OrderRepository
 from paper_backend.repository.positions import PositionRepository
+from paper_backend.trade_batch import TradeBatch
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Holding, merged, worth
 from schemas.symbols import symbol_key
@@ -61,6 +64,15 @@ class PlayedAccount:
         for order in self._orders.overdue(self.ledger.account_id, now):
             assert order.expires_at is not None
             self._book.expire(order, order.expires_at.timestamp())
+
+    def new_batch(self) -> TradeBatch | None:
+        """None while an order is open, since any trade or time may change it."""
+        account_id = self.ledger.account_id
+        if self._orders.has_open(account_id):
+            return None
+        expiries = self._positions.expiries_of(account_id, date.max) if self.market.has_quotes else []
+        first_expiry = self.market.expires_at(expiries[0].expiration) if expiries else math.inf
+        return TradeBatch(self.ledger, since=self.market.now, until=first_expiry)
 
     def has_traded(self) -> bool:
         return self._orders.has_any(self.ledger.account_id)

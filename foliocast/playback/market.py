@@ -1,6 +1,7 @@
 """One account's recorded prices, and its clock."""
 
 import contextlib
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
@@ -28,6 +29,8 @@ class _Mark(NamedTuple):
     """Of an option, if its underlying had one at that time."""
     first_price: Decimal
     previous_close: Decimal | None
+    day_ends: float
+    """Until when `previous_close` holds. After that the recorded price is the previous close."""
     is_quoted: bool
     """Whether this price is from a `price.changed` line, and not from a trade or the account's opening."""
     was_ever_quoted: bool
@@ -43,8 +46,9 @@ class RecordedMarket(SimulatedHours):
     def __init__(self, now: float) -> None:
         self.now = now
         self._day_ends = self.day_order_ends(now)
-        self._marks: dict[Instrument, _Mark] = {}
-        """By the instrument's key."""
+        self._marks: ChainMap[Instrument, _Mark] = ChainMap()
+        """By the instrument's key. A change that may be undone is in a layer of its own."""
+        self._ever_with_iv: set[Instrument] = set()
         self.has_quotes = False
         """Whether it has had a `price.changed` line."""
 
@@ -54,37 +58,36 @@ class RecordedMarket(SimulatedHours):
     def advance(self, to: float) -> None:
         """The clock never goes back. The prices with which a day ends are the next one's previous closes."""
         if to >= self._day_ends:
-            self._marks = {
-                key: mark._replace(previous_close=self._price(mark).mark) for key, mark in self._marks.items()
-            }
             self._day_ends = self.day_order_ends(to)
+            today = NewYorkTime.at(self.now).date()
+            for key in self._ever_with_iv:
+                if key.expiration and key.expiration >= today and key in self._marks:
+                    mark = self._marks[key]
+                    self._marks[key] = mark._replace(previous_close=self._price(mark).mark, day_ends=self._day_ends)
         self.now = max(self.now, to)
 
     def restart_at(self, now: float) -> None:
         """Set the clock, even back, as if all that is known had been recorded at that time."""
         self.now = now
         self._day_ends = self.day_order_ends(now)
-        self._marks = {key: mark._replace(at=now) for key, mark in self._marks.items()}
+        self._marks.update({key: mark._replace(at=now, day_ends=self._day_ends) for key, mark in self._marks.items()})
 
     @contextlib.contextmanager
-    def restored_on_error(self) -> Iterator[None]:
-        before = self.copy()
+    def tentatively(self, *, keep: bool = True) -> Iterator[None]:
+        """What the block changes is undone if it raises, and without `keep` in any case."""
+        before = self.now, self._day_ends, self.has_quotes
+        self._marks.maps.insert(0, {})
         try:
             yield
         except BaseException:
-            self.restore(before)
+            keep = False
             raise
-
-    def copy(self) -> "RecordedMarket":
-        other = RecordedMarket(self.now)
-        other.restore(self)
-        return other
-
-    def restore(self, other: "RecordedMarket") -> None:
-        self.now = other.now
-        self._day_ends = other._day_ends
-        self._marks = dict(other._marks)
-        self.has_quotes = other.has_quotes
+        finally:
+            changes = self._marks.maps.pop(0)
+            if keep:
+                self._marks.maps[0].update(changes)
+            else:
+                self.now, self._day_ends, self.has_quotes = before
 
     def open(self, instrument: Instrument, price: Decimal) -> None:
         """The price of a position that the account opens with, from which its first `day_pl` counts."""
@@ -103,7 +106,7 @@ class RecordedMarket(SimulatedHours):
 
     def price_of(self, instrument: Instrument) -> Price | None:
         mark = self._marks.get(instrument.key)
-        return None if mark is None else replace(self._price(mark), previous_close=mark.previous_close)
+        return None if mark is None else replace(self._price(mark), previous_close=self._previous_close(mark))
 
     def is_quoted(self, instrument: Instrument) -> bool:
         """Whether its price can reach a resting order. A trade's cannot: it is a bid or an ask, and says not which."""
@@ -158,15 +161,21 @@ class RecordedMarket(SimulatedHours):
         key = Instrument.of(recorded).key
         earlier = self._marks.get(key)
         underlying = self._marks.get(Instrument(key.symbol)) if key.is_option else None
+        if recorded.iv is not None:
+            self._ever_with_iv.add(key)
         self._marks[key] = _Mark(
             recorded=recorded,
             at=self.now,
             underlying_price=None if underlying is None else underlying.recorded.price,
             first_price=recorded.price if earlier is None else earlier.first_price,
-            previous_close=None if earlier is None else earlier.previous_close,
+            previous_close=None if earlier is None else self._previous_close(earlier),
+            day_ends=self._day_ends,
             is_quoted=is_quoted,
             was_ever_quoted=is_quoted or (earlier is not None and earlier.was_ever_quoted),
         )
+
+    def _previous_close(self, mark: _Mark) -> Decimal | None:
+        return mark.previous_close if self.now < mark.day_ends else mark.recorded.price
 
     def _price(self, mark: _Mark) -> Price:
         recorded = mark.recorded

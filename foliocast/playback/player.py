@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from foliocast.playback.account import PlayedAccount
 from foliocast.recordings.contents import Opening
 from foliocast.recordings.fields import InvalidLine
-from foliocast.recordings.lines import Line
+from foliocast.recordings.lines import Line, ticket_from_event
 from paper_backend import accounts
 from paper_backend.database import savepoint
 from paper_backend.errors import RequestRefused
+from paper_backend.trade_batch import TradeBatch
 
 MAX_ACCOUNTS = 10_000
+TRADES_PER_SAVE = 500
 FLAT = Opening(balance=accounts.OPENING_BALANCE)
 
 
@@ -40,6 +42,9 @@ class Player:
         self._announces = announces
         self.accounts: dict[str, PlayedAccount] = {}
         self._shared_time: float | None = 0.0
+        self._batches: dict[str, TradeBatch] | None = None
+        """By account. None outside `batching`."""
+        self._batched = 0
         # In the database, so that a long recording takes no more memory than a short one.
         db.execute(
             "CREATE TABLE applied_events (subject TEXT, event_id TEXT, content INTEGER,"
@@ -51,31 +56,26 @@ class Player:
 
         With `reopens`, an opening line replaces that of an account which is still flat and has had no other line.
         """
-        event = line.event
-        account = self.accounts.get(event.subject)
         try:
-            with savepoint(self.db):
-                repeat = self._note_event(line)
-                if repeat is not None:
-                    return repeat
-                if account is None:
-                    account = self._open(line)
-                elif isinstance(line.content, Opening) and not reopens:
-                    raise InvalidLine("account.opened must be the account's first line.")
-                with account.market.restored_on_error():
-                    if isinstance(line.content, Opening) and reopens:
-                        account.reopen(line.content, event.time.timestamp())
-                    if self._shared_time and self._shared_time > event.time.timestamp() and not line.is_of_format_2:
-                        account.expire_orders(self._shared_time)
-                    account.apply(line)
+            result = self._add_to_batch(line) or self._apply_alone(line, reopens=reopens)
         except RequestRefused as refusal:
             raise InvalidLine(str(refusal)) from None
         except ArithmeticError:
             raise InvalidLine("Its amounts are too large to be kept to the cent.") from None
-        self.accounts[event.subject] = account
-        if self._shared_time is not None:
-            self._shared_time = None if line.is_of_format_2 else max(self._shared_time, event.time.timestamp())
-        return ApplyResult.APPLIED
+        if result is ApplyResult.APPLIED and self._shared_time is not None:
+            self._shared_time = None if line.is_of_format_2 else max(self._shared_time, line.event.time.timestamp())
+        return result
+
+    @contextlib.contextmanager
+    def batching(self) -> Iterator[None]:
+        """Inside the block lines are applied faster, but nothing else may use the database, which lags behind them."""
+        self._batches = {}
+        try:
+            with savepoint(self.db):
+                yield
+                self._save_batches()
+        finally:
+            self._batches = None
 
     def finish(self) -> list[str]:
         """After the last line: settle the options that were waiting for a closing price which did not come.
@@ -98,12 +98,63 @@ class Player:
     def showing(self, account_id: str) -> Iterator[None]:
         """Inside the block the account's clock stands where a snapshot of it must show it."""
         market = self.accounts[account_id].market
-        before = market.copy()
-        market.advance(self._shared_time or 0)
-        try:
+        with market.tentatively(keep=False):
+            market.advance(self._shared_time or 0)
             yield
-        finally:
-            market.restore(before)
+
+    def _apply_alone(self, line: Line, *, reopens: bool) -> ApplyResult:
+        event = line.event
+        at = event.time.timestamp()
+        account = self.accounts.get(event.subject)
+        if self._batches and event.subject in self._batches:
+            self._batches.pop(event.subject).save()
+        with savepoint(self.db):
+            repeat = self._note_event(line)
+            if repeat is not None:
+                return repeat
+            if account is None:
+                account = self._open(line)
+            elif isinstance(line.content, Opening) and not reopens:
+                raise InvalidLine("account.opened must be the account's first line.")
+            with account.market.tentatively():
+                if isinstance(line.content, Opening) and reopens:
+                    account.reopen(line.content, at)
+                if self._shared_time and self._shared_time > at and not line.is_of_format_2:
+                    account.expire_orders(self._shared_time)
+                account.apply(line)
+        self.accounts[event.subject] = account
+        return ApplyResult.APPLIED
+
+    def _add_to_batch(self, line: Line) -> ApplyResult | None:
+        """None if the line must be applied alone."""
+        event = line.event
+        account = self.accounts.get(event.subject)
+        if self._batches is None or account is None or event.type != "trade.executed" or event.data.order_id:
+            return None
+        batch = self._batches.get(event.subject) or account.new_batch()
+        if batch is None:
+            return None
+        self._batches[event.subject] = batch
+        ticket = ticket_from_event(event)
+        at = event.time.timestamp()
+        entry = batch.entry_for(ticket, at, sells_short=line.sells_short)
+        if entry is None:
+            return None
+        repeat = self._note_event(line)
+        if repeat is not None:
+            return repeat
+        batch.add(entry)
+        account.market.advance(at)
+        account.market.note_trade(ticket.instrument, ticket.price)
+        self._batched += 1
+        if self._batched % TRADES_PER_SAVE == 0:
+            self._save_batches()
+        return ApplyResult.APPLIED
+
+    def _save_batches(self) -> None:
+        while self._batches:
+            _, batch = self._batches.popitem()
+            batch.save()
 
     def _note_event(self, line: Line) -> ApplyResult | None:
         """None if its id is new to its account."""

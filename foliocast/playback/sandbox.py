@@ -51,10 +51,10 @@ class Sandbox:
 
     async def play(self, path: Path) -> None:
         """Raises `CommandFailed`."""
-        with savepoint(self._player.db):
+        with self._player.batching():
             async for _ in self._stack.play(path):
                 pass
-            self._player.finish()
+        self._player.finish()
         await self._begin()
 
     async def open_first_account(self, now: float) -> None:
@@ -155,7 +155,7 @@ class Sandbox:
                 f"The account has traded at {NewYorkTime.at(account.market.now)}, and its clock cannot go back. "
                 "To begin on an earlier day, give a `time` before the first trade."
             )
-        with savepoint(self._player.db), account.market.restored_on_error():
+        with savepoint(self._player.db), account.market.tentatively():
             account.restart_at(at)
             result = self._player.apply(line)
             if result is not ApplyResult.APPLIED:

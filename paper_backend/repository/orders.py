@@ -71,6 +71,11 @@ class OrderRepository:
             index="open_orders",
         )
 
+    def has_open(self, account_id: str) -> bool:
+        """One whose time is up counts, until it is marked as expired."""
+        query = "SELECT 1 FROM orders INDEXED BY open_orders WHERE account_id = ? AND status IN ('planned', 'working')"
+        return self._db.execute(query, (account_id,)).fetchone() is not None
+
     def has_any(self, account_id: str) -> bool:
         return self._db.execute("SELECT 1 FROM orders WHERE account_id = ?", (account_id,)).fetchone() is not None
 
