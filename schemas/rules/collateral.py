@@ -46,30 +46,49 @@ def option_collateral(quantities: Quantities) -> OptionCollateral:
     if not any(quantity < 0 and instrument.is_option for instrument, quantity in quantities.items()):
         return OptionCollateral()
 
-    spare: list[_Contracts] = []
+    shares: list[_Contracts] = []
     by_expiration: dict[date, list[_Contracts]] = defaultdict(list)
     for (_, option_type, strike, expiration), quantity in quantities.items():
         if option_type and strike and expiration:
             by_expiration[expiration].append(_Contracts(option_type, strike, quantity))
         elif quantity > 0:
-            spare.append(_Contracts("call", Decimal(0), quantity // SHARES_PER_CONTRACT))
+            shares.append(_Contracts("call", Decimal(0), quantity // SHARES_PER_CONTRACT))
+    latest_first = [by_expiration[expiration] for expiration in sorted(by_expiration, reverse=True)]
 
+    # Shares are the best cover. But if a later spread takes them, an earlier covered call is left with a worse one.
+    with_best_covers = _collateral(shares, latest_first, keeps_spreads_whole=False)
+    if not with_best_covers.dollars or len(latest_first) == 1:
+        return with_best_covers
+    return min(with_best_covers, _collateral(shares, latest_first, keeps_spreads_whole=True))
+
+
+def _collateral(
+    shares: list[_Contracts], latest_first: list[list[_Contracts]], *, keeps_spreads_whole: bool
+) -> OptionCollateral:
+    """Each expiration takes its covers, and leaves the rest to the earlier ones.
+
+    With `keeps_spreads_whole` it uses up its own long options before it takes shares or later ones.
+    """
+    spare = shares
     dollars = Decimal(0)
     uncovered_calls = Decimal(0)
-    for expiration in sorted(by_expiration, reverse=True):
-        longs = spare + [row for row in by_expiration[expiration] if row.quantity > 0]
-        shorts = [row for row in by_expiration[expiration] if row.quantity < 0]
+    for rows in latest_first:
+        own = [row for row in rows if row.quantity > 0]
+        shorts = [row for row in rows if row.quantity < 0]
+        longs = _deepest_first(own) + _deepest_first(spare)
+        if not keeps_spreads_whole:
+            longs = _deepest_first(longs)
         spare = []
         at_risk = []
         for option_type in OPTION_TYPES:
             written = _count(shorts, option_type)
-            covers, unused = _most_valuable(longs, option_type, written)
+            covers, unused = _take(longs, option_type, written)
             spare += unused
             at_risk += covers
             if option_type == "call":
                 uncovered_calls += written - _count(covers, "call")
                 written = _count(covers, "call")
-            at_risk += _most_valuable(shorts, option_type, written)[0]
+            at_risk += _take(_deepest_first(shorts), option_type, written)[0]
         dollars += _largest_loss(at_risk)
     return OptionCollateral(cents(dollars * SHARES_PER_CONTRACT), uncovered_calls)
 
@@ -78,14 +97,20 @@ def _count(rows: list[_Contracts], option_type: OptionType) -> Decimal:
     return sum((abs(row.quantity) for row in rows if row.option_type == option_type), Decimal(0))
 
 
-def _most_valuable(
+def _deepest_first(rows: list[_Contracts]) -> list[_Contracts]:
+    """Of each type, those that are deepest in the money come first."""
+    return sorted(rows, key=lambda row: row.strike if row.option_type == "call" else -row.strike)
+
+
+def _take(
     rows: list[_Contracts], option_type: OptionType, wanted: Decimal
 ) -> tuple[list[_Contracts], list[_Contracts]]:
-    """Up to `wanted` contracts of that type, deepest in the money first, and the rest of that type."""
+    """The first `wanted` contracts of that type, or as many as there are, and the rest of that type."""
     taken = []
     rest = []
-    of_type = [row for row in rows if row.option_type == option_type]
-    for row in sorted(of_type, key=lambda row: row.strike, reverse=option_type == "put"):
+    for row in rows:
+        if row.option_type != option_type:
+            continue
         part = min(wanted, abs(row.quantity)).copy_sign(row.quantity)
         wanted -= abs(part)
         if part:

@@ -42,6 +42,17 @@ def collateral_of(held):
         pytest.param({call(95): 1, call(100): -2, call(110): 1}, 500, id="broken wing"),
         pytest.param({call(100): -1, call(100, JULY): 1}, 0, id="calendar"),
         pytest.param({call(100): -1, call(103, JULY): 1}, 300, id="diagonal"),
+        pytest.param(
+            {SHARES: 100, call(100): -1, call(110, JULY): 1, call(120, JULY): -1},
+            0,
+            id="a later debit spread leaves a covered call its shares",
+        ),
+        pytest.param(
+            {SHARES: 100, call(100): -1, call(110, JULY): -1, call(120, JULY): 1},
+            1000,
+            id="a later credit spread leaves a covered call its shares",
+        ),
+        pytest.param({SHARES: 100, call(110): -1, call(120): 1}, 0, id="shares are a better cover than a long call"),
         pytest.param({put(100, JULY): -1, put(100): 1}, 10_000, id="a cover that expires sooner is none"),
         pytest.param(
             {put(90): 1, put(95): -1, call(105, JULY): -1, call(110, JULY): 1}, 1000, id="two expirations can both lose"
