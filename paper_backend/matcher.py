@@ -6,7 +6,8 @@ import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from decimal import Decimal
+
+from msgspec.structs import replace
 
 from paper_backend import order_prices, settlement
 from paper_backend.database import transaction
@@ -16,7 +17,7 @@ from paper_backend.prices import PriceSource, Timeline
 from paper_backend.real_prices import RealPrices
 from paper_backend.repository.orders import OrderRepository, OrderRow
 from paper_backend.repository.positions import Expiry
-from paper_backend.splits.expiry import settling_price
+from paper_backend.splits.expiry import settling_price, splits_after
 from paper_backend.splits.watch import SplitWatch, with_underlyings
 from schemas.errors import Failure
 from schemas.instruments import Instrument
@@ -103,14 +104,9 @@ class Matcher:
         """An option waits until its underlying's close is known, and while that may have split."""
         for expiry in settlement.due(self._db, self._source, self._clock()):
             try:
-                close = await self._settling_price(expiry)
+                await self._settle_now(expiry)
             except Failure as failure:
                 log.warning("Cannot settle the %s options of %s yet: %s", expiry.symbol, expiry.expiration, failure)
-                continue
-            if close is not None:
-                with transaction(self._db):
-                    settlement.settle(self._db, expiry, close, self._clock())
-                self._changed()
 
     def _match(self, order: OrderRow, prices: Prices, now: float) -> None:
         triggered, filled = match(order.terms, order.triggered, prices)
@@ -124,12 +120,21 @@ class Matcher:
                     book.match(current, prices, now)
         self._changed()
 
-    async def _settling_price(self, expiry: Expiry) -> Decimal | None:
-        if not isinstance(self._source, RealPrices):
-            return await self._source.close(expiry.symbol, expiry.expiration)
-        return await settling_price(
-            Ledger(self._db, expiry.account_id), self._source, self.watch, expiry, self._clock()
-        )
+    async def _settle_now(self, expiry: Expiry) -> None:
+        assert isinstance(self._source, RealPrices)
+        ledger = Ledger(self._db, expiry.account_id)
+        close = await settling_price(ledger, self._source, self.watch, expiry, self._clock())
+        if close is None:
+            return
+        checked = await self.watch.prices(ledger, self._source, settlement.prices_needed(ledger, expiry))
+        prices = dict(checked.prices)
+        stock = Instrument(expiry.symbol).key
+        with transaction(self._db):
+            # Shares go at the close, as if they had been called away then, unless they are no longer the same shares.
+            if stock in prices and not splits_after(ledger, expiry):
+                prices[stock] = replace(prices[stock], mark=close)
+            settlement.settle(self._db, expiry, close, self._clock(), prices)
+        self._changed()
 
     def _next_due(self, now: float) -> OrderRow | Expiry | None:
         """Of what is due, that which came first."""
@@ -154,25 +159,30 @@ class Matcher:
             self._orders.update(order._replace(check_at=order.expires_at))
             return
         wanted = [*(leg.instrument for leg in order.terms.legs), *order_prices.short_stocks(book.ledger)]
-        prices = {instrument.key: timeline.price_at(instrument, at) for instrument in wanted}
-        working = book.match(order, prices, at)
+        working = book.match(order, _prices_at(timeline, wanted, at), at)
         if working is not None:
             next_check = _next_check(working, timeline, int(at) + 1, int(now) + LOOK_AHEAD)
             self._orders.update(working._replace(check_at=UtcTime.at(next_check)))
 
     def _settle_in_the_past(self, expiry: Expiry) -> None:
-        timeline = self._timeline_of(Ledger(self._db, expiry.account_id))
+        ledger = Ledger(self._db, expiry.account_id)
+        timeline = self._timeline_of(ledger)
         assert timeline is not None
         expired_at = self._source.expires_at(expiry.expiration)
         close = timeline.price_at(Instrument(expiry.symbol), expired_at).mark
         assert close is not None
-        settlement.settle(self._db, expiry, close, expired_at)
+        prices = _prices_at(timeline, settlement.prices_needed(ledger, expiry), expired_at)
+        settlement.settle(self._db, expiry, close, expired_at, prices)
 
     def _book(self, account_id: str) -> OrderBook:
         return OrderBook(Ledger(self._db, account_id))
 
     def _timeline_of(self, ledger: Ledger) -> Timeline | None:
         return self._source.for_market(ledger.account().market).timeline
+
+
+def _prices_at(timeline: Timeline, instruments: list[Instrument], at: float) -> Prices:
+    return {instrument.key: timeline.price_at(instrument, at) for instrument in instruments}
 
 
 def _next_check(order: OrderRow, timeline: Timeline, start: int, horizon: int) -> int:

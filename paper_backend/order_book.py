@@ -14,6 +14,8 @@ from paper_backend import order_checks
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.order_answers import execution_answer, plan_answer, working_answer
+from paper_backend.order_prices import short_stocks
+from paper_backend.prices import NO_PRICE
 from paper_backend.repository.orders import OrderRepository, OrderRow
 from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
 from schemas import wire
@@ -119,14 +121,16 @@ class OrderBook:
     def match(self, order: OrderRow, prices: Prices, now: float) -> OrderRow | None:
         """Fill a working order if these prices reach it. Returns the order if it is still working."""
         triggered, filled = match(order.terms, order.triggered, prices)
+        if triggered != order.triggered:
+            order = order._replace(triggered=triggered)
+            self._orders.update(order)
         if filled is None:
-            if triggered != order.triggered:
-                order = order._replace(triggered=triggered)
-                self._orders.update(order)
             return order
         try:
             self._fill(order, filled, prices, now)
         except RequestRefused as refusal:
+            if self._lacks_price_of_a_short_stock(prices):
+                return order  # the next quote may show that the account can afford it
             self.reject(order, str(refusal), now)
         return None
 
@@ -182,6 +186,9 @@ class OrderBook:
 
     def _open_terms(self, now: float) -> list[OrderTerms]:
         return [order.terms for order in self.open_orders(now)]
+
+    def _lacks_price_of_a_short_stock(self, prices: Prices) -> bool:
+        return any(prices.get(stock.key, NO_PRICE).mark is None for stock in short_stocks(self.ledger))
 
     def _check_still_possible(self, terms: OrderTerms, prices: Prices, now: float) -> None:
         """What an order reserves normally ensures this, but a stop can gap, and prices can eat the buying power.

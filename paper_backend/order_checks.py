@@ -45,6 +45,7 @@ def check_funds(order: OrderTerms, need: Need, available: Decimal | None, power:
     if need.uncovers_calls:
         raise RequestRefused(_uncovered(order))
     if need.reduces and (available is None or available < 0):
+        _check_cash(order, need, power.cash)
         return
     if available is None:
         raise RequestRefused(f"The buying power is unknown, because {power.unknown_because}. {ONLY_REDUCING}")
@@ -56,6 +57,14 @@ def check_funds(order: OrderTerms, need: Need, available: Decimal | None, power:
         )
         raise RequestRefused(
             f"Insufficient buying power: {order} at {order.price:f} {asked}, and {available:,f} is available."
+        )
+
+
+def _check_cash(order: OrderTerms, need: Need, cash: Decimal) -> None:
+    """A purchase that frees its own cost in collateral always passes. Buying back a covered call frees none."""
+    if need.dollars and order.cost > cash:
+        raise RequestRefused(
+            f"Insufficient cash: {order} at {order.price:f} costs {order.cost:,f}, and the cash is {cash:,f}."
         )
 
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from paper_backend.repository.columns import time_from_column, time_to_column
 from schemas.rules.splits import Close
+from schemas.symbols import symbol_key
 
 Origin = Literal["feed", "hand", "hand_then_feed"]
 """Who told of a split. The last is for one that was entered by hand, and that the feed has reported since."""
@@ -54,6 +55,10 @@ class SplitRepository:
             )
             splits[symbol].append(split)
         return dict(splits)
+
+    def of_symbol(self, account_id: str, symbol: str) -> list[SplitRow]:
+        """Under any spelling, earliest first."""
+        return self.by_symbol(account_id).get(symbol_key(symbol), [])
 
     def count(self, account_id: str) -> int:
         [count] = self._db.execute("SELECT count(*) FROM splits WHERE account_id = ?", (account_id,)).fetchone()

@@ -27,8 +27,7 @@ async def settling_price(
         return None
     if source.feed.close_is_never_adjusted:
         return close
-    splits = SplitRepository(ledger.db).by_symbol(ledger.account_id).get(stock.key.symbol, [])
-    later = [split for split in splits if split.ex_date > expiry.expiration and split.ratio != 1]
+    later = splits_after(ledger, expiry)
     if later:
         return await _unadjusted(ledger, source, expiry, close, later)
     # Before the open on an ex-date, the history may be adjusted while the quote has yet to show the split.
@@ -36,6 +35,12 @@ async def settling_price(
     if price.mark and quoted_before(price, source.session_began(now)) and likely_ratio(price.mark, close):
         return None
     return close
+
+
+def splits_after(ledger: Ledger, expiry: Expiry) -> list[SplitRow]:
+    """Those that have been applied to its underlying, earliest first."""
+    splits = SplitRepository(ledger.db).of_symbol(ledger.account_id, expiry.symbol)
+    return [split for split in splits if split.ex_date > expiry.expiration and split.ratio != 1]
 
 
 async def _unadjusted(

@@ -34,6 +34,7 @@ class BuyingPower:
     """
 
     def __init__(self, cash: Decimal, holdings: Iterable[Holding], orders: Iterable[OrderTerms], prices: Prices):
+        self.cash = cash
         self._holdings = list(holdings)
         self._committed: dict[str, Quantities] = {}
         """By underlying: what is held once the open orders have taken away what they can."""

@@ -172,6 +172,16 @@ async def test_a_short_stock_without_a_price_leaves_the_buying_power_unknown(ven
     assert (await trade(venue, "sell", 1, "PEP")).status == "executed"
 
 
+async def test_a_working_order_waits_while_a_short_stock_has_no_price(venue):
+    await begin(venue, [(PEP, -1, 50)])
+    order = await trade(venue, "buy", 1, "KO", limit_price=90)
+    del venue.feed.prices[PEP]
+    await venue.move({KO: 80})
+    assert (await venue.client.confirm(order.trade_id, 5)).status == "working"
+    await venue.move({PEP: 50})
+    assert (await venue.client.confirm(order.trade_id, 5)).status == "executed"
+
+
 async def test_a_stop_that_gaps_beyond_the_cash_ends_unfilled_and_spares_another_order_s_reserve(venue):
     await begin(venue, cash=1500)
     stop = await trade(venue, "buy", 10, "KO", stop_price=110)
