@@ -30,7 +30,7 @@ from worker import AccountConfig, WorkerApp, WorkerOptions
 
 NAMESPACE = "foliocast"
 TIMEOUT = 60.0
-LINES_BETWEEN_PAUSES = 500
+LINES_BETWEEN_PAUSES = 20
 """Playing never waits, so it lets the event loop run now and then, to answer NATS's pings and to see a signal."""
 
 
