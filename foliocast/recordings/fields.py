@@ -1,5 +1,6 @@
 """The fields of a recording's line, as people type them."""
 
+import unicodedata
 from decimal import Decimal
 from typing import Any
 
@@ -17,7 +18,7 @@ class InvalidLine(Exception):
 
 
 def normalized(fields: object) -> dict[str, Any]:
-    """Letter case and stray spaces do not count, a null is an absence, and an id may be a number."""
+    """Case, width and stray spaces do not count. A null is an absence, and an id may be a number."""
     if not isinstance(fields, dict):
         raise InvalidLine("`data`, and each position or leg in it, must be a JSON object.")
     result = {name.strip().lower(): value for name, value in fields.items() if not arguments.absent(value)}
@@ -27,7 +28,7 @@ def normalized(fields: object) -> dict[str, Any]:
         elif name in _IDS and type(value) is int:  # isinstance would also take a bool
             result[name] = str(value)
         elif name == "symbol" and isinstance(value, str):
-            result[name] = value.strip().upper()
+            result[name] = unicodedata.normalize("NFKC", value).strip().upper()
     return result
 
 

@@ -64,6 +64,7 @@ async def replayed(player, recording):
         DAY.replace("\n", "\r"),
         "\n" + DAY.replace("\n", " \n\t\n").rstrip(),
         DAY.replace("+00:00", "Z"),
+        DAY.replace("SPY", "\uff33\uff30\uff39", 1),
         DAY.replace("T13:", " 09:").replace("09:00:00+00:00", "09:00:00-0400").replace(" 09:35", "t13:35"),
         DAY.replace('"buy"', '" Buy"').replace("SPY", "spy").replace("trade.executed", "Trade.Executed"),
         DAY.replace('"quantity": 10', '"Quantity": "10"').replace("535.8", "535.80"),
