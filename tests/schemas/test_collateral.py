@@ -91,3 +91,22 @@ def test_at_no_price_do_the_options_cost_more_than_their_collateral(held):
     assert bool(uncovered_calls) == (payoff(1001) < payoff(1000))
     if not uncovered_calls:
         assert min(payoff(price) for price in range(14)) >= -dollars
+
+
+DATED = st.builds(lambda option, day: option._replace(expiration=day), OPTIONS, st.sampled_from([JUNE, JULY]))
+
+
+@given(st.dictionaries(DATED, st.integers(-3, 3), max_size=6), st.sampled_from([0, 100, 200]))
+def test_with_two_expirations_the_collateral_covers_any_price_and_june_s_end_adds_none(held, shares):
+    def worth(price):
+        gains = {option: (price - option.strike) * (1 if option.option_type == "call" else -1) for option in held}
+        return shares * price + 100 * sum(quantity * max(gains[option], 0) for option, quantity in held.items())
+
+    dollars, uncovered_calls = collateral_of({**held, SHARES: shares})
+    if uncovered_calls:
+        return
+    assert min(worth(price) for price in (*range(14), 1000)) >= -dollars
+    of_july = {option: quantity for option, quantity in held.items() if option.expiration == JULY}
+    after_june = collateral_of({**of_july, SHARES: shares})
+    assert after_june.uncovered_calls == 0
+    assert after_june.dollars <= dollars
