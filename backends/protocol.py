@@ -126,5 +126,5 @@ class PriceFeed(QuoteSource, Protocol):
     async def closes(self, symbol: str, since: date) -> list[Close]:
         """A stock's closes from that day on, oldest first. They may be adjusted for splits."""
 
-    async def splits(self, symbols: Sequence[str], since: date) -> list[Split]:
-        """Those from that day on, and perhaps some that are to come. Empty if the broker does not report splits."""
+    async def splits(self, symbols: Sequence[str], since: date) -> list[Split] | None:
+        """Those from that day on, and perhaps some that are to come. None if the broker does not report splits."""

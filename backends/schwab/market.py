@@ -86,9 +86,9 @@ class SchwabMarket:
     async def closes(self, symbol: str, since: date) -> list[Close]:
         return await self._closes(symbol, since, NewYorkTime.at(self._clock()).date())
 
-    async def splits(self, symbols: Sequence[str], since: date) -> list[Split]:
+    async def splits(self, symbols: Sequence[str], since: date) -> list[Split] | None:
         """Schwab's market data has no route for them."""
-        return []
+        return None
 
     async def _chain(self, request: ChainRequest, symbol: str) -> Chain:
         listed = [] if request.expiration else await self._expirations(symbol)

@@ -10,7 +10,7 @@ from paper_backend.database import transaction
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
-from paper_backend.splits.adjustment import apply_by_hand
+from paper_backend.splits.by_hand import apply_by_hand
 from schemas.errors import CommandFailed, Misconfigured, printable
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Holding

@@ -1,20 +1,23 @@
 """The `known_prices` table: the last price that an account saw of each thing that it holds or has ordered."""
 
 import sqlite3
+from collections.abc import Collection, Sequence
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from paper_backend.repository.columns import (
     amount_from_column,
     amount_to_column,
     instrument_from_columns,
     instrument_to_columns,
-    time_from_column,
     time_to_column,
 )
 from schemas.instruments import Instrument
+
+_KEY = "symbol, option_type, strike, expiration"
+_VALUES = "since, price, quoted_at, likely_ratio, likely_ex_date, price_after, noticed_at"
 
 
 class Suspicion(NamedTuple):
@@ -44,22 +47,22 @@ class KnownPriceRepository:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def of_account(self, account_id: str, *, only_suspects: bool = False) -> dict[Instrument, KnownPrice]:
+    def find(self, account_id: str, keys: Collection[Instrument]) -> dict[Instrument, KnownPrice]:
+        """Those of the keys that have a row."""
+        wanted = {instrument_to_columns(key): key for key in keys}
+        rows = self._db.execute(f"SELECT {_KEY}, {_VALUES} FROM known_prices WHERE account_id = ?", (account_id,))
+        return {wanted[row[:4]]: _known_price(row[4:]) for row in rows if row[:4] in wanted}
+
+    def suspects(self, account_id: str) -> dict[Instrument, KnownPrice]:
         rows = self._db.execute(
-            "SELECT symbol, option_type, strike, expiration, since, price, quoted_at,"
-            " likely_ratio, likely_ex_date, price_after, noticed_at FROM known_prices"
-            " WHERE account_id = ? AND (likely_ratio IS NOT NULL OR NOT ?)",
-            (account_id, only_suspects),
+            f"SELECT {_KEY}, {_VALUES} FROM known_prices WHERE account_id = ? AND likely_ratio IS NOT NULL",
+            (account_id,),
         )
-        known = {}
-        for *columns, since, price, quoted_at, ratio, ex_date, price_after, noticed_at in rows:
-            suspicion = None
-            if ratio is not None:
-                day = date.fromisoformat(ex_date)
-                suspicion = Suspicion(Fraction(ratio), day, Decimal(price_after), _seconds(noticed_at))
-            key = instrument_from_columns(*columns)
-            known[key] = KnownPrice(_seconds(since), amount_from_column(price), _seconds(quoted_at), suspicion)
-        return known
+        return {instrument_from_columns(*row[:4]): _known_price(row[4:]) for row in rows}
+
+    def instruments(self, account_id: str) -> set[Instrument]:
+        rows = self._db.execute(f"SELECT {_KEY} FROM known_prices WHERE account_id = ?", (account_id,))
+        return {instrument_from_columns(*row) for row in rows}
 
     def save(self, account_id: str, key: Instrument, known: KnownPrice) -> None:
         suspicion = known.suspicion
@@ -88,5 +91,13 @@ class KnownPriceRepository:
         self._db.execute("DELETE FROM known_prices WHERE account_id = ?", (account_id,))
 
 
-def _seconds(column: int) -> float:
-    return time_from_column(column).timestamp()
+def _known_price(values: Sequence[Any]) -> KnownPrice:
+    since, price, quoted_at, ratio, ex_date, price_after, noticed_at = values
+    suspicion = None
+    if ratio is not None:
+        suspicion = Suspicion(Fraction(ratio), date.fromisoformat(ex_date), Decimal(price_after), _seconds(noticed_at))
+    return KnownPrice(_seconds(since), amount_from_column(price), _seconds(quoted_at), suspicion)
+
+
+def _seconds(microseconds: int) -> float:
+    return microseconds / 1_000_000

@@ -7,7 +7,6 @@ from decimal import Decimal
 from fractions import Fraction
 
 from paper_backend.accounts import announce_change
-from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
 from paper_backend.order_pricing import new_trade_id
@@ -16,105 +15,30 @@ from paper_backend.repository.known_prices import KnownPrice, KnownPriceReposito
 from paper_backend.repository.positions import PositionRepository
 from paper_backend.repository.splits import Origin, SplitRepository, SplitRow
 from paper_backend.splits.days import day_of, open_of, start_of
-from paper_backend.splits.known import in_use, known_prices
-from schemas.errors import printable
+from paper_backend.splits.known import known_prices
 from schemas.instruments import Instrument, Side
 from schemas.rules.holdings import Holding, Ticket, cents, merged, tidy
 from schemas.rules.order_terms import OrderTerms
-from schemas.rules.splits import Close, Split, likely_ratio, option_after, shares_after, times, written
+from schemas.rules.splits import Close, Split, option_after, shares_after, times, written
 
 SPLIT_REASON = "split"
 """The `reason` of the event that announces a split."""
-NO_SPLIT_REASON = "no_split"
-"""The same for a suspected split that was none."""
 SAME_SPLIT_WITHIN = timedelta(days=7)
 """How far apart two ex-dates of one split may be: a person can be early, and a feed can correct itself."""
 
 
-def is_new(split: Split, known: KnownPrice, applied: Sequence[SplitRow], now: float) -> bool:
-    """Whether a reported split concerns the account, and is yet to be applied. `applied` are those of its symbol."""
-    if not known.since < start_of(split.ex_date) <= now:
-        return False
-    return not any(_is_same(row, split) for row in applied if row.origin != "hand")
-
-
-def apply_reported(ledger: Ledger, split: Split, now: float) -> None:
-    """Does nothing if another process was first. Of a split that was entered by hand, only a difference is applied."""
-    stock = Instrument(split.symbol).key
-    repository = SplitRepository(ledger.db)
-    applied = repository.by_symbol(ledger.account_id).get(stock.symbol, [])
-    if not is_new(split, known_prices(ledger, [stock], now)[stock], applied, now):
-        return
-    by_hand = [row for row in applied if row.origin == "hand" and row.ex_date >= split.ex_date - SAME_SPLIT_WITHIN]
-    by_hand = [row for row in by_hand if row.ex_date <= by_hand[0].ex_date + SAME_SPLIT_WITHIN]
-    for row in by_hand:
-        repository.note_reported(ledger.account_id, row)
-    rest = split.ratio / math.prod(row.ratio for row in by_hand)
-    if rest == 1:
-        repository.add(ledger.account_id, SplitRow(stock.symbol, split.ex_date, rest, "feed", Decimal(0), None, now))
-    else:
-        _apply(ledger, split._replace(ratio=rest), "feed", now, entered_by_hand=by_hand)
-
-
-def apply_by_hand(ledger: Ledger, symbol: str, ratio: Fraction, ex_date: date | None, now: float) -> None:
-    """A ratio of 1 says that a suspected split was none. Raises `RequestRefused` if there is nothing to apply it to."""
-    stock = Instrument(symbol).key
-    name = printable(symbol, 60)
-    if ledger.account().prices != "real":
-        raise RequestRefused(f"{ledger.account_id} has simulated prices, which never split.")
-    if stock not in in_use(ledger, now):
-        raise RequestRefused(f"{ledger.account_id} has no position or order in {name}.")
-    if ex_date is not None and ex_date > day_of(now):
-        raise RequestRefused(f"The ex-date {ex_date} is yet to come. Enter the split once it has taken effect.")
-    known = known_prices(ledger, [stock], now)[stock]
-    suspicion = known.suspicion
-    if ratio != 1:
-        split = Split(symbol, ex_date or (suspicion.ex_date if suspicion else day_of(now)), ratio)
-        if suspicion is None:
-            _refuse_a_repeat(ledger, split, now)
-            if ex_date is None:
-                _refuse_without_a_jump(known, split)
-        _apply(ledger, split, "hand", now)
-    elif suspicion is None:
-        raise RequestRefused(f"No split of {name} is suspected in {ledger.account_id}, so there is nothing to settle.")
-    else:
-        announce_change(ledger.db, ledger.account_id, NO_SPLIT_REASON, now)
-    if suspicion is not None:
-        accepted = KnownPrice(known.since, suspicion.price, suspicion.noticed_at)
-        KnownPriceRepository(ledger.db).save(ledger.account_id, stock, accepted)
-
-
-def _is_same(row: SplitRow, split: Split) -> bool:
+def is_same(row: SplitRow, split: Split) -> bool:
+    """Whether the split is the one that `row` notes as applied."""
     if row.origin == "feed" and row.ex_date == split.ex_date:
         return True
     return row.ratio == split.ratio and abs(row.ex_date - split.ex_date) <= SAME_SPLIT_WITHIN
 
 
-def _refuse_a_repeat(ledger: Ledger, split: Split, now: float) -> None:
-    applied = SplitRepository(ledger.db).by_symbol(ledger.account_id).get(Instrument(split.symbol).key.symbol, [])
-    changes = [row for row in applied if row.ratio != 1]
-    if not changes:
-        return
-    last = changes[-1]
-    is_recent = now - last.applied_at <= SAME_SPLIT_WITHIN.total_seconds()
-    if last.ratio == split.ratio and (is_recent or _is_same(last, split)):
-        raise RequestRefused(f"The {written(last.ratio)} split of {last.symbol} on {last.ex_date} is already applied.")
-
-
-def _refuse_without_a_jump(known: KnownPrice, split: Split) -> None:
-    """Entered a day early, a split would show as a gain, and then be suspected and entered a second time."""
-    is_priced_today = known.price is not None and known.quoted_at >= start_of(split.ex_date)
-    if is_priced_today and likely_ratio(times(Decimal(1), split.ratio), Decimal(1)):
-        raise RequestRefused(
-            f"The price of {split.symbol} shows no {written(split.ratio)} split today. If one is to come, wait for it. "
-            "If it is past, name its first day at the new price with --ex-date."
-        )
-
-
-def _apply(ledger: Ledger, split: Split, origin: Origin, now: float, entered_by_hand: Sequence[SplitRow] = ()) -> None:
+def adjust(ledger: Ledger, split: Split, origin: Origin, now: float, entered_by_hand: Sequence[SplitRow] = ()) -> None:
+    """End the symbol's orders, restate what was held before the ex-date, and note and announce the split."""
     stock = Instrument(split.symbol).key
     repository = SplitRepository(ledger.db)
-    applied = repository.by_symbol(ledger.account_id).get(stock.symbol, [])
+    applied = repository.of_symbol(ledger.account_id, split.symbol)
     # What corrects a split that was entered by hand applies to the shares that came of that.
     counted_on = max([split.ex_date, *(row.ex_date for row in entered_by_hand)])
     later = [row for row in applied if row.ex_date > counted_on]

@@ -13,8 +13,8 @@ from schemas.snapshot import Notice
 
 TRADING_LASTS = 10.5 * 3600
 """From the open until 20:00 in New York. A feed may change over to a split's prices at any time after that."""
-WORTH_A_HISTORY = 1.15
-"""A smaller factor, over days that nobody saw, is not looked into."""
+FAR = 1.15
+"""A move by a smaller factor is worth no request to the feed."""
 STORE_EVERY = 300.0
 STORE_AT_FACTOR = 1.05
 """A price is stored when it is that much newer than the known one or that far from it, so most reads write nothing."""
@@ -26,20 +26,28 @@ def may_have_split(known: KnownPrice, now: float) -> bool:
     return bool(known.price) and not (opened_at <= known.quoted_at and now < opened_at + TRADING_LASTS)
 
 
+def has_moved_far(known: KnownPrice, price: Price, now: float) -> bool:
+    """Whether the feed is worth asking about it. Only a move across a night counts."""
+    if not known.price or not price.mark or not may_have_split(known, now):
+        return False
+    return factor_between(known.price, price.mark) >= FAR
+
+
 def needs_history(known: KnownPrice, price: Price, now: float) -> bool:
     """Whether only the closes of the days in between can tell a split from a drift."""
-    if known.suspicion or not known.price or not price.mark:
-        return False
-    if factor_between(known.price, price.mark) < WORTH_A_HISTORY:
+    if known.suspicion or not has_moved_far(known, price, now):
         return False
     return day_of(known.quoted_at) < calendar.previous_trading_day(day_of(now))
 
 
-def suspicion_of(known: KnownPrice, mark: Decimal, history: Sequence[Close], now: float) -> Suspicion | None:
+def suspicion_of(
+    known: KnownPrice, mark: Decimal, history: Sequence[Close], now: float, *, is_denied: bool
+) -> Suspicion | None:
+    """`is_denied` is whether a feed that reports splits has just said that there is none."""
     assert known.price
     known_on = day_of(known.quoted_at)
     today = day_of(now)
-    likely = likely_split([Close(known_on, known.price), *history, Close(today, mark)])
+    likely = likely_split([Close(known_on, known.price), *history, Close(today, mark)], is_denied=is_denied)
     if likely is None:
         return None
     ratio, jumped_on = likely
@@ -53,6 +61,9 @@ def with_price(known: KnownPrice, price: Price, now: float) -> KnownPrice:
     if price.mark is None:
         return known
     quoted_at = min(price.as_of.timestamp(), now) if price.as_of else now
+    if known.price is None:
+        # An order that is planned early on an ex-date, at the price of the day before, is an order for old shares.
+        return KnownPrice(min(known.since, quoted_at), price.mark, quoted_at)
     is_first_of_session = known.quoted_at < open_of(day_of(now)) <= quoted_at
     if known.price and price.mark:
         has_moved = factor_between(known.price, price.mark) >= STORE_AT_FACTOR

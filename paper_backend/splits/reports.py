@@ -40,6 +40,7 @@ class SplitReports:
         # Both are by the symbol's key.
         self._asked_at: dict[str, float] = {}
         self._splits: dict[str, list[Split]] = {}
+        self._feed_reports_splits = False
         self._histories = Cache[tuple[str, date], list[Close]](ttl=60, size=256, timeout=TIMEOUT, clock=clock)
         self._history_budget = Throttle(feed.name, clock, limit=HISTORIES_A_MINUTE)
 
@@ -47,7 +48,15 @@ class SplitReports:
         """As of the last `refresh`, earliest first. Some may be yet to come."""
         return self._splits.get(symbol_key(symbol), [])
 
+    def knows_of_none(self, symbol: str, since: date) -> bool:
+        """Whether the feed reports splits, and in the last minutes had none from that day on, nor one to come."""
+        age = self._clock() - self._asked_at.get(symbol_key(symbol), -math.inf)
+        if not self._feed_reports_splits or age >= 2 * ASK_AGAIN_AFTER:
+            return False
+        return all(split.ex_date < since for split in self.of(symbol))
+
     async def refresh(self, symbols: Collection[str], *, suspects: Collection[str]) -> None:
+        """`suspects` are those of the `symbols` to ask about every few minutes."""
         if not self._due(symbols, suspects):
             return
         async with self._asking:
@@ -90,8 +99,9 @@ class SplitReports:
             self._failed_at = now
             log.warning("The feed does not report splits now, so only prices show them: %s", str(error) or "timed out")
             return
+        self._feed_reports_splits = splits is not None
         for symbol in symbols:
             self._asked_at[symbol_key(symbol)] = now
             self._splits.pop(symbol_key(symbol), None)
-        for split in sorted(splits, key=lambda split: split.ex_date):
+        for split in sorted(splits or [], key=lambda split: split.ex_date):
             self._splits.setdefault(symbol_key(split.symbol), []).append(split)

@@ -21,6 +21,12 @@ JUMP = 1.38
 """The least factor between two prices that may be a split: a 3:2, on a day when the stock also gains 8%."""
 RISE = 1.75
 """The same for a reverse split, of which the smallest usual one is 1:2."""
+NEAR = 1.03
+CRASH = 2.5
+"""A fall by a factor under `CRASH`, and not within `NEAR` of a usual ratio, is real if the feed reports no split.
+
+Any other jump is still suspected, because a feed can be late, and a stop that sells at a split's price is not undone.
+"""
 
 _MULTIPLES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 35, 40, 50, 60, 75, 100, 150, 200, 250)
 _USUAL_RATIOS = (Fraction(3, 2), *(Fraction(n) for n in _MULTIPLES), *(Fraction(1, n) for n in _MULTIPLES))
@@ -87,16 +93,21 @@ def likely_ratio(before: Decimal, after: Decimal) -> Fraction | None:
     return min(_USUAL_RATIOS, key=lambda ratio: abs(math.log(fall / ratio)))
 
 
-def likely_split(closes: Sequence[Close]) -> tuple[Fraction, date] | None:
+def likely_split(closes: Sequence[Close], *, is_denied: bool) -> tuple[Fraction, date] | None:
     """The ratio that the jumps between neighbours come to, and the day of the last jump. A slow drift has none.
 
     The first price is one that was seen at the time. If the feed has since adjusted its history for a split, the jump
-    is from that price to the next, and otherwise it is on the ex-date.
+    is from that price to the next, and otherwise it is on the ex-date. `is_denied` is whether a feed that reports
+    splits has none.
     """
     jumps = [(before, after) for before, after in pairwise(closes) if factor_between(before.price, after.price) >= JUMP]
     fall = math.prod((before.price / after.price for before, after in jumps), start=Decimal(1))
     ratio = likely_ratio(fall, Decimal(1))
-    return None if ratio is None else (ratio, jumps[-1][1].day)
+    if ratio is None:
+        return None
+    if is_denied and 1 < fall < CRASH and factor_between(fall, times(Decimal(1), ratio)) > NEAR:
+        return None
+    return ratio, jumps[-1][1].day
 
 
 def straddles_a_jump(price: Price) -> bool:

@@ -43,6 +43,7 @@ class Feed:
         self.prices = {}
         self.closing_prices = {}
         self.reported_splits = []
+        """None for a broker that does not report splits."""
 
     def set(self, instrument, price, at, *, previous_close=None, half_spread=0, **fields):
         price = Decimal(price)
@@ -66,6 +67,8 @@ class Feed:
         return []
 
     async def splits(self, symbols, since):
+        if self.reported_splits is None:
+            return None
         return [split for split in self.reported_splits if split.symbol in symbols]
 
 

@@ -9,7 +9,7 @@ from backends.platform import PlatformBackend
 from foliocast.bootstrap import wiring
 from paper_backend import accounts
 from paper_backend.real_prices import RealPrices
-from paper_backend.splits.adjustment import apply_by_hand
+from paper_backend.splits.by_hand import apply_by_hand
 from schemas.orders import Order
 from tests.harness import platform
 from tests.harness.adapters import failure_of, login_of, snapshot_of, warnings_of

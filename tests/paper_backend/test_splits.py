@@ -11,8 +11,9 @@ from paper_backend import accounts
 from paper_backend.database import transaction
 from paper_backend.errors import RequestRefused
 from paper_backend.matcher import Matcher
-from paper_backend.splits.adjustment import apply_by_hand
+from paper_backend.splits.by_hand import apply_by_hand
 from paper_backend.splits.reports import ASK_AGAIN_AFTER
+from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.rules.splits import Split
 from schemas.times import NEW_YORK
@@ -247,6 +248,51 @@ async def test_a_fall_that_was_no_split_is_a_loss_and_its_stop_fills(venue):
     assert shares(snapshot) == {}
     assert pick(snapshot["summary"], "total_pl", "warnings") == (-600, [])
     assert reasons(venue) == ["possible_split", "no_split"]
+
+
+@pytest.mark.parametrize("price", [86, 70, 50])
+async def test_a_fall_that_fits_no_split_sets_off_a_stop_where_the_feed_reports_none(venue, price):
+    await trade(venue, "buy", 10, "KO")
+    await trade(venue, "sell", 10, "KO", stop_price=100, time_in_force="gtc")
+    snapshot = await read_on(venue, 27, {KO: price})
+    assert shares(snapshot) == {}
+    assert pick(snapshot["summary"], "total_pl", "warnings") == (10 * (price - 120), [])
+
+
+async def test_the_same_fall_is_suspected_where_the_feed_does_not_report_splits(venue):
+    venue.feed.reported_splits = None
+    await trade(venue, "buy", 10, "KO")
+    assert "possible_split" in warnings_of(await read_on(venue, 27, {KO: 70}))
+
+
+async def test_the_same_fall_is_suspected_where_the_feed_has_a_split_for_a_later_day(venue):
+    await trade(venue, "buy", 10, "KO")
+    report(venue, 2, date(2026, 5, 28))
+    assert "possible_split" in warnings_of(await read_on(venue, 27, {KO: 70}))
+
+
+@pytest.mark.parametrize(("answers", "after"), [(True, 20), (False, 10)])
+async def test_a_jump_is_not_taken_for_real_on_the_word_of_hours_ago(venue, clock, monkeypatch, answers, after):
+    async def fail(symbols, since):
+        raise Failure("backend_unavailable", "The feed is down.")
+
+    await trade(venue, "buy", 10, "KO")
+    await trade(venue, "sell", 10, "KO", stop_price=100, time_in_force="gtc")
+    clock.now = new_york(27, 5)
+    await snapshot_of(venue.client)
+    report(venue, 2)
+    if not answers:
+        monkeypatch.setattr(venue.feed, "splits", fail)
+    assert shares(await read_on(venue, 27, {KO: 70})) == {"KO": after}
+
+
+async def test_an_order_planned_on_the_ex_date_at_an_old_price_is_ended_by_the_report(venue, clock):
+    report(venue, 4)
+    clock.now = new_york(27, 5)
+    refusal = await failure_of(trade(venue, "buy", 10, "KO", limit_price=100))
+    assert "KO split 4:1" in str(refusal)
+    await read_on(venue, 27, {KO: 30})
+    assert (await trade(venue, "buy", 10, "KO")).status == "executed"
 
 
 @pytest.mark.parametrize(("day", "price"), [(26, 30), (27, 90), (27, 200)])
