@@ -52,12 +52,17 @@ async def test_the_paper_database(folder, tmp_path, clock, pool):
         backend = PlatformBackend(pool, paper.url, platform.TOKEN)
         assert_same_but_for_prices(await snapshot_of(backend), then)
         trade = then["recent_trades"][0]
+        announced = [row.event.id for row in OutboxRepository(paper.db).unsent("new")]
         repeated = await backend.confirm(trade["trade_id"], 5)
         assert repeated.executed_price == trade["price"]
-        confirmed = await backend.confirm(then["pending_trades"][0]["trade_id"], 5)
-        assert confirmed.new_balance == then["account"]["buying_power"]
-        recorded = (folder / "recording.jsonl").read_text().splitlines()
-        assert len(OutboxRepository(paper.db).unsent("new")) == len(recorded)
+        plan = then["pending_trades"][0]
+        confirmed = await backend.confirm(plan["trade_id"], 5)
+        assert confirmed.new_balance == then["account"]["balance"] - plan["quantity"] * plan["price"] * (
+            100 if "strike" in plan else 1
+        )
+        assert (await snapshot_of(backend))["account"]["buying_power"] == then["account"]["buying_power"]
+        recorded = [exact(line) for line in (folder / "recording.jsonl").read_text().splitlines()]
+        assert announced == [line["id"] for line in recorded if line["type"] not in ("account.opened", "price.changed")]
     paper.db.close()
 
 
