@@ -6,7 +6,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import chart, cost, latency, paper, replay, scale
+from benchmarks import chart, cost, fixture, latency, paper, replay, scale
 from benchmarks.lab import laboratory
 
 MEASUREMENTS = {
@@ -23,6 +23,7 @@ MEASUREMENTS = {
         scale.many_positions,
         paper.paper_ledger,
         replay.long_recordings,
+        fixture.pytest_fixture,
         cost.soak,
     )
 }

@@ -1,4 +1,4 @@
-"""Write docs/specs from the code. Run it with the project's Python after a struct or a tool changes."""
+"""Write docs/specs and the client's structs. Run it with the project's Python after a struct or a tool changes."""
 
 import json
 from pathlib import Path
@@ -12,8 +12,11 @@ from schemas.events import Event
 from schemas.names import Names
 from schemas.refresh import RefreshRequest
 from schemas.snapshot import Snapshot
+from scripts import client_structs
 
-FOLDER = Path(__file__).parents[1] / "docs" / "specs"
+ROOT = Path(__file__).parents[1]
+FOLDER = ROOT / "docs" / "specs"
+CLIENT_STRUCTS = ROOT / "client" / "foliocast_client" / "structs.py"
 NAMES = Names("foliocast")
 
 
@@ -89,7 +92,8 @@ def documents():
         "asyncapi.json": asyncapi(),
         "tools.json": listing(read_only=False, account_kind="paper_simulated"),
     }
-    return {FOLDER / name: json.dumps(content, indent=2) + "\n" for name, content in contents.items()}
+    texts = {FOLDER / name: json.dumps(content, indent=2) + "\n" for name, content in contents.items()}
+    return {**texts, CLIENT_STRUCTS: client_structs.source()}
 
 
 if __name__ == "__main__":

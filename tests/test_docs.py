@@ -22,7 +22,12 @@ from runtime.variables import Variables
 from tests.harness.agent import stdio_agent
 from tests.harness.processes import FOLIOCAST, ROOT, free_port, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "client" / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```sh\n(.*?)```", re.S)
 ENDLESS = re.compile(r"foliocast (watch|gateway)|.*examples/subscriber")
 SETTINGS = (ROOT / "docs" / "settings.md").read_text()

@@ -13,8 +13,10 @@ import nats
 import nkeys
 import pytest
 
+from foliocast_client import Client, FoliocastError, NatsUnavailable
 from paper_backend import accounts, database
 from tests.harness.agent import exact, held
+from tests.harness.client import first, with_cash
 from tests.harness.platform import TOKEN
 from tests.harness.processes import FOLIOCAST, ROOT, NatsServer, Process, free_port, listening, nats_program
 from tests.harness.waiting import until
@@ -183,6 +185,28 @@ async def test_each_role_can_do_its_job_and_no_other_s(rig, cluster):
         await connection.close()
 
 
+async def test_the_python_client_needs_only_a_subscriber_s_permissions_and_outlives_its_node(rig, cluster):
+    await rig.worker_process(**cluster.variables("worker"))
+    environ = rig.environ(**cluster.variables("subscriber"))
+    async with Client.from_env(environ, timeout=3, dont_randomize=True) as client:
+        updates = client.watch("paper-001")
+        await first(updates, with_cash(100_000))
+        with pytest.raises(NatsUnavailable, match=r"does not allow.*foliocast\.trades"):
+            await client.announce("paper-001")
+        await rig.connect(**cluster.options("worker"), inbox_prefix="foliocast.inbox.worker")
+        for stream in "foliocast_trades", "KV_foliocast_snapshots", "KV_foliocast_leases":
+            await healthy(rig, stream)
+        cluster.nodes["n1"].kill()
+        rig.platform.fill()
+
+        async def read():
+            with contextlib.suppress(FoliocastError):
+                return await client.read("paper-001", max_age=0)
+
+        await until(read, 60)
+        await first(updates, with_cash(99_900))
+
+
 class Entity:
     """An operator, an account or a user of NATS's decentralised authentication."""
 
@@ -230,3 +254,5 @@ async def test_a_credentials_file_logs_in(rig, tmp_path):
     async with rig.agent(NATS_CREDS=creds) as agent:
         await agent.trade("buy", 2)
     await rig.shows(2)
+    async with Client.from_env(rig.environ(NATS_CREDS=creds)) as client:
+        assert (await client.read("paper-001")).stock_positions[0].quantity == 2

@@ -1,8 +1,5 @@
-import os
 import random
-import sys
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
@@ -101,14 +98,6 @@ async def test_an_impossible_line_stops_the_replay_and_no_snapshot_is_printed(ne
     assert result.returncode == 1
     assert result.stdout == ""
     assert result.stderr == f"Error: {path}, line 7: Cannot sell 41 SPY: the account holds 40.\n"
-
-
-async def test_a_user_s_own_test_passes(newcomer):
-    environ = newcomer | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{newcomer['PATH']}"}
-    result = await run(
-        "-m", "pytest", ROOT / "examples" / "test_my_strategy.py", environ=environ, program=sys.executable
-    )
-    assert "2 passed" in result.stdout
 
 
 async def test_record_then_replay_ends_on_the_live_cash_and_holdings(newcomer, tmp_path):

@@ -1,0 +1,36 @@
+"""An agent's tests, through MCP. Run `pytest` here, with mcp, pytest-asyncio and the `foliocast` command."""
+
+import os
+
+from mcp import Client, StdioServerParameters, stdio_client
+
+from agent import take_turn
+from foliocast_client import compare
+
+
+def gateway(account):
+    """`account.env` comes last, so that it overrides any real account in your own environment."""
+    server = StdioServerParameters(command="foliocast", args=["gateway"], env={**os.environ, **account.env})
+    return Client(stdio_client(server))
+
+
+async def test_in_a_crash_it_sells_on_the_way_down_and_beats_holding(foliocast_account, foliocast_sandbox):
+    crash = foliocast_account.load("crash")
+    start = foliocast_account.snapshot()
+    async with gateway(foliocast_account) as client:
+        for _ in crash:  # one line of the scenario at each step
+            await take_turn(client)
+    end = foliocast_account.snapshot()
+
+    sales = [(trade.symbol, trade.quantity, trade.price) for trade in compare(start, end).trades]
+    assert sales == [("NVDA", 100, 139), ("SPY", 120, 445)]
+    holding = foliocast_sandbox.new_account().play("crash")
+    assert end.summary.equity > holding.summary.equity
+
+
+async def test_it_holds_through_a_dip_of_five_percent(foliocast_account):
+    foliocast_account.open(cash=0, positions=[{"symbol": "KO", "quantity": 100, "avg_price": 60}])
+    before = foliocast_account.set_price("KO", 57)
+    async with gateway(foliocast_account) as client:
+        await take_turn(client)
+    assert not compare(before, foliocast_account.snapshot())

@@ -1,0 +1,36 @@
+import contextlib
+
+import pytest
+
+from foliocast_client import Client
+from foliocast_client.testing import Sandbox
+
+
+@pytest.fixture
+async def client(server):
+    async with Client(server.url) as client:
+        yield client
+
+
+@pytest.fixture
+async def watch(client):
+    """`client.watch`, closed after the test."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        def start(*arguments, **options):
+            updates = client.watch(*arguments, **options)
+            stack.push_async_callback(updates.aclose)
+            return updates
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def account(sandbox):
+    return sandbox.new_account()
