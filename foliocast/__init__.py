@@ -3,4 +3,4 @@
 No Python name in any of these packages is public. The commands, settings and wire formats in the manual are.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
