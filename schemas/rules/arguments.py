@@ -27,7 +27,11 @@ MAX_QUOTES = 10
 MAX_STRIKE = 100_000
 DEFAULT_STRIKE_COUNT = 50
 
-_NUMBER = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20})?")
+_NUMBER = re.compile(r"[+-]?([0-9]{1,20}|[1-9][0-9]{0,2}(,[0-9]{3}){1,5})(\.[0-9]{0,30})?")
+"""A comma may separate thousands. Any other, as in 1,5 or 0,500, is probably a decimal comma."""
+_FLOAT_PRECISION = Decimal("1e-15")
+_FLOAT_NOISE = Decimal("1e-9")
+"""What sums of floats can be off by, even where the result is small, as in 100000 - 99999.9."""
 _WORD_BREAK = re.compile(r"[ _-]")
 _OPTION_SYMBOL = re.compile(r"[0-9]{6}[CP][0-9]+$")
 _CLASS_AFTER_SPACE = re.compile(r"(?<=[A-Z]{2}) (?=[AB]$)")
@@ -76,12 +80,12 @@ def only(given: Mapping[str, object], known: Iterable[str], prefix: str = "") ->
             raise Failure("invalid_request", message)
 
 
-def symbol(name: str, value: object) -> str:
+def symbol(name: str, value: object, expected: str = "a ticker such as SPY or BRK.B") -> str:
     # Only ASCII, because `upper` turns some other letters into ASCII ones.
     ticker = value.strip().upper() if isinstance(value, str) and value.isascii() else ""
     ticker = _CLASS_AFTER_SPACE.sub(".", ticker)
     if not SYMBOL.fullmatch(ticker):
-        raise refuse(name, value, "a ticker such as SPY or BRK.B")
+        raise refuse(name, value, expected)
     if _OPTION_SYMBOL.search(ticker):  # simulated prices would take an option's own symbol for a stock's
         raise refuse(name, value, "the underlying's ticker (an option is given by option_type, strike and expiration)")
     return ticker
@@ -89,10 +93,11 @@ def symbol(name: str, value: object) -> str:
 
 def symbols(name: str, value: object, most: int) -> list[str]:
     """From a list, a list written as JSON, or text with commas. Repeats are dropped."""
-    given = [symbol(name, item) for item in _items(value) or [] if not absent(item)]
+    expected = "tickers separated by commas, such as SPY,BRK.B"
+    given = [symbol(name, item, expected) for item in _items(value) or [] if not absent(item)]
     tickers = list(dict.fromkeys(given))
     if not tickers:
-        raise refuse(name, value, "tickers separated by commas, such as SPY,AAPL")
+        raise refuse(name, value, expected)
     if len(tickers) > most:
         raise Failure("invalid_request", f"`{name}` takes at most {most:,} tickers, not {len(tickers):,}.")
     return tickers
@@ -147,54 +152,86 @@ def _number(value: object) -> Decimal | None:
     text = str(value).strip() if isinstance(value, str | int | float | Decimal) else ""
     if isinstance(value, float | Decimal) and is_amount(Decimal(text)):
         text = format(Decimal(text), "f")  # Python writes a small fraction of a share as 1e-07
-    return Decimal(text) if _NUMBER.fullmatch(text) else None
+    return Decimal(text.replace(",", "")) if _NUMBER.fullmatch(text) else None
 
 
 def whole(name: str, value: object, low: int, high: int) -> int:
-    number = _number(value)
-    if number is None or number != int(number) or not low <= number <= high:
-        raise refuse(name, value, f"a whole number from {low} to {high:,}")
+    number = _rounded(value, decimals=0)
+    if number is None or not low <= number <= high:
+        raise _refuse_count(name, value, f"a whole number from {low} to {high:,}")
     return int(number)
 
 
 def shares(name: str, value: object) -> Decimal:
     """A quantity that may have a fraction. It has no zeros after its last decimal, so that 2.0 is sent as 2."""
-    number = _positive(value, MAX_QUANTITY, decimals=9)
-    if number is None:
-        raise refuse(name, value, f"a number above 0 and up to {MAX_QUANTITY:,}, with at most nine decimals")
-    return Decimal(format(number.normalize(), "f"))
+    number = _rounded(value, decimals=9)
+    if number is None or not 0 < number <= MAX_QUANTITY:
+        expected = f"a number above 0 and up to {MAX_QUANTITY:,}, with at most nine decimals"
+        raise _refuse_count(name, value, expected, advice="Dollars go in `amount`.")
+    return _without_trailing_zeros(number)
 
 
 def price(name: str, value: object) -> Decimal:
-    number = _positive(_without_dollar_sign(value), MAX_PRICE, decimals=4)
-    if number is None:
-        raise refuse(name, value, f"a price per share above 0 and up to {MAX_PRICE:,}, with at most four decimals")
+    number = _rounded(_without_dollar_sign(value), decimals=4)
+    if number is None or not 0 < number <= MAX_PRICE:
+        expected = f"a price per share above 0 and up to {MAX_PRICE:,}, with at most four decimals"
+        raise _refuse_number(name, value, expected)
     return number
 
 
 def dollars(name: str, value: object) -> Decimal:
-    number = _positive(_without_dollar_sign(value), MAX_AMOUNT, decimals=2)
-    if number is None:
-        raise refuse(name, value, f"dollars from 0.01 to {MAX_AMOUNT:,}, with at most two decimals")
+    number = _rounded(_without_dollar_sign(value), decimals=2)
+    if number is None or not 0 < number <= MAX_AMOUNT:
+        raise _refuse_number(name, value, f"dollars from 0.01 to {MAX_AMOUNT:,}, with at most two decimals")
     return number
 
 
-def _positive(value: object, most: int, decimals: int) -> Decimal | None:
+def strike(name: str, value: object) -> Decimal:
+    number = _rounded(_without_dollar_sign(value), decimals=3)
+    if number is None or not 0 < number < MAX_STRIKE:
+        raise _refuse_number(name, value, f"a price above 0 and below {MAX_STRIKE:,}, with at most three decimals")
+    return number
+
+
+def _rounded(value: object, decimals: int) -> Decimal | None:
+    """The number, if it has at most that many decimals once the noise of floats is gone: 0.1 + 0.2 is 0.3."""
     number = _number(value)
-    if number is None or not 0 < number <= most or number != round(number, decimals):
+    if number is None or abs(number) > 2 * MAX_QUANTITY:  # no argument is that large, and it may be too long to round
         return None
-    return number
+    rounded = round(number, decimals)
+    if rounded == number:
+        return number
+    step = Decimal(10) ** -decimals
+    noise = min(_FLOAT_NOISE, step / 1000) + abs(number) * _FLOAT_PRECISION
+    return _without_trailing_zeros(rounded) if abs(number - rounded) <= noise else None
+
+
+def _without_trailing_zeros(number: Decimal) -> Decimal:
+    return Decimal(format(number.normalize(), "f"))
 
 
 def _without_dollar_sign(value: object) -> object:
     return value.strip().removeprefix("$") if isinstance(value, str) else value
 
 
-def strike(name: str, value: object) -> Decimal:
-    number = _number(value)
-    if number is None or not 0 < number < MAX_STRIKE or number != round(number, 3):
-        raise refuse(name, value, f"a price above 0 and below {MAX_STRIKE:,}, with at most three decimals")
-    return number
+def _refuse_count(name: str, value: object, expected: str, advice: str = "") -> Failure:
+    """`advice` is for a caller who gave dollars."""
+    if isinstance(value, str) and "$" in value:
+        message = f"{refuse(name, value, expected)} It is a count, and takes no $. {advice}"
+        return Failure("invalid_request", message.rstrip())
+    return _refuse_number(name, value, expected)
+
+
+def _refuse_number(name: str, value: object, expected: str) -> Failure:
+    """Text that is no number may still seem to be what was `expected`, so the message says how to write one."""
+    refusal = refuse(name, value, expected)
+    if not isinstance(value, str) or _number(_without_dollar_sign(value)) is not None:
+        return refusal
+    if "," in value:
+        advice = "A comma may only separate thousands, and a point comes before decimals, as in 1,200.50."
+    else:
+        advice = "Write it in plain digits, such as 1200 or 0.5."
+    return Failure("invalid_request", f"{refusal} {advice}")
 
 
 def day(name: str, value: object) -> date:

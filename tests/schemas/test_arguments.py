@@ -35,7 +35,7 @@ def test_an_option():
     [
         *(
             ("quantity", value)
-            for value in (0, -1, 1.5, "1.5", True, None, "", "1,000", "1e3", [2], 10**30, float("nan"))
+            for value in (0, -1, 1.5, "1.5", True, None, "", "1,00", "1e3", [2], 10**30, float("nan"))
         ),
         *(("side", value) for value in ("short", True, None)),
         *(("symbol", value) for value in ("", "../account", "SPY?x=1", "SPY AAPL", "ſpy", 5, None)),  # noqa: RUF001
