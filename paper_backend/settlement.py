@@ -16,6 +16,7 @@ from schemas.rules.buying_power import NOTHING
 from schemas.rules.holdings import Ticket
 from schemas.rules.matching import Prices
 from schemas.rules.order_terms import OrderTerms
+from schemas.rules.payoff import intrinsic_value
 from schemas.symbols import symbol_key
 from schemas.times import NewYorkTime
 
@@ -59,7 +60,7 @@ def _close_options(book: OrderBook, expiry: Expiry, close: Decimal, now: float) 
         if option.expiration == expiry.expiration and option.key.symbol == symbol_key(expiry.symbol):
             side: Side = "sell" if holding.quantity > 0 else "buy"
             trade_id = _trade_id(book.ledger, option, now)
-            ticket = Ticket(trade_id, option, side, abs(holding.quantity), _intrinsic_value(option, close))
+            ticket = Ticket(trade_id, option, side, abs(holding.quantity), intrinsic_value(option, close))
             book.add_fill(OrderTerms.of(ticket, opens=False), now, reason=EXPIRY)
 
 
@@ -68,9 +69,3 @@ def _trade_id(ledger: Ledger, option: Instrument, now: float) -> str:
     previous = [fill.ticket.trade_id for fill in ledger.fills(limit=1)]
     digest = hashlib.sha256(f"{ledger.account_id} {option} {now} {previous}".encode()).hexdigest()
     return f"exp-{digest[:12]}"
-
-
-def _intrinsic_value(option: Instrument, close: Decimal) -> Decimal:
-    assert option.strike
-    gain = close - option.strike if option.option_type == "call" else option.strike - close
-    return max(gain, Decimal("0.00"))

@@ -22,6 +22,7 @@ from schemas.orders import (
     plain_side,
 )
 from schemas.rules import arguments
+from schemas.rules.payoff import natural_side
 from schemas.symbols import symbol_key
 
 Given = Mapping[str, object]
@@ -37,6 +38,7 @@ _PRICES_OF: dict[OrderType, tuple[str, ...]] = {
     "stop": ("stop_price",),
     "stop_limit": ("limit_price", "stop_price"),
 }
+_STOCK_WORDS = ("stock", "equity", "share", "shares")
 _GTC_IN_FULL = {f"good{till}{end}" for till in ("til", "till") for end in ("cancel", "canceled", "cancelled")}
 
 
@@ -49,6 +51,8 @@ def validate_order(given: Given) -> Order:
     order = _with_prices(order, given)
     if order.amount is not None and order.order_type != "market":
         raise _invalid(f"`amount` is only for a market order. Give a {order.order_type} order a `quantity`.")
+    if order.legs and order.limit_price is not None:
+        _check_side_of_limit(order)
     return order
 
 
@@ -199,9 +203,36 @@ def _spread_side(given: Given) -> OrderSide:
     return "buy"
 
 
+def _check_side_of_limit(order: Order) -> None:
+    """With the wrong side, a credit spread would fill at any price, and a debit spread never."""
+    weights = [(leg.instrument(order.symbol), leg.ratio if leg.side == "buy" else -leg.ratio) for leg in order.legs]
+    side = natural_side(weights)
+    if side is None or side == order.side:
+        return
+    if side == "sell":
+        raise _invalid(
+            "`side` is buy, which makes `limit_price` the most to pay, but these legs are a credit spread: they pay "
+            f"you. To receive at least {order.limit_price:f}, use the side sell. Otherwise check each leg's side."
+        )
+    raise _invalid(
+        "`side` is sell, which makes `limit_price` the least to receive, but these legs are a debit spread: they cost "
+        f"money. To pay at most {order.limit_price:f}, use the side buy. Otherwise check each leg's side."
+    )
+
+
+def _names_no_option(leg: Given) -> bool:
+    is_stock = str(leg.get("option_type")).strip().lower() in _STOCK_WORDS
+    return is_stock or not any(_has(leg, field) for field in OPTION_FIELDS)
+
+
 def _leg(name: str, item: object, symbol: str) -> Leg:
     if not isinstance(item, dict):
         raise arguments.refuse(name, item, "an object with side, option_type, strike and expiration")
+    if _names_no_option(item):
+        raise _invalid(
+            f"`{name}` names no option. Legs are options only, each with option_type, strike and expiration. "
+            "Trade shares in an order of their own."
+        )
     arguments.only({key: value for key, value in item.items() if key != "symbol"}, Leg.__struct_fields__, f"{name}.")
     if _has(item, "symbol") and symbol_key(arguments.symbol(f"{name}.symbol", item["symbol"])) != symbol_key(symbol):
         raise arguments.refuse(f"{name}.symbol", item["symbol"], f"the order's own symbol, {symbol}")

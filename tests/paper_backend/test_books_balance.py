@@ -84,7 +84,8 @@ class Trader:
         long = self.some_option()
         short = long._replace(strike=long.strike + self.random.choice([-2, 3]))
         net = self.mark(long) - self.mark(short)
-        arguments = {"symbol": long.symbol, "side": "buy" if net > 0 else "sell", "quantity": 2}
+        is_debit = (long.strike < short.strike) == (long.option_type == "call")
+        arguments = {"symbol": long.symbol, "side": "buy" if is_debit else "sell", "quantity": 2}
         limit = self.random.choice([None, abs(net) + Decimal("0.01")])
         return "spread", {**arguments, "legs": [leg("buy", long), leg("sell_short", short)], "limit_price": limit}
 

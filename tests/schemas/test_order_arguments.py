@@ -61,7 +61,10 @@ ACCEPTED = [
     (SPREAD | {"side": None}, {"legs": PARSED_LEGS}),
     (SPREAD | {"order_type": "market", "limit_price": 0}, {"legs": PARSED_LEGS}),
     (SPREAD | {"strike": 0, "amount": 0, "stop_price": 0, "limit_price": ""}, {"legs": PARSED_LEGS}),
-    (SPREAD | LIMIT | {"side": "sell_short"}, LIMIT | {"legs": PARSED_LEGS, "side": "sell"}),
+    (
+        second_leg(strike=550) | LIMIT | {"side": "sell_short"},
+        LIMIT | {"legs": (PARSED_LEGS[0], Leg(side="sell_short", strike=Decimal(550), **PUT_TERMS)), "side": "sell"},
+    ),
     (second_leg(symbol="spy", ratio=0, quantity=None), {"legs": PARSED_LEGS}),
     (
         second_leg(ratio="2"),
@@ -89,7 +92,7 @@ def test_an_order_has_the_terms_that_were_meant_and_its_json_gives_it_back(given
         (LIMIT | {"stop_price": 190}, "stop_price"),
         ({"order_type": "trailing_stop"}, "order_type"),
         ({"time_in_force": "ioc"}, "time_in_force"),
-        *(({"quantity": value}, "quantity") for value in (None, 0, 1e-10, 0.1 + 0.2, float("inf"), 1_000_000_000.5)),
+        *(({"quantity": value}, "quantity") for value in (None, 0, 1e-10, 1 / 3, float("inf"), 1_000_000_000.5)),
         ({"quantity": 1.5, "side": "sell_short"}, "quantity"),
         (SPREAD | {"quantity": 1.5}, "quantity"),
         ({"amount": 500}, "amount"),
