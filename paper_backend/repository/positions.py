@@ -93,7 +93,7 @@ class PositionRepository:
         lots = self._lots(account_id, instrument)
         before = _as_one(lots, instrument)
         after = changed(before)
-        amounts = str(after.quantity), str(after.cost)
+        amounts = str(after.quantity), str(after.exact_cost)
         if len(lots) == 1 and after.quantity and after.instrument == before.instrument:
             self._db.execute("UPDATE positions SET quantity = ?, cost = ? WHERE rowid = ?", (*amounts, *lots))
             return before, after
@@ -128,7 +128,7 @@ def _holding(values: tuple[Any, ...]) -> Holding:
     """Cached by the row's whole text, since few rows change from one read to the next."""
     symbol, option_type, strike, expiration, quantity, cost = values
     instrument = instrument_from_columns(symbol, option_type, strike, expiration)
-    return Holding(instrument, Decimal(quantity), Decimal(cost))
+    return Holding.at_exact_cost(instrument, Decimal(quantity), Decimal(cost))
 
 
 def _place_in_list(holding: Holding) -> tuple[str, date, Decimal | int, str]:

@@ -84,7 +84,7 @@ def _adjust_shares(
     if (holding.quantity + added) * holding.quantity <= 0:
         # More was sold since than the reverse split left. That cannot be undone, and opens no opposite position.
         added = shares_after(holding.quantity, ratio - 1)
-    adjusted = Holding(holding.instrument, tidy(holding.quantity + added), holding.cost)
+    adjusted = Holding.at_exact_cost(holding.instrument, tidy(holding.quantity + added), holding.exact_cost)
     PositionRepository(ledger.db).save(ledger.account_id, adjusted)
     return added
 

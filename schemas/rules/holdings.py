@@ -9,6 +9,8 @@ from schemas.instruments import Instrument, Side, signed
 
 CENT = Decimal("0.01")
 PRICE_STEP = Decimal("0.0001")
+EXACT_COST_STEP = Decimal("1e-15")
+"""Fine enough for the price of a billionth of a share."""
 
 
 def cents(amount: Decimal) -> Decimal:
@@ -34,13 +36,27 @@ class Holding:
     quantity: Decimal = Decimal(0)
     cost: Decimal = Decimal(0)
     """What was paid for all that is held, at average cost."""
+    cost_remainder: Decimal = Decimal(0)
+    """The part of a cent that `cost` leaves out. Only less than one share has any, since its `avg_price` needs it."""
+
+    @classmethod
+    def at_exact_cost(cls, instrument: Instrument, quantity: Decimal, exact_cost: Decimal) -> "Holding":
+        cost = cents(exact_cost)
+        if cost == exact_cost or abs(quantity) >= 1:
+            return cls(instrument, quantity, cost)
+        exact_cost = exact_cost.quantize(EXACT_COST_STEP)
+        return cls(instrument, quantity, cents(exact_cost), exact_cost - cents(exact_cost))
+
+    @property
+    def exact_cost(self) -> Decimal:
+        return self.cost + self.cost_remainder
 
     @cached_property
     def avg_price(self) -> Decimal | None:
         """The cost of one share, to four places, or to two if the others are zeros."""
         if not self.quantity:
             return None
-        price = (self.cost / self.quantity / self.instrument.multiplier).quantize(PRICE_STEP, ROUND_HALF_UP)
+        price = (self.exact_cost / self.quantity / self.instrument.multiplier).quantize(PRICE_STEP, ROUND_HALF_UP)
         return cents(price) if price == cents(price) else price
 
     def after(self, ticket: "Ticket") -> "Holding":
@@ -49,14 +65,14 @@ class Holding:
         opens_or_adds = self.quantity * ticket.change >= 0
         crosses_zero = self.quantity * quantity < 0
         if opens_or_adds:
-            cost = self.cost - ticket.cash_flow
+            cost = self.exact_cost - ticket.cash_flow
         elif crosses_zero:
             # A recording can open short and then buy more than it owes. The excess is a new position at this price.
             cost = worth(self.instrument, quantity, ticket.price)
         else:
             # What remains keeps its average price.
-            cost = cents(self.cost * quantity / self.quantity)
-        return Holding(self.instrument, quantity, cost)
+            cost = self.exact_cost * quantity / self.quantity
+        return Holding.at_exact_cost(self.instrument, quantity, cost)
 
     def realized_by(self, ticket: "Ticket") -> Decimal | None:
         """The profit that the trade takes, at average cost. None if it opens or adds to the holding."""
