@@ -205,7 +205,7 @@ class ApiClient:
             return Failure("unauthorized", f"{self._name} refused the credentials ({reply.status}). {self._advice}")
         if reply.status == 429:
             return self._throttle.blocked_failure()
-        detail = self.redact(_error_detail(reply.body))
+        detail = self.redact(_error_detail(reply.body), limit=500)
         if user_input and 400 <= reply.status < 500:
             return Failure("rejected", detail or f"{self._name} refused {reply.route} with status {reply.status}.")
         message = f"{self._name} answered {reply.route} with status {reply.status}"

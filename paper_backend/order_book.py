@@ -65,6 +65,7 @@ class OrderBook:
         others = self._open_terms(now)
         order_checks.check_room(terms, others, self.ledger)
         order_checks.check_holdings(terms, others, self.ledger)
+        order_checks.check_premium(terms)
         power = BuyingPower(self.ledger.balance(), self.ledger.holdings(), others, prices)
         need = power.need(terms)
         order_checks.check_funds(terms, need, power.available, power)
@@ -116,6 +117,9 @@ class OrderBook:
             return wire.decode(order.answer, Cancellation)
         if order.status == "expired" and order.rested:
             return _cancellation(order, order.expires_at, released=NOTHING)
+        if order.status == "expired":
+            name = printable(order.terms.order_id, 60)
+            raise RequestRefused(f"The plan {name} has expired with nothing traded, and needs no cancel.", 409)
         raise RequestRefused(_how_it_ended(order), 409)
 
     def match(self, order: OrderRow, prices: Prices, now: float) -> OrderRow | None:
@@ -196,6 +200,7 @@ class OrderBook:
         The order may use its own reserve as far as the cash is there, and beyond it what no other order reserves.
         """
         order_checks.check_holdings(terms, [], self.ledger)
+        order_checks.check_premium(terms)
         cash = self.ledger.balance()
         holdings = self.ledger.holdings()
         with_orders = BuyingPower(cash, holdings, self._open_terms(now), prices)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
+from paper_backend.cover_refusal import RAISE_CASH, cover_refusal
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from schemas.rules.buying_power import BuyingPower, Need
@@ -40,32 +41,55 @@ def check_holdings(order: OrderTerms, others: Sequence[OrderTerms], ledger: Ledg
         _check_fraction(leg, held)
 
 
+def check_premium(order: OrderTerms) -> None:
+    """A worthless option that is held may be given away. Writing one would be all risk and no gain."""
+    for leg in order.legs:
+        if leg.opens and leg.side == "sell" and leg.price == 0:
+            raise RequestRefused(
+                f"Cannot write {leg.instrument} at its bid of 0: it would pay nothing and still need collateral or "
+                "cover. Choose a strike nearer the money, or a later expiration."
+            )
+
+
 def check_funds(order: OrderTerms, need: Need, available: Decimal | None, power: BuyingPower) -> None:
     """`available` is the buying power that the order may use."""
     if need.uncovers_calls:
-        raise RequestRefused(_uncovered(order))
+        raise RequestRefused(cover_refusal(order, power))
     if need.reduces and (available is None or available < 0):
-        _check_cash(order, need, power.cash)
+        _check_cash(order, need, power)
         return
     if available is None:
-        raise RequestRefused(f"The buying power is unknown, because {power.unknown_because}. {ONLY_REDUCING}")
-    if available < 0:
-        raise RequestRefused(f"The buying power is {available:,f}, which is below zero. {ONLY_REDUCING}")
-    if need.dollars > available:
+        refusal = f"The buying power is unknown, because {power.unknown_because}. {ONLY_REDUCING}"
+    elif available < 0:
+        refusal = f"The buying power is {available:,f}, which is below zero. {ONLY_REDUCING}"
+    elif need.dollars > available:
         asked = (
             f"costs {order.cost:,f}" if need.dollars == order.cost else f"needs {need.dollars:,f} with its collateral"
         )
-        raise RequestRefused(
-            f"Insufficient buying power: {order} at {order.price:f} {asked}, and {available:,f} is available."
-        )
+        refusal = f"Insufficient buying power: {order} at {order.price:f} {asked}, and {available:,f} is available."
+    else:
+        return
+    if not any(leg.opens for leg in order.legs):
+        refusal += f" {_how_to_close(order, need, power)}"
+    raise RequestRefused(refusal)
 
 
-def _check_cash(order: OrderTerms, need: Need, cash: Decimal) -> None:
+def _check_cash(order: OrderTerms, need: Need, power: BuyingPower) -> None:
     """A purchase that frees its own cost in collateral always passes. Buying back a covered call frees none."""
-    if need.dollars and order.cost > cash:
+    if need.dollars and order.cost > power.cash:
         raise RequestRefused(
-            f"Insufficient cash: {order} at {order.price:f} costs {order.cost:,f}, and the cash is {cash:,f}."
+            f"Insufficient cash: {order} at {order.price:f} costs {order.cost:,f}, and the cash is {power.cash:,f}. "
+            + _how_to_close(order, need, power)
         )
+
+
+def _how_to_close(order: OrderTerms, need: Need, power: BuyingPower) -> str:
+    """The ways out, for an order that only closes positions and that the account still cannot afford."""
+    if not need.reduces:
+        return f"It sells a written option's cover. Buy that option back first or in the same order, or {RAISE_CASH}."
+    others_reserve = any(dollars for order_id, dollars in power.reserved.items() if order_id != order.order_id)
+    cancel = "cancel an order that reserves cash, " if others_reserve else ""
+    return f"The account cannot borrow, even to close a position. To get out, {cancel}{RAISE_CASH}."
 
 
 def _writes_options(orders: Sequence[OrderTerms], ledger: Ledger) -> bool:
@@ -85,7 +109,8 @@ def _check_opening(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> Non
     for other in pending:
         if other.opens and other.side != leg.side:
             raise RequestRefused(
-                f"The pending {other.trade_id} would open the opposite position in {leg.instrument}. Cancel it first."
+                f"The pending {other.trade_id} would open the opposite position in {leg.instrument}. "
+                f"To close that position, {_wait_for_fill(leg)} To open this one, cancel that order first."
             )
 
 
@@ -106,7 +131,15 @@ def _check_closing(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> Non
         advice = f"To free them, cancel one, such as {same_way[0].trade_id}."
     elif leg.side == "sell" and held > 0:
         advice = "No order crosses zero."
+    opening = [other for other in pending if other.opens and other.side != leg.side]
+    if opening:
+        waiting = f"The pending {opening[0].trade_id} has not filled: {_wait_for_fill(leg)}"
+        advice = f"{advice} {waiting}" if reserved else waiting
     raise RequestRefused(f"{refusal}. {advice}")
+
+
+def _wait_for_fill(leg: LegTerms) -> str:
+    return f"wait for the fill, and then place the `{leg.side}`."
 
 
 def _check_fraction(leg: LegTerms, held: Decimal) -> None:
@@ -117,13 +150,3 @@ def _check_fraction(leg: LegTerms, held: Decimal) -> None:
         raise RequestRefused(f"A short position in {leg.instrument} is bought back in whole shares, by `quantity`.")
     if leg.price is not None and leg.ticket().total == 0:
         raise RequestRefused(f"{leg.quantity:f} {leg.instrument} at {leg.price:f} comes to less than a cent.")
-
-
-def _uncovered(order: OrderTerms) -> str:
-    cover = "Each needs 100 shares, or a long call that expires no sooner, which no pending order may sell."
-    if any(leg.opens and leg.side == "sell" and leg.instrument.option_type == "call" for leg in order.legs):
-        return f"Nothing would cover a written call on {order.instrument.symbol}, so its risk has no limit. {cover}"
-    return (
-        f"Cannot sell {order}: it covers a written call, or one that a pending order writes, whose risk would then "
-        "have no limit. Buy the call back, or cancel that order, first."
-    )

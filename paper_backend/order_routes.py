@@ -8,20 +8,20 @@ import msgspec
 from msgspec.structs import replace
 from starlette.requests import Request
 
-from paper_backend import order_prices, order_pricing
+from paper_backend import order_checks, order_prices, order_pricing
 from paper_backend.caller import Caller
 from paper_backend.database import transaction
 from paper_backend.errors import RequestRefused
 from paper_backend.order_book import OrderBook
+from paper_backend.order_outlook import outlook
 from paper_backend.prices import PriceSource
 from paper_backend.quote_age import check_quoted_today
 from paper_backend.splits.watch import SplitWatch
 from schemas import wire
 from schemas.errors import Failure
-from schemas.instruments import Instrument, signed
+from schemas.instruments import Instrument
 from schemas.orders import Order
-from schemas.rules.matching import Prices, basket_of, cost_of, match
-from schemas.rules.order_terms import OrderTerms
+from schemas.rules.matching import Prices, match
 from schemas.rules.order_validation import validate_order
 from schemas.snapshot import Notice
 from schemas.times import Clock
@@ -95,14 +95,20 @@ class OrderRoutes:
         self._prepare()
         _check_no_doubt(instruments, doubts)
         now = self._clock()
+        tradable = order_prices.fillable(prices, source, now)
         with transaction(ledger.db):
             terms = order_pricing.terms_of(order, ledger, prices)
+            filled_at_once = match(terms, False, tradable).filled if rests else None
+            if filled_at_once is not None:
+                order_checks.check_premium(filled_at_once)
             if not rests:
                 for instrument in instruments:
                     check_quoted_today(instrument, prices[instrument.key], source.day_began(now), now)
             plan = OrderBook(ledger).plan(terms, prices, now)
         delayed = any(prices[instrument.key].delayed for instrument in instruments)
-        message = _outlook(terms, order_prices.fillable(prices, source, now), source) if rests else None
+        message = outlook(terms, tradable, prices) if rests else None
+        if rests and filled_at_once is None and source.kind == "real":
+            message = f"{message} {ONLY_WHILE_RUNNING}"
         return replace(plan, delayed=delayed, message=message)
 
 
@@ -117,22 +123,6 @@ def _check_no_doubt(instruments: Sequence[Instrument], doubts: dict[str, Notice]
     doubt = doubts.get(instruments[0].key.symbol)
     if doubt is not None:
         raise RequestRefused(doubt.message, 409)
-
-
-def _outlook(terms: OrderTerms, prices: Prices, source: PriceSource) -> str:
-    """What a confirm would do, since a limit or a stop on the wrong side of the market fills at once."""
-    cost = cost_of(basket_of(terms), prices)
-    if cost is None:
-        outlook = "There is no price to trade at now, so once confirmed it waits for one."
-    else:
-        if terms.is_spread:
-            market = f"The spread now {'costs' if cost >= 0 else 'pays'} {abs(cost):f}"
-        else:
-            market = f"The {'ask' if terms.side == 'buy' else 'bid'} is now {signed(terms.side, cost):f}"
-        if match(terms, False, prices).filled is not None:
-            return f"{market}, which reaches this order already, so a confirm fills it at once."
-        outlook = f"{market}, so once confirmed it waits for its price."
-    return f"{outlook} {ONLY_WHILE_RUNNING}" if source.kind == "real" else outlook
 
 
 async def _json_body(request: Request) -> dict[str, Any]:

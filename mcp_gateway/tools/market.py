@@ -26,8 +26,8 @@ GET_QUOTE = Tool(
     description=(
         "Last, bid, ask, volume and change since the previous close, for up to 10 stocks or funds. One symbol "
         "gives its quote; several give `quotes` by symbol, with null for one that has none. `as_of` is the "
-        "quote's time. `delayed: true` means that it is not real-time, and `source: simulated` that it is not a real "
-        "price. For options use option_chain."
+        "quote's time. `delayed: true` means that it is not real-time, and `source: simulated` that it is made up, "
+        "and that any symbol has one. For options use option_chain."
     ),
     properties={"symbols": SYMBOLS_SCHEMA},
     required=("symbols",),

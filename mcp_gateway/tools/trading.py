@@ -23,7 +23,10 @@ _PAPER_RULES = (
     "written call 100 shares, or a long call that expires no sooner; a spread its largest loss. Shares that a "
     "working sell reserves cannot be sold again: cancel it first."
 )
-_SIMULATED_HOURS = "The market is always open, and a day order ends at midnight in New York."
+_SIMULATED_RULES = (
+    "Any symbol, even a mistyped one, has a made-up price. The market is always open, and a day order ends at "
+    "midnight in New York."
+)
 _REAL_HOURS = "Exchange hours apply, a day order ends at the close, and resting orders fill only while foliocast runs."
 _MAY_BE_UNSUPPORTED = (
     "may take only market orders to buy or sell whole shares or contracts. Any other order then gives "
@@ -59,12 +62,12 @@ PLAN_TRADE = Tool(
         "`delayed: true` means that the price is not real-time."
     ),
     account_notes={
-        "paper_simulated": f"This is a paper account on simulated prices. {_SIMULATED_HOURS} {_PAPER_RULES}",
+        "paper_simulated": f"This is a paper account on simulated prices. {_SIMULATED_RULES} {_PAPER_RULES}",
         "paper_real": f"This is a paper account on real prices. {_REAL_HOURS} {_PAPER_RULES}",
         "platform": f"This account's platform has its own hours and margin rules, and {_MAY_BE_UNSUPPORTED}",
         "unknown": (
             f"The account's platform {_MAY_BE_UNSUPPORTED} A foliocast paper account takes them all, by these rules. "
-            f"{_PAPER_RULES} With the warning `simulated_prices`: {_SIMULATED_HOURS} Without it: {_REAL_HOURS}"
+            f"{_PAPER_RULES} With the warning `simulated_prices`: {_SIMULATED_RULES} Without it: {_REAL_HOURS}"
         ),
     },
     properties={
@@ -119,8 +122,9 @@ EXECUTE_TRADE = Tool(
     description=(
         "Step 2 of 2. `confirm` places the planned order, and a fill cannot be undone. A market order is `executed` "
         "at its locked price. A limit or stop order is `executed` or `working`, which is not yet filled; repeat the "
-        "confirm for its present state. `cancel` drops a plan or a working order. Read its `status`: the order may "
-        "have been `executed` or `partially_filled` first. A trade_id executes at most once, so after an "
+        "confirm for its present state. `cancel` drops a plan or a working order. Read its `status`: a limit or "
+        "stop order may have been `executed` or `partially_filled` first. Cancelling a filled market order or an "
+        "expired plan is the error `rejected`. A trade_id executes at most once, so after an "
         "`outcome_unknown` error repeat this same call; do not plan the trade again."
     ),
     account_notes={

@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from schemas.instruments import Instrument
+from schemas.instruments import SHARES_PER_CONTRACT, Instrument
 from schemas.rules.collateral import Quantities, option_collateral, short_stock_collateral
 from schemas.rules.holdings import Holding, worth
 from schemas.rules.matching import Prices
@@ -35,6 +35,7 @@ class BuyingPower:
 
     def __init__(self, cash: Decimal, holdings: Iterable[Holding], orders: Iterable[OrderTerms], prices: Prices):
         self.cash = cash
+        self.orders = list(orders)
         self._holdings = list(holdings)
         self._committed: dict[str, Quantities] = {}
         """By underlying: what is held once the open orders have taken away what they can."""
@@ -60,7 +61,7 @@ class BuyingPower:
         """The buying power if no order were open."""
         self.reserved: dict[str, Decimal] = {}
         """By order."""
-        for order in orders:
+        for order in self.orders:
             self.reserved[order.order_id] = self.need(order).dollars
             self._commit(order)
 
@@ -86,6 +87,24 @@ class BuyingPower:
             reduces=only_closes and rise <= 0 and not uncovers_calls,
         )
 
+    def most_to_sell(self, leg: LegTerms) -> Decimal:
+        """How much of a sale of shares or calls leaves every written call its cover, whichever open orders fill."""
+        key = leg.instrument.key
+        most = leg.quantity
+        for quantities in self._outcomes(key.symbol):
+            before = option_collateral(quantities)
+            lacking = option_collateral(_after(quantities, [leg])).uncovered_calls - before.uncovered_calls
+            if lacking and key.is_option:
+                most = min(most, leg.quantity - lacking)
+            elif lacking:
+                lots_left = (quantities[key] - leg.quantity) // SHARES_PER_CONTRACT
+                most = min(most, quantities[key] - (lots_left + lacking) * SHARES_PER_CONTRACT)
+        return most
+
+    def held(self, underlying: str) -> Quantities:
+        """Of a stock and its options, by their keys."""
+        return self._held.get(underlying, {})
+
     @cached_property
     def _held(self) -> dict[str, dict[Instrument, Decimal]]:
         """By underlying. An account with no order and no written option never needs it."""
@@ -103,7 +122,7 @@ class BuyingPower:
         return short_stock_collateral(worth(holding.instrument, holding.quantity, price.mark))
 
     def _outcomes(self, underlying: str) -> list[Quantities]:
-        held = self._held.get(underlying, {})
+        held = self.held(underlying)
         return [held, self._committed[underlying]] if underlying in self._committed else [held]
 
     def _commit(self, order: OrderTerms) -> None:

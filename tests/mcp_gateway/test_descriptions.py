@@ -30,6 +30,21 @@ def test_every_account_s_listing_is_small_and_offers_each_term_of_an_order(kind)
     assert set(plan["inputSchema"]["properties"]) == set(Order.__struct_fields__)
 
 
+@pytest.mark.parametrize("kind", ["paper_simulated", "unknown"])
+def test_an_agent_is_told_that_a_mistyped_symbol_trades_on_simulated_prices(kind):
+    descriptions = {tool["name"]: tool["description"] for tool in listing(read_only=False, account_kind=kind)}
+    assert "mistyped one, has a made-up price" in descriptions["plan_trade"]
+    assert "any symbol has one" in descriptions["get_quote"]
+
+
+async def test_cancelling_a_filled_market_order_gives_the_error_that_is_described(rig):
+    async with rig.agent() as agent:
+        filled = await agent.trade()
+        error = await agent.error("execute_trade", trade_id=filled["trade_id"], action="cancel")
+        [tool] = [tool for tool in (await agent.client.list_tools()).tools if tool.name == "execute_trade"]
+    assert f"a filled market order or an expired plan is the error `{error['code']}`" in tool.description
+
+
 async def test_listing_asks_no_backend_and_then_covers_every_kind_of_account(rig):
     async with rig.agent() as agent:
         text = await description(agent)

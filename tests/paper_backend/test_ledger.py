@@ -71,6 +71,25 @@ def test_a_holding_is_kept_at_average_cost(ledger):
     assert ledger.balance() == 105_400
 
 
+@pytest.mark.parametrize("left", ["0.5", "0.001", "0.00001", "0.000000001"])
+def test_a_sale_that_leaves_part_of_a_share_leaves_its_average_price(ledger, left):
+    recorded_trades.fill(ledger, ticket("buy", 2, "73.03"), 0)
+    for quantity in "1.25", Decimal("0.75") - Decimal(left):
+        recorded_trades.fill(ledger, ticket("sell", quantity, 80), 0)
+    holding = ledger.holding(SPY)
+    assert holding.avg_price == Decimal("73.03")
+    realized = sum(fill.realized_pl or 0 for fill in ledger.fills())
+    assert realized == ledger.balance() + holding.cost - 100_000
+    assert holding.cost == round(holding.cost, 2)
+
+
+def test_cancelling_an_expired_plan_is_refused_with_no_advice_to_trade(ledger):
+    planned = plan(ledger, ticket("buy", 1, 100), 0)
+    with pytest.raises(RequestRefused, match=r"has expired with nothing traded, and needs no cancel\.$") as refusal:
+        cancel(ledger, planned.trade_id, 60)
+    assert refusal.value.status == 409
+
+
 def test_a_pending_buy_reserves_buying_power_until_it_lapses(ledger):
     planned = plan(ledger, ticket("buy", 6, 100, CALL), 0)
     assert ledger.balance() == 100_000

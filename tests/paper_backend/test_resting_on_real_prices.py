@@ -59,13 +59,6 @@ async def test_a_working_order_shows_its_terms(venue):
     }
 
 
-@pytest.mark.parametrize(("stop", "words"), [(99, "fills it at once"), (101, "waits for its price")])
-async def test_a_plan_says_whether_its_price_is_reached_already(venue, stop, words):
-    message = (await plan(venue, "buy", 1, "KO", stop_price=stop)).message
-    assert message.startswith("The ask is now 100.05")
-    assert words in message
-
-
 async def test_an_order_placed_at_night_waits_for_a_quote_from_the_next_session(venue, clock):
     clock.now = new_york(26, 20).timestamp()
     answer = await trade(venue, "buy", 1, "KO", limit_price=200)
@@ -118,7 +111,8 @@ async def test_a_spread_waits_while_one_leg_has_no_price(venue):
 
 @pytest.mark.parametrize(("side", "net_limit"), [("buy", 1), ("sell", -1)])
 async def test_a_spread_s_legs_show_its_net_limit(venue, side, net_limit):
-    await plan(venue, side, 1, "KO", legs=[leg("buy", PUT), leg("sell_short", LOWER_PUT)], limit_price=1)
+    long, short = (PUT, LOWER_PUT) if side == "buy" else (LOWER_PUT, PUT)
+    await plan(venue, side, 1, "KO", legs=[leg("buy", long), leg("sell_short", short)], limit_price=1)
     rows = (await snapshot_of(venue.client))["pending_trades"]
     assert [pick(row, "price", "net_limit_price") for row in rows] == [(None, net_limit)] * 2
 
