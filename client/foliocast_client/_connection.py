@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import logging
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ DEFAULT_OPTIONS = {
     "ping_interval": 2,
     "max_outstanding_pings": 2,
 }
+DEFAULT_PORT = 4222
 CHECK_EVERY = 0.25
 CLOSE_TIMEOUT = 1.0
 
@@ -106,8 +108,8 @@ class OwnConnection(Connection):
     def __init__(self, urls: str, options: dict[str, Any]) -> None:
         """Raises `ValueError`, or `TypeError` for an option that nats-py does not have."""
         super().__init__(NatsClient())
-        self._urls = [url.strip() for url in urls.split(",") if url.strip()]
-        self._address = ", ".join(_address(url) for url in self._urls or [""])
+        self._urls = [_completed(url.strip()) for url in urls.strip(", ").split(",")]
+        self._address = ", ".join(re.sub("(?<=://).*@", "", url) for url in self._urls)
         self._options = {**DEFAULT_OPTIONS, **options}
         inspect.signature(self.client.connect).bind(self._urls, **self._options)
         _check_credentials(options)
@@ -147,6 +149,10 @@ class OwnConnection(Connection):
         with contextlib.suppress(Exception):
             async with asyncio.timeout(CLOSE_TIMEOUT):
                 await self.client.close()
+        # nats-py leaves its socket open if a close fails, or if it is cancelled while it ends a try to connect.
+        with contextlib.suppress(Exception):
+            if self.client._transport is not None:
+                self.client._transport.close()
 
     def unavailable(self) -> NatsUnavailable:
         return NatsUnavailable(f"Cannot reach NATS at {self._address}: {self._last_error}.")
@@ -177,15 +183,18 @@ class OwnConnection(Connection):
             await self._users_error_callback(error)
 
 
-def _address(url: str) -> str:
-    """The URL without its credentials. Raises `ValueError`, which does not repeat the URL, since it may hold them."""
+def _completed(url: str) -> str:
+    """With its scheme and its port, which an older nats-py does not add.
+
+    Raises `ValueError`, which does not repeat the URL, since it may hold a password.
+    """
     with contextlib.suppress(ValueError):
         parts = urlsplit(url if "://" in url else f"nats://{url}")
         has_path = parts.path.strip("/") or parts.query or parts.fragment
-        is_known = parts.scheme in ("ws", "wss") or (parts.scheme in ("nats", "tls") and not has_path)
-        if is_known and parts.hostname and parts.port != 0:
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-    raise ValueError("A NATS URL looks like nats://HOST:4222 or tls://USER:PASSWORD@HOST:4222. Commas part several.")
+        if parts.scheme in ("nats", "tls") and parts.hostname and not has_path:
+            port = "" if parts.port is not None else f":{DEFAULT_PORT}"
+            return f"{parts.scheme}://{parts.netloc.rstrip(':')}{port}"
+    raise ValueError("A NATS URL looks like nats://HOST:4222, or tls://USER:PASSWORD@HOST:4222.")
 
 
 def _check_credentials(options: dict[str, Any]) -> None:

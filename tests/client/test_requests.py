@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+import psutil
 import pytest
 
 from foliocast_client import Client, Event, NatsUnavailable, NoWorker, ReadFailed
@@ -139,10 +140,12 @@ async def test_a_server_that_is_away_is_named_without_the_password():
 
 
 @pytest.mark.parametrize("server", [{"authorization": {"user": "u", "password": "right"}}], indirect=True)
-async def test_a_refused_login_is_an_error_at_once(server):
+async def test_a_refused_login_is_an_error_at_once_and_leaves_no_socket(server):
+    refused = Client(server.url, user="u", password="wrong")
     with pytest.raises(NatsUnavailable, match="refused the login"):
-        await Client(server.url, user="u", password="wrong").__aenter__()
-    async with Client(server.url, user="u", password="right") as client:
+        await refused.__aenter__()
+    await until(lambda: all(each.raddr[1:] != (server.port,) for each in psutil.Process().net_connections()))
+    async with Client(f"u:right@127.0.0.1:{server.port}") as client:
         with pytest.raises(NoWorker):
             await client.read("a")
 
