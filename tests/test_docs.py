@@ -7,6 +7,7 @@ import re
 import shlex
 import signal
 import sys
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE, STDOUT
@@ -145,6 +146,7 @@ async def test_the_version_and_completion(newcomer):
     registry = json.loads((ROOT / "server.json").read_text())
     assert (await run("--version", environ=newcomer)).stdout == f"foliocast {__version__}\n"
     assert registry["version"] == __version__
+    assert tomllib.loads((ROOT / "client" / "pyproject.toml").read_text())["project"]["version"] == __version__
     assert registry["packages"][0]["version"] == __version__
     typing = {"_FOLIOCAST_COMPLETE": "bash_complete", "COMP_WORDS": "foliocast account r", "COMP_CWORD": "2"}
     assert (await run(environ=newcomer | typing)).stdout == "plain,reset\nplain,rotate\n"
