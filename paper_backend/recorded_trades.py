@@ -7,10 +7,11 @@ made them may have had a margin, so collateral is not asked for, and a buy may c
 from dataclasses import replace
 from decimal import Decimal
 
-from paper_backend import corrections, order_checks
+from paper_backend import corrections
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
+from paper_backend.order_checks import MAX_OPEN_ORDERS
 from paper_backend.repository.fills import FillRepository
 from paper_backend.repository.orders import OrderRow
 from paper_backend.settlement import EXPIRY
@@ -27,16 +28,27 @@ def plan(
     held = ledger.holding(ticket.instrument).quantity
     terms = _terms(ticket, held, sells_short)
     others = [order.terms for order in book.open_orders(now)]
-    order_checks.check_room(terms, others, ledger)
+    # Not `check_room`, whose lower limit beside written options would refuse a recording of format 1.
+    if len(others) >= MAX_OPEN_ORDERS:
+        raise RequestRefused(f"{MAX_OPEN_ORDERS:,} plans and orders are pending, which is the limit.")
     _check_holding(terms, held, others)
     _check_cash(ledger, terms, held, others)
     return book.add_plan(terms, now, now + PLAN_SECONDS if expires_at is None else expires_at)
 
 
-def fill(ledger: Ledger, ticket: Ticket, now: float, *, sells_short: bool = False, order_id: str | None = None) -> bool:
+def fill(
+    ledger: Ledger,
+    ticket: Ticket,
+    now: float,
+    *,
+    sells_short: bool = False,
+    order_id: str | None = None,
+    may_be_settled: bool = False,
+) -> bool:
     """Execute the trade, whether or not it was planned. `order_id` names the order that it is a leg or a part of.
 
-    It takes the place of that order if it is open, and of any fill that prices or an expiry have given for it.
+    It takes the place of that order if it is open, and of any fill that prices have given for it. With
+    `may_be_settled`, it also takes the place of an expired option's settlement.
     Returns False if the books have this very trade already.
     """
     book = OrderBook(ledger)
@@ -46,13 +58,17 @@ def fill(ledger: Ledger, ticket: Ticket, now: float, *, sells_short: bool = Fals
     if order_id is not None and order is None:
         order = book.find(order_id)
     held = ledger.holding(ticket.instrument).quantity
-    derived = _derived_fill(book, ticket, order, held, now)
+    terms = _terms(ticket, held, sells_short)
+    derived = None
+    if order is not None and order.status == "executed" and order.terms.rests:
+        derived = _fill_from_prices(book, ticket, order)
+    elif may_be_settled and not held:
+        derived = _fill_from_expiry(book, ticket, now)
     if derived is not None:
         whole = ticket.trade_id if order is None else order.terms.order_id
         corrections.replace_fill(ledger, derived, ticket, whole, now)
-        book.add_executed(_terms(ticket, held, sells_short), now)
+        book.add_executed(terms, now)
         return True
-    terms = _terms(ticket, held, sells_short)
     _check_holding(terms, held, others=[])
     is_leg = order_id is not None or (order is not None and order.terms.is_spread)
     if not is_leg:  # another leg's proceeds may pay for it
@@ -81,22 +97,27 @@ def _terms(ticket: Ticket, held: Decimal, sells_short: bool) -> OrderTerms:
     return OrderTerms.of(ticket, opens=sells_short or (ticket.side == "buy" and held >= 0))
 
 
-def _derived_fill(book: OrderBook, ticket: Ticket, order: OrderRow | None, held: Decimal, now: float) -> int | None:
-    """The number of the fill that prices or an expiry have given for this trade, unless it is replaced already."""
+def _fill_from_prices(book: OrderBook, ticket: Ticket, order: OrderRow) -> int | None:
+    """The number of the fill that prices gave this resting order, unless it is replaced already."""
+    leg = next((leg for leg in order.terms.legs if leg.instrument.key == ticket.instrument.key), None)
+    if leg is None or leg.side != ticket.side:
+        raise RequestRefused(f"The order {order.terms.order_id} does not {ticket.side} {ticket.instrument}.")
+    if book.find(leg.trade_id) != order:
+        return None
     fills = FillRepository(book.ledger.db).newest_in(book.ledger.account_id, ticket.instrument)
-    if order is not None and order.status == "executed" and order.terms.rests:
-        leg = next((leg for leg in order.terms.legs if leg.instrument.key == ticket.instrument.key), None)
-        if leg is None or leg.side != ticket.side:
-            raise RequestRefused(f"The order {order.terms.order_id} does not {ticket.side} {ticket.instrument}.")
-        if book.find(leg.trade_id) != order:
-            return None
-        return next((number for number, fill in fills if fill.ticket.trade_id == leg.trade_id), None)
+    return next((number for number, fill in fills if fill.ticket.trade_id == leg.trade_id), None)
+
+
+def _fill_from_expiry(book: OrderBook, ticket: Ticket, now: float) -> int | None:
+    """The number of the fill that settled this option on the ticket's side, unless it is replaced already."""
     expiration = ticket.instrument.expiration
-    if expiration is not None and expiry_of(expiration) <= now and not held:
-        number, latest = next(fills, (None, None))
-        closing = None if latest is None else book.find(latest.order_id)
-        if closing is not None and closing.reason == EXPIRY and closing.terms.side == ticket.side:
-            return number
+    if expiration is None or now < expiry_of(expiration):
+        return None
+    fills = FillRepository(book.ledger.db).newest_in(book.ledger.account_id, ticket.instrument)
+    number, latest = next(fills, (None, None))
+    closing = None if latest is None else book.find(latest.order_id)
+    if closing is not None and closing.reason == EXPIRY and closing.terms.side == ticket.side:
+        return number
     return None
 
 

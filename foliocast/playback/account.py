@@ -4,17 +4,17 @@ import math
 import sqlite3
 from datetime import date
 
-from foliocast.playback import trades
+from foliocast.playback import queries, trades
 from foliocast.playback.market import RecordedMarket
 from foliocast.recordings.contents import CashMove, Opening, PriceChange
 from foliocast.recordings.fields import InvalidLine
-from foliocast.recordings.lines import Line
+from foliocast.recordings.lines import Line, ticket_from_event
 from paper_backend import accounts, settlement, transfers
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.orders import OrderRepository
-from paper_backend.repository.positions import PositionRepository
+from paper_backend.repository.positions import Expiry, PositionRepository
 from paper_backend.trade_batch import TradeBatch
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Holding, merged, worth
@@ -50,15 +50,15 @@ class PlayedAccount:
             self._move_cash(content, at)
         else:
             trades.apply(self._book, self.market, line)
-        # A trade can move an underlying, and with it an option, or can open a position that has expired.
-        self._match_orders()
-        self._settle(at, only=None)
+        if event.type == "trade.executed":
+            self._after_trade(ticket_from_event(event).instrument)
 
     def advance(self, to: float) -> None:
         """Move the clock. Orders end, options are settled, and those that are priced anew may reach an order."""
         self._pass_time_before(to)
         self._match_orders()
-        self._settle(to, only=None)
+        for expiry in self._expiries(self.market.today, self.market.today):
+            self._settle_if_expired(expiry)
 
     def expire_orders(self, now: float) -> None:
         for order in self._orders.overdue(self.ledger.account_id, now):
@@ -67,10 +67,9 @@ class PlayedAccount:
 
     def new_batch(self) -> TradeBatch | None:
         """None while an order is open, since any trade or time may change it."""
-        account_id = self.ledger.account_id
-        if self._orders.has_open(account_id):
+        if self._orders.has_open(self.ledger.account_id):
             return None
-        expiries = self._positions.expiries_of(account_id, date.max) if self.market.has_quotes else []
+        expiries = self._expiries(self.market.today, date.max, limit=1)
         first_expiry = self.market.expires_at(expiries[0].expiration) if expiries else math.inf
         return TradeBatch(self.ledger, since=self.market.now, until=first_expiry)
 
@@ -80,6 +79,7 @@ class PlayedAccount:
     def restart_at(self, now: float) -> None:
         """For an account that has not traded: it was opened at that time, which may be before its clock."""
         self.market.restart_at(now)
+        queries.redate_cash_movements(self.ledger.db, self.ledger.account_id, now)
         AccountRepository(self.ledger.db).update(self.ledger.account()._replace(opened_at=UtcTime.at(now)))
 
     def reopen(self, opening: Opening, now: float) -> None:
@@ -119,10 +119,22 @@ class PlayedAccount:
     def _change_price(self, change: PriceChange, at: float) -> None:
         """A price at the very second of an expiry is its close. Other underlyings may yet get theirs, so they wait."""
         self._pass_time_before(at)
+        is_first_price = self.market.settlement_price(change.symbol) is None
         self.market.quote(change)
+        underlying = symbol_key(change.symbol)
+        self._match_orders(underlying)
+        if change.option_type is not None:
+            return
+        # Options that expired on earlier days are still held only if their underlying has had no price.
+        for expiry in self._expiries(date.min if is_first_price else self.market.today, self.market.today):
+            if symbol_key(expiry.symbol) == underlying:
+                self._settle_if_expired(expiry)
+
+    def _after_trade(self, traded: Instrument) -> None:
+        """A trade can move an underlying, and with it an option, or can leave a position that has expired."""
         self._match_orders()
-        if change.option_type is None:
-            self._settle(self.market.now, only=change.symbol)
+        if traded.expiration is not None:
+            self._settle_if_expired(Expiry(self.ledger.account_id, traded.symbol, traded.expiration))
 
     def _move_cash(self, move: CashMove, at: float) -> None:
         balance = self.ledger.balance()
@@ -131,29 +143,39 @@ class PlayedAccount:
         transfers.move_cash(self.ledger, move.kind, move.amount, at)
 
     def _pass_time_before(self, moment: float) -> None:
+        """Move the clock to that moment, stopping at each expiry that comes before it."""
         self.expire_orders(max(moment, self.market.now))
-        if moment > self.market.now:
-            self._settle(moment, only=None, strictly_before=True)
-            self.market.advance(moment)
+        if moment <= self.market.now:
+            return
+        for expiry in self._expiries(self.market.today, NewYorkTime.at(moment).date()):
+            expires_at = self.market.expires_at(expiry.expiration)
+            if expires_at < moment and self.market.settlement_price(expiry.symbol) is not None:
+                self.market.advance(expires_at)
+                self._settle_if_expired(expiry)
+        self.market.advance(moment)
 
-    def _match_orders(self) -> None:
+    def _match_orders(self, underlying: str | None = None) -> None:
+        """Only those whose prices may have moved: on that underlying, and for any option that has an `iv`."""
         if not self.market.has_quotes:
             return
-        working = [order for order in self._book.open_orders(self.market.now) if order.status == "working"]
-        for order in working:
+        order_ids = [
+            order_id
+            for order_id, instrument in queries.working_legs(self.ledger.db, self.ledger.account_id)
+            if symbol_key(instrument.symbol) == underlying or (instrument.is_option and self.market.has_iv(instrument))
+        ]
+        for order_id in dict.fromkeys(order_ids):
+            order = self._book.find(order_id)
+            assert order is not None
             instruments = [leg.instrument for leg in order.terms.legs]
             self._book.match(order, trades.quoted_prices(self._book, self.market, instruments), self.market.now)
 
-    def _settle(self, until: float, *, only: str | None, strictly_before: bool = False) -> None:
-        """Each at its expiry, unless the clock had passed that before the option could be settled."""
+    def _expiries(self, first: date, last: date, limit: int = -1) -> list[Expiry]:
+        """Of the options that are held. An account with no prices has none to settle."""
         if not self.market.has_quotes:
-            return
-        until = max(until, self.market.now)
-        for expiry in self._positions.expiries_of(self.ledger.account_id, NewYorkTime.at(until).date()):
-            expired_at = self.market.expires_at(expiry.expiration)
-            is_due = expired_at < until if strictly_before else expired_at <= until
-            close = self.market.settlement_price(expiry.symbol)
-            if is_due and close is not None and (only is None or symbol_key(only) == symbol_key(expiry.symbol)):
-                at = max(expired_at, self.market.now)
-                self.market.advance(at)
-                settlement.settle(self.ledger.db, expiry, close, at)
+            return []
+        return queries.held_expiries(self.ledger.db, self.ledger.account_id, first, last, limit)
+
+    def _settle_if_expired(self, expiry: Expiry) -> None:
+        close = self.market.settlement_price(expiry.symbol)
+        if close is not None and self.market.expires_at(expiry.expiration) <= self.market.now:
+            settlement.settle(self.ledger.db, expiry, close, self.market.now)

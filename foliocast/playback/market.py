@@ -3,7 +3,7 @@
 import contextlib
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class _Mark(NamedTuple):
     first_price: Decimal
     previous_close: Decimal | None
     day_ends: float
-    """Until when `previous_close` holds. After that the recorded price is the previous close."""
+    """Until when `previous_close` holds. After that it follows from the recorded price."""
     is_quoted: bool
     """Whether this price is from a `price.changed` line, and not from a trade or the account's opening."""
     was_ever_quoted: bool
@@ -48,22 +48,24 @@ class RecordedMarket(SimulatedHours):
         self._day_ends = self.day_order_ends(now)
         self._marks: ChainMap[Instrument, _Mark] = ChainMap()
         """By the instrument's key. A change that may be undone is in a layer of its own."""
-        self._ever_with_iv: set[Instrument] = set()
+        self._closed_at = now
+        """The moment of the previous day at which an option with an `iv` got its closing price."""
         self.has_quotes = False
         """Whether it has had a `price.changed` line."""
 
     def clock(self) -> float:
         return self.now
 
+    @property
+    def today(self) -> date:
+        return NewYorkTime.at(self.now).date()
+
     def advance(self, to: float) -> None:
-        """The clock never goes back. The prices with which a day ends are the next one's previous closes."""
+        """The clock never goes back. A day closes where the clock last stood, or at 16:00 if the clock skipped it."""
         if to >= self._day_ends:
             self._day_ends = self.day_order_ends(to)
-            today = NewYorkTime.at(self.now).date()
-            for key in self._ever_with_iv:
-                if key.expiration and key.expiration >= today and key in self._marks:
-                    mark = self._marks[key]
-                    self._marks[key] = mark._replace(previous_close=self._price(mark).mark, day_ends=self._day_ends)
+            yesterday = NewYorkTime.at(to).date() - timedelta(days=1)
+            self._closed_at = self.now if self.today == yesterday else self.expires_at(yesterday)
         self.now = max(self.now, to)
 
     def restart_at(self, now: float) -> None:
@@ -75,7 +77,7 @@ class RecordedMarket(SimulatedHours):
     @contextlib.contextmanager
     def tentatively(self, *, keep: bool = True) -> Iterator[None]:
         """What the block changes is undone if it raises, and without `keep` in any case."""
-        before = self.now, self._day_ends, self.has_quotes
+        before = self.now, self._day_ends, self._closed_at, self.has_quotes
         self._marks.maps.insert(0, {})
         try:
             yield
@@ -87,7 +89,7 @@ class RecordedMarket(SimulatedHours):
             if keep:
                 self._marks.maps[0].update(changes)
             else:
-                self.now, self._day_ends, self.has_quotes = before
+                self.now, self._day_ends, self._closed_at, self.has_quotes = before
 
     def open(self, instrument: Instrument, price: Decimal) -> None:
         """The price of a position that the account opens with, from which its first `day_pl` counts."""
@@ -111,7 +113,12 @@ class RecordedMarket(SimulatedHours):
     def is_quoted(self, instrument: Instrument) -> bool:
         """Whether its price can reach a resting order. A trade's cannot: it is a bid or an ask, and says not which."""
         mark = self._marks.get(instrument.key)
-        return mark is not None and (mark.is_quoted or mark.recorded.iv is not None)
+        return mark is not None and (mark.is_quoted or self._is_priced_anew(mark))
+
+    def has_iv(self, instrument: Instrument) -> bool:
+        """Then its price follows the clock and its underlying."""
+        mark = self._marks.get(instrument.key)
+        return mark is not None and mark.recorded.iv is not None
 
     def settlement_price(self, symbol: str) -> Decimal | None:
         """None until the underlying has had a `price.changed` line."""
@@ -161,8 +168,6 @@ class RecordedMarket(SimulatedHours):
         key = Instrument.of(recorded).key
         earlier = self._marks.get(key)
         underlying = self._marks.get(Instrument(key.symbol)) if key.is_option else None
-        if recorded.iv is not None:
-            self._ever_with_iv.add(key)
         self._marks[key] = _Mark(
             recorded=recorded,
             at=self.now,
@@ -175,30 +180,48 @@ class RecordedMarket(SimulatedHours):
         )
 
     def _previous_close(self, mark: _Mark) -> Decimal | None:
-        return mark.previous_close if self.now < mark.day_ends else mark.recorded.price
+        if self.now < mark.day_ends:
+            return mark.previous_close
+        underlying = self._underlying(mark)
+        underlying_close = None if underlying is None else self._previous_close(underlying)
+        if mark.recorded.iv is None or underlying is None or underlying_close is None:
+            return mark.recorded.price
+        close = Moment(self._closed_at, underlying_close)
+        return option_prices.at_moment(mark.recorded, _recorded_at(mark, underlying), close).mark
 
     def _price(self, mark: _Mark) -> Price:
-        recorded = mark.recorded
-        underlying = self._marks.get(Instrument(recorded.symbol).key) if recorded.option_type else None
+        underlying = self._underlying(mark)
         # Trades alone give no greeks, since they may be days apart. So a recording of format 1 has none.
         if underlying is None or not (mark.was_ever_quoted or underlying.was_ever_quoted):
-            return option_prices.as_recorded(recorded)
-        underlying_then = underlying.first_price if mark.underlying_price is None else mark.underlying_price
+            return option_prices.as_recorded(mark.recorded)
         now = Moment(self.now, underlying.recorded.price)
-        return option_prices.at_moment(recorded, Moment(mark.at, underlying_then), now)
+        return option_prices.at_moment(mark.recorded, _recorded_at(mark, underlying), now)
+
+    def _is_priced_anew(self, mark: _Mark) -> bool:
+        underlying = self._underlying(mark)
+        if mark.recorded.iv is None or underlying is None:
+            return False
+        return _recorded_at(mark, underlying) != Moment(self.now, underlying.recorded.price)
+
+    def _underlying(self, mark: _Mark) -> _Mark | None:
+        """None for a stock, and while an option's underlying has no price."""
+        if mark.recorded.option_type is None:
+            return None
+        return self._marks.get(Instrument(mark.recorded.symbol).key)
 
     def _quote(self, symbol: str, price: Price) -> Quote:
         assert price.mark is not None
         change = None if price.previous_close is None else price.mark - price.previous_close
+        change_pct = None
+        if change is not None and price.previous_close:
+            change_pct = round(100 * change / price.previous_close, 2)
         return Quote(
             symbol=symbol,
             last=price.mark,
             bid=price.bid,
             ask=price.ask,
             change=change,
-            change_pct=round(100 * change / price.previous_close, 2)
-            if change is not None and price.previous_close
-            else None,
+            change_pct=change_pct,
             as_of=NewYorkTime.at(int(self.now)),
             source=self.name,
         )
@@ -208,3 +231,8 @@ class RecordedMarket(SimulatedHours):
         price = self._price(self._marks[option])
         greeks = {name: getattr(price, name) for name in GREEKS}
         return Contract(strike=option.strike, bid=price.bid, ask=price.ask, last=price.mark, iv=price.iv, **greeks)
+
+
+def _recorded_at(option: _Mark, underlying: _Mark) -> Moment:
+    """If the underlying had no price when the option got its own, its first one stands in."""
+    return Moment(option.at, underlying.first_price if option.underlying_price is None else option.underlying_price)

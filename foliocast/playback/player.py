@@ -5,6 +5,7 @@ import enum
 import sqlite3
 from collections.abc import Iterator
 
+from foliocast.playback import queries
 from foliocast.playback.account import PlayedAccount
 from foliocast.recordings.contents import Opening
 from foliocast.recordings.fields import InvalidLine
@@ -42,14 +43,11 @@ class Player:
         self._announces = announces
         self.accounts: dict[str, PlayedAccount] = {}
         self._shared_time: float | None = 0.0
+        """The latest time of any line, while all accounts have one clock. After that, None."""
         self._batches: dict[str, TradeBatch] | None = None
         """By account. None outside `batching`."""
         self._batched = 0
-        # In the database, so that a long recording takes no more memory than a short one.
-        db.execute(
-            "CREATE TABLE applied_events (subject TEXT, event_id TEXT, content INTEGER,"
-            " PRIMARY KEY (subject, event_id)) WITHOUT ROWID"
-        )
+        queries.prepare(db)
 
     def apply(self, line: Line, *, reopens: bool = False) -> ApplyResult:
         """Raises `InvalidLine`, and then the line has changed nothing.
@@ -63,7 +61,9 @@ class Player:
         except ArithmeticError:
             raise InvalidLine("Its amounts are too large to be kept to the cent.") from None
         if result is ApplyResult.APPLIED and self._shared_time is not None:
-            self._shared_time = None if line.is_of_format_2 else max(self._shared_time, line.event.time.timestamp())
+            self._shared_time = max(self._shared_time, line.event.time.timestamp())
+            if line.is_of_format_2:
+                self.use_own_clocks()
         return result
 
     @contextlib.contextmanager
@@ -92,6 +92,7 @@ class Player:
         return changed
 
     def use_own_clocks(self) -> None:
+        """Give each account its own clock now, without waiting for a line of format 2."""
         self._shared_time = None
 
     @contextlib.contextmanager
@@ -158,12 +159,10 @@ class Player:
 
     def _note_event(self, line: Line) -> ApplyResult | None:
         """None if its id is new to its account."""
-        key = line.event.subject, line.event.id
         content = line.content_hash
-        if self.db.execute("INSERT OR IGNORE INTO applied_events VALUES (?, ?, ?)", (*key, content)).rowcount:
+        earlier = queries.note_event(self.db, line.event.subject, line.event.id, content)
+        if earlier is None:
             return None
-        query = "SELECT content FROM applied_events WHERE subject = ? AND event_id = ?"
-        [earlier] = self.db.execute(query, key).fetchone()
         return ApplyResult.DUPLICATE if earlier == content else ApplyResult.ID_TAKEN
 
     def _open(self, line: Line) -> PlayedAccount:

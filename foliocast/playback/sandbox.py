@@ -15,7 +15,7 @@ from foliocast.recordings.slips import keys
 from paper_backend import accounts, publisher
 from paper_backend.database import savepoint
 from paper_backend.repository.outbox import OutboxRepository
-from schemas.errors import Code, ErrorReply, Problem, printable
+from schemas.errors import Code, CommandFailed, ErrorReply, Problem, printable
 from schemas.events import Event
 from schemas.times import NewYorkTime, UtcTime
 
@@ -71,18 +71,25 @@ class Sandbox:
         await publisher.keep_publishing(self._player.db, self._stack.store, _DESTINATION, self._stack.traded)
 
     async def answer(self, text: str) -> object:
-        """The snapshot, with `token` if the line is an opening. Or an error, and then the line has changed nothing."""
+        """The snapshot, with `token` if the line is an opening. Or an error.
+
+        After an error the line has changed nothing, unless the code is `backend_unavailable`.
+        """
         try:
             line, is_timed = self._parse(text)
         except InvalidLine as error:
-            return _error("invalid_request", error)
+            return _error("invalid_request", str(error))
         try:
             self._apply(line, is_timed=is_timed)
         except InvalidLine as error:
-            return _error("rejected", error)
+            return _error("rejected", str(error))
         account_id = line.event.subject
         await self._sender.send_unsent()
-        snapshot = await self._stack.snapshot(account_id)
+        try:
+            snapshot = await self._stack.snapshot(account_id)
+        except CommandFailed as error:
+            # One account's snapshot may be too large for NATS, which must not end the others.
+            return _error("backend_unavailable", f"The line was applied. {error}")
         if line.event.type == OPENED:
             return {**asdict(snapshot), "token": self._player.accounts[account_id].token}
         return snapshot
@@ -169,5 +176,5 @@ def _reason_of(line: Line) -> str:
     return {OPENED: "opened", lines.PRICE_CHANGED: "price"}.get(line.event.type, "clock")
 
 
-def _error(code: Code, error: InvalidLine) -> ErrorReply:
-    return ErrorReply(Problem(code, printable(str(error), 1000)))
+def _error(code: Code, message: str) -> ErrorReply:
+    return ErrorReply(Problem(code, printable(message, 1000)))

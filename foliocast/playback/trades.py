@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from foliocast.playback import queries
 from foliocast.playback.market import RecordedMarket
 from foliocast.recordings.fields import InvalidLine
 from foliocast.recordings.lines import WORKING, Line, ticket_from_event
@@ -14,6 +15,7 @@ from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.orders import Order
 from schemas.rules.matching import Prices
+from schemas.rules.order_terms import OrderTerms
 
 
 def apply(book: OrderBook, market: RecordedMarket, line: Line) -> None:
@@ -44,7 +46,7 @@ def _apply_plan(book: OrderBook, line: Line) -> None:
     event = line.event
     ticket = ticket_from_event(event)
     # The trade is known already if its plan is told twice, or after its execution.
-    if book.find(ticket.trade_id) is None:
+    if book.find(ticket.trade_id) is None and not _has_a_fill(book, ticket.trade_id):
         at = event.time.timestamp()
         recorded_trades.plan(book.ledger, ticket, at, _expiry(event), sells_short=line.sells_short)
 
@@ -53,6 +55,8 @@ def _apply_order(book: OrderBook, market: RecordedMarket, event: Event, order: O
     """An order with no price of its own is held to the rules of `plan_trade`."""
     trade_id = event.data.trade_id
     assert trade_id is not None
+    if _has_a_fill(book, trade_id):
+        return
     known = book.find(trade_id)
     if known is not None:
         is_only_planned = known.status == "planned" or (known.status == "expired" and not known.rested)
@@ -71,17 +75,45 @@ def _apply_order(book: OrderBook, market: RecordedMarket, event: Event, order: O
     if event.type != WORKING:
         book.plan(terms, prices, now, _expiry(event))
         return
+    until = _works_until(terms, market, event)
+    if until is not None and until <= now:
+        # The line came late, and these prices are from after the order's end. So it is only a plan that has lapsed.
+        book.plan(terms, prices, now, until)
+        return
     book.plan(terms, prices, now)
-    until = _expiry(event) or order_pricing.works_until(terms, market, event.time.timestamp())
     book.confirm(trade_id, prices, now, until)
+
+
+def _works_until(terms: OrderTerms, market: RecordedMarket, event: Event) -> float | None:
+    """No order outlives an option that it trades, whatever its line says."""
+    given = _expiry(event)
+    if given is None:
+        return order_pricing.works_until(terms, market, event.time.timestamp())
+    expirations = [leg.instrument.expiration for leg in terms.legs if leg.instrument.expiration]
+    return min([given, *map(market.expires_at, expirations)])
+
+
+def _has_a_fill(book: OrderBook, order_id: str) -> bool:
+    """A broker's fill can be announced before its order is. The order must not then work, and fill a second time."""
+    return queries.is_filled_order(book.ledger.db, book.ledger.account_id, order_id)
 
 
 def _apply_execution(book: OrderBook, market: RecordedMarket, line: Line) -> None:
     event = line.event
     ticket = ticket_from_event(event)
-    at = event.time.timestamp()
-    if recorded_trades.fill(book.ledger, ticket, at, sells_short=line.sells_short, order_id=event.data.order_id):
+    order_id = event.data.order_id
+    is_new = recorded_trades.fill(
+        book.ledger,
+        ticket,
+        event.time.timestamp(),
+        sells_short=line.sells_short,
+        order_id=order_id,
+        may_be_settled=market.settlement_price(ticket.instrument.symbol) is not None,
+    )
+    if is_new:
         market.note_trade(ticket.instrument, ticket.price)
+    if order_id is not None:
+        queries.note_filled_order(book.ledger.db, book.ledger.account_id, order_id)
 
 
 def _apply_end(book: OrderBook, event: Event) -> None:

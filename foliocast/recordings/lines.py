@@ -18,8 +18,15 @@ from schemas.rules import arguments
 from schemas.rules.holdings import Ticket
 from schemas.rules.order_validation import validate_order
 from schemas.snapshot import MAX_ID_LENGTH
+from schemas.times import UtcTime
 
 MAX_LINE_LENGTH = 8 * 2**20
+MAX_REASON_LENGTH = 1000
+
+# Beyond these, the day before or after a time is one that Python cannot hold.
+_EARLIEST = UtcTime.parse("0002-01-01T00:00:00Z")
+_LATEST = UtcTime.parse("9999-12-30T00:00:00Z")
+_LATEST_EXPIRY = UtcTime.parse("9999-12-31T23:59:59Z")
 
 OPENED = "account.opened"
 CHANGED = "account.changed"
@@ -94,7 +101,8 @@ def line_of(decoded: dict[str, Any], default_id: str) -> Line:
     fields = {"id": default_id, "source": "foliocast/recording", **normalized(decoded)}
     data = normalized(fields.pop("data", {}))
     try:
-        return _line(wire.convert(fields, Event), data, was_written_out="specversion" in fields)
+        event = _with_playable_time(wire.convert(fields, Event))
+        return _line(event, data, was_written_out="specversion" in fields)
     except (msgspec.DecodeError, Failure) as error:
         raise InvalidLine(f"{str(error).rstrip('.')}.") from None
 
@@ -105,6 +113,20 @@ def ticket_from_event(event: Event) -> Ticket:
     assert data.trade_id and data.symbol and data.side and data.quantity and data.price is not None
     instrument = Instrument(data.symbol, data.option_type, data.strike, data.expiration)
     return Ticket(data.trade_id, instrument, data.side, data.quantity, data.price)
+
+
+def _with_playable_time(event: Event) -> Event:
+    """Some languages write an unset time as the year 1, which format 1 took."""
+    if event.time > _LATEST:
+        raise InvalidLine(f"`time` must be before {_LATEST.date()}.")
+    return replace(event, time=_EARLIEST) if event.time < _EARLIEST else event
+
+
+def _with_playable_expiry(terms: EventData) -> EventData:
+    """Some languages write "never" as the very last moment of the year 9999."""
+    if terms.expires_at is None:
+        return terms
+    return replace(terms, expires_at=min(max(terms.expires_at, _EARLIEST), _LATEST_EXPIRY))
 
 
 def _line(event: Event, data: dict[str, Any], *, was_written_out: bool) -> Line:
@@ -129,7 +151,7 @@ def _line(event: Event, data: dict[str, Any], *, was_written_out: bool) -> Line:
         return Line(replace(event, data=wire.convert(ended, EventData)))
     # Nothing of it is applied, so nothing in its data may make it invalid.
     reason = data.get("reason")
-    return Line(replace(event, data=EventData(reason=reason if isinstance(reason, str) else None)))
+    return Line(replace(event, data=EventData(reason=reason[:MAX_REASON_LENGTH] if isinstance(reason, str) else None)))
 
 
 def _trade_line(event: Event, data: dict[str, Any]) -> Line:
@@ -138,7 +160,7 @@ def _trade_line(event: Event, data: dict[str, Any]) -> Line:
     # How the order was placed has no bearing on a trade whose price is known.
     kept = {name: value for name, value in data.items() if name not in _HOW_PLACED}
     given = {"trade_id": _default_trade_id(event), **with_option_fields_parsed(kept), "side": plain_side(side)}
-    terms = wire.convert(given, EventData)
+    terms = _with_playable_expiry(wire.convert(given, EventData))
     check_amount("quantity", terms.quantity, positive=True)
     check_amount("price", terms.price)
     return Line(replace(event, data=terms), sells_short=side == "sell_short")
@@ -153,11 +175,14 @@ def _order_line(event: Event, data: dict[str, Any]) -> Line:
         raise InvalidLine("An order that works needs `data.limit_price` or `data.stop_price`.")
     named = {name: data[name] for name in ("trade_id", "expires_at") if name in data}
     terms = replace(
-        wire.convert({"trade_id": _default_trade_id(event), **named}, EventData),
+        _with_playable_expiry(wire.convert({"trade_id": _default_trade_id(event), **named}, EventData)),
         side=plain_side(order.side),
         quantity=order.quantity,
         **Instrument.of(order).fields(),
     )
+    longest = MAX_ID_LENGTH - len("-1")
+    if order.legs and len(terms.trade_id or "") > longest:
+        raise InvalidLine(f"A spread's `data.trade_id` may have {longest} characters, since each leg adds its number.")
     return Line(replace(event, data=terms), order)
 
 

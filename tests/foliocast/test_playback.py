@@ -12,6 +12,7 @@ from foliocast.recordings import lines
 from foliocast.recordings.fields import InvalidLine
 from paper_backend import database
 from paper_backend.app import PaperRoutes
+from schemas.times import UtcTime
 from tests.harness.adapters import pick
 from tests.harness.agent import exact
 
@@ -255,3 +256,114 @@ async def test_a_bad_line_names_its_cause_and_moves_not_even_the_clock(a, type, 
     with pytest.raises(InvalidLine, match=cause):
         a.send(type, AFTER_EXPIRY, **data)
     assert [await a.get(route) for route in routes] == before
+
+
+async def test_a_trade_s_price_reaches_no_order_for_an_option_with_an_iv(a):
+    a.price(500)
+    a.price(9.5, **PUT, iv=0.2)
+    a.order("buy", 1, limit_price=6, **PUT)
+    a.trade("buy", 1, 5, **PUT)
+    assert await a.rows("/trades/pending", "trade_id") == [("o",)]
+
+
+@pytest.mark.parametrize("cause", ["clock", "price", "trade", "another price"])
+async def test_an_option_that_is_priced_anew_reaches_its_order(a, cause):
+    a.price(500)
+    a.price(9.5, **PUT, iv=0.2)
+    a.order("buy", 1, limit_price=6, time_in_force="gtc", **PUT)
+    {
+        "clock": lambda: a.send("account.changed", "06-17T10:00"),
+        "price": lambda: a.price(520),
+        "trade": lambda: a.trade("buy", 1, 520),
+        "another price": lambda: a.price(60, "06-17T10:00", symbol="KO"),
+    }[cause]()
+    assert await a.rows("/positions/options", "quantity") == [(1,)]
+
+
+async def test_a_price_under_another_spelling_reaches_an_order(a):
+    a.order("buy", 1, symbol="BRK.B", limit_price=490)
+    a.price(480, symbol="BRK-B")
+    assert await a.rows("/history", "price") == [(480,)]
+
+
+async def test_an_option_s_day_pl_has_one_day_s_decay_however_far_the_clock_has_jumped(a):
+    for subject, stops in ("a", []), ("b", ["06-09T16:00"]):
+        a.price(500, "05-26T10:00", subject=subject)
+        a.trade("buy", 1, 9.5, subject=subject, **PUT)
+        a.price(9.5, subject=subject, **PUT, iv=0.2)
+        for at in (*stops, "06-10T16:00"):
+            a.send("account.changed", at, subject=subject)
+    assert await a.account("day_pl") == ((await a.get("/account", "b"))["day_pl"],)
+    assert -40 < (await a.get("/account"))["day_pl"] < -20
+
+
+async def test_an_option_s_previous_close_is_its_last_price_of_the_day_before(a):
+    a.price(500)
+    a.trade("buy", 1, 9.5, **PUT)
+    a.price(9.5, **PUT, iv=0.2)
+    a.price(490, "05-26T15:00")
+    [(close,)] = await a.rows("/positions/options", "current_price")
+    a.price(480, "05-27T10:00")
+    [(price, day_pl)] = await a.rows("/positions/options", "current_price", "day_pl")
+    assert day_pl == 100 * (price - close)
+    a.price(30, **PUT)
+    assert await a.rows("/positions/options", "day_pl") == [(100 * (30 - close),)]
+
+
+async def test_an_order_ends_with_its_option_whatever_its_line_says(a):
+    a.price(9.5, **PUT)
+    a.order("buy", 1, limit_price=1, expires_at="2026-09-01T00:00:00Z", **PUT)
+    a.price(0.01, AFTER_EXPIRY, **PUT)
+    assert await a.get("/history") == await a.get("/trades/pending") == []
+
+
+async def test_an_order_that_ended_before_the_clock_s_time_gets_no_later_price(a):
+    a.price(400, "05-28T10:00")
+    a.order("buy", 10, "05-26T10:00", limit_price=490)
+    assert await a.get("/history") == await a.get("/trades/pending") == []
+
+
+@pytest.mark.parametrize("told_before", [True, False])
+async def test_an_order_that_is_told_after_its_fill_does_not_fill_again(a, told_before):
+    if told_before:
+        a.order("buy", 10, limit_price=490)
+    a.trade("buy", 10, 490, trade_id="f", order_id="o")
+    a.order("buy", 10, limit_price=490)
+    a.price(480)
+    assert await a.rows("/positions", "quantity") == [(10,)]
+
+
+async def test_an_expired_option_is_settled_by_its_underlying_s_first_price(a):
+    a.trade("buy", 1, 5, **PUT)
+    a.price(1, AFTER_EXPIRY, symbol="KO")
+    a.price(480, "06-25T10:00")
+    assert await a.account("balance") == (100_000 - 500 + 2000,)
+
+
+async def test_lines_for_parts_of_an_expiry_replace_the_settlement_between_them(a):
+    a.price(480)
+    a.trade("buy", 5, 5, **PUT)
+    a.trade("sell", 2, 19, AFTER_EXPIRY, **PUT)
+    assert await a.get("/positions/options") == []
+    a.trade("sell", 3, 18, **PUT)
+    assert await a.rows("/history", "quantity", "price") == [(3, 18), (2, 19), (5, 5)]
+
+
+async def test_income_from_before_the_clock_was_set_back_is_not_every_later_day_s(a):
+    a.send("cash.moved", "12-01T10:00", kind="dividend", amount=30)
+    a.player.accounts["a"].restart_at(UtcTime.parse("2026-05-26T14:00:00Z").timestamp())
+    a.send("account.changed", "05-27T10:00")
+    assert await a.account("balance", "day_pl") == (100_030, 0)
+
+
+async def test_plans_at_one_price_keep_the_limit_of_format_1_beside_a_written_option(a):
+    a.send("account.opened", balance=100_000, option_positions=[{**PUT, "quantity": -1, "avg_price": 5}])
+    for _ in range(101):
+        a.send("trade.planned", symbol="SPY", side="buy", quantity=1, price=500)
+    assert len(await a.get("/trades/pending")) == 101
+
+
+async def test_the_zero_time_of_other_languages_plays_as_it_did_in_format_1(a):
+    fields = {"type": "account.changed", "subject": "a", "time": "0001-01-01T00:00:00Z"}
+    a.player.apply(lines.parse(json.dumps(fields), "zero"))
+    assert await a.account("balance") == (100_000,)

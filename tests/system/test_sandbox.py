@@ -107,6 +107,7 @@ async def test_an_agent_trades_at_the_prices_that_were_set_whatever_its_own_sett
         assert "no price" in (await agent.error("plan_trade", symbol="KO", side="buy", quantity=1))["message"]
 
 
+LEGS = [{"side": "buy", "option_type": "put", "strike": strike, "expiration": "2099-06-19"} for strike in (5, 6)]
 BAD_LINES = {
     b"{": ("invalid_request", "truncated"),
     b"[1]": ("invalid_request", "Expected `object`"),
@@ -115,6 +116,11 @@ BAD_LINES = {
     line("price.change"): ("invalid_request", "Did you mean 'price.changed'"),
     price(1, tme="2030-01-01T00:00:00Z"): ("invalid_request", "`tme` is not a known key. Did you mean `time`"),
     price(1, time="2030-01-01"): ("invalid_request", "time"),
+    price(1, time="9999-12-31T23:00:00Z"): ("invalid_request", "`time` must be before"),
+    line("trade.working", trade_id="x" * 199, symbol="SPY", side="buy", quantity=1, limit_price=1, legs=LEGS): (
+        "invalid_request",
+        "may have 198 characters",
+    ),
     price(1, subject=["a"]): ("invalid_request", "subject"),
     price(1, subject="paper-01"): ("rejected", "Did you mean 'paper-001'"),
     price(1, id="first"): ("rejected", "another event with the id"),
@@ -131,6 +137,25 @@ async def test_a_bad_line_gets_its_cause_and_changes_nothing(environ):
         assert cause in answer["error"]["message"]
     assert timeless(after) == timeless(before)
     assert after["freshness"]["event_seq"] == before["freshness"]["event_seq"]
+
+
+async def test_an_extreme_line_is_applied_and_ends_nothing(environ):
+    never = "9999-12-31T23:59:59.999999Z"
+    _, *snapshots = await answers(
+        environ,
+        price(1, time="0001-01-01T00:00:00Z"),
+        line("trade.working", symbol="KO", side="buy", quantity=1, limit_price=1, expires_at=never),
+        line("account.changed", reason="x" * (MAX_LINE_LENGTH - 100)),
+    )
+    assert [len(snapshot["pending_trades"]) for snapshot in snapshots] == [0, 1, 1]
+
+
+async def test_it_goes_on_after_a_line_that_leaves_an_account_with_no_snapshot(environ):
+    many = 10**12 - 1
+    async with started(environ) as box:
+        await box.send(line("trade.executed", symbol="SPY", side="buy", quantity=many, price=1e-14))
+        assert "The line was applied" in (await box.send(price(many)))["error"]["message"]
+        assert held(await box.send(price(1))) == many
 
 
 async def test_a_file_is_played_first_and_a_new_account_has_a_token_and_prices_of_its_own(environ):

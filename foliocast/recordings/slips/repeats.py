@@ -13,7 +13,7 @@ from schemas.instruments import Instrument
 from schemas.times import CLOCK_SKEW
 
 MAX_COMPARED = 100
-"""A trade_id is compared with only this many open plans, and this many lines, so that a long recording stays quick."""
+"""A name is compared with only this many open plans, lines or subjects, so that a long recording stays quick."""
 
 
 class _Telling(NamedTuple):
@@ -84,7 +84,7 @@ class RepeatChecker:
         meant = self._subjects.setdefault(spelling.folded(subject), subject)
         # An account with an opening line of its own is meant to be another, even if only a letter says so.
         if meant == subject and not is_opening:
-            earlier = self._words_of_subjects.items()
+            earlier = itertools.islice(self._words_of_subjects.items(), MAX_COMPARED)
             meant = next((name for name, known in earlier if spelling.one_word_misspelled(words, known)), subject)
         self._words_of_subjects[subject] = words
         if meant != subject:
