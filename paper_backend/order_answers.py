@@ -96,6 +96,7 @@ def pending_rows(order: OrderRow) -> list[PendingTrade]:
             order_type=terms.order_type if terms.rests else None,
             time_in_force=terms.time_in_force if terms.rests else None,
             amount=terms.amount,
+            stop_triggered=order.triggered,
             **leg.instrument.fields(),
         )
         if terms.is_spread:

@@ -97,6 +97,8 @@ class PendingTrade(Record, frozen=True, kw_only=True, omit_defaults=True):
     order_id: Id | None = None
     # On each leg of a spread: the limit of one whole spread, per share. It is negative if that much must be received.
     net_limit_price: Decimal | None = None
+    # Whether the backend says that its stop has been reached, so that a stop-limit now waits only for its limit.
+    stop_triggered: bool = False
 
 
 class Trade(Record, frozen=True, kw_only=True, omit_defaults=True):

@@ -151,6 +151,8 @@ class PendingTrade(Struct, frozen=True, kw_only=True):
     order_id: str | None = None
     # On each leg of a spread: the limit of one whole spread, per share. It is negative if that much must be received.
     net_limit_price: Decimal | None = None
+    # Whether the backend says that its stop has been reached, so that a stop-limit now waits only for its limit.
+    stop_triggered: bool = False
 
 
 class Trade(Struct, frozen=True, kw_only=True):

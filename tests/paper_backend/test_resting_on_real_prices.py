@@ -59,6 +59,14 @@ async def test_a_working_order_shows_its_terms(venue):
     }
 
 
+async def test_a_pending_stop_limit_shows_that_its_stop_was_reached_even_after_the_price_went_back(venue):
+    await trade(venue, "buy", 3, "KO", stop_price=105, limit_price=95)
+    await venue.move({KO: 106})
+    await venue.move({KO: 100})
+    [row] = (await snapshot_of(venue.client))["pending_trades"]
+    assert row["stop_triggered"] is True
+
+
 async def test_an_order_placed_at_night_waits_for_a_quote_from_the_next_session(venue, clock):
     clock.now = new_york(26, 20).timestamp()
     answer = await trade(venue, "buy", 1, "KO", limit_price=200)
