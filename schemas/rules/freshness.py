@@ -16,8 +16,12 @@ def covers(freshness: Freshness, event: EventMark | None) -> bool:
         return freshness.event_seq == 0
     if freshness.event_time is None:
         return False
-    # Sequences start again when NATS loses data, and timestamps do not, so both are compared.
-    return freshness.event_seq >= event.seq and freshness.event_time >= event.time
+    if freshness.event_seq == event.seq:
+        return freshness.event_time == event.time
+    # Sequences start again when NATS loses data, and timestamps do not, so both are compared. But a timestamp proves
+    # nothing if the clocks were set back after it, which shows in a snapshot that is older than its own event.
+    was_set_back = (freshness.event_time - freshness.built_at).total_seconds() > CLOCK_SKEW
+    return freshness.event_seq > event.seq and freshness.event_time >= event.time and not was_set_back
 
 
 def last_covered_event(freshness: Freshness) -> EventMark | None:

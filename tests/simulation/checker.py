@@ -28,6 +28,8 @@ class Record:
     idle_from: float = 0  # long after the last trade, read and fault
     bucket: bytes | None = None  # at the end
     cuts: list = field(default_factory=list)  # (from, until), of one worker's path to the backend
+    start_up_calls: list = field(default_factory=list)  # the times of those calls that ask for the account's id
+    freezes: list = field(default_factory=list)  # (from, until), of one worker
     steps: list = field(default_factory=list)  # (time, seconds by which every host's clock was set forward)
 
     def wall(self, time):
@@ -107,7 +109,10 @@ def check_reads(record):
             # A worker that cannot reach the backend gives its own error if the budget lets no other stand in at once.
             cut = any(start <= ended and began - 20 <= end for start, end in record.cuts)
             spent = spent or (cut and 0 < record.limit <= 2 * sum(ended - 80 <= at <= ended for at, _ in record.calls))
-            require(spent or failing, "G6", f"a read failed for nothing: {error}")
+            # A worker that is frozen in the middle of its calls cannot tell that from a backend that does not answer.
+            thawed = any(start <= ended and began - 20 <= end for start, end in record.freezes)
+            timed_out = thawed and "did not answer within" in error["message"]
+            require(spent or failing or timed_out, "G6", f"a read failed for nothing: {error}")
             continue
         picture = Picture(text, record)
         # After a step back that is smaller than its age, a snapshot seems younger by the step.
@@ -150,6 +155,7 @@ def check_calls(record):
         if any(start - 60 <= lapse <= start + 60 for lapse in lapses):
             continue
         count = bisect_right(times, start + 60) - bisect_left(times, start)
+        count -= sum(start <= at <= start + 60 for at in record.start_up_calls)
         read = any(began < start + 60 and start < ended + 10 for began, ended, _ in record.reads)
         share = 0.8 if read else 0.5
         require(count <= share * record.limit, "G7", f"{count} calls in 60 s, over {share:.0%} of {record.limit}")

@@ -68,6 +68,9 @@ class BackendPort:
         return results
 
     async def identify(self) -> str:
+        if self.is_worker:
+            await self.host.awake.wait()
+            self.broker.record.start_up_calls.append(now())
         return (await self.get(self.broker.account)).account_id
 
     async def holdings(self) -> AccountReplies:

@@ -185,6 +185,7 @@ class Scenario:
             await self.burst()
             await asyncio.sleep(self.random.choice([0.5, 3, 6, 20]))
             self.unavailable.append((began, now()))
+            self.record.freezes.append((began, now()))
             if not host.dead:
                 host.awake.set()
 

@@ -25,6 +25,12 @@ def test_rare_interleavings(seed):
     assert simulate(seed).writes
 
 
+@pytest.mark.parametrize("seed", [3967, 4727, 5212, 8639, 7643, 8404, 9875])
+def test_rare_faults_after_the_clocks_were_set_back(seed):
+    """The stream is then lost, or the step falls between a lease's read and its write, or an old error lingers."""
+    assert simulate(seed).writes
+
+
 def test_a_seed_repeats_its_run():
     assert simulate(7) == simulate(7) != simulate(8)
 

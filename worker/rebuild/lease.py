@@ -21,6 +21,8 @@ from worker.state import AccountState
 LEASE_SECONDS = 2.0
 """How long other workers leave an account to the one that is rebuilding it."""
 RELEASE_TRIES = 3
+FAILURE_IS_NEWS_FOR = 10.0
+"""After this many seconds without a try, the backend may well be up again."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class RebuildLeases:
         for_reader = account.has_reader(snapshot_revision, now.monotonic)
         wait = _budget_of(account).wait(lease, now.wall, for_reader=for_reader)
         if wait:
-            account.delay_reads(now.monotonic + wait, _why_no_budget(account, wait))
+            account.delay_reads(now.monotonic + wait, _why_no_budget(account, wait, now.monotonic))
             return Deferred(now.monotonic + wait)
         return None
 
@@ -85,7 +87,8 @@ class RebuildLeases:
         now = self._clocks.now()
         budget = _budget_of(account)
         lease = replace(
-            budget.spend(stored_lease.value or Lease(), now.wall),
+            # The clock may have been set back since the lease was read, and a new `written_at` would hide that.
+            budget.spend(after_any_clock_step(stored_lease.value or Lease(), now.wall), now.wall),
             holder=self._name,
             until=now.wall + LEASE_SECONDS,
             revision=snapshot_revision,
@@ -121,7 +124,7 @@ class RebuildLeases:
         for _ in range(RELEASE_TRIES):
             stored_lease = await self.read(account)
             now = self._clocks.now()
-            lease = replace(stored_lease.value or Lease(), written_at=now.wall)
+            lease = replace(after_any_clock_step(stored_lease.value or Lease(), now.wall), written_at=now.wall)
             if lease.holder == self._name:
                 lease = replace(lease, until=0)
             if failure.code == "rate_limited":
@@ -134,8 +137,8 @@ def _budget_of(account: AccountState) -> RateBudget:
     return RateBudget(account.config.limit_in_force, account.config.backend.cost)
 
 
-def _why_no_budget(account: AccountState, wait: float) -> Failure:
-    """If failed tries spent the budget, their cause tells a reader more than the budget does."""
-    if account.failure and account.failure.code != "rate_limited":
+def _why_no_budget(account: AccountState, wait: float, now: float) -> Failure:
+    """If failed tries have just spent the budget, their cause tells a reader more than the budget does."""
+    if account.failure and account.failure.code != "rate_limited" and now - account.failed_at < FAILURE_IS_NEWS_FOR:
         return account.failure
     return budget_spent(wait)
