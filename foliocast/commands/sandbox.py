@@ -47,9 +47,9 @@ def _environment(stack: PlayedStack, token: str) -> dict[str, str]:
         "TRADING_TOKEN": token,
         # These override a developer's own, which could send a test's orders to a real account. Empty is unset.
         "FOLIOCAST_BACKEND": PLATFORM,
-        "FOLIOCAST_CONFIG": "",
         "FOLIOCAST_NAMESPACE": NAMESPACE,
-        "FOLIOCAST_NATS_DOMAIN": "",
+        **dict.fromkeys(("FOLIOCAST_CONFIG", "FOLIOCAST_NATS_DOMAIN"), ""),
+        **dict.fromkeys(("NATS_CREDS", "NATS_CA", "NATS_CERT", "NATS_KEY"), ""),
         # A cache would hide a price that has just been set.
         "CACHE_TTL_QUOTE": "0",
         "CACHE_TTL_CHAIN": "0",

@@ -101,8 +101,8 @@ class PlayedAccount:
         marks = {}
         for position in (*opening.stock_positions, *opening.option_positions):
             instrument = Instrument.of(position)
-            cost = worth(instrument, position.quantity, position.avg_price)
-            lots.append(Holding(instrument, position.quantity, cost))
+            cost = position.quantity * position.avg_price * instrument.multiplier
+            lots.append(Holding.at_exact_cost(instrument, position.quantity, cost))
             marks[instrument.key] = position.avg_price if position.current_price is None else position.current_price
         holdings = merged(lots)
         equity = opening.balance

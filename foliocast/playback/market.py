@@ -97,10 +97,15 @@ class RecordedMarket(SimulatedHours):
         self._marks[instrument.key] = self._marks[instrument.key]._replace(previous_close=price)
 
     def note_trade(self, instrument: Instrument, price: Decimal) -> None:
-        """An option keeps its `iv`."""
+        """An option keeps its `iv`, and the greeks that a line gave it for as long as those hold."""
         earlier = self._marks.get(instrument.key)
-        iv = None if earlier is None else earlier.recorded.iv
-        self._set(PriceChange(price=price, iv=iv, **instrument.fields()), is_quoted=False)
+        if earlier is None:
+            recorded = PriceChange(price=price, **instrument.fields())
+        elif earlier.recorded.iv is None or self._is_current(earlier):
+            recorded = replace(earlier.recorded, price=price)
+        else:
+            recorded = PriceChange(price=price, iv=earlier.recorded.iv, **instrument.fields())
+        self._set(recorded, is_quoted=False)
 
     def quote(self, change: PriceChange) -> None:
         self._set(change, is_quoted=True)
@@ -188,6 +193,11 @@ class RecordedMarket(SimulatedHours):
             return mark.recorded.price
         close = Moment(self._closed_at, underlying_close)
         return option_prices.at_moment(mark.recorded, _recorded_at(mark, underlying), close).mark
+
+    def _is_current(self, option: _Mark) -> bool:
+        """Whether neither the clock nor the underlying has moved since."""
+        underlying = self._marks.get(Instrument(option.recorded.symbol).key)
+        return option.at == self.now and option.underlying_price == (underlying and underlying.recorded.price)
 
     def _price(self, mark: _Mark) -> Price:
         underlying = self._underlying(mark)

@@ -27,7 +27,7 @@ class Sandbox:
     """Call `play` or `open_first_account` before anything else.
 
     A line that leaves out its `subject` or its `time` is still applied, so a mistyped key could put a trade in the
-    wrong account unseen. So what a replay only warns of is refused here.
+    wrong account unseen. So what a replay only warns of is refused here, unless the line is `lenient`.
     """
 
     def __init__(self, stack: PlayedStack) -> None:
@@ -107,7 +107,10 @@ class Sandbox:
         """The line with its defaults, and whether it has a time of its own."""
         self._lines_taken += 1
         fields = lines.decoded(text)
-        slips = [*keys.repeated_key_warnings(text), *keys.slips(fields)]
+        is_lenient = fields.pop("lenient", False)
+        if not isinstance(is_lenient, bool):
+            raise InvalidLine("`lenient` must be true or false.")
+        slips = [] if is_lenient else [*keys.repeated_key_warnings(text), *keys.slips(fields)]
         if slips:
             raise InvalidLine(slips[0].as_refusal())
         given = normalized(fields)

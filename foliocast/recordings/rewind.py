@@ -18,7 +18,7 @@ from schemas.errors import CommandFailed, printable
 from schemas.events import Event, EventMark
 from schemas.instruments import Instrument
 from schemas.names import account_key
-from schemas.rules.holdings import Holding, Ticket, cents, merged, worth
+from schemas.rules.holdings import Holding, Ticket, merged, worth
 from schemas.snapshot import Snapshot
 from schemas.times import CLOCK_SKEW, UtcTime
 
@@ -147,7 +147,9 @@ def _holdings(snapshot: Snapshot) -> dict[Instrument, Holding]:
                 printable(f"The backend does not say how much {instrument} is held, so it cannot be recorded.")
             )
         price = position.avg_price or position.current_price or Decimal(0)
-        lots.append(Holding(instrument, position.quantity, worth(instrument, position.quantity, price)))
+        lots.append(
+            Holding.at_exact_cost(instrument, position.quantity, position.quantity * price * instrument.multiplier)
+        )
     return merged(lots)
 
 
@@ -158,7 +160,7 @@ def _holding_before(holding: Holding, ticket: Ticket) -> Holding:
     if added and abs(holding.cost) > ticket.total:
         return Holding(holding.instrument, quantity, holding.cost + ticket.cash_flow)
     if not added and quantity * holding.quantity > 0:
-        return Holding(holding.instrument, quantity, cents(holding.cost * quantity / holding.quantity))
+        return Holding.at_exact_cost(holding.instrument, quantity, holding.exact_cost * quantity / holding.quantity)
     # What a position cost is lost when it is closed, and no longer matters.
     return Holding(holding.instrument, quantity, worth(holding.instrument, quantity, ticket.price))
 

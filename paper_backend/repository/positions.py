@@ -74,15 +74,6 @@ class PositionRepository:
         )
         return [Expiry(account_id, symbol, date.fromisoformat(expiration)) for account_id, symbol, expiration in rows]
 
-    def expiries_of(self, account_id: str, day: date) -> list[Expiry]:
-        """One account's, on or before `day`, earliest first."""
-        rows = self._db.execute(
-            "SELECT DISTINCT symbol, expiration FROM positions INDEXED BY expiring_options"
-            " WHERE expiration != '' AND expiration <= ? AND account_id = ? ORDER BY expiration",
-            (str(day), account_id),
-        )
-        return [Expiry(account_id, symbol, date.fromisoformat(expiration)) for symbol, expiration in rows]
-
     def save(self, account_id: str, holding: Holding) -> None:
         self.change(account_id, holding.instrument, lambda _: holding)
 

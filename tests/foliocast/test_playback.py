@@ -193,6 +193,19 @@ async def test_an_option_without_an_iv_keeps_its_price_and_gets_greeks_once_its_
     assert D("-0.6") < delta < D("-0.5")
 
 
+@pytest.mark.parametrize("iv", [None, 0.2])
+async def test_a_trade_keeps_the_greeks_that_a_line_gave(a, iv):
+    a.price(500)
+    a.price(9.5, **PUT, iv=iv, delta=-0.3)
+    a.trade("buy", 1, 9.6, **PUT)
+    assert await a.rows("/positions/options", "current_price", "delta") == [(D("9.6"), D("-0.3"))]
+
+
+async def test_an_account_opens_with_the_average_price_of_a_tiny_holding(a):
+    a.send("account.opened", balance=0, stock_positions=[{"symbol": "KO", "quantity": 0.00001, "avg_price": 73.03}])
+    assert await a.rows("/positions", "avg_price") == [(D("73.03"),)]
+
+
 async def test_the_clock_settles_a_short_put_at_the_last_price_before_its_expiry(a):
     a.trade("sell_short", 1, 5, **PUT)
     a.price(480, "06-19T15:00")

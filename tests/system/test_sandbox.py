@@ -94,7 +94,11 @@ async def test_each_answer_is_in_the_bucket_and_derived_fills_are_announced(envi
 
 
 async def test_an_agent_trades_at_the_prices_that_were_set_whatever_its_own_settings_name(environ, tmp_path):
-    own = {"FOLIOCAST_NAMESPACE": "mine", "FOLIOCAST_CONFIG": str(tmp_path / "missing.toml")}
+    own = {
+        "FOLIOCAST_NAMESPACE": "mine",
+        "NATS_CREDS": str(tmp_path / "missing.creds"),
+        "FOLIOCAST_CONFIG": str(tmp_path / "missing.toml"),
+    }
     async with started(environ) as box, stdio_agent(environ | own | box.ready["env"]) as agent:
         await box.send(price(500, time="2026-05-26T10:00:00-04:00"))
         assert (await agent.call("get_quote", symbols="SPY"))["last"] == 500
@@ -179,6 +183,11 @@ async def test_a_snapshot_is_verified_after_a_line_has_replaced_a_fill(environ):
     fill = line("trade.executed", trade_id="f", order_id="o", symbol="SPY", side="buy", quantity=10, price=500)
     *_, last = await answers(environ, order, price(490), fill)
     assert (last["account"]["balance"], last["freshness"]["verified"]) == (95_000, True)
+
+
+async def test_a_lenient_line_passes_over_what_a_replay_only_warns_of(environ):
+    _, bought, unknown = await answers(environ, buy(desk="x", lenient=True), line("rang", envelope={"lenient": True}))
+    assert held(bought) == held(unknown) == 10
 
 
 async def test_a_broken_file_ends_it_before_it_is_ready(environ, tmp_path):
