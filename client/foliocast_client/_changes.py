@@ -1,22 +1,19 @@
 """What differs between two snapshots of one account."""
 
-import re
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal, localcontext
 from typing import Generic, TypeVar
 
-from foliocast_client.structs import OptionPosition, PendingTrade, Snapshot, StockPosition, Trade
+from foliocast_client._positions import Position, by_instrument, is_short
+from foliocast_client.structs import PendingTrade, Snapshot, Trade
 
 RECENT_TRADES = 20
 """How many of the newest trades a snapshot holds."""
+EXACT = Context(prec=100)
+"""The caller's own context may be set to round."""
 
-Position = StockPosition | OptionPosition
 Row = TypeVar("Row")
-
-_INDEX_MARKS = re.compile(r"^\$(.*?)(?:\.X)?$|^\^(.*)$")
-_SEPARATORS = re.compile(r"(?<=.)[./\- ]")
 
 
 @dataclass(frozen=True)
@@ -53,19 +50,21 @@ class Changes:
 
 
 def compare(before: Snapshot, after: Snapshot) -> Changes:
-    """Raises `ValueError` if the two are of different accounts."""
+    """An instrument's lots count as one position. Raises `ValueError` if the two are of different accounts."""
     if before.account.account_id != after.account.account_id:
         raise ValueError(f"{before.account.account_id!r} and {after.account.account_id!r} are different accounts.")
-    pairs = list(_differing_positions(before, after))
+    with localcontext(EXACT):
+        cash_change = after.account.balance - before.account.balance
+        pairs = list(_paired_positions(before, after))
     trades = _new_trades(before, after)
     old_orders = {order.trade_id: order for order in before.pending_trades}
     new_orders = {order.trade_id: order for order in after.pending_trades}
     kept_orders = [Change(old_orders[key], order) for key, order in new_orders.items() if key in old_orders]
     return Changes(
-        cash_change=after.account.balance - before.account.balance,
+        cash_change=cash_change,
         positions_opened=tuple(new for old, new in pairs if new and not old),
         positions_closed=tuple(old for old, new in pairs if old and not new),
-        positions_changed=tuple(Change(old, new) for old, new in pairs if old and new),
+        positions_changed=tuple(Change(old, new) for old, new in pairs if old and new and old.quantity != new.quantity),
         trades=tuple(reversed(trades)),
         trades_may_be_missing=len(trades) >= RECENT_TRADES,
         orders_added=tuple(order for key, order in new_orders.items() if key not in old_orders),
@@ -74,32 +73,20 @@ def compare(before: Snapshot, after: Snapshot) -> Changes:
     )
 
 
-def _differing_positions(before: Snapshot, after: Snapshot) -> Iterator[tuple[Position | None, Position | None]]:
-    """A broker can list one instrument in several rows, so rows of equal quantity are paired off first."""
-    old_rows = _by_instrument(before)
-    new_rows = _by_instrument(after)
-    for instrument in old_rows | new_rows:
-        unpaired = old_rows[instrument]
-        differing = []
-        for row in new_rows[instrument]:
-            same = next((old for old in unpaired if old.quantity == row.quantity), None)
-            if same is None:
-                differing.append(row)
-            else:
-                unpaired.remove(same)
-        for row in differing:
-            yield (unpaired.pop(0) if unpaired else None), row
-        for row in unpaired:
-            yield row, None
-
-
-def _by_instrument(snapshot: Snapshot) -> defaultdict[Hashable, list[Position]]:
-    rows: defaultdict[Hashable, list[Position]] = defaultdict(list)
-    for stock in snapshot.stock_positions:
-        rows[symbol_key(stock.symbol)].append(stock)
-    for option in snapshot.option_positions:
-        rows[symbol_key(option.symbol), option.option_type, option.strike, option.expiration].append(option)
-    return rows
+def _paired_positions(before: Snapshot, after: Snapshot) -> Iterator[tuple[Position | None, Position | None]]:
+    """Each position as it was and as it is. None where it is not held."""
+    old_positions = by_instrument(before)
+    new_positions = by_instrument(after)
+    for instrument in old_positions | new_positions:
+        old = old_positions.get(instrument, [])
+        new = new_positions.get(instrument, [])
+        if len(old) == len(new) == 1:  # also if it went from long to short
+            yield old[0], new[0]
+            continue
+        old_sides = {is_short(position): position for position in old}
+        new_sides = {is_short(position): position for position in new}
+        for side in old_sides | new_sides:
+            yield old_sides.get(side), new_sides.get(side)
 
 
 def _new_trades(before: Snapshot, after: Snapshot) -> list[Trade]:
@@ -108,15 +95,7 @@ def _new_trades(before: Snapshot, after: Snapshot) -> list[Trade]:
     trades = list(after.recent_trades)
     # When a trade is taken back, an old one that the earlier snapshot had no room for comes into view at the end.
     if len(before.recent_trades) >= RECENT_TRADES and any(trade.trade_id in known for trade in trades):
-        while trades[-1].trade_id not in known:
+        oldest_known = before.recent_trades[-1].executed_at
+        while trades[-1].trade_id not in known and trades[-1].executed_at <= oldest_known:
             trades.pop()
     return [trade for trade in trades if trade.trade_id not in known]
-
-
-def symbol_key(symbol: str) -> str:
-    """Equal for the spellings that foliocast takes for one symbol, such as `BRK.B` and `BRK-B`."""
-    text = symbol.strip().upper()
-    index = _INDEX_MARKS.fullmatch(text)
-    if index:
-        text = index[1] or index[2] or text
-    return _SEPARATORS.sub("", text) or text

@@ -1,6 +1,7 @@
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import pytest
+from msgspec.structs import replace
 
 from foliocast_client import compare
 from tests.harness.client import as_received
@@ -55,10 +56,43 @@ def test_another_spelling_is_the_same_position():
     )
 
 
-def test_of_two_rows_of_one_instrument_only_the_one_that_differs_is_reported():
-    result = changes({"stocks": [stock("A", 1), stock("A", 2)]}, {"stocks": [stock("A", 2)]})
-    assert [row.quantity for row in result.positions_closed] == [1]
-    assert result.positions_changed == ()
+@pytest.mark.parametrize(
+    ("before", "after", "opened", "closed", "changed"),
+    [
+        pytest.param([5, 5], [10], [], [], [], id="lots are merged"),
+        pytest.param([1, 2], [2], [], [], [(3, 2)], id="one lot is sold"),
+        pytest.param([2], [2, 1], [], [], [(2, 3)], id="a lot is added"),
+        pytest.param([], [1, 2], [3], [], [], id="two lots are bought"),
+        pytest.param([5], [0], [], [5], [], id="an empty row stays"),
+        pytest.param([0], [], [], [], [], id="an empty row goes"),
+        pytest.param([5], [5, -5], [-5], [], [], id="a short beside a long"),
+        pytest.param([5, -3], [-4, 6], [], [], [(5, 6), (-3, -4)], id="both sides change"),
+        pytest.param([5, 1], [5, None], [], [], [(6, None)], id="a lot is unknown"),
+        pytest.param([None], [-5], [], [], [(None, -5)], id="and is known again"),
+    ],
+)
+@pytest.mark.parametrize(("kind", "row"), [("stocks", stock), ("options", option)])
+def test_the_lots_of_an_instrument_are_one_position(kind, row, before, after, opened, closed, changed):
+    result = changes(*({kind: [row(quantity=quantity) for quantity in lots]} for lots in (before, after)))
+    assert [position.quantity for position in result.positions_opened] == opened
+    assert [position.quantity for position in result.positions_closed] == closed
+    assert [(change.before.quantity, change.after.quantity) for change in result.positions_changed] == changed
+
+
+def test_a_position_of_several_lots_has_their_totals_and_no_one_lot_s_figures():
+    lots = [stock("BRK.B", 1, value=100), replace(stock("BRK-B", 2, value=200, gain=20), avg_price=Decimal(90))]
+    [position] = changes({}, {"stocks": lots}).positions_opened
+    assert (position.symbol, position.market_value, position.unrealized_pl) == ("BRK.B", 300, 20)
+    assert (position.current_price, position.avg_price) == (100, None)
+
+
+def test_the_caller_s_decimal_context_rounds_nothing():
+    before = as_received(snapshot(cash=0))
+    after = as_received(snapshot(cash="12345.67", stocks=[stock(quantity=12345), stock(quantity=1)]))
+    with localcontext(prec=4):
+        result = compare(before, after)
+    assert result.cash_change == Decimal("12345.67")
+    assert result.positions_opened[0].quantity == 12346
 
 
 def test_new_trades_come_oldest_first():
@@ -75,8 +109,9 @@ def test_an_old_trade_that_comes_back_into_view_is_not_new():
     assert changes(trades(range(21)), trades(range(20))).trades == ()
 
 
-def test_a_trade_that_is_reported_late_is_new():
-    assert ids(changes(trades([2, 3]), trades([1, 2, 3])).trades) == ["t1"]
+@pytest.mark.parametrize("known", [[2, 3], [0, *range(2, 21)]], ids=["among few", "as the oldest of 20"])
+def test_a_trade_that_is_reported_late_is_new(known):
+    assert ids(changes(trades(known), trades([1, *known])).trades) == ["t1"]
 
 
 def test_orders_are_added_ended_or_changed():

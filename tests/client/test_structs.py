@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import foliocast_client
-from foliocast_client import Event, Snapshot, _changes, _freshness, _names, structs
+from foliocast_client import Event, Snapshot, _changes, _freshness, _names, _positions, structs
 from schemas import names, symbols, times
 from schemas import snapshot as server_snapshot
 from tests.harness.processes import ROOT
@@ -91,7 +91,7 @@ def test_the_client_names_an_account_s_subjects_as_foliocast_does(account_id):
 
 @given(st.text("$^./- XaB", max_size=6))
 def test_the_client_compares_symbols_as_foliocast_does(symbol):
-    assert _changes.symbol_key(symbol) == symbols.symbol_key(symbol)
+    assert _positions.symbol_key(symbol) == symbols.symbol_key(symbol)
 
 
 def test_the_client_s_constants_are_foliocast_s():
