@@ -1,5 +1,6 @@
 """What a test can do with its account in the sandbox."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -163,3 +164,14 @@ async def test_wait_until_gives_the_first_true_value_or_says_what_it_last_saw():
     assert await wait_until(condition) == "ready"
     with pytest.raises(AssertionError, match=r"still gives \[\]"):
         await wait_until(list, timeout=0.01)
+
+
+async def test_wait_until_ends_though_the_condition_hangs():
+    async with asyncio.timeout(5):
+        with pytest.raises(AssertionError, match="has not returned"):
+            await wait_until(asyncio.Event().wait, timeout=0.01)
+
+
+async def test_wait_until_passes_on_the_condition_s_own_timeout():
+    with pytest.raises(TimeoutError):
+        await wait_until(lambda: asyncio.wait_for(asyncio.Event().wait(), 0))

@@ -1,9 +1,7 @@
 """A sandbox that is missing, ends or hangs."""
 
-import os
-import signal
+import math
 import sys
-import threading
 
 import psutil
 import pytest
@@ -71,20 +69,22 @@ async def test_a_hung_sandbox_is_an_error_and_is_ended(note):
         await until(lambda: all(map(has_ended, family)))
 
 
-def test_after_an_interrupted_call_no_line_gets_another_s_answer():
-    def interrupt(*_):
+@pytest.mark.parametrize("timeout", [0, math.inf, math.nan])
+def test_a_time_limit_that_cannot_be_kept_is_refused(timeout):
+    with pytest.raises(ValueError, match="timeout"):
+        Sandbox(timeout=timeout)
+
+
+def test_after_an_interrupted_call_no_line_gets_another_s_answer(monkeypatch):
+    def interrupt():
         raise KeyboardInterrupt
 
     with Sandbox() as sandbox:
         account = sandbox.new_account()
-        process_of(account).suspend()
-        earlier = signal.signal(signal.SIGUSR1, interrupt)
-        try:
-            threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGUSR1]).start()
-            with pytest.raises(KeyboardInterrupt):
-                account.move_cash(1)
-        finally:
-            signal.signal(signal.SIGUSR1, earlier)
+        monkeypatch.setattr(account._process, "_read_some", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            account.move_cash(1)
+        monkeypatch.undo()
         with pytest.raises(SandboxError, match="interrupted"):
             account.snapshot()
 

@@ -32,7 +32,8 @@ class SandboxError(FoliocastError):
     """The sandbox refused a line, or does not run.
 
     `code` is `invalid_request` for what cannot be read, `rejected` for what cannot have happened, and `unavailable`
-    if the sandbox is not installed, has ended or hangs.
+    if the sandbox is not installed, has ended or hangs. `backend_unavailable` means that the change was made, but that
+    no snapshot can be built.
     """
 
     def __init__(self, message: str, code: str = "invalid_request") -> None:

@@ -1,5 +1,6 @@
 """The sandbox that a test run shares, and its fresh accounts."""
 
+import math
 import os
 import threading
 from typing import Self
@@ -19,6 +20,8 @@ class Sandbox:
     """
 
     def __init__(self, *, timeout: float = 30.0) -> None:
+        if not 0 < timeout < math.inf:
+            raise ValueError(f"`timeout` is a number of seconds above 0, not {timeout!r}.")
         self._timeout = timeout
         # As it is now, before any test has patched it.
         self._environ = dict(os.environ)

@@ -20,14 +20,22 @@ async def wait_until(condition: Callable[[], object], *, timeout: float = 10.0) 
     Raises `AssertionError` after `timeout` seconds.
     """
     __tracebackhide__ = True
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + timeout
-    while True:
-        value = condition()
-        if inspect.isawaitable(value):
-            value = await value
-        if value:
-            return value
-        if loop.time() >= deadline:
-            raise AssertionError(f"After {timeout:g} s the condition still gives {value!r}.")
-        await asyncio.sleep(CHECK_EVERY)
+    last_seen = "has not returned"
+    time_limit = asyncio.timeout(timeout)
+    try:
+        async with time_limit:
+            while not time_limit.expired():  # nats-py can swallow the cancel
+                value = await _value_of(condition)
+                if value:
+                    return value
+                last_seen = f"still gives {value!r}"
+                await asyncio.sleep(CHECK_EVERY)
+    except TimeoutError:
+        if not time_limit.expired():  # the condition's own
+            raise
+    raise AssertionError(f"After {timeout:g} s the condition {last_seen}.")
+
+
+async def _value_of(condition: Callable[[], object]) -> object:
+    value = condition()
+    return await value if inspect.isawaitable(value) else value
