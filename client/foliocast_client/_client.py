@@ -10,7 +10,7 @@ from nats.aio.client import Client as NatsClient
 
 from foliocast_client import _environment, _requests
 from foliocast_client._connection import Connection, OwnConnection
-from foliocast_client._names import Names
+from foliocast_client._names import Names, check_account_id
 from foliocast_client._updates import Update
 from foliocast_client._watch import Watch
 from foliocast_client.structs import Snapshot
@@ -48,10 +48,9 @@ class Client:
         """A client with the settings that foliocast itself would take from `environ`, by default the process's.
 
         They are NATS_URL, NATS_CREDS, NATS_CA, NATS_CERT, NATS_KEY, FOLIOCAST_NAMESPACE and FOLIOCAST_NATS_DOMAIN.
-        `options` are the constructor's, and outrank them.
+        `options` are the constructor's, and outrank them. With a connection as `nats`, only the last two count.
         """
-        arguments = _environment.client_arguments(os.environ if environ is None else environ)
-        return cls(**{**arguments, **options})
+        return cls(**_environment.client_arguments(os.environ if environ is None else environ, options))
 
     async def __aenter__(self) -> Self:
         if self._is_open:
@@ -78,8 +77,8 @@ class Client:
             raise ValueError(f"`max_age` is a number of seconds from 0, not {max_age!r}.")
         return await self._refresh(account_id, max_age)
 
-    def watch(self, account_id: str | None = None, *, keep_warm: bool = False) -> AsyncGenerator[Update, None]:
-        """The account's stored snapshot, each newer one, and a notice when the last has gone stale. None means all.
+    def watch(self, account_id: str, *, keep_warm: bool = False) -> AsyncGenerator[Update, None]:
+        """The account's stored snapshot, each newer one, and a notice when the last has gone stale.
 
         It waits out any trouble with NATS, which it logs, and ends when the client closes. It raises `NatsUnavailable`
         only if the connection is the caller's own, and has closed.
@@ -87,9 +86,12 @@ class Client:
         Snapshots are built after events. With `keep_warm`, each is also replaced before it goes stale, which costs
         requests to the account's backend.
         """
-        self._check_open()
-        refresh = self._refresh if keep_warm else None
-        return self._updates(Watch(self._connection, self._names, account_id, refresh))
+        check_account_id(account_id)
+        return self._watch(account_id, keep_warm)
+
+    def watch_all(self, *, keep_warm: bool = False) -> AsyncGenerator[Update, None]:
+        """Like `watch`, for every account of the namespace, also one that comes later."""
+        return self._watch(None, keep_warm)
 
     async def announce(self, account_id: str, *, reason: str | None = None) -> None:
         """Say that the account has changed, once its backend has committed the change. Any later read then shows it.
@@ -101,6 +103,11 @@ class Client:
 
     async def _refresh(self, account_id: str, max_age: float | None) -> Snapshot:
         return await _requests.refresh(self._connection, self._names, account_id, max_age, self._timeout)
+
+    def _watch(self, account_id: str | None, keep_warm: bool) -> AsyncGenerator[Update, None]:
+        self._check_open()
+        refresh = self._refresh if keep_warm else None
+        return self._updates(Watch(self._connection, self._names, account_id, refresh))
 
     async def _updates(self, watch: Watch) -> AsyncGenerator[Update, None]:
         if not self._is_open:

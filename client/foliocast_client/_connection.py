@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import importlib.metadata
 import importlib.util
 import inspect
 import logging
@@ -29,6 +30,7 @@ DEFAULT_OPTIONS = {
     "max_outstanding_pings": 2,
 }
 DEFAULT_PORT = 4222
+FIRST_TO_INSIST_ON_TLS = (2, 17)
 CHECK_EVERY = 0.25
 CLOSE_TIMEOUT = 1.0
 
@@ -113,6 +115,7 @@ class OwnConnection(Connection):
         self._options = {**DEFAULT_OPTIONS, **options}
         inspect.signature(self.client.connect).bind(self._urls, **self._options)
         _check_credentials(options)
+        _check_tls(self._urls, options)
         self._users_error_callback = self._options.pop("error_cb", None)
         self._task: asyncio.Task[None] | None = None
         # Set once the first connect has succeeded, or every server has failed one try.
@@ -212,6 +215,15 @@ def _check_credentials(options: dict[str, Any]) -> None:
     # Without the first of these lines, nats-py reads on at the file's end, and blocks the event loop for good.
     if b"BEGIN NATS USER JWT" not in content or b"BEGIN USER NKEY SEED" not in content:
         raise ValueError("The NATS credentials file (NATS_CREDS) must hold a user's JWT and its seed.")
+
+
+def _check_tls(urls: list[str], options: dict[str, Any]) -> None:
+    """An older nats-py logs in without TLS, password and all, if the server does not demand it."""
+    if not options.get("tls") and not any(url.startswith("tls://") for url in urls):
+        return
+    installed = importlib.metadata.version("nats-py")
+    if tuple(int(number) for number in re.findall(r"\d+", installed)[:2]) < FIRST_TO_INSIST_ON_TLS:
+        raise ValueError(f"nats-py {installed} may connect without the TLS asked for: pip install 'nats-py>=2.17'")
 
 
 def _described(error: Exception | None) -> str:

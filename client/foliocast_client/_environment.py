@@ -5,18 +5,21 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def client_arguments(environ: Mapping[str, str]) -> dict[str, Any]:
-    """Raises `ValueError`, which names the variable."""
-    arguments: dict[str, Any] = {
-        "nats": _variable(environ, "NATS_URL"),
+def client_arguments(environ: Mapping[str, str], options: Mapping[str, Any]) -> dict[str, Any]:
+    """`options`, and the variables that they do not outrank. Raises `ValueError`, which names the variable."""
+    # An empty `nats` is a slip, and must not fall back to another server.
+    nats = options.get("nats", _variable(environ, "NATS_URL"))
+    if nats is None and "nats" not in options:
+        raise ValueError("NATS_URL is not set. For the embedded stack, `foliocast doctor` names a file that sets it.")
+    settings: dict[str, Any] = {
         "namespace": _variable(environ, "FOLIOCAST_NAMESPACE"),
         "domain": _variable(environ, "FOLIOCAST_NATS_DOMAIN"),
-        "user_credentials": _variable(environ, "NATS_CREDS"),
-        "tls": _tls(environ),
     }
-    if arguments["nats"] is None:
-        raise ValueError("NATS_URL is not set. For the embedded stack, `foliocast doctor` names a file that sets it.")
-    return {name: value for name, value in arguments.items() if value is not None}
+    if isinstance(nats, str):  # a connection has logged in already
+        settings["user_credentials"] = _variable(environ, "NATS_CREDS")
+        settings["tls"] = None if "tls" in options else _tls(environ)
+    given = {name: value for name, value in settings.items() if value is not None}
+    return {**given, **options, "nats": nats}
 
 
 def _variable(environ: Mapping[str, str], name: str) -> str | None:

@@ -8,10 +8,14 @@ MAX_ID_LENGTH = 200
 _UNSAFE = re.compile(rb"[^A-Za-z0-9_-]")
 
 
-def account_key(account_id: str) -> str:
-    """The account id as one subject token, which no id can turn into a wildcard. Raises `ValueError`."""
+def check_account_id(account_id: str) -> None:
     if not isinstance(account_id, str) or not 0 < len(account_id) <= MAX_ID_LENGTH:
         raise ValueError(f"An account id is text of 1 to {MAX_ID_LENGTH} characters, not {account_id!r:.60}.")
+
+
+def account_key(account_id: str) -> str:
+    """The account id as one subject token, which no id can turn into a wildcard. Raises `ValueError`."""
+    check_account_id(account_id)
     return _UNSAFE.sub(lambda unsafe: b"=%02X" % ord(unsafe.group()), account_id.encode()).decode()
 
 

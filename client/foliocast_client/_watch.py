@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import AsyncGenerator, Coroutine
 
 from foliocast_client import _tasks
@@ -20,11 +21,13 @@ class Watch:
     """Its tasks run from the first update that is asked for until `close`, also while the reader is busy."""
 
     def __init__(self, connection: Connection, names: Names, account_id: str | None, refresh: Refresh | None) -> None:
-        """With `refresh`, the accounts are kept warm."""
+        """An `account_id` of None means all. With `refresh`, the accounts are kept warm."""
         self._account_id = account_id
         self._refresh = refresh
         self._follower = BucketFollower(connection, names, account_id, self._on_snapshot)
         self._queue = UpdateQueue()
+        self._gone_stale: deque[Update] = deque()
+        self._check_stale_at = 0.0
         self._warmers: dict[str, AccountWarmer] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._has_news = asyncio.Event()
@@ -36,15 +39,8 @@ class Watch:
         self._start(self._follower.run())
         if self._account_id is not None:
             self._warmer(self._account_id)
-        check_stale_at = 0.0
         while not self._is_closed:
-            now = Now.read()
-            # On a timer of its own, so that busy accounts cannot hide that a quiet one has gone stale.
-            if now.monotonic >= check_stale_at:
-                check_stale_at = now.monotonic + CHECK_STALE_EVERY
-                for gone_stale in self._queue.take_gone_stale(now):
-                    yield gone_stale
-            update = self._queue.take(Now.read())
+            update = self._next_update(Now.read())
             if update is not None:
                 yield update
             elif self._failure is not None:
@@ -56,6 +52,13 @@ class Watch:
         self._is_closed = True
         self._has_news.set()
         await _tasks.stop(self._tasks)
+
+    def _next_update(self, now: Now) -> Update | None:
+        # On a timer of its own, so that busy accounts cannot hide that a quiet one has gone stale.
+        if now.monotonic >= self._check_stale_at:
+            self._check_stale_at = now.monotonic + CHECK_STALE_EVERY
+            self._gone_stale.extend(self._queue.take_gone_stale(now))
+        return self._gone_stale.popleft() if self._gone_stale else self._queue.take(now)
 
     async def _wait_for_news(self) -> None:
         self._has_news.clear()

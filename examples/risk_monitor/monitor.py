@@ -30,6 +30,16 @@ class Report(BaseModel):
     """Since the last report, if no trade moved it."""
 
 
+def deltas(snapshot: Snapshot) -> dict[str, Decimal | None]:
+    """In shares, by symbol. A backend may list one stock in several lots."""
+    shares: dict[str, Decimal | None] = {}
+    for stock in snapshot.stock_positions:
+        so_far = shares.get(stock.symbol, Decimal(0))
+        shares[stock.symbol] = None if so_far is None or stock.quantity is None else so_far + stock.quantity
+    # `greeks` has the underlyings with options, and counts their shares in.
+    return shares | {symbol: greeks.delta for symbol, greeks in snapshot.summary.greeks.items()}
+
+
 def breaches(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     """A figure that is unknown is a breach too, never a zero."""
     equity = snapshot.summary.equity
@@ -39,10 +49,7 @@ def breaches(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     elif -day_pl > MAX_DAY_LOSS * (equity - day_pl):
         yield "day_loss", f"Down {-day_pl:,.0f} today."
 
-    # `greeks` has the underlyings with options, and counts their shares in.
-    deltas = {stock.symbol: stock.quantity for stock in snapshot.stock_positions}
-    deltas |= {symbol: greeks.delta for symbol, greeks in snapshot.summary.greeks.items()}
-    for symbol, delta in deltas.items():
+    for symbol, delta in deltas(snapshot).items():
         if delta is None:
             yield f"delta:{symbol}", "Its delta is unknown."
         elif abs(delta) > MAX_DELTA:
@@ -59,13 +66,17 @@ def breaches(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
             yield rule, f"It is in the money, and assignment would cost {cost:,.0f}."
 
 
-def report_of(update: Update) -> Report:
-    snapshot = update.snapshot
-    report = Report(
+def report_of(snapshot: Snapshot) -> Report:
+    return Report(
         account_id=snapshot.account.account_id,
         event_seq=snapshot.freshness.event_seq,
         breaches=dict(breaches(snapshot)),
     )
+
+
+def report_of_update(update: Update) -> Report:
+    snapshot = update.snapshot
+    report = report_of(snapshot)
     if update.stale:
         report.breaches["stale"] = f"No news since {snapshot.freshness.built_at:%H:%M:%S} UTC."
     if update.previous is not None:
@@ -84,13 +95,14 @@ def create_app(environ: Mapping[str, str], account_id: str | None = None) -> Fas
     running = AsyncExitStack()
 
     async def follow() -> None:
-        async for update in client.watch(account_id, keep_warm=True):
-            await reports.publish(report_of(update))
+        updates = client.watch_all(keep_warm=True) if account_id is None else client.watch(account_id, keep_warm=True)
+        async for update in updates:
+            await reports.publish(report_of_update(update))
 
     @broker.subscriber("risk.check")
     async def check(account: str) -> Report:
         """Answers a request, such as one that is made before a trade, from a fresh snapshot."""
-        return report_of(Update(snapshot=await client.read(account), stale=False, previous=None))
+        return report_of(await client.read(account))
 
     @app.on_startup
     async def connect() -> None:

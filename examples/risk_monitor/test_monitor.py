@@ -5,9 +5,10 @@ from contextlib import asynccontextmanager
 import nats
 import pytest
 from faststream import TestApp
+from msgspec.structs import replace
 
 from foliocast_client.testing import wait_until
-from monitor import Report, create_app
+from monitor import Report, create_app, report_of
 
 PUT = {"option_type": "put", "strike": 490, "expiration": "2026-06-18"}
 CALL = {"option_type": "call", "strike": 500, "expiration": "2026-06-18"}
@@ -66,6 +67,12 @@ async def test_the_delta_limit_counts_shares_and_calls_together(account, monitor
     assert (await monitor.report_on(account.set_price("SPY", 10, delta=0.5, **CALL))).breaches == {}
     report = await monitor.report_on(account.trade("SPY", "buy", 50, 500))
     assert report.breaches == {"delta:SPY": "It moves like 550 shares."}
+
+
+def test_the_delta_limit_adds_up_a_stock_s_lots(account):
+    snapshot = account.trade("F", "buy", 300, 10)
+    two_lots = replace(snapshot, stock_positions=snapshot.stock_positions * 2)
+    assert report_of(two_lots).breaches == {"delta:F": "It moves like 600 shares."}
 
 
 async def test_a_short_put_is_reported_while_it_is_in_the_money(account, monitor):

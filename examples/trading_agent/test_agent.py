@@ -1,16 +1,22 @@
 """An agent's tests, through MCP. Run `pytest` here, with mcp, pytest-asyncio and the `foliocast` command."""
 
 import os
+import shutil
+import sys
+from pathlib import Path
 
 from mcp import Client, StdioServerParameters, stdio_client
 
 from agent import take_turn
 from foliocast_client import compare
 
+# Where the fixture finds it too: on PATH, or in a virtual environment that was not activated.
+FOLIOCAST = shutil.which("foliocast") or str(Path(sys.executable).with_name("foliocast"))
+
 
 def gateway(account):
     """`account.env` comes last, so that it overrides any real account in your own environment."""
-    server = StdioServerParameters(command="foliocast", args=["gateway"], env={**os.environ, **account.env})
+    server = StdioServerParameters(command=FOLIOCAST, args=["gateway"], env={**os.environ, **account.env})
     return Client(stdio_client(server))
 
 

@@ -14,11 +14,11 @@ async def client(server):
 
 @pytest.fixture
 async def watch(client):
-    """`client.watch`, closed after the test."""
+    """`client.watch`, or without an account `client.watch_all`, closed after the test."""
     async with contextlib.AsyncExitStack() as stack:
 
-        def start(*arguments, **options):
-            updates = client.watch(*arguments, **options)
+        def start(account_id=None, **options):
+            updates = client.watch(account_id, **options) if account_id else client.watch_all(**options)
             stack.push_async_callback(updates.aclose)
             return updates
 

@@ -1,6 +1,11 @@
 """The pytest plugin and the examples, in pytest runs of their own."""
 
+import os
 import re
+import select
+import socket
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -82,8 +87,19 @@ async def test_the_tests_in_the_manual_pass(tmp_path):
     assert "4 passed" in await output_of(tmp_path, "\n".join(blocks), "--asyncio-mode=auto")
 
 
-@pytest.mark.parametrize(("example", "tests"), [("risk_monitor", 6), ("trading_agent", 2)])
-async def test_the_example_s_own_tests_pass(tmp_path, example, tests):
-    result = await run_pytest(ROOT / "examples" / example, environ=user_environ(tmp_path))
+@pytest.mark.parametrize(("example", "tests"), [("risk_monitor", 7), ("trading_agent", 2)])
+async def test_the_example_s_own_tests_pass_and_never_reach_the_developer_s_account(tmp_path, example, tests):
+    with socket.create_server(("127.0.0.1", 0)) as real:
+        address = f"127.0.0.1:{real.getsockname()[1]}"
+        own = dict.fromkeys(("TRADING_API_URL", "ALPACA_API_URL", "ALPACA_DATA_URL"), f"http://{address}")
+        own |= dict.fromkeys(("TRADING_TOKEN", "ALPACA_API_KEY", "ALPACA_SECRET_KEY", "FOLIOCAST_NAMESPACE"), "real")
+        own |= {"NATS_URL": f"nats://{address}", "FOLIOCAST_BACKEND": "alpaca", "FOLIOCAST_PRICES": "alpaca"}
+        environ = user_environ(tmp_path, **own)
+        # As in a virtual environment that was not activated.
+        folders = environ["PATH"].split(os.pathsep)
+        environ["PATH"] = os.pathsep.join(each for each in folders if Path(each) != Path(sys.executable).parent)
+        result = await run_pytest(ROOT / "examples" / example, environ=environ)
+        has_callers, _, _ = select.select([real], [], [], 0)
     assert f"{tests} passed" in result.stdout, result.stdout
     assert result.returncode == 0
+    assert not has_callers

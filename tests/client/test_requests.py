@@ -1,6 +1,8 @@
 """Reading and announcing, and how a client is set up."""
 
 import asyncio
+import importlib.metadata
+import ssl
 import time
 
 import psutil
@@ -172,9 +174,34 @@ def test_a_wrong_setting_is_refused_before_any_connection(variables, cause):
     assert "secret" not in str(raised.value)
 
 
+@pytest.mark.parametrize("variables", [{}, {"NATS_CREDS": "missing.creds", "NATS_CA": "missing.pem"}])
+async def test_the_user_s_own_connection_takes_only_its_names_from_the_environment(rig, variables):
+    async with Client.from_env({"FOLIOCAST_NAMESPACE": "desk", **variables}, nats=rig.nats) as client:
+        with pytest.raises(NoWorker, match="namespace 'desk'"):
+            await client.read("a")
+
+
+async def test_a_variable_that_an_option_outranks_is_not_read(server):
+    async with Client.from_env({"NATS_CA": "missing.pem"}, nats=server.url, tls=None) as client:
+        with pytest.raises(NoWorker):
+            await client.read("a")
+
+
+@pytest.mark.parametrize(("scheme", "tls"), [("tls", None), ("nats", ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))])
+async def test_tls_that_is_asked_for_is_never_left_out(server, monkeypatch, scheme, tls):
+    url = f"{scheme}://127.0.0.1:{server.port}"
+    async with Client(url, tls=tls) as client:
+        with pytest.raises(NatsUnavailable, match="Cannot reach"):
+            await client.read("a")
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: "2.16.0")
+    with pytest.raises(ValueError, match=r"nats-py>=2\.17"):
+        Client(url, tls=tls)
+
+
 async def test_wrong_arguments_are_refused_at_the_call(rig, client):
-    with pytest.raises(ValueError, match="account id"):
-        client.watch("")
+    for account_id in "", None:  # a setting that is missing must not mean every account
+        with pytest.raises(ValueError, match="account id"):
+            client.watch(account_id)
     with pytest.raises(ValueError, match="max_age"):
         await client.read("a", max_age=float("nan"))
     with pytest.raises(TypeError, match="namspace"):

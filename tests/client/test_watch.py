@@ -202,6 +202,16 @@ async def test_closing_the_client_ends_its_watches_and_leaves_no_task(rig, nats_
     await until(lambda: asyncio.all_tasks() <= tasks_before)
 
 
+async def test_a_closed_client_s_watch_yields_nothing_more(rig):
+    moment = time.time()
+    for account_id in "ab":
+        await put(rig, wire.encode(snapshot(at=moment, ttl=2, account_id=account_id)), account_id)
+    async with Client(rig.nats) as client:
+        updates = client.watch_all()
+        await first(updates, lambda update: update.stale)
+    assert await anext(updates, "ended") == "ended"
+
+
 async def test_leaving_the_loop_stops_the_watch(rig, client):
     await put(rig, encoded(1))
     async for _ in client.watch("a"):
