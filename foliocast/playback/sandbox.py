@@ -1,10 +1,11 @@
 """The sandbox: played accounts that take one line at a time, and answer each with the snapshot that covers it."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
+from foliocast.playback import doubts
 from foliocast.playback.account import PlayedAccount
 from foliocast.playback.player import FLAT, ApplyResult
 from foliocast.playback.stack import PlayedStack
@@ -21,6 +22,13 @@ from schemas.times import NewYorkTime, UtcTime
 
 FIRST_ACCOUNT = "paper-001"
 _DESTINATION = "sandbox"
+
+
+class _Input(NamedTuple):
+    line: Line
+    is_timed: bool
+    """Whether it has a time of its own."""
+    is_lenient: bool
 
 
 class Sandbox:
@@ -76,10 +84,12 @@ class Sandbox:
         After an error the line has changed nothing, unless the code is `backend_unavailable`.
         """
         try:
-            line, is_timed = self._parse(text)
+            line, is_timed, is_lenient = self._parse(text)
         except InvalidLine as error:
             return _error("invalid_request", str(error))
         try:
+            if not is_lenient:
+                self._check_doubts(line, is_timed=is_timed)
             self._apply(line, is_timed=is_timed)
         except InvalidLine as error:
             return _error("rejected", str(error))
@@ -103,8 +113,8 @@ class Sandbox:
     def _first_account(self) -> str:
         return next(iter(self._player.accounts))
 
-    def _parse(self, text: str) -> tuple[Line, bool]:
-        """The line with its defaults, and whether it has a time of its own."""
+    def _parse(self, text: str) -> _Input:
+        """With its defaults."""
         self._lines_taken += 1
         fields = lines.decoded(text)
         is_lenient = fields.pop("lenient", False)
@@ -118,7 +128,14 @@ class Sandbox:
         account = self._player.accounts.get(subject) if isinstance(subject, str) else None
         now = UtcTime.at(self._started_at if account is None else account.market.now)
         line = lines.line_of({"subject": subject, "time": now.isoformat(), **given}, f"input-{self._lines_taken}")
-        return line, "time" in given
+        return _Input(line, "time" in given, is_lenient)
+
+    def _check_doubts(self, line: Line, *, is_timed: bool) -> None:
+        account = self._player.accounts.get(line.event.subject)
+        now = line.event.time.timestamp()
+        if account is not None and not (is_timed and line.event.subject in self._untimed):
+            now = max(now, account.market.now)
+        doubts.check(line, account, now)
 
     def _apply(self, line: Line, *, is_timed: bool) -> None:
         account_id = line.event.subject

@@ -6,7 +6,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from foliocast.recordings.fields import InvalidLine, check_amount, normalized, require, with_option_fields_parsed
+from foliocast.recordings.fields import (
+    MAX_AMOUNT,
+    InvalidLine,
+    check_amount,
+    normalized,
+    require,
+    with_option_fields_parsed,
+    without_float_noise,
+)
 from paper_backend.repository.cash_movements import MOVEMENT_KINDS, MovementKind
 from schemas import wire
 from schemas.instruments import Instrument, OptionType
@@ -97,14 +105,15 @@ def price_change_of(data: dict[str, Any]) -> PriceChange:
         raise InvalidLine(f"`data.iv` is a ratio above 0 and up to {MAX_IV}, such as 0.25 for 25%, not {change.iv:f}.")
     if change.delta is not None and abs(change.delta) > 1:
         raise InvalidLine(f"`data.delta` is that of one share, from -1 to 1, not {change.delta:f}.")
-    return change
+    return replace(change, price=without_float_noise(change.price))
 
 
 def cash_move_of(data: dict[str, Any]) -> CashMove:
     require(data, "amount", "kind")
     move = wire.convert({**data, "kind": arguments.choice("data.kind", data["kind"], MOVEMENT_KINDS)}, CashMove)
-    check_amount("amount", abs(move.amount), positive=True)
-    if move.amount != cents(move.amount):
+    if not 0 < abs(move.amount) < MAX_AMOUNT:
+        raise InvalidLine(f"`data.amount` must be within {MAX_AMOUNT:,} of 0, and not 0. It is {move.amount:f}.")
+    if without_float_noise(move.amount) != cents(move.amount):
         raise InvalidLine(f"`data.amount` must be in whole cents, not {move.amount:f}.")
     # A dividend and interest can go either way, because a short position pays them.
     if move.kind == "deposit" and move.amount < 0:

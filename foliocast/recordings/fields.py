@@ -9,6 +9,7 @@ from schemas.rules.order_validation import names_option
 
 MAX_AMOUNT = 10**12
 
+_FLOAT_DIGITS = 14
 _WORDS = ("type", "side", "option_type", "kind")
 _IDS = ("id", "trade_id", "order_id", "subject")
 
@@ -40,6 +41,12 @@ def with_option_fields_parsed(data: dict[str, Any]) -> dict[str, Any]:
         "strike": arguments.strike("strike", data["strike"]),
         "expiration": arguments.day("expiration", data["expiration"]),
     }
+
+
+def without_float_noise(number: Decimal) -> Decimal:
+    """55 for 55.00000000000001, which is what a program gets for 50 * 1.1."""
+    rounded = Decimal(f"{number:.{_FLOAT_DIGITS}g}")
+    return number if rounded == number else Decimal(f"{rounded.normalize():f}")
 
 
 def require(data: dict[str, Any], *names: str) -> None:

@@ -19,7 +19,7 @@ def derive_pulse(quotes: Mapping[str, Quote], session: MarketSession, now: UtcTi
     """`last` is the pulse that this rule gave before, if any. Raises `Failure` if no index fund's change is known."""
     changes = _known_changes(quotes)
     if not changes:
-        raise Failure("backend_unavailable", f"There are no quotes for {', '.join(INDEX_FUNDS)}. Try again shortly.")
+        raise Failure("backend_unavailable", f"None of {', '.join(INDEX_FUNDS)} has both a quote and a previous close.")
     mean = round(sum(changes.values(), Decimal(0)) / len(changes), 2)
     regime = _regime(mean)
     sources = " and ".join(sorted({str(quotes[symbol].source) for symbol in changes}))

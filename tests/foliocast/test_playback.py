@@ -103,6 +103,13 @@ async def test_a_limit_order_fills_at_the_first_price_that_reaches_it(a):
     assert await a.rows("/history", "trade_id", "price", "executed_at") == [("o", 488, "2026-05-28T10:00:00-04:00")]
 
 
+async def test_the_noise_of_floats_keeps_no_price_from_an_order(a):
+    a.order("buy", 1, limit_price=55)
+    a.price(50 * 1.1)
+    a.send("cash.moved", kind="deposit", amount=0.1 + 0.2)
+    assert await a.account("balance") == (100_000 - 55 + D("0.3"),)
+
+
 async def test_a_stop_gaps_and_a_stop_limit_does_not_fill_below_its_limit(a):
     a.trade("buy", 20, 500)
     a.order("sell", 10, stop_price=480, time_in_force="gtc")

@@ -145,3 +145,8 @@ def test_no_example_and_no_stored_recording_gets_a_warning(caplog):
     for path in [*ROOT.glob("examples/recordings/*.jsonl"), *ROOT.glob("tests/fixtures/*/recording.jsonl")]:
         list(reading.read(path))
     assert caplog.messages == []
+
+
+def test_an_option_that_expired_a_year_before_its_trade_is_probably_mistyped(warnings_about):
+    assert warnings_about(trade(CALL | {"expiration": "2026-05-22"})) == ""
+    assert "expired on 2025-06-18" in warnings_about(trade(CALL | {"expiration": "2025-06-18"}))

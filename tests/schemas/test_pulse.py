@@ -36,5 +36,5 @@ def test_alerts_and_what_changed():
 
 
 def test_without_quotes_there_is_no_pulse_rather_than_a_calm_one():
-    with pytest.raises(Failure, match="no quotes"):
+    with pytest.raises(Failure, match="has both a quote and a previous close"):
         pulse()

@@ -112,6 +112,7 @@ async def test_an_agent_trades_at_the_prices_that_were_set_whatever_its_own_sett
 
 
 LEGS = [{"side": "buy", "option_type": "put", "strike": strike, "expiration": "2099-06-19"} for strike in (5, 6)]
+EXPIRED = {"symbol": "SPY", "option_type": "put", "strike": 490, "expiration": "2020-06-19"}
 BAD_LINES = {
     b"{": ("invalid_request", "truncated"),
     b"[1]": ("invalid_request", "Expected `object`"),
@@ -130,6 +131,16 @@ BAD_LINES = {
     price(1, id="first"): ("rejected", "another event with the id"),
     price(1, time="2020-01-01T00:00:00Z"): ("rejected", "cannot go back"),
     buy(1000, time="2099-01-01T00:00:00Z"): ("rejected", "Insufficient"),
+    line("trade.executed", side="sell_short", quantity=1, price=5, **EXPIRED): ("rejected", "has expired"),
+    line("price.changed", price=5, **EXPIRED): ("rejected", "has expired"),
+    line("trade.executed", trade_id="first", symbol="KO", side="buy", quantity=1, price=1): (
+        "rejected",
+        "another order",
+    ),
+    line("trade.working", trade_id="first", symbol="SPY", side="buy", quantity=1, limit_price=1): (
+        "rejected",
+        "another order",
+    ),
     line("account.opened", balance=5): ("rejected", "first line"),
 }
 

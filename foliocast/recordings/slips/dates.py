@@ -9,6 +9,8 @@ from schemas.times import CLOCK_SKEW
 SECONDS_A_DAY = 86_400
 MAX_DAYS_BACK = 180
 """Lines need not be in the order of their times, but a step this far back is probably a mistyped year."""
+MAX_DAYS_EXPIRED = 60
+"""A settlement may be recorded after its option's expiry, but a trade this long after is probably a mistyped year."""
 
 
 class _DatedLine(NamedTuple):
@@ -37,3 +39,6 @@ class DateChecker:
             yield f"The time is before the account's opening on line {opening.number}. It is applied all the same."
         elif days_back > MAX_DAYS_BACK:
             yield f"The time is {days_back:,.0f} days before that of line {previous.number}. Is either mistyped?"
+        expiration = event.data.expiration
+        if expiration is not None and (event.time.date() - expiration).days > MAX_DAYS_EXPIRED:
+            yield f"The option expired on {expiration}, long before this line's time. Is either mistyped?"
