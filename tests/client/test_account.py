@@ -1,6 +1,7 @@
 """What a test can do with its account in the sandbox."""
 
 import asyncio
+import math
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -16,6 +17,7 @@ from tests.harness.client import first
 
 START = datetime.fromisoformat("2026-05-26T10:00:00-04:00")
 PUT = {"option_type": "put", "strike": 490, "expiration": date(2026, 6, 18)}
+KO = {"symbol": "KO", "quantity": 1, "avg_price": 60}
 
 
 def test_an_account_begins_flat_and_shares_nothing(account, sandbox):
@@ -48,6 +50,61 @@ def test_the_opening_cash_positions_and_time_can_be_chosen(account):
 
 def test_a_float_is_taken_as_it_is_written(account):
     assert account.trade("F", "buy", 3, 0.1).account.balance == Decimal("99999.70")
+
+
+@pytest.mark.parametrize(("noisy", "meant"), [(50 * 1.1, "55"), (0.1 + 0.2, "0.3"), (100.1 - 100, "0.1")])
+def test_every_float_loses_its_noise(account, noisy, meant):
+    position = {"symbol": "KO", "quantity": noisy, "avg_price": noisy}
+    opened = account.open(cash=noisy, positions=[position], time=START)
+    [held] = opened.stock_positions
+    assert opened.account.balance == held.quantity == held.avg_price == Decimal(meant)
+    assert account.move_cash(noisy).account.balance == 2 * Decimal(meant)
+    assert account.set_price("KO", noisy).stock_positions[0].current_price == Decimal(meant)
+    [order] = account.place_order("KO", "sell", noisy, limit_price=noisy * 3).pending_trades
+    assert (order.quantity, order.limit_price) == (Decimal(meant), 3 * Decimal(meant))
+    [trade] = account.trade("F", "buy", 1, noisy).recent_trades
+    assert trade.price == Decimal(meant)
+
+
+def test_a_large_float_keeps_its_cents(account):
+    assert account.open(cash=999_999_999_999.99).account.balance == Decimal("999999999999.99")
+
+
+def test_a_price_with_the_time_of_an_expiry_is_the_one_that_settles(account):
+    account.open(time=START)
+    account.set_price("SPY", 500)
+    account.trade("SPY", "buy", 1, 5, **PUT)
+    settled = account.set_price("SPY", 472, time="2026-06-18T16:00:00-04:00")
+    assert settled.option_positions == ()
+    assert settled.summary.total_pl == 1800 - 500
+    with pytest.raises(SandboxError, match="cannot go back"):
+        account.set_price("SPY", 1, time=START)
+
+
+def test_an_expired_option_and_a_reused_trade_id_are_refused(account):
+    account.open(time="2026-06-19T10:00:00-04:00")
+    with pytest.raises(SandboxError, match="has expired"):
+        account.trade("SPY", "buy", 1, 5, **PUT)
+    account.place_order("SPY", "buy", 1, limit_price=490, trade_id="dip")
+    with pytest.raises(SandboxError, match="another order"):
+        account.place_order("KO", "buy", 1, limit_price=50, trade_id="dip")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"positions": KO}, "`positions` must be a list"),
+        ({"positions": [KO, "SPY"]}, r"`positions\[1\]` must be a dict"),
+        ({"positions": [{**KO, **PUT}, {"symbol": "F", "quantity": 1}]}, r"`positions\[1\]"),
+        ({"positions": [KO, {**KO, **PUT, "qty": 1}]}, r"`positions\[1\].qty`"),
+        ({"positions": [{**KO, "current_price": math.nan}]}, r"`positions\[0\].current_price` must be a finite"),
+        ({"cash": math.inf}, "`cash` must be a finite"),
+        ({"cash": "much"}, "`cash`"),
+    ],
+)
+def test_a_refused_opening_names_the_argument(account, arguments, cause):
+    with pytest.raises(SandboxError, match=cause):
+        account.open(time=START, **arguments)
 
 
 def test_an_order_rests_until_a_price_reaches_it(account):
@@ -112,7 +169,25 @@ def test_looking_at_the_snapshot_causes_no_event(account):
         (lambda account: account.trade("SPY", "sell", 1, 500), "rejected", "holds 0"),
         (lambda account: account.set_price("SPY", 5, strik=1), "invalid_request", "Did you mean `strike`"),
         (lambda account: account.set_price("SPY", object()), "invalid_request", "cannot be written as JSON"),
-        (lambda account: account.set_price("SPY", Decimal("NaN")), "invalid_request", "NaN|malformed"),
+        (lambda account: account.set_price("SPY", Decimal("NaN")), "invalid_request", "`price` must be a finite"),
+        (lambda account: account.set_price("SPY", 5, iv=math.nan, **PUT), "invalid_request", "`iv` must be a finite"),
+        (
+            lambda account: account.place_order("F", "buy", 1, limit_price=5, stop_price=math.inf),
+            "invalid_request",
+            "`stop_price` must be a finite",
+        ),
+        (
+            lambda account: account.place_order("F", "buy", 1, legs=[{"ratio": math.nan}]),
+            "invalid_request",
+            r"`legs\[0\].ratio` must be a finite",
+        ),
+        (lambda account: account.move_cash(-math.inf), "invalid_request", "`amount` must be a finite"),
+        (lambda account: account.advance(hours=math.nan), "invalid_request", "`hours` must be a finite"),
+        (lambda account: account.advance(days=1e7), "invalid_request", "`days=10000000.0` would take"),
+        (lambda account: account.advance(days=1e30), "invalid_request", "years 1 to 9999"),
+        (lambda account: account.trade("SPY", "buy", 1, 5, time=START), "invalid_request", "Call `set_time` first"),
+        (lambda account: account.trade("SPY", "hold", 1, 5), "invalid_request", "^`side`"),
+        (lambda account: account.trade("SPY", "buy", 1, 5, iv=0.2, **PUT), "invalid_request", "`iv`.*`set_price`"),
         (lambda account: account.set_time("2026-05-26T10:00"), "invalid_request", "UTC offset"),
         (lambda account: account.move_cash(-200_000), "rejected", "Cannot withdraw"),
         (lambda account: account.open(cash=5), "rejected", "open already"),

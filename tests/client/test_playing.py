@@ -67,18 +67,23 @@ async def test_a_file_as_an_editor_or_a_spreadsheet_saves_it(sandbox, tmp_path, 
     await assert_plays_as_a_replay(sandbox, path, tmp_path)
 
 
-async def test_what_a_replay_ignores_with_a_warning_is_so_here(sandbox, tmp_path):
+async def test_what_a_replay_only_warns_of_passes_here_too(sandbox, tmp_path):
     row = {"symbol": "KO", "quantity": 1, "avg_price": 6, "Sector": "drinks"}
     path = saved(
         tmp_path,
         line("account.opened", balance=1000, stock_positions=[row]),
         buy("10:01", {"id": "x", "strategy": "dip"}, broker="b", asset_type="option"),
-        buy("10:01", {"id": "x"}, quantity=50),
+        buy("10:02", symbol="SPY260618C00540000"),
+        buy("10:03", **{**PUT, "expiration": "2026-01-16", "strike": 1}, price=1),
         line("order.noted", "11:00", anything=1),
     )
-    with pytest.warns(UserWarning, match=r"day\.jsonl, line \d") as warned:
+    await assert_plays_as_a_replay(sandbox, path, tmp_path)
+
+
+async def test_a_second_event_with_one_id_is_skipped_with_a_warning(sandbox, tmp_path):
+    path = saved(tmp_path, buy("10:01", {"id": "x"}), buy("10:01", {"id": "x"}, quantity=50))
+    with pytest.warns(UserWarning, match=r"day\.jsonl, line 2"):
         await assert_plays_as_a_replay(sandbox, path, tmp_path)
-    assert len(warned) == 6
 
 
 async def test_an_option_that_waits_for_its_closing_price_is_settled_at_the_end(sandbox, tmp_path):

@@ -1,27 +1,36 @@
 """A test's account in the sandbox, and a recording that is being played into it."""
 
+import math
 import os
 import uuid
-import warnings
 from collections import deque
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import msgspec
 
 from foliocast_client import _wire
 from foliocast_client.structs import Snapshot
-from foliocast_client.testing import _recording
+from foliocast_client.testing import _arguments, _recording
+from foliocast_client.testing._arguments import (
+    CashKind,
+    Number,
+    OrderFields,
+    PositionFields,
+    PriceFields,
+    Side,
+    Time,
+    TradeFields,
+)
 from foliocast_client.testing._process import SandboxError, SandboxProcess
 from foliocast_client.testing._recording import RecordedLine, Recording, parse_time
 
-Number = Decimal | int | float | str
-Time = datetime | str
-
 OPENED = "account.opened"
 CHANGED = "account.changed"
+PRICE_CHANGED = "price.changed"
+ONLY_FOR_PRICES = ("iv", "delta", "gamma", "theta", "vega")
 DEFAULT_CASH = Decimal("100000.00")
 ALREADY_OPEN = (
     "The account is open already. Call `open`, `load` or `play` before anything else, also before reading `env`. "
@@ -64,43 +73,52 @@ class SandboxAccount:
     def env(self) -> dict[str, str]:
         """The environment variables with which a service or `foliocast gateway` attaches to this account."""
         self._ensure_open()
-        # A developer's own would make a connection to the sandbox fail. Empty is unset.
-        no_credentials = dict.fromkeys(("NATS_CREDS", "NATS_CA", "NATS_CERT", "NATS_KEY"), "")
-        return {**no_credentials, **self._process.env, "TRADING_TOKEN": self._token}
+        return {**self._process.env, "TRADING_TOKEN": self._token}
 
     def open(
-        self, *, cash: Number = DEFAULT_CASH, positions: Iterable[Mapping[str, object]] = (), time: Time | None = None
+        self, *, cash: Number = DEFAULT_CASH, positions: Iterable[PositionFields] = (), time: Time | None = None
     ) -> Snapshot:
         """Choose how the account begins. By default its clock stands at the time when the sandbox started.
 
         A position has `symbol`, `quantity` and `avg_price`, and optionally `current_price` and an option's fields.
         """
-        rows = [dict(position) for position in positions]
-        data = {
-            "balance": cash,
-            "stock_positions": [row for row in rows if row.get("option_type") is None],
-            "option_positions": [row for row in rows if row.get("option_type") is not None],
-        }
-        return self._apply({"type": OPENED, "data": data}, None if time is None else parse_time(time))
+        data, names = _arguments.opening_data(cash, positions)
+        moment = None if time is None else parse_time(time)
+        try:
+            return self._apply({"type": OPENED, "data": data}, moment)
+        except SandboxError as error:
+            raise _arguments.in_callers_names(error, names) from None
 
     def snapshot(self) -> Snapshot:
         """The account as it is now, also after an agent's trades. It causes no event."""
         # The sandbox applies a repeated line only once, and answers it like any other.
         return Snapshot.from_json(self._process.send(self._ensure_open()))
 
-    def set_price(self, symbol: str, price: Number, **fields: object) -> Snapshot:
-        """It fills the resting orders that it reaches. An option may also have `iv` and greeks."""
-        return self._apply({"type": "price.changed", "data": {"symbol": symbol, "price": price, **fields}})
+    def set_price(
+        self, symbol: str, price: Number, *, time: Time | None = None, **fields: Unpack[PriceFields]
+    ) -> Snapshot:
+        """It fills the resting orders that it reaches. An option follows its underlying only if it is given an `iv`.
 
-    def trade(self, symbol: str, side: str, quantity: Number, price: Number, **fields: object) -> Snapshot:
-        """A fill at that price. `side` is `buy`, `sell` or `sell_short`."""
+        With `time`, the clock moves in the same step, so an option that expires in that second settles at this price.
+        """
+        moment = None if time is None else parse_time(time)
+        if moment is not None:
+            self._check_not_past(moment)
+        return self._change(PRICE_CHANGED, {"symbol": symbol, "price": price, **fields}, moment)
+
+    def trade(
+        self, symbol: str, side: Side, quantity: Number, price: Number, **fields: Unpack[TradeFields]
+    ) -> Snapshot:
+        """A fill at that price. An option's `iv` and greeks are for `set_price`."""
         data = {"symbol": symbol, "side": side, "quantity": quantity, "price": price, **fields}
-        return self._apply({"type": "trade.executed", "data": data})
+        return self._change("trade.executed", data)
 
-    def place_order(self, symbol: str, side: str, quantity: Number, **fields: object) -> Snapshot:
-        """An order that rests until a price reaches its `limit_price` or `stop_price`. It may have a `trade_id`."""
-        data = {"symbol": symbol, "side": side, "quantity": quantity, **fields}
-        return self._apply({"type": "trade.working", "data": data})
+    def place_order(self, symbol: str, side: Side, quantity: Number, **fields: Unpack[OrderFields]) -> Snapshot:
+        """An order that fills when a price reaches its `limit_price` or `stop_price`: at once, if the last one does.
+
+        By default it is a day order. Give it a `trade_id` to cancel it by.
+        """
+        return self._change("trade.working", {"symbol": symbol, "side": side, "quantity": quantity, **fields})
 
     def cancel_order(self, trade_id: str) -> Snapshot:
         """Cancel an open order or plan. A leg's `trade_id` cancels its whole spread."""
@@ -110,24 +128,36 @@ class SandboxAccount:
         # The sandbox would let it pass, because in a recording the order may be older than the first line.
         raise SandboxError(f"The account has no open order {trade_id!r}.", "rejected")
 
-    def move_cash(self, amount: Number, kind: str | None = None) -> Snapshot:
+    def move_cash(self, amount: Number, kind: CashKind | None = None) -> Snapshot:
         """A deposit, or if negative a withdrawal. `kind` may instead be `dividend`, `interest` or `fee`."""
         if kind is None:
             kind = "withdrawal" if str(amount).strip().startswith("-") else "deposit"
-        return self._apply({"type": "cash.moved", "data": {"amount": amount, "kind": kind}})
+        return self._change("cash.moved", {"amount": amount, "kind": kind})
 
     def set_time(self, time: Time) -> Snapshot:
-        """Orders end and options expire on the way. Only the account's first time can be in its clock's past."""
+        """Orders end and options expire on the way. Only the account's first time can be in its clock's past.
+
+        An option settles at its underlying's last price. So set the closing price first, or use `set_price`'s `time`.
+        """
         moment = parse_time(time)
         self._check_not_past(moment)
         return self._apply({"type": CHANGED}, moment)
 
     def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> Snapshot:
         """Let that much time pass. A day is 24 hours."""
-        span = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
-        if span < timedelta(0):
-            raise SandboxError("The account's clock cannot go back.", "rejected")
-        return self.set_time((self._time or self.snapshot().account.as_of) + span)
+        parts = {"days": days, "hours": hours, "minutes": minutes, "seconds": seconds}
+        for name, part in parts.items():
+            if not isinstance(part, int | float) or not -math.inf < part < math.inf:
+                raise SandboxError(f"`{name}` must be a finite int or float, not {part!r:.80}.")
+        try:
+            span = timedelta(**parts)
+            if span < timedelta(0):
+                raise SandboxError("The account's clock cannot go back.", "rejected")
+            moment = (self._time or self.snapshot().account.as_of) + span
+        except OverflowError:
+            given = ", ".join(f"`{name}={part}`" for name, part in parts.items() if part)
+            raise SandboxError(f"{given} would take the account's clock outside the years 1 to 9999.") from None
+        return self.set_time(moment)
 
     def load(self, recording: str | os.PathLike[str], *, subject: str | None = None) -> "Playback":
         """Begin a recording, which is a file or the name of a shipped scenario, and leave its lines to be played.
@@ -156,6 +186,19 @@ class SandboxAccount:
         if self._time is not None and time < self._time:
             message = f"The account's clock is at {self._time.isoformat()}, and cannot go back to {time.isoformat()}."
             raise SandboxError(message, "rejected")
+
+    def _change(self, kind: str, arguments: Mapping[str, object], time: datetime | None = None) -> Snapshot:
+        """Apply a line whose `data` is a method's arguments."""
+        if "time" in arguments:
+            raise SandboxError("This method takes no `time`. Call `set_time` first.")
+        for name in ONLY_FOR_PRICES:
+            if name in arguments and kind != PRICE_CHANGED:
+                raise SandboxError(f"`{name}` belongs to an option's price. Give it to `set_price`.")
+        data = {name: _arguments.cleaned(name, value) for name, value in arguments.items()}
+        try:
+            return self._apply({"type": kind, "data": data}, time)
+        except SandboxError as error:
+            raise _arguments.in_callers_names(error, {}) from None
 
     def _apply(self, fields: Mapping[str, Any], time: datetime | None = None) -> Snapshot:
         line = {**fields, "subject": self.id}
@@ -225,11 +268,7 @@ class Playback:
         return self._account.snapshot()
 
     def _apply(self, line: RecordedLine) -> Snapshot:
-        while True:
-            try:
-                return self._account._apply(line.fields, line.time)
-            except SandboxError as error:
-                message = f"{line.location}: {error}"
-                if error.code != "invalid_request" or not line.mend(str(error)):
-                    raise SandboxError(message, error.code) from None
-            warnings.warn(f"{message} It is ignored, as in a replay.", stacklevel=1)
+        try:
+            return self._account._apply({**line.fields, "lenient": True}, line.time)
+        except SandboxError as error:
+            raise SandboxError(f"{line.location}: {error}", error.code) from None

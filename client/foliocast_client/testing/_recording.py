@@ -1,12 +1,11 @@
 """Reading one account's lines from a recording, by the rules of `foliocast replay`.
 
-The sandbox's input differs from a replay in its defaults, and in refusing what a replay only warns of. This makes up
-for both. All else that a line means is left to the sandbox.
+The sandbox's input differs from a replay in its defaults, which this makes up for. All else that a line means is left
+to the sandbox.
 """
 
 import contextlib
 import os
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,12 +17,6 @@ from foliocast_client import _wire
 from foliocast_client.testing._process import SandboxError
 
 SCENARIOS = Path(__file__).parent / "scenarios"
-
-_UNKNOWN_TYPE = re.compile("The type .* is unknown")
-_IGNORED_KEY = re.compile(
-    r"`(?P<data>data\.)?(?:(?P<list>\w+)\[(?P<index>\d+)\]\.)?(?P<key>[^`]*)` is (?:not a known key|')"
-)
-"""How the sandbox refuses an unknown key, and an `asset_type` that disagrees with the rest."""
 
 
 @dataclass(frozen=True)
@@ -49,23 +42,6 @@ class RecordedLine:
             return False
         is_order = self.type == "trade.planned" and not data.keys().isdisjoint({"limit_price", "stop_price", "legs"})
         return is_order or "short" in str(data.get("side")).lower()
-
-    def mend(self, refusal: str) -> bool:
-        """Take out what a replay would ignore, if that is why the sandbox refused the line."""
-        if _UNKNOWN_TYPE.match(refusal):
-            self.fields["type"] = "account.changed"
-            return True
-        named = _IGNORED_KEY.match(refusal)
-        if named is None:
-            return False
-        try:
-            holder = self.fields["data"] if named["data"] else self.fields
-            if named["list"]:
-                holder = holder[named["list"]][int(named["index"])]
-            del holder[named["key"]]
-        except (LookupError, TypeError):
-            return False
-        return True
 
 
 @dataclass(frozen=True)
