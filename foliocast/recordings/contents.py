@@ -10,6 +10,7 @@ from foliocast.recordings.fields import (
     MAX_AMOUNT,
     InvalidLine,
     check_amount,
+    check_size,
     normalized,
     require,
     with_option_fields_parsed,
@@ -76,8 +77,8 @@ def opening_of(data: dict[str, Any]) -> Opening:
         if isinstance(rows, list):
             data[name] = [with_option_fields_parsed(normalized(row)) for row in rows]
     opening = wire.convert(data, Opening)
-    check_amount("balance", abs(opening.balance))
-    check_amount("starting_balance", abs(opening.starting_balance or Decimal(0)))
+    check_size("balance", opening.balance)
+    check_size("starting_balance", opening.starting_balance)
     seen: set[Instrument] = set()
     for positions, are_options in (opening.stock_positions, False), (opening.option_positions, True):
         for position in positions:
@@ -87,7 +88,7 @@ def opening_of(data: dict[str, Any]) -> Opening:
             if instrument.is_option != are_options:
                 raise InvalidLine(f"{instrument}: only `option_positions` have option_type, strike and expiration.")
             seen.add(instrument)
-            check_amount("quantity", abs(position.quantity))
+            check_size("quantity", position.quantity)
             check_amount("avg_price", position.avg_price)
             check_amount("current_price", position.current_price)
     return opening
@@ -100,7 +101,7 @@ def price_change_of(data: dict[str, Any]) -> PriceChange:
     for name in ("iv", *GREEKS):
         if name in data and change.option_type is None:
             raise InvalidLine(f"`data.{name}` is only for an option. Add option_type, strike and expiration.")
-        check_amount(name, abs(getattr(change, name) or Decimal(0)))
+        check_size(name, getattr(change, name))
     if change.iv is not None and not 0 < change.iv <= MAX_IV:
         raise InvalidLine(f"`data.iv` is a ratio above 0 and up to {MAX_IV}, such as 0.25 for 25%, not {change.iv:f}.")
     if change.delta is not None and abs(change.delta) > 1:

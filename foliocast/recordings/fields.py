@@ -62,3 +62,9 @@ def check_amount(name: str, amount: Decimal | None, *, positive: bool = False) -
     if too_small or amount >= MAX_AMOUNT:
         least = "above 0" if positive else "at least 0"
         raise InvalidLine(f"`{name}` must be {least} and below {MAX_AMOUNT:,}, not {amount:f}.")
+
+
+def check_size(name: str, amount: Decimal | None) -> None:
+    """For an amount that may be negative."""
+    if amount is not None and abs(amount) >= MAX_AMOUNT:
+        raise InvalidLine(f"`{name}` must be within {MAX_AMOUNT:,} of 0, not {amount:f}.")

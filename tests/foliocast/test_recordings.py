@@ -91,6 +91,7 @@ def test_a_recording_saved_another_way_reads_the_same(tmp_path, content):
         (event(side="short"), "side"),
         (event(strike=5), "`option_type` and `expiration`"),
         (event(subject=""), "subject"),
+        (opened(balance=-(10**13)), "not -10000000000000"),
         (opened(balance=1, starting_balance=1e25), "`starting_balance`"),
         (event().encode().replace(b"SPY", b"caf\xe9"), "not UTF-8"),
     ],
