@@ -50,7 +50,7 @@ async def main(options):
 
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-parser.add_argument("--quick", action="store_true", help="only see that it works, in under a minute")
+parser.add_argument("--quick", action="store_true", help="only see that it works, in about two minutes")
 parser.add_argument("--only", nargs="+", choices=MEASUREMENTS)
 parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
 uvloop.run(main(parser.parse_args()))

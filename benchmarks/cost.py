@@ -17,12 +17,14 @@ async def readers(lab, quick):
     lab.variables |= {"CACHE_TTL_PORTFOLIO": ttl, "FOLIOCAST_RATE_LIMIT": 0 if quick else 120}
     await lab.worker_process()
     url, period, reads = await lab.http_gateway(), 1.2 * ttl, 4
+    measured_enough, crowd = asyncio.Future(), []
 
     async def read_often(agent, offset):
-        await asyncio.sleep(offset)
-        while True:
+        """It is never cancelled, because the SDK's client fails if it is closed during a call."""
+        await asyncio.wait([measured_enough], timeout=offset)
+        while not measured_enough.done():
             await read(agent)
-            await asyncio.sleep(ttl / 2)
+            await asyncio.wait([measured_enough], timeout=ttl / 2)
 
     async def warm_reads_of(agent):
         warm = 0
@@ -39,7 +41,7 @@ async def readers(lab, quick):
         for token, size in zip(tokens, crowds, strict=True):
             for number in range(size):
                 agent = await stack.enter_async_context(http_agent(url, token))
-                stack.callback(asyncio.create_task(read_often(agent, number / size * ttl / 2)).cancel)
+                crowd.append(asyncio.create_task(read_often(agent, number / size * ttl / 2)))
         await asyncio.sleep(ttl)
         await asyncio.gather(*map(read, seldom))
         before, began = [await lab.calls(token) for token in (ACCOUNT, *tokens)], time.monotonic()
@@ -48,6 +50,8 @@ async def readers(lab, quick):
         alone, *rates = [
             (await lab.calls(token) - count) / minutes for token, count in zip((ACCOUNT, *tokens), before, strict=True)
         ]
+        measured_enough.set_result(None)
+        await asyncio.gather(*crowd)
     measured = f"{ours} of {reads} warm; original {original} of {reads}"
     yield Result(
         f"An agent that reads every {period:g} s", "every read after the first is warm", measured, ours == reads
