@@ -25,7 +25,7 @@ class Ledger:
     """
 
     def __init__(self, db: sqlite3.Connection, account_id: str, *, announces: bool = True) -> None:
-        """Without `announces`, its orders put no events in the outbox."""
+        """Without `announces`, its orders put no events in the outbox, and no client may confirm or cancel them."""
         self.db = db
         self.announces = announces
         self.account_id = account_id

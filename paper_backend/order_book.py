@@ -160,12 +160,19 @@ class OrderBook:
         self.add_booked(terms, answer, now, part_of=part_of, reason=reason)
 
     def add_booked(
-        self, terms: OrderTerms, answer: Execution, now: float, *, part_of: str | None = None, reason: str | None = None
+        self,
+        terms: OrderTerms,
+        answer: Execution | None,
+        now: float,
+        *,
+        part_of: str | None = None,
+        reason: str | None = None,
     ) -> None:
-        """Note and announce a market order whose fills the caller enters."""
-        encoded = wire.encode(answer)
+        """Note and announce a market order whose fills the caller enters. Without an answer, nobody may ask for it."""
+        encoded = None if answer is None else wire.encode(answer)
         self._orders.add(OrderRow(self._account_id, terms, "executed", None, reason=reason, answer=encoded))
-        self._announce(answer, now, part_of)
+        if answer is not None:
+            self._announce(answer, now, part_of)
 
     def add_executed(self, terms: OrderTerms, now: float) -> None:
         """Note a market order whose fill is in the books already. It takes the place of any order of the same id."""

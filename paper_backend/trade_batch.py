@@ -85,7 +85,8 @@ class TradeBatch:
         for ticket, at, net, opens, before, after in self._entries.values():
             balance += net.cash_flow
             terms = OrderTerms.of(ticket, opens=opens)
-            self._book.add_booked(terms, execution_answer(terms, balance, [after], at), at)
+            answer = execution_answer(terms, balance, [after], at) if self._ledger.announces else None
+            self._book.add_booked(terms, answer, at)
             realized: Decimal | None = None if opens else net.cash_flow + after.cost - before.cost
             fills.add(account_id, FillRow(ticket, ticket.trade_id, realized, UtcTime.at(at)))
             place = (day_began(self._prices, at), ticket.instrument)

@@ -22,14 +22,19 @@ def normalized(fields: object) -> dict[str, Any]:
     """Case, width and stray spaces do not count. A null is an absence, and an id may be a number."""
     if not isinstance(fields, dict):
         raise InvalidLine("`data`, and each position or leg in it, must be a JSON object.")
-    result = {name.strip().lower(): value for name, value in fields.items() if not arguments.absent(value)}
-    for name, value in result.items():
-        if name in _WORDS and isinstance(value, str):
-            result[name] = value.strip().lower()
+    result = {}
+    for spelling, value in fields.items():
+        if arguments.absent(value):
+            continue
+        name = spelling.strip().lower()
+        if isinstance(value, str):
+            if name in _WORDS:
+                value = value.strip().lower()
+            elif name == "symbol":
+                value = unicodedata.normalize("NFKC", value).strip().upper()
         elif name in _IDS and type(value) is int:  # isinstance would also take a bool
-            result[name] = str(value)
-        elif name == "symbol" and isinstance(value, str):
-            result[name] = unicodedata.normalize("NFKC", value).strip().upper()
+            value = str(value)
+        result[name] = value
     return result
 
 

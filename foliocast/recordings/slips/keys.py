@@ -58,6 +58,8 @@ POSITION = Level(
     (*StockPosition.__struct_fields__, *OptionPosition.__struct_fields__, "weight_pct"),
 )
 
+_LINE_KEYS = frozenset(LINE.read)
+_TRADE_KEYS = frozenset(TRADE.read)
 _CONTRACT_SYMBOL = re.compile(r"[0-9]{6}[CP][0-9]", re.IGNORECASE)
 _REMARKS = ("comment", "_comment", "note", "notes", "description")
 # Other words for a key, which are not spelled enough like it to be found by their letters.
@@ -90,6 +92,8 @@ _SYNONYMS = {
 
 def slips(decoded: dict[str, Any]) -> Iterator[Slip]:
     """Warnings about what a replay would ignore or misread in the line."""
+    if _is_plain_trade(decoded):
+        return
     yield from key_warnings(decoded, LINE)
     fields = normalized(decoded)
     kind = fields.get("type")
@@ -111,6 +115,15 @@ def slips(decoded: dict[str, Any]) -> Iterator[Slip]:
                 for index, row in enumerate(rows):
                     if isinstance(row, dict):
                         yield from key_warnings(row, POSITION, f"data.{name}[{index}].")
+
+
+def _is_plain_trade(decoded: dict[str, Any]) -> bool:
+    """A quick way to see that most lines of a long recording have no slip."""
+    data = decoded.get("data")
+    if decoded.get("type") not in lines.TRADE_TYPES or not isinstance(data, dict):
+        return False
+    keys_are_known = decoded.keys() <= _LINE_KEYS and data.keys() <= _TRADE_KEYS
+    return keys_are_known and not _CONTRACT_SYMBOL.search(str(data.get("symbol")))
 
 
 def _advice_on_type(unknown: str) -> str:
