@@ -91,7 +91,11 @@ class PlayedStack:
     async def snapshot(self, account_id: str, *, max_age: float | None = None) -> Snapshot:
         """One that covers the account's events so far, and is in the bucket. Raises `CommandFailed`."""
         await self.serve(account_id)
-        result = await self.store.refresh(account_id, RefreshRequest(max_age_s=max_age, must_store=True), TIMEOUT)
+        request = RefreshRequest(max_age_s=max_age, must_store=True)
+        result = await self.store.refresh(account_id, request, TIMEOUT)
+        if isinstance(result, Problem):
+            # The worker retries a failed rebuild by itself, so this failure may be of calls from before the last line.
+            result = await self.store.refresh(account_id, request, TIMEOUT)
         if not isinstance(result, Snapshot):
             cause = result.message if isinstance(result, Problem) else "it does not answer."
             raise CommandFailed(f"The worker built no snapshot: {printable(cause)}")
