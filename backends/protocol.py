@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from schemas.account_kind import AccountKind
+from schemas.activity import ActivityPage, ValuationPage
 from schemas.events import EventData, Step
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
@@ -34,6 +35,10 @@ class ServerInfo(NamedTuple):
     rate_limit: float | None = None
     """Requests a minute, or 0 for no limit."""
     account_kind: AccountKind = "unknown"
+    ledger_id: str | None = None
+    """Like `backend_id`, but it stays the same when the backend is moved, or restored from a backup."""
+    books_id: str | None = None
+    """It changes when the account's past is erased or rewritten, as by a reset."""
 
 
 class Backend(QuoteSource, Protocol):
@@ -81,6 +86,36 @@ class TradingBackend(Protocol):
 
     async def cancel(self, trade_id: str, timeout: float) -> Outcome:
         """What is true of the order afterwards: it may have filled first."""
+
+
+@runtime_checkable
+class ActivityBackend(Protocol):
+    """A backend that can tell of the account's past, so that the history has no gap where no worker ran."""
+
+    @property
+    def page_cost(self) -> int:
+        """The most requests that one call of `activity` or `valuations` takes, out of the account's rate limit."""
+
+    @property
+    def shortest_gap(self) -> float:
+        """The seconds between two records from which `valuations` is worth asking. Infinite if it never has any."""
+
+    async def activity(self, cursor: str | None) -> ActivityPage:
+        """What follows the page that gave `cursor`. Without one, the oldest that the backend has."""
+
+    async def valuations(self, after: UtcTime | None, before: UtcTime) -> ValuationPage:
+        """Those strictly between the two times. Without `after`, from as far back as `activity` reaches."""
+
+
+@runtime_checkable
+class PastPrices(Protocol):
+    """A source of a stock's past prices, for a benchmark."""
+
+    async def prices_at(self, symbol: str, times: Sequence[UtcTime]) -> list[Decimal | None]:
+        """For each time, the last price known by then, or None. All are adjusted for splits alike.
+
+        A source of daily bars gives the last close, and for a time in the present session the latest price.
+        """
 
 
 class StreamUpdate(NamedTuple):

@@ -23,6 +23,7 @@ class Caller:
     deadline: Deadline
     read_only: bool
     """Known without the service, so that listing the tools need not wait for NATS."""
+    has_database: bool
     account_kind: AccountKind
     """What is known when the request begins. Listing the tools never waits to learn more."""
     find_service: FindService
@@ -38,7 +39,12 @@ CallerOf = Callable[[Context], Caller]
 
 
 def one_account(
-    find_service: FindService, *, read_only: bool, account_kind: Callable[[], AccountKind], timeout: float
+    find_service: FindService,
+    *,
+    read_only: bool,
+    has_database: bool = False,
+    account_kind: Callable[[], AccountKind],
+    timeout: float,
 ) -> CallerOf:
     """For a server whose every request is for the same account."""
 
@@ -46,6 +52,6 @@ def one_account(
         return await find_service(Deadline.after(timeout))
 
     def caller_of(context: Context) -> Caller:
-        return Caller(Deadline.after(timeout), read_only, account_kind(), find_service, find_again)
+        return Caller(Deadline.after(timeout), read_only, has_database, account_kind(), find_service, find_again)
 
     return caller_of

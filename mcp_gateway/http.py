@@ -50,7 +50,8 @@ async def http_app(
         async def find_again() -> AccountService:
             return await authenticate(token, Deadline.after(timeout))
 
-        return Caller(deadline, service.read_only, service.token_check.account_kind, find_service, find_again)
+        account_kind = service.token_check.account_kind
+        return Caller(deadline, service.read_only, service.has_database, account_kind, find_service, find_again)
 
     async def route(request: Request) -> ASGIApp:
         """What answers the request: the MCP server, or a refusal."""

@@ -15,7 +15,7 @@ from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.resource import StatusResource
 from mcp_gateway.tools import TOOLS, listing
 from mcp_gateway.tools.tool import Arguments, Tool
-from portfolio.results import read_only_account
+from portfolio.results import no_database, read_only_account
 from schemas.errors import Failure, printable
 from schemas.rules.tool_arguments import check_accounts, sort_arguments
 
@@ -37,7 +37,7 @@ def create_server(
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         caller = caller_of(context)
-        tools = listing(read_only=caller.read_only, account_kind=caller.account_kind)
+        tools = listing(read_only=caller.read_only, account_kind=caller.account_kind, has_database=caller.has_database)
         return types.ListToolsResult.model_validate({"tools": tools})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -73,6 +73,8 @@ async def _call(tool: Tool[Any], given: Arguments, caller: Caller) -> str:
     """The checks come first, so that a bad call neither waits for the service nor reaches NATS or the backend."""
     if caller.read_only and not tool.read_only:
         raise read_only_account()
+    if tool.needs_database and not caller.has_database:
+        raise no_database()
     trades = not tool.read_only
     with unexpected_as_failure(tool.name):
         arguments = sort_arguments(given, tool.properties, trades=trades)

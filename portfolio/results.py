@@ -43,5 +43,10 @@ class TradeResult(NamedTuple):
     """Whether its event is in the stream already. If not, other gateways may not show the trade yet."""
 
 
+def no_database() -> Failure:
+    message = "This needs a database. Set FOLIOCAST_DATABASE_URL to the same one for the workers and the gateways."
+    return Failure("unsupported", message)
+
+
 def read_only_account() -> Failure:
     return Failure("unsupported", "This account is read-only here, so no trade can be placed through it.")

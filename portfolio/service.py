@@ -5,13 +5,14 @@ import time
 from collections.abc import AsyncGenerator, Callable
 
 from backends.protocol import Backend, TradingBackend
+from database.access import Database
 from portfolio import metrics
 from portfolio.deadline import Deadline
 from portfolio.market_data import MarketData
 from portfolio.options import ServiceOptions
 from portfolio.publisher import EventPublisher
 from portfolio.reader import SnapshotReader
-from portfolio.results import SnapshotRead, TradeResult, read_only_account
+from portfolio.results import SnapshotRead, TradeResult, no_database, read_only_account
 from portfolio.token_check import TokenCheck
 from portfolio.trading import TradeSender
 from runtime.clocks import Clocks
@@ -26,8 +27,17 @@ from snapshot_store import Store
 class SharedResources:
     """What all the `AccountService`s of one process share."""
 
-    def __init__(self, store: Store, options: ServiceOptions, clock: Clock, monotonic: Clock = time.monotonic) -> None:
+    def __init__(
+        self,
+        store: Store,
+        options: ServiceOptions,
+        clock: Clock,
+        monotonic: Clock = time.monotonic,
+        *,
+        database: Database | None = None,
+    ) -> None:
         self.store = store
+        self.database = database
         self.options = options
         self.clocks = Clocks(clock, monotonic)
         self.publisher = EventPublisher(store)
@@ -62,6 +72,10 @@ class AccountService:
     @property
     def read_only(self) -> bool:
         return self._trading is None
+
+    @property
+    def has_database(self) -> bool:
+        return self._shared.database is not None
 
     @property
     def forwards_token(self) -> bool:
@@ -126,6 +140,11 @@ class AccountService:
 
     async def pulse(self, deadline: Deadline) -> Pulse:
         return await self._shared.market_data.pulse(self._backend, deadline)
+
+    def require_database(self) -> Database:
+        if self._shared.database is None:
+            raise no_database()
+        return self._shared.database
 
     def _require_trading(self) -> TradingBackend:
         if self._trading is None:

@@ -54,6 +54,10 @@ class NatsUnavailable(Exception):
     """NATS did not do what was asked, in time. Callers retry or work without it."""
 
 
+class DatabaseUnavailable(Exception):
+    """The database cannot be reached or cannot be used. The message says why, and holds no password."""
+
+
 class Misconfigured(Exception):
     """A setting or an argument is wrong. The message names it."""
 

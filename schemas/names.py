@@ -69,6 +69,13 @@ class Names:
     def deliveries(self) -> str:
         return f"{self.namespace}.deliveries"
 
+    def snapshot_consumer(self, job: str) -> str:
+        """The durable consumer of the bucket's stream for one of the workers' jobs, and its queue group."""
+        return f"{self.namespace}_{job}"
+
+    def snapshot_deliveries(self, job: str) -> str:
+        return f"{self.deliveries}.{job}"
+
     def inbox(self, role: str) -> str:
         """Each role has its own inboxes, so that permissions can keep it from reading another's replies."""
         return f"{self.namespace}.inbox.{role}"

@@ -7,6 +7,7 @@ from snapshot_store.connection import NatsConnection, NatsOptions
 from snapshot_store.consumer import DurableConsumer, delivered_event
 from snapshot_store.nats_store import NatsStore
 from snapshot_store.protocol import RefreshHandler, SnapshotTooLarge, Store, Stored
+from snapshot_store.snapshot_consumer import ensure_snapshot_consumer
 
 __all__ = [
     "DurableConsumer",
@@ -18,4 +19,5 @@ __all__ = [
     "Store",
     "Stored",
     "delivered_event",
+    "ensure_snapshot_consumer",
 ]

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import importlib
 import logging
 import random
 import time
 from collections.abc import Callable, Sequence
 
 from backends.protocol import StreamingBackend
+from database.access import Database
 from runtime.clocks import Clocks
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
@@ -32,7 +34,12 @@ STOP_GRACE = 2.0
 class WorkerApp:
     """Everything that `foliocast worker` runs."""
 
-    def __init__(self, nats: NatsOptions, options: WorkerOptions, *, clock: Clock = time.time) -> None:
+    def __init__(
+        self, nats: NatsOptions, options: WorkerOptions, *, database: Database | None = None, clock: Clock = time.time
+    ) -> None:
+        """With a `database` it also records the history and checks alerts. It closes the database when it stops."""
+        self._options = options
+        self._database = database
         self._clocks = Clocks(clock)
         self._connection = NatsConnection(nats, "worker")
         self._store = NatsStore(self._connection)
@@ -71,6 +78,8 @@ class WorkerApp:
                 log.info("The worker is ready.")
                 self._started = True
                 on_started()
+                if self._database:
+                    await self._run_database_jobs(self._database)
         except* Misconfigured as errors:
             raise errors.exceptions[0] from None
         finally:
@@ -78,6 +87,8 @@ class WorkerApp:
                 log.info("The worker is stopping.")
             await self._engine.stop(STOP_GRACE)
             await self._connection.close()
+            if self._database:
+                await self._database.close()
 
     async def _start(self, accounts: Sequence[AccountConfig], group: asyncio.TaskGroup) -> None:
         group.create_task(self._keep_layout(DurableConsumer(self._connection, len(accounts))))
@@ -91,6 +102,11 @@ class WorkerApp:
             await asyncio.wait(adding, timeout=START_PATIENCE + len(accounts) / 100)
         await self._engine.wait_for_work_in_flight(START_PATIENCE)
         await self._flush()
+
+    async def _run_database_jobs(self, database: Database) -> None:
+        # SQLAlchemy takes a fifth of a second to import, in which the first reads can be served.
+        jobs = await asyncio.to_thread(importlib.import_module, "worker.database_jobs")
+        await jobs.run(database, self._store, self._engine, self._options, self._clocks)
 
     async def _add_with_stream(self, config: AccountConfig, group: asyncio.TaskGroup) -> None:
         account_id = await self._engine.add_account(config)

@@ -1,100 +1,20 @@
-"""Receiving trade events, through a FastStream subscriber."""
+"""Receiving trade events."""
 
-import asyncio
-import contextlib
-import logging
 from collections.abc import Awaitable, Callable
 
-from faststream import AckPolicy, FastStream
-from faststream.message import StreamMessage
-from faststream.nats import NatsBroker
-from faststream.nats.security import NatsCredentials
-from faststream.security import BaseSecurity
 from nats.aio.msg import Msg
 
 from snapshot_store import NatsOptions, delivered_event
 from worker.acks import Delivery
-
-log = logging.getLogger(__name__)
-
-RESTART_AFTER = 1.0
-YIELD_EVERY = 100
-"""Handling an event never waits, so during a backlog reads and rebuilds run only when the handler yields."""
+from worker.subscriber import Subscriber
 
 
-class EventConsumer:
-    """Hands this worker's share of the durable consumer's events to `on_event`, which acknowledges them."""
+class EventConsumer(Subscriber):
+    """Hands this worker's share of the events to `on_event`, which acknowledges them. No body is ever decoded."""
 
     def __init__(self, options: NatsOptions, on_event: Callable[[Delivery], Awaitable[None]]) -> None:
-        self._options = options
-        self._on_event = on_event
-        self._handled = 0
-        self.subscribed = asyncio.Event()
+        async def on_message(message: Msg) -> None:
+            account_id, event = delivered_event(message)
+            await on_event(Delivery(account_id, event, ack_subject=message.reply))
 
-    async def run(self) -> None:
-        """Consume until cancelled."""
-        # nats-py reconnects by itself, but closes for good after some errors, such as a refused login.
-        while True:
-            closed = asyncio.Event()
-            app = FastStream(self._broker(closed), logger=None)
-            try:
-                await app.start()
-                self.subscribed.set()
-                await closed.wait()
-            except Exception as error:
-                log.warning("Cannot consume events from NATS at %s: %s", self._options.address, error)
-            finally:
-                with contextlib.suppress(Exception):
-                    async with asyncio.timeout(1):
-                        await app.stop()
-            await asyncio.sleep(RESTART_AFTER)
-
-    def _broker(self, closed: asyncio.Event) -> NatsBroker:
-        async def on_closed() -> None:
-            closed.set()
-
-        async def on_error(error: Exception) -> None:
-            """The worker's other connection logs the same trouble."""
-
-        broker = NatsBroker(
-            self._options.urls,
-            name="foliocast worker",
-            security=self._security(),
-            closed_cb=on_closed,
-            error_cb=on_error,
-            logger=None,
-            apply_types=False,
-            **self._options.timing(),
-        )
-        names = self._options.names
-
-        # The subject is the durable consumer's delivery subject, not the stream. So the subscription outlives the
-        # consumer, which NATS may lose and the worker then creates again.
-        @broker.subscriber(
-            names.deliveries,
-            queue=names.workers,
-            ack_policy=AckPolicy.MANUAL,
-            decoder=_undecoded,
-            no_reply=True,
-        )
-        async def on_event(message: Msg) -> None:
-            try:
-                account_id, event = delivered_event(message)
-                await self._on_event(Delivery(account_id, event, ack_subject=message.reply))
-            except Exception:  # FastStream would drop it in silence, since its own logger is off
-                log.exception("An event could not be handled.")
-            self._handled += 1
-            if self._handled % YIELD_EVERY == 0:
-                await asyncio.sleep(0)
-
-        return broker
-
-    def _security(self) -> BaseSecurity:
-        if self._options.creds:
-            return NatsCredentials(self._options.creds, ssl_context=self._options.tls)
-        return BaseSecurity(self._options.tls)
-
-
-async def _undecoded(message: StreamMessage[Msg]) -> Msg:
-    """An event only says that an account changed. Its body is never decoded, so junk in it does no harm."""
-    return message.raw_message
+        super().__init__(options, options.names.deliveries, options.names.workers, on_message)

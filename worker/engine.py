@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import random
+from collections.abc import Mapping
 from functools import partial
 
 from runtime.backoff import Backoff
@@ -57,6 +58,11 @@ class Engine:
         self._timer: asyncio.TimerHandle | None = None
         # Once set, no rebuild starts.
         self._stopping = False
+
+    @property
+    def accounts(self) -> Mapping[str, AccountState]:
+        """Those that this worker serves, by id."""
+        return self._accounts
 
     @property
     def failing_accounts(self) -> int:

@@ -17,6 +17,8 @@ class WorkerOptions:
     """How long a refresh request may take."""
     lists_may_lag: bool = True
     """Whether a backend's history may show a fill sooner or later than its positions do."""
+    backend_has_own_clock: bool = False
+    """Whether the history is dated by each snapshot's `as_of`, as in a sandbox, and not by the real time."""
 
 
 @dataclass(frozen=True)

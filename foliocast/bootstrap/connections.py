@@ -24,7 +24,8 @@ class Connections:
         # A frozen NATS must leave most of a call's time for the backend.
         timeout = min(1, settings.service.timeout / 6)
         self._store = NatsStore(NatsConnection(wiring.nats_options(settings), "gateway", timeout=timeout))
-        self._shared = SharedResources(self._store, settings.service, time.time)
+        self._database = wiring.database(settings)
+        self._shared = SharedResources(self._store, settings.service, time.time, database=self._database)
 
     @property
     def nats_connected(self) -> bool:
@@ -37,6 +38,8 @@ class Connections:
         await self._shared.drain()
         await self._store.connection.close()
         await self._pool.close()
+        if self._database:
+            await self._database.close()
 
     @cached_property
     def own_service(self) -> AccountService:

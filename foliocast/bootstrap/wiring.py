@@ -1,4 +1,4 @@
-"""From settings to the objects that talk to NATS and to backends."""
+"""From settings to the objects that talk to NATS, to the database and to backends."""
 
 import time
 
@@ -7,6 +7,7 @@ from backends.http import HttpPool
 from backends.platform import PlatformBackend, Routes
 from backends.protocol import Backend, PriceFeed
 from backends.registry import broker_of
+from database.access import Database
 from foliocast.settings import AccountSettings, Settings
 from schemas.names import Names
 from schemas.times import Clock
@@ -26,6 +27,10 @@ def nats_options(settings: Settings) -> NatsOptions:
         domain=settings.nats_domain,
         max_bytes=settings.nats_max_bytes,
     )
+
+
+def database(settings: Settings) -> Database | None:
+    return None if settings.database_url is None else Database(settings.database_url)
 
 
 def backend(account: AccountSettings, pool: HttpPool) -> Backend:

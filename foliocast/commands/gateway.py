@@ -31,7 +31,11 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
             return connections.own_service
 
         caller_of = one_account(
-            find_service, read_only=read_only, account_kind=connector.account_kind, timeout=settings.service.timeout
+            find_service,
+            read_only=read_only,
+            has_database=settings.database_url is not None,
+            account_kind=connector.account_kind,
+            timeout=settings.service.timeout,
         )
         # The stack starts after the handshake is answered, so as not to compete with it.
         await serve_stdio(create_server(caller_of, version=__version__), answered=connector.prepare)

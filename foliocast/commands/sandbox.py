@@ -45,6 +45,7 @@ def _environment(stack: PlayedStack, token: str) -> dict[str, str]:
         "NATS_URL": stack.nats_url,
         "TRADING_API_URL": stack.backend_url,
         "TRADING_TOKEN": token,
+        "FOLIOCAST_DATABASE_URL": stack.database_url,
         # These override a developer's own, which could send a test's orders to a real account. Empty is unset.
         "FOLIOCAST_BACKEND": PLATFORM,
         "FOLIOCAST_NAMESPACE": NAMESPACE,

@@ -17,7 +17,7 @@ def worker_options(settings: Settings) -> WorkerOptions:
 async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:
     settings.require_backend()
     settings = await StackClient(settings).settings()
-    app = WorkerApp(wiring.nats_options(settings), worker_options(settings))
+    app = WorkerApp(wiring.nats_options(settings), worker_options(settings), database=wiring.database(settings))
     pool = HttpPool()
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(pool.close)

@@ -11,12 +11,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from backends.http import HttpPool
 from backends.platform import PlatformBackend
+from database.access import Database
 from foliocast.playback.player import ApplyResult, Player
 from foliocast.process import serving
 from foliocast.recordings import reading
 from foliocast.recordings.fields import InvalidLine
 from foliocast.recordings.lines import Line
 from foliocast.settings import Settings
+from foliocast.settings.database_url import EMBEDDED_FILE, sqlite_url
 from foliocast.stack import nats_server
 from paper_backend import database
 from paper_backend.app import PaperRoutes
@@ -38,12 +40,21 @@ class PlayedStack:
     """Serves the player's accounts. `running` makes one."""
 
     def __init__(
-        self, player: Player, store: NatsStore, worker: WorkerApp, pool: HttpPool, *, nats_url: str, backend_url: str
+        self,
+        player: Player,
+        store: NatsStore,
+        worker: WorkerApp,
+        pool: HttpPool,
+        *,
+        nats_url: str,
+        backend_url: str,
+        database_url: str,
     ) -> None:
         self.player = player
         self.store = store
         self.nats_url = nats_url
         self.backend_url = backend_url
+        self.database_url = database_url
         self.traded = asyncio.Event()
         """Set after each request to the backend that may have put an event in the outbox."""
         self._worker = worker
@@ -104,7 +115,10 @@ class PlayedStack:
 
 @contextlib.asynccontextmanager
 async def running(settings: Settings, name: str, *, announces: bool) -> AsyncIterator[PlayedStack]:
-    """A stack with no accounts yet, in a folder that is deleted afterwards. `name` is the command's."""
+    """A stack with no accounts yet, in a folder that is deleted afterwards. `name` is the command's.
+
+    One that `announces` is for others to use, so it also keeps a history.
+    """
     async with contextlib.AsyncExitStack() as exits:
         folder = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix=f"foliocast-{name}-")))
         url = await exits.enter_async_context(nats_server.throwaway(settings, folder))
@@ -115,9 +129,17 @@ async def running(settings: Settings, name: str, *, announces: bool) -> AsyncIte
         exits.push_async_callback(pool.close)
         listener = exits.enter_context(serving.listen("127.0.0.1", 0))
         # Prices move only with a line, so keeping warm would only repeat snapshots. A line may rewrite the history.
-        worker = WorkerApp(options, WorkerOptions(keep_warm=0, timeout=TIMEOUT, lists_may_lag=False))
+        worker_options = WorkerOptions(keep_warm=0, timeout=TIMEOUT, lists_may_lag=False, backend_has_own_clock=True)
+        database_url = sqlite_url(folder / EMBEDDED_FILE)
+        worker = WorkerApp(options, worker_options, database=Database(database_url) if announces else None)
         stack = PlayedStack(
-            Player(db, announces=announces), store, worker, pool, nats_url=url, backend_url=serving.origin(listener)
+            Player(db, announces=announces),
+            store,
+            worker,
+            pool,
+            nats_url=url,
+            backend_url=serving.origin(listener),
+            database_url=database_url,
         )
         await exits.enter_async_context(serving.serving(stack.backend, listener))
         exits.push_async_callback(store.connection.close)

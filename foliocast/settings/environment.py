@@ -11,6 +11,7 @@ from backends.broker import Login
 from backends.registry import BROKERS
 from foliocast.settings.accounts import PLATFORM, AccountSettings, backend_names, default_rate_limit
 from foliocast.settings.accounts_file import read_accounts_file
+from foliocast.settings.database_url import EMBEDDED_FILE, read_database_url, sqlite_url
 from portfolio.options import ServiceOptions
 from runtime.variables import Variables, checked_url
 from schemas.errors import Misconfigured
@@ -37,6 +38,8 @@ class Settings:
     nats_tls: ssl.SSLContext | None
     nats_domain: str | None
     nats_max_bytes: int | None
+    database_url: str | None = field(repr=False)
+    """Of the database that keeps history and alerts. None if there is none."""
     namespace: str
     replicas: int
     service: ServiceOptions
@@ -131,6 +134,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         nats_tls=_nats_tls(variables),
         nats_domain=_nats_domain(variables),
         nats_max_bytes=_nats_max_bytes(variables),
+        database_url=_database_url(variables),
         replicas=variables.whole_number("FOLIOCAST_REPLICAS", 1, low=1, high=5),
         service=_service_options(variables),
         keep_warm=variables.seconds("FOLIOCAST_KEEP_WARM", 120, endless=True),
@@ -211,6 +215,13 @@ def _service_options(variables: Variables) -> ServiceOptions:
         chain_ttl=variables.seconds("CACHE_TTL_CHAIN", defaults.chain_ttl),
         pulse_ttl=variables.seconds("CACHE_TTL_PULSE", defaults.pulse_ttl),
     )
+
+
+def _database_url(variables: Variables) -> str | None:
+    url = read_database_url(variables)
+    if url is None and variables.text("NATS_URL") is None:
+        return sqlite_url(_home(variables) / EMBEDDED_FILE)
+    return url
 
 
 def _nats_server(variables: Variables) -> Path | None:

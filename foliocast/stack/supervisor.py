@@ -158,6 +158,7 @@ class Supervisor:
             "NATS_KEY": "",
             "FOLIOCAST_NATS_DOMAIN": "",
             "FOLIOCAST_NATS_MAX_BYTES": "",
+            "FOLIOCAST_DATABASE_URL": settings.database_url or "",
         }
         state = StackState(
             variables=variables, ports=ports, password=password, version=__version__, paper_format=tables.VERSION

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mcp_gateway.tools import account, market, trading
+from mcp_gateway.tools import account, alerts, history, market, trading, what_if
 from mcp_gateway.tools.tool import Tool
 from schemas.account_kind import AccountKind
 
@@ -14,10 +14,17 @@ _IN_LISTED_ORDER: list[Tool[Any]] = [
     market.GET_QUOTE,
     market.OPTION_CHAIN,
     market.MARKET_PULSE,
+    *history.TOOLS,
+    *what_if.TOOLS,
+    *alerts.TOOLS,
 ]
 TOOLS = {tool.name: tool for tool in _IN_LISTED_ORDER}
 
 
-def listing(*, read_only: bool, account_kind: AccountKind) -> list[dict[str, Any]]:
-    """The answer of `tools/list`. A read-only account is not offered the tools that trade."""
-    return [tool.listing(account_kind) for tool in TOOLS.values() if tool.read_only or not read_only]
+def listing(*, read_only: bool, account_kind: AccountKind, has_database: bool = False) -> list[dict[str, Any]]:
+    """The answer of `tools/list`. It leaves out the tools that could only answer `unsupported`."""
+    return [
+        tool.listing(account_kind)
+        for tool in TOOLS.values()
+        if (tool.read_only or not read_only) and (has_database or not tool.needs_database)
+    ]

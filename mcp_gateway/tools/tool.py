@@ -37,6 +37,7 @@ class Tool(Generic[Parsed]):
     read_only: bool = True
     destructive: bool = False
     idempotent: bool = True
+    needs_database: bool = False
 
     def listing(self, account_kind: AccountKind) -> dict[str, Any]:
         """The tool's entry in `tools/list`."""

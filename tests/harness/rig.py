@@ -67,7 +67,9 @@ class Rig:
 
     async def worker(self, **variables):
         settings, pool, started = read_settings(self.environ(**variables)), HttpPool(), asyncio.Event()
-        app = WorkerApp(wiring.nats_options(settings), worker_command.worker_options(settings))
+        app = WorkerApp(
+            wiring.nats_options(settings), worker_command.worker_options(settings), database=wiring.database(settings)
+        )
         sources = [
             AccountConfig(wiring.backend(a, pool), a.rate_limit, a.label, a.rate_limit_is_default)
             for a in settings.accounts
@@ -92,7 +94,11 @@ class Rig:
 
         options = connections.settings.service
         caller_of = one_account(
-            find_service, read_only=options.read_only, account_kind=account_kind, timeout=options.timeout
+            find_service,
+            read_only=options.read_only,
+            has_database=connections.own_service.has_database,
+            account_kind=account_kind,
+            timeout=options.timeout,
         )
         try:
             async with Client(create_server(caller_of, version="0")) as client:

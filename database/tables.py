@@ -1,0 +1,5 @@
+"""Every table, by the format that adds it. Their names begin with `foliocast_`, so they can share a database."""
+
+from database.accounts import ACCOUNTS
+
+OF_FORMAT_1 = [ACCOUNTS]

@@ -1,0 +1,1 @@
+"""Checking alerts on each snapshot, and telling of those that fire."""

@@ -1,0 +1,151 @@
+"""Feeding the snapshots in the bucket to a job that needs the database, without ever holding up a rebuild."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+import msgspec
+from nats.aio.msg import Msg
+
+from runtime.backoff import Backoff
+from runtime.tasks import together
+from schemas import wire
+from schemas.errors import DatabaseUnavailable, NatsUnavailable
+from schemas.events import EventMark
+from schemas.snapshot import Snapshot
+from schemas.times import UtcTime
+from snapshot_store import NatsConnection, delivered_event, ensure_snapshot_consumer
+from worker.subscriber import Subscriber
+
+log = logging.getLogger(__name__)
+
+BACKOFF = Backoff(first=0.25, longest=2)
+CHECK_CONSUMER_EVERY = 1.0
+BATCH = 50
+MAX_WAITING_BYTES = 64 * 2**20
+"""The bucket keeps only 16 revisions of an account, so while the database is away the rest wait here."""
+
+
+class WrittenSnapshot(NamedTuple):
+    """A snapshot, and when it was put in the bucket by the NATS server's clock."""
+
+    snapshot: Snapshot
+    written_at: UtcTime
+
+
+class _Waiting(NamedTuple):
+    account_id: str
+    body: bytes
+    ack_subject: str
+
+
+class SnapshotFeed:
+    """Calls `handle` with this worker's share of all accounts' snapshots, a few at a time, in the order of arrival.
+
+    If `handle` raises `DatabaseUnavailable`, it is called with them again. A snapshot may also come again, here or in
+    another worker, and after a later one. So `handle` must be idempotent.
+    """
+
+    def __init__(
+        self, connection: NatsConnection, job: str, handle: Callable[[list[WrittenSnapshot]], Awaitable[None]]
+    ) -> None:
+        self._connection = connection
+        self._job = job
+        self._handle = handle
+        names = connection.options.names
+        self._subscriber = Subscriber(
+            connection.options, names.snapshot_deliveries(job), names.snapshot_consumer(job), self._on_message
+        )
+        # Those that are not yet handled, oldest first. A redelivery takes the place of its first delivery.
+        self._waiting: dict[EventMark, _Waiting] = {}
+        self._waiting_bytes = 0
+        self._arrived = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        await together(self._subscriber.run(), self._keep_consumer(), self._keep_handling())
+
+    async def _on_message(self, message: Msg) -> None:
+        account_id, mark = delivered_event(message)
+        if mark not in self._waiting:
+            self._waiting_bytes += len(message.data)
+        self._waiting[mark] = _Waiting(account_id, message.data, message.reply)
+        while self._waiting_bytes > MAX_WAITING_BYTES:
+            self._forget(next(iter(self._waiting)))  # it comes again if the bucket still has it
+        self._arrived.set()
+
+    def _forget(self, mark: EventMark) -> None:
+        waiting = self._waiting.pop(mark, None)
+        if waiting is not None:
+            self._waiting_bytes -= len(waiting.body)
+
+    async def _keep_consumer(self) -> None:
+        """NATS does not say when it has lost a consumer."""
+        await self._subscriber.subscribed.wait()
+        last_problem = ""
+        while True:
+            try:
+                await ensure_snapshot_consumer(self._connection, self._job)
+                last_problem = ""
+            except NatsUnavailable as error:
+                if str(error) != last_problem and self._connection.connected:
+                    log.warning("No snapshots arrive for the %s: %s", self._job, error)
+                last_problem = str(error)
+            await asyncio.sleep(CHECK_CONSUMER_EVERY)
+
+    async def _keep_handling(self) -> None:
+        failures = 0
+        while True:
+            if not self._waiting:
+                self._arrived.clear()
+                await self._arrived.wait()
+            try:
+                await self._handle_batch()
+            except DatabaseUnavailable as error:
+                if not failures:
+                    log.warning("The database is needed for the %s, which will catch up. %s", self._job, error)
+                failures += 1
+                await asyncio.sleep(BACKOFF.pause(failures))
+                continue
+            if failures:
+                log.info("The database is back for the %s.", self._job)
+            failures = 0
+
+    async def _handle_batch(self) -> None:
+        batch = dict(itertools.islice(self._waiting.items(), BATCH))
+        snapshots = await asyncio.to_thread(_decoded, batch)
+        try:
+            await self._handle(snapshots)
+        except DatabaseUnavailable:
+            raise
+        except Exception:
+            await self._handle_singly(snapshots)
+        for mark, waiting in batch.items():
+            self._forget(mark)
+            await self._connection.send(waiting.ack_subject)
+
+    async def _handle_singly(self, snapshots: list[WrittenSnapshot]) -> None:
+        """So that a snapshot which hits a bug is the only one to be passed over."""
+        for written in snapshots:
+            try:
+                await self._handle([written])
+            except DatabaseUnavailable:
+                raise
+            except Exception:
+                account_id = written.snapshot.account.account_id
+                log.exception("A snapshot hit a bug in the %s.", self._job, extra={"fields": {"account": account_id}})
+
+
+def _decoded(batch: dict[EventMark, _Waiting]) -> list[WrittenSnapshot]:
+    """Without what is no snapshot of its key's account, such as the mark of a deleted key."""
+    snapshots = []
+    for mark, waiting in batch.items():
+        try:
+            snapshot = wire.decode(waiting.body, Snapshot)
+        except msgspec.DecodeError:
+            continue
+        if snapshot.account.account_id == waiting.account_id:
+            snapshots.append(WrittenSnapshot(snapshot, mark.time))
+    return snapshots
