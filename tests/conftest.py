@@ -8,9 +8,12 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.harness")
 
 from backends.http import HttpPool  # noqa: E402
+from database.access import Database  # noqa: E402
+from foliocast.settings.database_url import sqlite_url  # noqa: E402
 from schemas.names import Names  # noqa: E402
 from snapshot_store import NatsConnection, NatsOptions, NatsStore  # noqa: E402
 from tests.harness.platform import Platform  # noqa: E402
+from tests.harness.postgres import running_postgres  # noqa: E402
 from tests.harness.processes import NatsServer, clean_environ, run  # noqa: E402
 from tests.harness.rig import Rig  # noqa: E402
 from tests.harness.waiting import Clock  # noqa: E402
@@ -77,6 +80,35 @@ async def store(server):
     await connection.open()
     yield NatsStore(connection)
     await connection.close()
+
+
+@pytest.fixture(scope="session")
+def shared_postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres():
+    """A server of the test's own: `url`, `await stop()`, `await start()`, `freeze()` and `thaw()`."""
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    """An empty database. The test runs once on each kind."""
+    if request.param == "sqlite":
+        yield sqlite_url(tmp_path / "foliocast.db")
+        return
+    with request.getfixturevalue("shared_postgres").new_database() as url:
+        yield url
+
+
+@pytest.fixture
+async def database(database_url):
+    yield (database := Database(database_url))
+    await database.close()
 
 
 @pytest.fixture
