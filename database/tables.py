@@ -1,5 +1,7 @@
 """Every table, by the format that adds it. Their names begin with `foliocast_`, so they can share a database."""
 
 from database.accounts import ACCOUNTS
+from database.alerts import ALERTS
+from database.outbox import OUTBOX
 
-OF_FORMAT_1 = [ACCOUNTS]
+OF_FORMAT_1 = [ACCOUNTS, ALERTS, OUTBOX]

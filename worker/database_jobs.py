@@ -4,10 +4,13 @@ from database.access import Database
 from runtime.clocks import Clocks
 from runtime.tasks import together
 from snapshot_store import NatsStore
+from worker.alerts import job as alerts
 from worker.engine import Engine
 from worker.options import WorkerOptions
 
 
 async def run(database: Database, store: NatsStore, engine: Engine, options: WorkerOptions, clocks: Clocks) -> None:
     """Until cancelled. No job ends because the database or NATS is away."""
-    await together()
+    await together(
+        alerts.run(database, store, engine, options, clocks),
+    )
