@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Sequence
 from decimal import Decimal
@@ -14,18 +15,21 @@ from backends.api_client import ApiClient, path_segment
 from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from backends.platform_answers import read_outcome, read_plan
+from backends.platform_history import LongHistory
+from backends.platform_past import ACTIVITY, NO_SUCH_ROUTE, PAST_PRICES, VALUATIONS, PastClient
 from backends.protocol import ServerInfo
 from runtime.tasks import together
 from runtime.variables import LOWEST_RATE_LIMIT
 from schemas import wire
 from schemas.account_kind import kind_of
+from schemas.activity import ActivityPage, ValuationPage
 from schemas.errors import Failure, printable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.orders import Order
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.rules.plan_check import lost_term
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
-from schemas.times import Clock, NewYorkTime
+from schemas.times import Clock, NewYorkTime, UtcTime
 from schemas.trading import Cancellation, Execution, OrderProgress, Outcome, Plan
 
 RowT = TypeVar("RowT")
@@ -37,7 +41,8 @@ DELAYED = Notice("delayed_prices", "Prices are delayed, usually by 15 minutes. T
 MOST_NAMED = 5
 MAX_WARNINGS = 20
 MAX_WARNING_LENGTH = 500
-NO_SUCH_ROUTE = (404, 405, 501)
+SHORTEST_GAP = 120.0
+"""The records of an account that is being watched are closer together than this."""
 ONLY_BASIC_ORDERS = (
     "This account's platform has no POST /orders, so it takes only market orders to buy or sell whole shares or "
     "contracts: no limit, stop, amount, fraction, sell_short or legs. Nothing was planned or traded. "
@@ -60,8 +65,10 @@ class _Account(Account, frozen=True, kw_only=True):
 
     day_pl: Decimal | None = None
     price_source: str | None = None
-    # Of any type, because a platform that knows nothing of these three may use their names for something else.
+    # Of any type, because a platform that knows nothing of these five may use their names for something else.
     backend_id: Any = None
+    ledger_id: Any = None
+    books_id: Any = None
     rate_limit: Any = None
     warnings: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
     prices_delayed: bool | None = None
@@ -116,7 +123,10 @@ class _TradesEnvelope(msgspec.Struct, Generic[RowT]):
 
 
 class PlatformBackend:
-    """The account that a bearer token selects on the platform. It is a `Backend` and a `TradingBackend`."""
+    """The account that a bearer token selects on the platform.
+
+    It is a `Backend`, a `TradingBackend`, an `ActivityBackend` and a source of `PastPrices`.
+    """
 
     cost = 5
     forwards_token = True
@@ -130,6 +140,24 @@ class PlatformBackend:
         self._routes = routes or Routes()
         self.server = ServerInfo(url)
         self.fingerprint = fingerprint(token, url.rstrip("/"))
+        self._past = PastClient(self._api, PREFIX, self._headers, clock)
+        self._long_history = LongHistory(self._routes.history, self._history_at)
+        self._is_described = False
+        """Whether `server` holds what the platform says of itself."""
+        self._is_played = False
+
+    @property
+    def page_cost(self) -> int:
+        if self._tells(ACTIVITY):
+            return 1
+        return self._long_history.cost + (0 if self._is_described else 1)
+
+    @property
+    def shortest_gap(self) -> float:
+        if not self._tells(VALUATIONS):
+            return math.inf
+        # Any number of lines may be played in one second of a played account's clock.
+        return 0 if self._is_played else SHORTEST_GAP
 
     async def identify(self) -> str:
         account = await self._account()
@@ -152,9 +180,27 @@ class PlatformBackend:
         )
 
     async def history(self) -> RecentTrades:
-        trades = await self._trades(self._routes.history, Trade, _TradesEnvelope[Trade])
-        # The API as first published promises no order. The version that has `backend_id` does.
-        return RecentTrades(trades, newest_first=self.server.backend_id is not None)
+        return await self._history_at(self._routes.history)
+
+    async def activity(self, cursor: str | None) -> ActivityPage:
+        await self._describe()
+        page = await self._past.activity(cursor) if self._tells(ACTIVITY) else None
+        if page is None:
+            return await self._long_history.activity()
+        self._check_option_fields([fill.trade for fill in page.fills], ACTIVITY)
+        return page
+
+    async def valuations(self, after: UtcTime | None, before: UtcTime) -> ValuationPage:
+        await self._describe()
+        if not self._tells(VALUATIONS):
+            return ValuationPage()
+        return await self._past.valuations(after, before)
+
+    async def prices_at(self, symbol: str, times: Sequence[UtcTime]) -> list[Decimal | None]:
+        await self._describe()
+        if not self._tells(PAST_PRICES):
+            return [None] * len(times)
+        return await self._past.prices_at(symbol, times)
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         # One symbol has a route of its own, unless it holds a slash, which cannot go in a path.
@@ -227,10 +273,30 @@ class PlatformBackend:
 
     async def _account(self) -> _Account:
         account = await self._api.get(PREFIX + self._routes.account, _Account, self._headers)
-        backend_id = account.backend_id if isinstance(account.backend_id, str) else None
-        kind = kind_of(account.price_source)
-        self.server = ServerInfo(self.server.url, backend_id, _stated_limit(account.rate_limit), kind)
+        self.server = ServerInfo(
+            url=self.server.url,
+            backend_id=_stated_id(account.backend_id),
+            rate_limit=_stated_limit(account.rate_limit),
+            account_kind=kind_of(account.price_source),
+            ledger_id=_stated_id(account.ledger_id),
+            books_id=_stated_id(account.books_id),
+        )
+        self._is_played = account.price_source == "recorded"
+        self._is_described = True
         return account
+
+    async def _describe(self) -> None:
+        if not self._is_described:
+            await self._account()
+
+    def _tells(self, route: str) -> bool:
+        """Whether that route of the past may be asked. A platform with no `ledger_id` may mean anything by its path."""
+        return bool(self.server.ledger_id) and not self._past.is_missing(route)
+
+    async def _history_at(self, path: str) -> RecentTrades:
+        trades = await self._trades(path, Trade, _TradesEnvelope[Trade])
+        # The API as first published promises no order. The version that has `backend_id` does.
+        return RecentTrades(trades, newest_first=self.server.backend_id is not None)
 
     def _fit_to_show(self, warnings: list[Notice]) -> list[Notice]:
         shown = [
@@ -253,13 +319,20 @@ class PlatformBackend:
 
     async def _trades(self, path: str, row: type[TradeT], envelope: type[_TradesEnvelope[TradeT]]) -> list[TradeT]:
         trades = await self._rows(path, row, envelope)
+        self._check_option_fields(trades, path)
+        return trades
+
+    def _check_option_fields(self, trades: Sequence[PendingTrade | Trade], path: str) -> None:
         for trade in trades:
             # An incomplete option trade would be read as a trade in its underlying, at a hundredth of the money.
             option_fields = {"option_type": trade.option_type, "strike": trade.strike, "expiration": trade.expiration}
             missing = [name for name, value in option_fields.items() if value is None]
             if missing and any(option_fields.values()):
                 raise self._api.bad_reply(f"GET {PREFIX}{path}", f"an option trade lacks `{missing[0]}`")
-        return trades
+
+
+def _stated_id(value: object) -> str | None:
+    return value if isinstance(value, str) else None
 
 
 def _stated_limit(value: object) -> float | None:

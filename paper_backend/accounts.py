@@ -11,6 +11,7 @@ from typing import NamedTuple
 from paper_backend.database import transaction
 from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import LATEST_MARKET, AccountRepository, AccountRow, PriceKind
+from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.cash_movements import CashMovementRepository
 from paper_backend.repository.day_totals import DayTotalRepository
 from paper_backend.repository.defaults import DefaultRepository
@@ -83,6 +84,7 @@ def add_account(
         opened_at=UtcTime.at(now),
     )
     AccountRepository(db).add(account, _hash(token))
+    BooksRepository(db).open(account_id, start.balance, start.holdings)
     for holding in start.holdings:
         PositionRepository(db).save(account_id, holding)
 
@@ -115,6 +117,7 @@ def reset(db: sqlite3.Connection, account_id: str, now: float) -> None:
         cash = opening_cash(db, account)
         accounts.update(AccountRow(account_id, account.prices, cash, cash, cash, UtcTime.at(now), LATEST_MARKET))
         _erase_books(db, account_id)
+        BooksRepository(db).open(account_id, cash)
         announce_change(db, account_id, RESET_REASON, now)
 
 

@@ -20,7 +20,9 @@ from paper_backend.ledger import Ledger
 from paper_backend.market_routes import MarketRoutes
 from paper_backend.matcher import Matcher
 from paper_backend.order_routes import OrderRoutes
+from paper_backend.past.routes import PastRoutes
 from paper_backend.prices import PriceSource
+from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.fills import HistoryOrder
 from paper_backend.statement import Statement, history, pending_trades
 from paper_backend.statement_cache import StatementCache
@@ -64,18 +66,21 @@ class PaperRoutes:
         self._statements = StatementCache(db)
         self._path = database.path_of(db)
         self._backend_id = identity.backend_id(self._path)
+        self._ledger_id = BooksRepository(db).ledger_id()
         self.matcher = Matcher(db, source, clock, changed)
         self._watch = self.matcher.watch
 
     def app(self) -> Starlette:
         market = MarketRoutes(self._clock)
         orders = OrderRoutes(self._clock, self._watch, self._prepare_write)
+        past = PastRoutes()
         routes = [
             self._route("GET", f"{PREFIX}/account", self._account),
             self._route("GET", f"{PREFIX}/positions", self._stocks),
             self._route("GET", f"{PREFIX}/positions/options", self._options),
             self._route("GET", f"{PREFIX}/trades/pending", self._pending),
             self._route("GET", f"{PREFIX}/history", self._history),
+            self._route("GET", f"{PREFIX}/activity", past.activity),
             self._route("POST", f"{PREFIX}/trades", orders.plan_basic),
             self._route("POST", f"{PREFIX}/trades/options", orders.plan_basic),
             self._route("POST", f"{PREFIX}/orders", orders.plan),
@@ -122,7 +127,7 @@ class PaperRoutes:
     async def _account(self, request: Request, caller: Caller) -> object:
         # Cash needs no prices, and a gateway must be able to identify the account while the source is down.
         statement = await self._statement(caller, needs_prices=False)
-        return statement.account(self._backend_id)
+        return statement.account(self._backend_id, self._ledger_id)
 
     async def _stocks(self, request: Request, caller: Caller) -> object:
         statement = await self._statement(caller, needs_prices=True)

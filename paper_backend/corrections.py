@@ -6,6 +6,7 @@ from paper_backend import accounts
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.repository.accounts import AccountRepository
+from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.day_totals import DayTotalRepository, NetTrades
 from paper_backend.repository.fills import FillRepository
 from paper_backend.repository.positions import PositionRepository
@@ -45,5 +46,6 @@ def replace_fill(ledger: Ledger, number: int, ticket: Ticket, order_id: str, now
     undone = NetTrades(old.ticket.instrument, -old.ticket.change, -old.ticket.cash_flow)
     day_totals.add(ledger.account_id, day_began(account.prices, old.executed_at.timestamp()), undone)
     day_totals.add(ledger.account_id, day_began(account.prices, now), NetTrades.of(ticket))
+    BooksRepository(ledger.db).note_rewritten(ledger.account_id)
     # The stream would take a second `trade.executed` for a duplicate of the first.
     accounts.announce_change(ledger.db, ledger.account_id, "corrected", now)

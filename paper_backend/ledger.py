@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import AccountRepository, AccountRow
+from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.cash_movements import TRANSFER_KINDS, CashMovementRepository, MovementKind
 from paper_backend.repository.day_totals import DayTotalRepository, NetTrades
 from paper_backend.repository.fills import FillRepository, FillRow, HistoryOrder
@@ -40,6 +41,9 @@ class Ledger:
     def balance(self) -> Decimal:
         balance, _ = self._existing(self._accounts.find_cash(self.account_id))
         return balance
+
+    def books_id(self) -> str:
+        return self._existing(BooksRepository(self.db).books_id(self.account_id))
 
     def holdings(self) -> list[Holding]:
         return self._positions.holdings(self.account_id)

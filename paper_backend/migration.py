@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from paper_backend import tables
-from paper_backend.repository.columns import instrument_from_columns, time_from_column
+from paper_backend.repository.books import BooksRepository
+from paper_backend.repository.cash_movements import CashMovementRepository
+from paper_backend.repository.columns import holdings_to_column, instrument_from_columns, time_from_column
 from paper_backend.repository.day_totals import DayTotalRepository, NetTrades
 from paper_backend.repository.fills import FillRepository, FillRow
 from paper_backend.trading_day import day_began
@@ -28,6 +30,18 @@ SELECT rowid, 0, trade_id, symbol, option_type, strike, expiration, side, quanti
 _EXECUTED = """
 SELECT trade_id, symbol, option_type, strike, expiration, side, quantity, price, executed_at
 FROM trades WHERE account_id = ? AND status = 'executed' ORDER BY execution
+"""
+_PLACE_MOVEMENTS = """
+UPDATE cash_movements SET after_fill = (
+    SELECT coalesce(max(number), 0) FROM fills WHERE account_id = cash_movements.account_id AND executed_at <= moved_at
+)
+"""
+_PLACE_SPLITS = """
+UPDATE splits SET after_fill = (
+    SELECT coalesce(max(number), 0) FROM fills WHERE account_id = splits.account_id AND executed_at <= applied_at
+), after_movement = (
+    SELECT coalesce(max(number), 0) FROM cash_movements WHERE account_id = splits.account_id AND moved_at <= applied_at
+)
 """
 
 
@@ -49,6 +63,22 @@ def from_format_1(db: sqlite3.Connection) -> None:
         for (day, _), net in totals.items():
             day_totals.add(account_id, day, net)
     db.execute("DROP TABLE trades")
+
+
+def add_past(db: sqlite3.Connection) -> None:
+    """Add `tables.PAST`, inside a transaction. An account from before it was opened with nothing but cash."""
+    tables.create(db, tables.PAST)
+    books = BooksRepository(db)
+    books.name_ledger()
+    movements = CashMovementRepository(db)
+    for account_id, starting_balance in db.execute("SELECT account_id, starting_balance FROM accounts").fetchall():
+        books.open(account_id, Decimal(starting_balance) - movements.net_deposits(account_id))
+    db.execute(_PLACE_MOVEMENTS)
+    db.execute(_PLACE_SPLITS)
+    for number, symbol, shares in db.execute("SELECT number, symbol, shares_added FROM splits").fetchall():
+        if Decimal(shares):
+            added = holdings_to_column([Holding(Instrument(symbol), Decimal(shares))])
+            db.execute("UPDATE splits SET holdings_added = ? WHERE number = ?", (added, number))
 
 
 def _fills(db: sqlite3.Connection, account_id: str) -> Iterator[FillRow]:

@@ -32,6 +32,8 @@ class PaperAccount(Account, frozen=True, kw_only=True):
     day_pl: Decimal | None
     price_source: str
     backend_id: str
+    ledger_id: str
+    books_id: str
     prices_delayed: bool
     old_prices: dict[str, NewYorkTime]
     """The positions whose prices are from before the previous trading day, each with its price's time."""
@@ -69,6 +71,7 @@ class Statement:
         with read_transaction(ledger.db):
             self._split_count = self._watch.split_count(ledger)
             self._account = ledger.account()
+            self._books_id = ledger.books_id()
             orders = OrderBook(ledger).open_orders(self._now)
             self._orders = [order.terms for order in orders]
             self._first_order_ends = min(map(_end_of, orders), default=math.inf)
@@ -102,7 +105,7 @@ class Statement:
         """Whether it is still the same second, and none of its orders has ended since."""
         return self._now <= now < min(math.floor(self._now) + 1, self._first_order_ends)
 
-    def account(self, backend_id: str) -> PaperAccount:
+    def account(self, backend_id: str, ledger_id: str) -> PaperAccount:
         power = BuyingPower(self._account.balance, self._holdings.values(), self._orders, self._prices)
         return PaperAccount(
             account_id=self._account.account_id,
@@ -113,6 +116,8 @@ class Statement:
             day_pl=self._day_pl(),
             price_source=self._source.name,
             backend_id=backend_id,
+            ledger_id=ledger_id,
+            books_id=self._books_id,
             prices_delayed=any(price.delayed for price in self._prices.values()),
             old_prices=self._old_prices(),
             warnings=[*self._split_warnings(), *_warnings_of(power)],
@@ -237,7 +242,7 @@ def pending_trades(ledger: Ledger, now: float) -> list[PendingTrade]:
 
 def history(ledger: Ledger, limit: int, order: HistoryOrder = "execution") -> list[Trade]:
     """The latest fills, newest first."""
-    return [_executed_trade(fill) for fill in ledger.fills(limit=limit, order=order)]
+    return [executed_trade(fill) for fill in ledger.fills(limit=limit, order=order)]
 
 
 def _end_of(order: OrderRow) -> float:
@@ -256,7 +261,7 @@ def _warnings_of(power: BuyingPower) -> list[Notice]:
     return []
 
 
-def _executed_trade(fill: FillRow) -> Trade:
+def executed_trade(fill: FillRow) -> Trade:
     ticket = fill.ticket
     return Trade(
         trade_id=ticket.trade_id,

@@ -146,6 +146,29 @@ CREATE TABLE known_prices (
 ) WITHOUT ROWID
 """
 
+# What it takes to tell an account's past. A file of format 2 may lack these, and gets them when it is opened.
+# `after_fill` and `after_movement` are the numbers of the account's last fill and cash movement at that moment, or 0.
+PAST = """
+CREATE TABLE ledger (ledger_id TEXT NOT NULL);
+CREATE TABLE books (
+    account_id TEXT PRIMARY KEY REFERENCES accounts ON DELETE CASCADE,
+    books_id TEXT NOT NULL,
+    opening_cash TEXT NOT NULL,
+    opening_holdings TEXT NOT NULL
+) WITHOUT ROWID;
+ALTER TABLE cash_movements ADD COLUMN after_fill INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX cash_movements_by_number ON cash_movements (account_id, number);
+ALTER TABLE splits ADD COLUMN after_fill INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE splits ADD COLUMN after_movement INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE splits ADD COLUMN holdings_added TEXT NOT NULL DEFAULT '[]'
+"""
+LAST_FILL = "(SELECT coalesce(max(number), 0) FROM fills WHERE account_id = :account_id)"
+LAST_MOVEMENT = "(SELECT coalesce(max(number), 0) FROM cash_movements WHERE account_id = :account_id)"
+
+
+def has_past(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master WHERE name = 'books'").fetchone() is not None
+
 
 def create(db: sqlite3.Connection, *groups: str) -> None:
     """One statement at a time, because `executescript` would commit the caller's transaction."""

@@ -13,6 +13,7 @@ from paper_backend import accounts, settlement, transfers
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
 from paper_backend.repository.accounts import AccountRepository
+from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.orders import OrderRepository
 from paper_backend.repository.positions import Expiry, PositionRepository
 from paper_backend.trade_batch import TradeBatch
@@ -81,6 +82,7 @@ class PlayedAccount:
         self.market.restart_at(now)
         queries.redate_cash_movements(self.ledger.db, self.ledger.account_id, now)
         AccountRepository(self.ledger.db).update(self.ledger.account()._replace(opened_at=UtcTime.at(now)))
+        BooksRepository(self.ledger.db).note_rewritten(self.ledger.account_id)
 
     def reopen(self, opening: Opening, now: float) -> None:
         """For an account that holds nothing and has not traded. It keeps its token."""
@@ -93,6 +95,7 @@ class PlayedAccount:
             opened_at=UtcTime.at(now),
         )
         AccountRepository(self.ledger.db).update(account)
+        BooksRepository(self.ledger.db).open(self.ledger.account_id, start.balance, start.holdings)
         for holding in start.holdings:
             self._positions.save(self.ledger.account_id, holding)
 

@@ -1,10 +1,13 @@
 """How instruments, amounts and times are stored in columns."""
 
+import json
+from collections.abc import Iterable
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import Literal
 
 from schemas.instruments import Instrument, OptionType
+from schemas.rules.holdings import Holding
 from schemas.times import UtcTime
 
 _EPOCH = UtcTime.at(0)
@@ -25,6 +28,20 @@ def instrument_from_columns(
     if not option_type:
         return Instrument(symbol)
     return Instrument(symbol, option_type, Decimal(strike), date.fromisoformat(expiration))
+
+
+def holdings_to_column(holdings: Iterable[Holding]) -> str:
+    """A JSON list, in which each holding has the columns of a position."""
+    return json.dumps(
+        [[*instrument_to_columns(each.instrument), str(each.quantity), str(each.exact_cost)] for each in holdings]
+    )
+
+
+def holdings_from_column(text: str) -> list[Holding]:
+    return [
+        Holding.at_exact_cost(instrument_from_columns(*columns), Decimal(quantity), Decimal(cost))
+        for *columns, quantity, cost in json.loads(text)
+    ]
 
 
 def amount_to_column(amount: Decimal | None) -> str | None:

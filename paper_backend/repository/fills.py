@@ -58,6 +58,15 @@ class FillRepository:
         )
         return [_fill_row(values) for values in rows]
 
+    def after(self, account_id: str, number: int) -> Iterator[tuple[int, FillRow]]:
+        """Those with a higher number, in its order, each with its own. They are read as they are needed."""
+        rows = self._db.execute(
+            f"SELECT number, {_COLUMNS} FROM fills WHERE account_id = ? AND number > ? ORDER BY number",
+            (account_id, number),
+        )
+        for row in rows:
+            yield row[0], _fill_row(row[1:])
+
     def last_of_each(self, account_id: str) -> list[FillRow]:
         """The last fill of each instrument, in each spelling. Oldest first."""
         rows = self._db.execute(

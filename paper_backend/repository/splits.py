@@ -2,14 +2,18 @@
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
-from paper_backend.repository.columns import time_from_column, time_to_column
+from paper_backend.repository.columns import holdings_from_column, holdings_to_column, time_from_column, time_to_column
+from paper_backend.tables import LAST_FILL, LAST_MOVEMENT
+from schemas.rules.holdings import Holding
 from schemas.rules.splits import Close
 from schemas.symbols import symbol_key
+from schemas.times import UtcTime
 
 Origin = Literal["feed", "hand", "hand_then_feed"]
 """Who told of a split. The last is for one that was entered by hand, and that the feed has reported since."""
@@ -27,6 +31,17 @@ class SplitRow(NamedTuple):
     seen_before: Close | None
     """The last price that the account knew of an old share."""
     applied_at: float
+
+
+class SplitChange(NamedTuple):
+    """What a split did to the holdings, and its place among the account's fills and cash movements."""
+
+    number: int
+    after_fill: int
+    after_movement: int
+    added: list[Holding]
+    """The quantity and the cost that it added to each holding. Both may be negative."""
+    applied_at: UtcTime
 
 
 class SplitRepository:
@@ -64,22 +79,36 @@ class SplitRepository:
         [count] = self._db.execute("SELECT count(*) FROM splits WHERE account_id = ?", (account_id,)).fetchone()
         return int(count)
 
-    def add(self, account_id: str, split: SplitRow) -> None:
+    def changes_after(self, account_id: str, number: int) -> Iterator[SplitChange]:
+        """Of the splits that changed a holding, those with a higher number, in its order."""
+        rows = self._db.execute(
+            "SELECT number, after_fill, after_movement, holdings_added, applied_at FROM splits"
+            " WHERE account_id = ? AND number > ? AND holdings_added != '[]' ORDER BY number",
+            (account_id, number),
+        )
+        for its_number, after_fill, after_movement, added, applied_at in rows:
+            at = time_from_column(applied_at)
+            yield SplitChange(its_number, after_fill, after_movement, holdings_from_column(added), at)
+
+    def add(self, account_id: str, split: SplitRow, holdings_added: Iterable[Holding] = ()) -> None:
         seen = split.seen_before
         self._db.execute(
             "INSERT INTO splits (account_id, symbol, ex_date, ratio, origin, shares_added, seen_on, seen_price,"
-            " applied_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                account_id,
-                split.symbol,
-                str(split.ex_date),
-                str(split.ratio),
-                split.origin,
-                str(split.shares_added),
-                str(seen.day) if seen else None,
-                str(seen.price) if seen else None,
-                time_to_column(split.applied_at),
-            ),
+            " applied_at, holdings_added, after_fill, after_movement)"
+            " VALUES (:account_id, :symbol, :ex_date, :ratio, :origin, :shares_added, :seen_on, :seen_price,"
+            f" :applied_at, :holdings_added, {LAST_FILL}, {LAST_MOVEMENT})",
+            {
+                "account_id": account_id,
+                "symbol": split.symbol,
+                "ex_date": str(split.ex_date),
+                "ratio": str(split.ratio),
+                "origin": split.origin,
+                "shares_added": str(split.shares_added),
+                "seen_on": str(seen.day) if seen else None,
+                "seen_price": str(seen.price) if seen else None,
+                "applied_at": time_to_column(split.applied_at),
+                "holdings_added": holdings_to_column(holdings_added),
+            },
         )
 
     def note_reported(self, account_id: str, split: SplitRow) -> None:

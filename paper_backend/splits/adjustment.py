@@ -42,7 +42,7 @@ def adjust(ledger: Ledger, split: Split, origin: Origin, now: float, entered_by_
     # What corrects a split that was entered by hand applies to the shares that came of that.
     counted_on = max([split.ex_date, *(row.ex_date for row in entered_by_hand)])
     later = [row for row in applied if row.ex_date > counted_on]
-    holdings = [holding for holding in ledger.holdings() if holding.instrument.key.symbol == stock.symbol]
+    holdings = _holdings_in(ledger, stock)
     known = known_prices(ledger, [stock, *(holding.instrument.key for holding in holdings)], now)
     held_before = _held_before(ledger, holdings, counted_on, later)
 
@@ -51,12 +51,30 @@ def adjust(ledger: Ledger, split: Split, origin: Origin, now: float, entered_by_
         if order.terms.underlying == stock.symbol:
             reason = f"{split.symbol} split {written(split.ratio)} on {split.ex_date}. Plan it again at the new price."
             book.reject(order, reason, now)
+    options = _options_to_adjust(holdings, held_before, split)
+    # These closings are fills. They come first, so that the changes that follow are the split's alone.
+    for holding, quantity in options:
+        KnownPriceRepository(ledger.db).delete(ledger.account_id, holding.instrument.key)
+        if option_after(holding.instrument, split.ratio) is None:
+            _close_in_cash(ledger, holding, quantity, known[holding.instrument.key].price, now)
+    unadjusted = _holdings_in(ledger, stock)
     added = _adjust_shares(ledger, ledger.holding(stock), held_before.get(stock, Decimal(0)), split.ratio, later)
-    _adjust_options(ledger, holdings, held_before, split, known, now)
+    _replace_options(ledger, options, split, known)
     seen_before = _adjust_known_price(ledger, stock, known[stock], split)
     row = SplitRow(stock.symbol, split.ex_date, split.ratio, origin, added, seen_before, now)
-    repository.add(ledger.account_id, row)
+    repository.add(ledger.account_id, row, _difference(unadjusted, _holdings_in(ledger, stock)))
     announce_change(ledger.db, ledger.account_id, SPLIT_REASON, now)
+
+
+def _holdings_in(ledger: Ledger, stock: Instrument) -> list[Holding]:
+    """The stock and the options on it."""
+    return [holding for holding in ledger.holdings() if holding.instrument.key.symbol == stock.symbol]
+
+
+def _difference(before: Iterable[Holding], after: Iterable[Holding]) -> list[Holding]:
+    """What must be added to the holdings before to give those after."""
+    taken_away = [Holding(each.instrument, -each.quantity, -each.cost) for each in before]
+    return [change for change in merged([*after, *taken_away]).values() if change.quantity or change.cost]
 
 
 def _held_before(
@@ -89,29 +107,31 @@ def _adjust_shares(
     return added
 
 
-def _adjust_options(
-    ledger: Ledger,
-    holdings: Iterable[Holding],
-    held_before: dict[Instrument, Decimal],
-    split: Split,
-    known: dict[Instrument, KnownPrice],
-    now: float,
-) -> None:
-    """One that expired before the ex-date keeps its terms, and is settled on them."""
-    positions = PositionRepository(ledger.db)
-    prices = KnownPriceRepository(ledger.db)
-    replacements = []
+def _options_to_adjust(
+    holdings: Iterable[Holding], held_before: dict[Instrument, Decimal], split: Split
+) -> list[tuple[Holding, Decimal]]:
+    """Each with the contracts that the split concerns. One that expired before the ex-date keeps its terms."""
+    options = []
     for holding in holdings:
         option = holding.instrument
         quantity = min(held_before[option.key], holding.quantity, key=abs)
-        if option.expiration is None or option.expiration < split.ex_date or not quantity:
-            continue
-        last = known[option.key]
-        prices.delete(ledger.account_id, option.key)
+        if option.expiration is not None and option.expiration >= split.ex_date and quantity:
+            options.append((holding, quantity))
+    return options
+
+
+def _replace_options(
+    ledger: Ledger, options: Iterable[tuple[Holding, Decimal]], split: Split, known: dict[Instrument, KnownPrice]
+) -> None:
+    positions = PositionRepository(ledger.db)
+    prices = KnownPriceRepository(ledger.db)
+    replacements = []
+    for holding, quantity in options:
+        option = holding.instrument
         new_option = option_after(option, split.ratio)
         if new_option is None:
-            _close_in_cash(ledger, holding, quantity, last.price, now)
             continue
+        last = known[option.key]
         cost = cents(holding.cost * quantity / holding.quantity)
         positions.save(ledger.account_id, Holding(option, holding.quantity - quantity, holding.cost - cost))
         new_price = None if last.price is None else times(last.price, 1 / split.ratio)

@@ -33,6 +33,14 @@ def announced(paper):
     return [row.event for row in OutboxRepository(paper.db).unsent("test", 100_000)]
 
 
+async def whole_activity(backend):
+    """Every page."""
+    pages = [await backend.activity(None)]
+    while pages[-1].more:
+        pages.append(await backend.activity(pages[-1].cursor))
+    return pages
+
+
 class Feed:
     """A `PriceFeed` that, like a broker, knows each stock under one spelling only."""
 
