@@ -2,15 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from decimal import Decimal
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from backends.alpaca import parsing, stream
+from backends.alpaca.activity_pages import ActivityPages
 from backends.alpaca.broker import AlpacaLogin
 from backends.alpaca.client import AlpacaClient
+from backends.alpaca.daily_equity import daily_equity
 from backends.alpaca.market import AlpacaMarket
 from backends.alpaca.orders import OpenOrders
 from backends.alpaca.pending import pending_trades
@@ -23,10 +25,11 @@ from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from backends.protocol import ServerInfo, StreamUpdate
 from runtime.tasks import together
+from schemas.activity import ActivityPage, ValuationPage
 from schemas.instruments import Instrument
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import RECENT_TRADES, Account, OptionPosition, Position, StockPosition, Trade
-from schemas.times import Clock, NewYorkTime
+from schemas.times import Clock, NewYorkTime, UtcTime
 
 P = TypeVar("P", StockPosition, OptionPosition)
 
@@ -37,7 +40,14 @@ DRIFT = Decimal("0.002")
 
 
 class AlpacaBackend(DerivedPulse):
-    """The account that a pair of Alpaca keys selects. It is a `Backend` and a `StreamingBackend`, and cannot trade."""
+    """The account that a pair of Alpaca keys selects. It cannot trade.
+
+    It is a `Backend`, a `StreamingBackend`, an `ActivityBackend` and `PastPrices`.
+    """
+
+    page_cost = 3
+    shortest_gap = 3600.0
+    """Alpaca has one valuation a day, at the close. It is worth asking for if the nearest record is far from that."""
 
     def __init__(self, pool: HttpPool, login: AlpacaLogin, *, clock: Clock = time.time) -> None:
         self._login = login
@@ -46,6 +56,7 @@ class AlpacaBackend(DerivedPulse):
         super().__init__(self._data, clock)
         self._orders = OpenOrders(self._client)
         self._transfers = Transfers(self._client, clock)
+        self._activity_pages = ActivityPages(self._client, clock)
         self._latest_trades: list[Trade] | None = None
         self._history_finished: asyncio.Event | None = None
         """Set once the latest call of `history` has ended."""
@@ -91,6 +102,15 @@ class AlpacaBackend(DerivedPulse):
             return history
         finally:
             finished.set()
+
+    async def activity(self, cursor: str | None) -> ActivityPage:
+        return await self._activity_pages.page(cursor)
+
+    async def valuations(self, after: UtcTime | None, before: UtcTime) -> ValuationPage:
+        return await daily_equity(self._client, after, before, self._clock())
+
+    async def prices_at(self, symbol: str, times: Sequence[UtcTime]) -> list[Decimal | None]:
+        return await self._data.prices_at(symbol, times)
 
     def updates(self) -> AsyncGenerator[StreamUpdate]:
         return stream.updates(self._login)

@@ -14,11 +14,14 @@ from schemas.instruments import Instrument
 from schemas.snapshot import Position
 from schemas.times import UtcTime
 
+ACTIVITIES_PATH = "/v2/account/activities"
 ACTIVITIES_PER_PAGE = 100
 
 _CASH_TRANSFERS = ("CSD", "CSW", "TRANS", "JNLC", "JNL", "ACATC")
 _SECURITY_TRANSFERS = ("ACATS", "JNLS", "FOPT", "OCT")
 """`OCT` is a transfer of coins to or from a wallet."""
+LISTED_TRANSFERS = tuple(kind for kind in (*_CASH_TRANSFERS, *_SECURITY_TRANSFERS) if kind not in ("TRANS", "OCT"))
+"""Those to ask for by name. `TRANS` stands for two of the others, and Alpaca's specification lacks `OCT`."""
 
 
 class Activity(NamedTuple):
@@ -27,12 +30,26 @@ class Activity(NamedTuple):
     id: str
     kind: str
     amount: Decimal | None
-    instrument: Instrument | None
-    """The key of the instrument that it names."""
+    named: Instrument | None
     quantity: Decimal | None
     price: Decimal | None
     day: date | None
     """The day on which Alpaca's books have it."""
+    created_at: UtcTime | None
+    status: str
+
+    @property
+    def instrument(self) -> Instrument | None:
+        """The key of the instrument that it names."""
+        return self.named.key if self.named else None
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status in ("pending", "queued")
+
+    @property
+    def is_booked(self) -> bool:
+        return not self.is_pending and self.status not in ("canceled", "rejected")
 
     @property
     def moves_securities(self) -> bool:
@@ -68,17 +85,21 @@ async def activities_since(client: AlpacaClient, close: datetime) -> list[Activi
     """Those that were made after `close`, and have not been cancelled."""
     query: Query = {
         "category": "non_trade_activity",
-        "after": f"{UtcTime.of(close):%Y-%m-%dT%H:%M:%SZ}",
+        "after": query_time(close),
         "page_size": ACTIVITIES_PER_PAGE,
     }
     rows: list[Row] = []
     for _ in range(MAX_PAGES):
-        page = [Row(fields) for fields in await client.get_list("/v2/account/activities", query)]
+        page = [Row(fields) for fields in await client.get_list(ACTIVITIES_PATH, query)]
         rows += page
         if len(page) < ACTIVITIES_PER_PAGE:
-            return [_activity(row) for row in rows if _counts(row, close)]
+            return [read_activity(row) for row in rows if _counts(row, close)]
         query = {**query, "page_token": page[-1].text("id")}
-    raise client.trading.bad_reply("GET /v2/account/activities", f"it has over {MAX_PAGES} pages")
+    raise client.trading.bad_reply(f"GET {ACTIVITIES_PATH}", f"it has over {MAX_PAGES} pages")
+
+
+def query_time(moment: datetime) -> str:
+    return f"{UtcTime.of(moment):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def day_of(row: Row, field: str) -> date | None:
@@ -98,14 +119,18 @@ def _counts(row: Row, close: datetime) -> bool:
     return day is None or day > close.date()
 
 
-def _activity(row: Row) -> Activity:
-    instrument = parsing.instrument(row)
+def read_activity(row: Row) -> Activity:
+    amount = row.number("net_amount")
+    if amount and row.text("currency").upper() not in ("", "USD"):
+        amount = None
     return Activity(
         id=row.text("id"),
         kind=row.text("activity_type").upper(),
-        amount=row.number("net_amount"),
-        instrument=instrument.key if instrument else None,
+        amount=amount,
+        named=parsing.instrument(row),
         quantity=row.number("qty"),
         price=row.positive("price"),
         day=day_of(row, "date"),
+        created_at=row.time("created_at", UtcTime),
+        status=row.text("status").lower(),
     )

@@ -37,6 +37,10 @@ class AlpacaClient:
         """A list from the trading host."""
         return await self.trading.get(path, list[Any], self.headers, query)
 
+    async def get_object(self, path: str, query: Query | None = None) -> Row:
+        """An object from the trading host."""
+        return Row(await self.trading.get(path, dict[str, Any], self.headers, query))
+
     async def get_data(self, path: str, query: Query, *, user_input: bool = False) -> Row:
         """An object from the data host."""
         return self.decode_data(await self.data.get_reply(path, self.headers, query), user_input=user_input)

@@ -16,16 +16,18 @@ from backends.api_client import ApiClient, Query, path_segment
 from backends.brokerage import occ
 from backends.brokerage.batches import batches
 from backends.brokerage.chains import ChainEntry, build_chain
+from backends.brokerage.past_prices import BarEnd, first_day_needed, prices_from, stock_prices_at
 from backends.brokerage.rows import Row
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Quote
 from schemas.rules.splits import Close, Split
-from schemas.times import NEW_YORK, Clock, NewYorkTime
+from schemas.times import NEW_YORK, Clock, NewYorkTime, UtcTime
 
 OPTIONS_PER_REQUEST = 100
 FURTHEST_EXPIRATION = timedelta(days=1500)
+COIN_BAR = timedelta(days=1)
 UNDERLYING_TIMEOUT = 1.5
 """Seconds after which options do without their underlyings' prices. It is less than a snapshot waits for greeks."""
 
@@ -36,7 +38,7 @@ class _OptionSnapshots(NamedTuple):
 
 
 class AlpacaMarket:
-    """Alpaca's market data, as a `PriceFeed`."""
+    """Alpaca's market data, as a `PriceFeed` and as `PastPrices`."""
 
     name = prices.SOURCE
     close_is_never_adjusted = True
@@ -106,12 +108,27 @@ class AlpacaMarket:
 
     async def closes(self, symbol: str, since: date) -> list[Close]:
         for name in splits.names_of(symbol):
-            query = {"symbols": name, "timeframe": "1Day", "start": str(since), "adjustment": "split", "limit": "10000"}
-            bars = (await self._client.get_data("/v2/stocks/bars", query)).child("bars").children(name)
+            bars = await self._daily_bars("/v2/stocks/bars", name, {"start": str(since), "adjustment": "split"})
             if bars:
                 rows = [(bar.time("t", NewYorkTime), bar.positive("c")) for bar in bars]
                 return [Close(time.date(), price) for time, price in rows if time and price]
         return []
+
+    async def prices_at(self, symbol: str, times: Sequence[UtcTime]) -> list[Decimal | None]:
+        listing = symbols.listing(symbol)
+        if not (times and listing and listing.kind == "coin"):
+            return await stock_prices_at(self, symbol, times, self._clock())
+        start = {"start": str(first_day_needed(times))}
+        whole = []
+        for bar in await self._daily_bars("/v1beta3/crypto/us/bars", listing.symbol, start):
+            began = bar.time("t", UtcTime)
+            price = bar.positive("c")
+            if began and price and began + COIN_BAR <= UtcTime.at(self._clock()):
+                whole.append(BarEnd(began + COIN_BAR, price))
+        whole.sort()
+        # A coin always trades. Its present session is the bar in progress, which began no more than a day ago.
+        session_began = max([UtcTime.at(self._clock()) - COIN_BAR, *(bar.at for bar in whole)])
+        return await prices_from(whole, self, symbol, times, session_began=session_began)
 
     async def splits(self, symbols: Sequence[str], since: date) -> list[Split]:
         path = "/v1/corporate-actions"
@@ -126,6 +143,16 @@ class AlpacaMarket:
             for page in await _pages(self._client.data, path, "corporate_actions", get, query):
                 found += splits.read(page.child("corporate_actions"))
         return found
+
+    async def _daily_bars(self, path: str, symbol: str, filters: Query) -> list[Row]:
+        """No end is given, because the free plan refuses one in the last 15 minutes."""
+
+        async def get(query: Query) -> Row:
+            return await self._client.get_data(path, query, user_input=True)
+
+        first = {"symbols": symbol, "timeframe": "1Day", "limit": 10_000, **filters}
+        pages = await _pages(self._client.data, path, "bars", get, first)
+        return [bar for page in pages for bar in page.child("bars").children(symbol)]
 
     async def _stock_close(self, symbol: str, day: date) -> Decimal | None:
         midnight = datetime(day.year, day.month, day.day, tzinfo=NEW_YORK)  # the time that a daily bar carries

@@ -1,11 +1,11 @@
 """Noticing that cash or holdings have changed without a trade, which is when transfers are worth a request."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from backends.alpaca.parsing import is_bond
 from schemas.instruments import Instrument, signed
 from schemas.snapshot import RECENT_TRADES, Position, Trade
 
@@ -13,9 +13,6 @@ SMALL_CHANGE = Decimal(1)
 """Less cash than this, beside a trade, is its rounding and its regulatory fees."""
 FEE_SHARE = Decimal("0.003")
 """The most that a trade's fee takes. A coin's is the highest, and comes out of the coin or cash received."""
-
-_BOND = re.compile("[A-Z]{2}[A-Z0-9]{9}[0-9]|[0-9]{3}[A-Z0-9]{5}[0-9]")
-"""An ISIN or a CUSIP. A bond's price is a percentage of its face value, and its accrued interest is paid on top."""
 
 
 class Look(NamedTuple):
@@ -57,7 +54,7 @@ class Movements:
         if self._last.trades is None or look.trades is None:
             return False
         new_trades = self._new_trades(look)
-        return len(new_trades) < RECENT_TRADES and not any(_BOND.fullmatch(trade.symbol) for trade in new_trades)
+        return len(new_trades) < RECENT_TRADES and not any(is_bond(trade.symbol) for trade in new_trades)
 
     def follow(self, look: Look) -> bool:
         """Add what has changed since the last look, and say whether that leaves something new to explain."""

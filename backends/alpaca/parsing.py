@@ -17,6 +17,14 @@ from schemas.snapshot import StockPosition, Trade
 from schemas.symbols import symbol_key
 from schemas.times import NewYorkTime
 
+_BOND = re.compile("[A-Z]{2}[A-Z0-9]{9}[0-9]|[0-9]{3}[A-Z0-9]{5}[0-9]")
+"""An ISIN or a CUSIP."""
+
+
+def is_bond(symbol: str) -> bool:
+    """A bond's price is a percentage of its face value, and its accrued interest is paid on top."""
+    return _BOND.fullmatch(symbol) is not None
+
 
 def instrument(row: Row) -> Instrument | None:
     """What an order or a fill trades, or None if it has no symbol."""
@@ -117,7 +125,7 @@ def history(rows: Iterable[object]) -> RecentTrades:
         row = Row(fields, f"Fill {Row(fields).text('id')}", warnings)
         if row.text("activity_type").upper() not in ("FILL", ""):
             continue
-        trade = _trade(row)
+        trade = read_trade(row)
         if trade is None:
             row.warn("it is left out, because its id, symbol, side, quantity, price or time cannot be read")
             continue
@@ -128,7 +136,7 @@ def history(rows: Iterable[object]) -> RecentTrades:
     return RecentTrades(trades, warnings.notices(), filled_by_order)
 
 
-def _trade(fill: Row) -> Trade | None:
+def read_trade(fill: Row) -> Trade | None:
     """None if the fill lacks something that a trade needs."""
     trade_id = fill.text("id")
     traded = instrument(fill)

@@ -1,8 +1,10 @@
 """A Schwab account behind the `Backend` protocol."""
 
+import math
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -17,20 +19,21 @@ from backends.fingerprint import fingerprint
 from backends.http import HttpPool
 from backends.protocol import ServerInfo, StreamUpdate
 from backends.schwab import balances, stream, transactions
+from backends.schwab.activity_pages import ActivityPages
 from backends.schwab.broker import SchwabLogin
-from backends.schwab.client import SchwabClient, query_time
+from backends.schwab.client import MAX_ROWS, SchwabClient, query_time
+from backends.schwab.kinds import TYPES
 from backends.schwab.market import SYMBOLS_PER_REQUEST, SchwabMarket
 from backends.schwab.orders import pending_trades
 from backends.schwab.positions import read_positions
 from runtime.tasks import together
+from schemas.activity import ActivityPage, ValuationPage
 from schemas.errors import Failure
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import Account, Id, Notice
-from schemas.times import Clock, NewYorkTime
+from schemas.times import Clock, NewYorkTime, UtcTime
 
 DAY = 86_400
-MAX_ROWS = 3000
-"""Schwab does not page. It cuts a list off here."""
 ORDER_DAYS = 364
 FALLBACK_ORDER_DAYS = 60
 """Sources differ on how far back a query for orders may begin. This is used on a day when Schwab refuses more."""
@@ -57,13 +60,21 @@ class _AccountReply(msgspec.Struct, rename="camel"):
 
 
 class SchwabBackend(DerivedPulse):
-    """One account of a Schwab login. It is a `Backend` and a `StreamingBackend`, and cannot trade."""
+    """One account of a Schwab login. It cannot trade.
+
+    It is a `Backend`, a `StreamingBackend`, an `ActivityBackend` and `PastPrices`.
+    """
+
+    page_cost = 3
+    """The transactions, a second try after a refusal, and once a day the account's number."""
+    shortest_gap = math.inf
 
     def __init__(self, pool: HttpPool, login: SchwabLogin, *, clock: Clock = time.time) -> None:
         self._login = login
         self._client = SchwabClient(pool, login, clock)
         self._data = SchwabMarket(self._client, clock)
         super().__init__(self._data, clock)
+        self._activity_pages = ActivityPages(self._client, clock)
         self._number_cache = Cache[None, _AccountNumber](ttl=DAY, size=1, timeout=30, clock=clock)
         # The New York days on which Schwab last refused the long window of orders, and a list of transaction types.
         self._long_window_refused_on: date | None = None
@@ -135,6 +146,17 @@ class SchwabBackend(DerivedPulse):
                 raise self._client.api.bad_reply(f"GET {path}", f"one day has over {MAX_ROWS:,} transactions")
             self._history_days = max(1, self._history_days // 8)
 
+    async def activity(self, cursor: str | None) -> ActivityPage:
+        path = _account_path(await self._cached_number()) + "/transactions"
+        return await self._activity_pages.page(path, cursor)
+
+    async def valuations(self, after: UtcTime | None, before: UtcTime) -> ValuationPage:
+        """Schwab's API has no route for what an account was once worth."""
+        return ValuationPage()
+
+    async def prices_at(self, symbol: str, times: Sequence[UtcTime]) -> list[Decimal | None]:
+        return await self._data.prices_at(symbol, times)
+
     def updates(self) -> AsyncGenerator[StreamUpdate]:
         return stream.updates(self._client)
 
@@ -194,7 +216,7 @@ class SchwabBackend(DerivedPulse):
         start, end = self._window(self._history_days)
         window = {"startDate": start, "endDate": end}
         if self._types_refused_on != self._today():
-            reply = await self._client.get_reply(path, {"types": ",".join(transactions.TYPES), **window})
+            reply = await self._client.get_reply(path, {"types": ",".join(TYPES), **window})
             if reply.status != 400:
                 return self._client.api.decode(reply, list[Any]), True
         rows = await self._client.get(path, list[Any], {"types": "TRADE", **window})

@@ -14,6 +14,8 @@ from schemas.times import Clock
 T = TypeVar("T")
 
 MAX_SECRETS = 8
+MAX_ROWS = 3000
+"""Schwab does not page. It cuts a list off here."""
 
 
 class SchwabClient:

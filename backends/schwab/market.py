@@ -12,6 +12,7 @@ from backends.api_client import Query
 from backends.brokerage import occ
 from backends.brokerage.batches import batches
 from backends.brokerage.chains import ChainEntry, build_chain
+from backends.brokerage.past_prices import stock_prices_at
 from backends.brokerage.rows import Row
 from backends.schwab import prices
 from backends.schwab.client import SchwabClient
@@ -20,7 +21,7 @@ from schemas.errors import Failure
 from schemas.instruments import Instrument, OptionType
 from schemas.market import Chain, ChainRequest, Price, Quote
 from schemas.rules.splits import Close, Split
-from schemas.times import NEW_YORK, Clock, NewYorkTime
+from schemas.times import NEW_YORK, Clock, NewYorkTime, UtcTime
 
 SYMBOLS_PER_REQUEST = 250
 _DAY_IN_MILLISECONDS = 86_400_000
@@ -28,7 +29,7 @@ _CHAIN_FIELDS: dict[OptionType, str] = {"call": "callExpDateMap", "put": "putExp
 
 
 class SchwabMarket:
-    """Schwab's market data, as a `PriceFeed`."""
+    """Schwab's market data, as a `PriceFeed` and as `PastPrices`."""
 
     name = prices.SOURCE
     close_is_never_adjusted = False
@@ -85,6 +86,9 @@ class SchwabMarket:
 
     async def closes(self, symbol: str, since: date) -> list[Close]:
         return await self._closes(symbol, since, NewYorkTime.at(self._clock()).date())
+
+    async def prices_at(self, symbol: str, times: Sequence[UtcTime]) -> list[Decimal | None]:
+        return await stock_prices_at(self, symbol, times, self._clock())
 
     async def splits(self, symbols: Sequence[str], since: date) -> list[Split] | None:
         """Schwab's market data has no route for them."""

@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft4Validator
 
 from schemas.market import ChainRequest
+from schemas.times import UtcTime
 from tests.harness.adapters import adapter_of, failure_of, pick, snapshot_of, warnings_of
 from tests.harness.alpaca import ACCOUNT_ID, CALL, activity, fill, option_snapshot, order, position, split
 
@@ -296,6 +297,13 @@ async def test_the_stand_in_and_our_requests_agree_with_alpaca_s_openapi_files(a
     alpaca.splits = [split("SPY", 4, 1, "2026-05-26"), split("KO", 1, 10, "2026-05-26")]
     assert await backend._data.closes("KO", date(2026, 5, 22))
     assert len(await backend._data.splits(["SPY", "KO"], date(2026, 5, 22))) == 2
+    alpaca.daily_equity = {date(2026, 5, 22): 10_000}
+    alpaca.end_option(CALL, -2, shares=200)
+    assert (await backend.activity((await backend.activity(None)).cursor)).fills
+    now = UtcTime.at(alpaca.clock())
+    assert (await backend.valuations(None, now)).valuations
+    alpaca.set_closes("ETH/USD", {date(2026, 5, 22): 3000})
+    assert await backend.prices_at("ETH/USD", [now]) == [3000]
     specs = [
         json.loads((reference / "alpaca" / name).read_text()) for name in ("trading-api.json", "market-data-api.json")
     ]
@@ -309,3 +317,5 @@ async def test_the_stand_in_and_our_requests_agree_with_alpaca_s_openapi_files(a
         [spec] = [spec for spec in specs if route in spec["paths"]]
         listed = spec["paths"][route]["get"].get("parameters", [])
         assert set(request.query) <= {parameter_name(spec, parameter) for parameter in listed}
+        kinds = filter(None, request.query.get("activity_types", "").split(","))
+        assert set(kinds) <= set(specs[0]["components"]["schemas"]["ActivityType"]["enum"])

@@ -46,6 +46,11 @@ async def test_a_dividend_is_profit_and_a_deposit_that_is_spent_at_once_is_not(s
     assert await day_pl(backend) == 17
 
 
+async def test_a_journal_of_a_fee_is_a_loss(schwab, backend):
+    schwab.book("JOURNAL", -3, description="ADR MGMT FEE")
+    assert await day_pl(backend) == 7
+
+
 async def test_transfers_cost_no_request(schwab, backend):
     await snapshot_of(backend)
     schwab.book("ACH_RECEIPT", 5000)

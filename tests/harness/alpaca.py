@@ -1,9 +1,11 @@
 """A stand-in for Alpaca, and builders for the rows that it serves."""
 
 import json
+import random
 import re
 import uuid
 from datetime import date, datetime, time
+from decimal import Decimal
 
 from aiohttp import web
 
@@ -165,7 +167,10 @@ class AlpacaStandIn(StandIn):
         super().__init__(*arguments)
         self.account_fields = {}  # these replace the fields that `/v2/account` works out
         self.activities = []  # all but the fills, oldest first
-        self.free_plan = False  # it lacks the official options feed and the indices
+        self.opened_at = self.clock() - 400 * 86_400
+        self.daily_equity = {}  # by date
+        self._random = random.Random(0)
+        self.free_plan = False  # it lacks the official options feed, the indices and the last 15 minutes of bars
         self.page_size = 1000
         self.splits = []
         self.coins = {"ETH/USD": coin_snapshot(3000)}
@@ -195,13 +200,65 @@ class AlpacaStandIn(StandIn):
     def place_order(self):
         self.orders.append(order())
 
+    def hold(self, symbol, change, price=100):
+        """Change a holding, and list nothing."""
+        symbol = symbol.replace("/", "")
+        held = change + sum(Decimal(row["qty"]) for row in self.positions if row["symbol"] == symbol)
+        self.positions = [row for row in self.positions if row["symbol"] != symbol]
+        if held:
+            self.positions.append(position(symbol, held, price, side="long" if held > 0 else "short"))
+
+    def trade(self, quantity, price=100, symbol="SPY", at=None):
+        """A negative quantity is a sale."""
+        self.hold(symbol, quantity, price)
+        self.cash -= quantity * price * (100 if len(symbol) > TERMS_LENGTH else 1)
+        made = datetime.fromtimestamp(at or self.clock(), NEW_YORK)
+        row_id = f"{made:%Y%m%d%H%M%S}{made.microsecond // 1000:03}::{uuid.UUID(int=len(self.fills) + 1)}"
+        terms = {"symbol": symbol, "side": "buy" if quantity > 0 else "sell", "qty": str(abs(quantity))}
+        row = fill(id=row_id, price=str(price), transaction_time=made.isoformat(), **terms)
+        self.fills = sorted([*self.fills, row], key=lambda row: row["id"])
+        return row
+
+    def book(self, kind, amount, at=None, day=None, **fields):
+        """List something other than a fill, and move its cash. `day` is its booking day, if not that of `at`."""
+        at = at or self.clock()
+        day = day or str(datetime.fromtimestamp(at, NEW_YORK).date())
+        row_id = f"{day.replace('-', '')}000000000::{uuid.UUID(int=self._random.getrandbits(128))}"
+        row = activity(kind, amount, id=row_id, date=day, created_at=iso_time(at)) | fields
+        self.activities.append(row)
+        if row["status"] == "executed":
+            self.cash += amount
+        return row
+
+    def deposit(self, amount, at=None):
+        """A negative amount is a withdrawal."""
+        return self.book("CSD" if amount > 0 else "CSW", amount, at)
+
+    def dividend(self, amount, at=None):
+        return self.book("DIV", amount, at, symbol="SPY", qty="10")
+
+    def end_option(self, symbol, change, shares=0, at=None):
+        """`change` contracts expire, or with `shares` are exercised or assigned at the strike."""
+        self.hold(symbol, change)
+        kind = "OPEXC" if change < 0 else "OPASN"
+        self.book(kind if shares else "OPEXP", 0, at, symbol=symbol, qty=str(change))
+        if shares:
+            terms = queries.option_terms(symbol)
+            stock, strike = terms["underlying_symbol"], int(terms["strike_price"])
+            self.hold(stock, shares, strike)
+            self.book("OPTRD", -shares * strike, at, symbol=stock, qty=str(shares), price=str(strike))
+
+    def set_closes(self, symbol, closes, last=None):
+        """`closes` are by date. The quote is at `last`, or else at the last of them."""
+        self.history[symbol] = dict(sorted(closes.items()))
+        previous = closes[max(closes)]
+        snapshot = coin_snapshot(last or previous) if "/" in symbol else stock_snapshot(last or previous)
+        (self.coins if "/" in symbol else self.stocks)[symbol] = snapshot | {"prevDailyBar": bar(previous)}
+
     async def fill(self, quantity, event="fill"):
         """Buy SPY at 100 in the broker's own app."""
-        held = sum(int(row["qty"]) for row in self.positions if row["symbol"] == "SPY")
-        self.positions = [row for row in self.positions if row["symbol"] != "SPY"] + [position("SPY", held + quantity)]
-        self.cash -= 100 * quantity
-        self.fills.append(fill(len(self.fills) + 1, qty=str(quantity)))
-        execution = {"execution_id": self.fills[-1]["id"][19:], "qty": str(quantity), "price": "100"}
+        row = self.trade(quantity)
+        execution = {"execution_id": row["id"][19:], "qty": str(quantity), "price": "100"}
         data = {"event": event, "timestamp": iso_time(self.clock()), "order": order(symbol="SPY"), **execution}
         for socket in self.sockets:
             await socket.send_bytes(json.dumps({"stream": "trade_updates", "data": data}).encode())
@@ -227,6 +284,7 @@ class AlpacaStandIn(StandIn):
     def routes(self):
         handlers = {
             "/v2/account": self._account,
+            "/v2/account/portfolio/history": self._portfolio_history,
             "/v2/positions": self._positions,
             "/v2/orders": self._orders,
             "/v2/account/activities": self._activities,
@@ -236,6 +294,7 @@ class AlpacaStandIn(StandIn):
             "/v2/stocks/bars": self._bars,
             "/v1/corporate-actions": self._corporate_actions,
             "/v1beta3/crypto/{loc}/snapshots": self._coins,
+            "/v1beta3/crypto/{loc}/bars": self._bars,
             "/v1beta1/indices/latest/values": self._indices,
             "/v1beta1/options/snapshots": self._options,
             "/v1beta1/options/snapshots/{underlying_symbol}": self._options,
@@ -246,7 +305,11 @@ class AlpacaStandIn(StandIn):
         values = [row.get("market_value") for row in self.positions if isinstance(row, dict)]
         equity = self.cash + sum(float(value) for value in values if str(value).strip("-0123456789.") == "")
         amounts = {"cash": self.cash, "buying_power": 2 * self.cash, "equity": equity, "last_equity": equity - 25}
-        return {"id": ACCOUNT_ID, "status": "ACTIVE", **{k: str(v) for k, v in amounts.items()}, **self.account_fields}
+        account = {"id": ACCOUNT_ID, "status": "ACTIVE", "created_at": iso_time(self.opened_at)}
+        return {**account, **{k: str(v) for k, v in amounts.items()}, **self.account_fields}
+
+    async def _portfolio_history(self, request):
+        return queries.portfolio_history(self.daily_equity, request.query, self.clock())
 
     async def _positions(self, request):
         return self.positions
@@ -285,11 +348,15 @@ class AlpacaStandIn(StandIn):
     async def _bars(self, request):
         """A stock without a `history` closes at 547.5 on every trading day, and is served one day at a time."""
         symbol = request.query["symbols"]
+        end = queries.moment(request.query.get("end", "2000-01-01"))
+        if self.free_plan and end.timestamp() > self.clock() - 15 * 60:
+            refuse("subscription does not permit querying recent SIP data", web.HTTPForbidden)
         if symbol in self.history or "end" not in request.query:
             first, last = request.query["start"][:10], request.query.get("end", "9999")[:10]
             closes = [(str(day), close) for day, close in self.history.get(symbol, {}).items()]
             bars = [bar(self._adjusted(request, day, close), day) for day, close in closes if first <= day <= last]
-            return {"bars": {symbol: bars} if bars else {}, "next_page_token": None}
+            bars, token = queries.page_of(bars, request.query, self.page_size)
+            return {"bars": {symbol: bars} if bars else {}, "next_page_token": token}
         start = queries.moment(request.query["start"])
         day = start.astimezone(NEW_YORK).date()
         in_range = start <= queries.moment(midnight(str(day))) <= queries.moment(request.query["end"])

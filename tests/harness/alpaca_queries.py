@@ -1,9 +1,12 @@
 """How Alpaca's lists answer their query parameters: as its OpenAPI files say, and where users report it, as it does."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 from aiohttp import web
+
+from backends.brokerage import calendar
+from schemas.times import NEW_YORK
 
 FINISHED = ("filled", "canceled", "expired", "replaced", "rejected")
 TERMS_LENGTH = len("360620C00540000")
@@ -22,11 +25,11 @@ def moment(text):
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
-def _between(time, query):
+def _between(text, query):
     """Both ends are exclusive."""
-    if "after" in query and moment(time) <= moment(query["after"]):
+    if "after" in query and moment(text) <= moment(query["after"]):
         return False
-    return "until" not in query or moment(time) < moment(query["until"])
+    return "until" not in query or moment(text) < moment(query["until"])
 
 
 def _submitted(order):
@@ -88,6 +91,9 @@ def list_activities(fills, others, types, query):
         others = [row for row in others if row["activity_type"] in wanted]
         fills = fills if "FILL" in wanted else []
     rows = {"trade_activity": fills, "non_trade_activity": others}.get(query.get("category"), [*fills, *others])
+    if types != "FILL":
+        # An id begins with its booking day, so a row that is created today may be listed before older ones.
+        rows = sorted(rows, key=lambda row: row["id"])
     if {"after", "until"} & set(query):
         rows = [row for row in rows if _between(_created(row), query)]
     if "date" in query:
@@ -97,6 +103,29 @@ def list_activities(fills, others, types, query):
     if "page_token" in query:
         rows = rows[[row["id"] for row in rows].index(query["page_token"]) + 1 :]
     return rows[:page_size]
+
+
+def portfolio_history(equity_by_day, query, now):
+    """A point for each session, stamped at 20:00 in New York. The days before the first equity have 0."""
+    if {"start", "end", "period"} <= set(query) or query.get("timeframe") != "1D":
+        refuse("invalid period or timeframe", web.HTTPUnprocessableEntity)
+    day = moment(query["start"]).astimezone(NEW_YORK).date()
+    end = moment(query["end"]).astimezone(NEW_YORK).date() if "end" in query else day + timedelta(days=30)
+    first = min(equity_by_day, default=date.max)
+    points = {}
+    while day <= end:
+        stamp = int(datetime.combine(day, time(20), NEW_YORK).timestamp())
+        if calendar.is_trading_day(day) and stamp <= now and (day in equity_by_day or day < first):
+            points[stamp] = equity_by_day.get(day, 0)
+        day += timedelta(days=1)
+    zeros = [0] * len(points)
+    series = {
+        "timestamp": list(points),
+        "equity": list(points.values()),
+        "profit_loss": zeros,
+        "profit_loss_pct": zeros,
+    }
+    return {**series, "base_value": 0, "timeframe": "1D"}
 
 
 def option_terms(symbol):

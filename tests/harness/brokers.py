@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import json
 import time
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from aiohttp import web
 
+from backends.brokerage import calendar
 from tests.harness.processes import free_port
 
 
@@ -15,11 +16,19 @@ def iso_time(seconds):
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def close_of(day):
+    """The seconds since the epoch at which the market closed on a day such as "2026-05-22"."""
+    return calendar.closes_at(date.fromisoformat(day)).timestamp()
+
+
 class StandIn:
     """A broker's server, which holds one account as that broker would report it.
 
     A subclass adds `routes`, `refusal` (the response to a request that the broker would refuse, if any), `handshake`
     (the start of a stream, and whether it succeeded) and `fill`.
+
+    Both can be given a past, with `trade`, `deposit`, `dividend`, `end_option` and `set_closes`. The first four change
+    the present cash and positions, and list a row at the time `at`, which is now by default.
     """
 
     def __init__(self, folder, clock=time.time):

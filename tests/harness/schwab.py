@@ -2,8 +2,9 @@
 
 import base64
 import json
+import random
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from aiohttp import web
@@ -51,16 +52,17 @@ def schwab_time(seconds):
     return iso_time(seconds).replace("Z", "+0000")
 
 
-def transaction(number, at, amount=10, symbol="SPY", **fields):
-    fee = {"instrument": {"assetType": "CURRENCY", "symbol": "CURRENCY_USD"}, "amount": 0, "feeType": "COMMISSION"}
-    cost = -amount * 100 * (100 if is_option(symbol) else 1)
-    items = [fee, {"instrument": instrument(symbol), "amount": amount, "price": 100, "cost": cost}]
+def transaction(number, at, amount=10, symbol="SPY", *, price=100, fee=0, **fields):
+    currency = {"assetType": "CURRENCY", "symbol": "CURRENCY_USD"}
+    commission = {"instrument": currency, "amount": fee, "cost": -fee, "feeType": "COMMISSION"}
+    cost = -amount * price * (100 if is_option(symbol) else 1)
+    items = [commission, {"instrument": instrument(symbol), "amount": amount, "price": price, "cost": cost}]
     return {
         "activityId": number,
         "time": schwab_time(at),
         "type": "TRADE",
         "orderId": 70_000 + number,
-        "netAmount": cost,
+        "netAmount": cost - fee,
         "transferItems": items,
         **fields,
     }
@@ -166,21 +168,66 @@ class SchwabStandIn(StandIn):
         """Schwab notes the balances, which it then reports as `initialBalances`."""
         self.opening_balances = self._balances()
 
-    def book(self, kind, amount, at=None):
+    def book(self, kind, amount, at=None, **fields):
         """Move cash by something other than a trade."""
-        self.cash += amount
-        self.fills.append(cash_transaction(len(self.fills) + 1, at or self.clock(), kind, amount))
+        row = cash_transaction(len(self.fills) + 1, at or self.clock(), kind, amount, **fields)
+        self.fills.append(row)
+        if row.get("status", "VALID") == "VALID":
+            self.cash += amount
+        return row
+
+    def hold(self, symbol, change, price=100):
+        """Change a holding, and list nothing."""
+        others = [row for row in self.positions if row["instrument"]["symbol"] != symbol]
+        held = change + sum(row["longQuantity"] - row["shortQuantity"] for row in self.positions if row not in others)
+        self.positions = others
+        if held:
+            sizes = {"longQuantity": float(max(held, 0)), "shortQuantity": float(max(-held, 0))}
+            self.positions.append(position(symbol, held, price, **sizes))
+
+    def trade(self, quantity, price=100, symbol="SPY", at=None, fee=0):
+        """A negative quantity is a sale."""
+        self.hold(symbol, quantity, price)
+        row = transaction(len(self.fills) + 1, at or self.clock(), quantity, symbol, price=price, fee=fee)
+        self.fills.append(row)
+        self.cash += row["netAmount"]
+        return row
+
+    def deposit(self, amount, at=None):
+        """A negative amount is a withdrawal."""
+        return self.book("ACH_RECEIPT" if amount > 0 else "ACH_DISBURSEMENT", amount, at)
+
+    def dividend(self, amount, at=None):
+        return self.book("DIVIDEND_OR_INTEREST", amount, at, description="AN INDEX FUND")
+
+    def deliver(self, symbol, change, description="", at=None, **fields):
+        """Change a holding without a trade."""
+        self.hold(symbol, change)
+        row = transfer_of_securities(len(self.fills) + 1, at or self.clock(), change, symbol, price=0)
+        row |= {"type": "RECEIVE_AND_DELIVER", "description": description, **fields}
+        self.fills.append(row)
+        self.cash += row["netAmount"]
+        return row
+
+    def end_option(self, symbol, change, shares=0, at=None):
+        """`change` contracts expire, or with `shares` are exercised or assigned at the strike."""
+        cause = "Exercise" if change < 0 else "Assignment"
+        self.deliver(symbol, change, f"Removed due to {cause if shares else 'Expiration'}", at)
+        if shares:
+            del self.trade(shares, int(symbol[13:]) // 1000, symbol[:6].strip(), at)["orderId"]
+
+    def set_closes(self, symbol, closes, last=None):
+        """`closes` are by date. The quote is at `last`, or else at the last of them."""
+        self.history[symbol] = closes
+        previous = closes[max(closes)]
+        self.quotes[symbol] = stock_quote(last or previous) | {"netChange": (last or previous) - previous}
 
     def place_order(self):
         self.orders.append(order())
 
     async def fill(self, quantity, event="fill"):
         """Buy SPY at 100 in the broker's own app."""
-        others = [row for row in self.positions if row["instrument"]["symbol"] != "SPY"]
-        held = sum(row["longQuantity"] for row in self.positions if row not in others)
-        self.positions = [*others, position("SPY", held + quantity)]
-        self.cash -= 100 * quantity
-        self.fills.append(transaction(len(self.fills) + 1, self.clock(), quantity))
+        self.trade(quantity)
         content = [{"seq": 1, "key": "Account Activity", "1": NUMBER, "2": "OrderFillCompleted", "3": "not JSON"}]
         for socket in self.sockets:
             await socket.send_json({"notify": [{"heartbeat": "1"}]})
@@ -292,8 +339,12 @@ class SchwabStandIn(StandIn):
         types = query["types"].split(",")
         if not set(types) <= set(TRANSACTION_TYPES.split()) or len(types) > (self.most_types or len(types)):
             return _bad_request("invalid types")
+        if datetime.fromisoformat(query["endDate"]) - datetime.fromisoformat(query["startDate"]) > timedelta(days=365):
+            return _bad_request("the range is over a year")
         rows = [row for row in self.fills if row["type"] in types]
-        return [row for row in rows if _between(query, "startDate", "endDate", row["time"])][:MAX_ROWS]
+        rows = [row for row in rows if _between(query, "startDate", "endDate", row["time"])]
+        random.Random(0).shuffle(rows)
+        return rows[:MAX_ROWS]
 
     def _quote(self, symbol):
         """It was quoted and traded just now, unless it has times of its own."""
