@@ -162,6 +162,14 @@ def whole(name: str, value: object, low: int, high: int) -> int:
     return int(number)
 
 
+def between(name: str, value: object, low: int, high: int, expected: str) -> Decimal:
+    """Any number in that range, to nine decimals. `expected` says what it counts, as in "days"."""
+    number = _number(value)
+    if number is None or not low <= number <= high:
+        raise _refuse_number(name, value, f"{expected} from {low:,} to {high:,}")
+    return _without_trailing_zeros(round(number, 9))
+
+
 def shares(name: str, value: object) -> Decimal:
     """A quantity that may have a fraction. It has no zeros after its last decimal, so that 2.0 is sent as 2."""
     number = _rounded(value, decimals=9)

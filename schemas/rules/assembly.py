@@ -161,7 +161,7 @@ def _summarize(holdings: AccountReplies, history: RecentTrades) -> Summary:
         unrealized_pl=total(position.unrealized_pl for position in positions),
         total_pl=None if equity is None or account.starting_balance is None else equity - account.starting_balance,
         day_pl=_day_pl(holdings, history),
-        greeks=_greeks(holdings),
+        greeks=greek_totals(holdings.stocks, holdings.options, holdings.unsummable),
         warnings=warnings,
     )
 
@@ -173,29 +173,31 @@ def _day_pl(holdings: AccountReplies, history: RecentTrades) -> Decimal | None:
     return None if transferred is None else holdings.day_pl - transferred
 
 
-def _greeks(holdings: AccountReplies) -> dict[str, Greeks]:
+def greek_totals(
+    stocks: Iterable[StockPosition], options: Sequence[OptionPosition], unsummable: Collection[str]
+) -> dict[str, Greeks]:
     """Each underlying's totals, under the spelling of its shares if any are held, or else of its first option."""
-    if not holdings.options and not holdings.unsummable:
+    if not options and not unsummable:
         return {}
     spellings: dict[str, str] = {}
     shares = defaultdict(list)
-    for stock in holdings.stocks:
+    for stock in stocks:
         spellings.setdefault(symbol_key(stock.symbol), stock.symbol)
         shares[symbol_key(stock.symbol)].append(stock.quantity)
-    options = defaultdict(list)
-    for option in holdings.options:
+    contracts = defaultdict(list)
+    for option in options:
         spellings.setdefault(symbol_key(option.symbol), option.symbol)
-        options[symbol_key(option.symbol)].append(option)
+        contracts[symbol_key(option.symbol)].append(option)
 
     totals = {}
-    for key, rows in options.items():
+    for key, rows in contracts.items():
         totals[spellings[key]] = Greeks(
             delta=total([*(_exposure(row, row.delta) for row in rows), *shares[key]]),
             gamma=total(_exposure(row, row.gamma) for row in rows),
             theta=total(_exposure(row, row.theta) for row in rows),
             vega=total(_exposure(row, row.vega) for row in rows),
         )
-    for symbol in sorted(holdings.unsummable):
+    for symbol in sorted(unsummable):
         spelling = spellings.setdefault(symbol_key(symbol), symbol)
         totals[spelling] = Greeks(delta=None, gamma=None, theta=None, vega=None)
     return totals

@@ -1,0 +1,67 @@
+"""What kind of thing a position is. A snapshot has no asset classes, so each is told from its symbol and figures."""
+
+import re
+from decimal import Decimal
+
+from schemas.instruments import Instrument
+from schemas.rules.holdings import CENT
+from schemas.snapshot import Position, Snapshot, StockPosition
+from schemas.symbols import symbol_key
+
+_CASH_LIKE = re.compile(r"[A-Z]{3}XX|MMDA[0-9]*|USD[CGT]USD")
+"""A money-market fund's ticker, a bank sweep, or a coin that stands for a dollar."""
+_CUSIP = re.compile(r"[0-9]{3}[0-9A-Z]{5}[0-9]")
+_SAME_UNIT = Decimal("0.25")
+"""A price and a value may be from different moments. If they differ by more than this share, their units differ."""
+# The `odd_row` warnings with which a broker's adapter reports an option whose exposure cannot be told.
+_UNSUMMABLE_WARNING = re.compile(r" (\S+)'s greeks are null")
+_UNREADABLE_WARNING = re.compile(r"^Position (.+): its option symbol cannot be read")
+
+
+def is_cash_like(stock: StockPosition) -> bool:
+    """Whether it is kept at one dollar, whatever the market does."""
+    if stock.current_price is None or abs(stock.current_price - 1) > CENT:
+        return False
+    return _CASH_LIKE.fullmatch(symbol_key(stock.symbol)) is not None
+
+
+def is_bond(symbol: str) -> bool:
+    """Brokers list a bond under its CUSIP, since it has no ticker."""
+    return _CUSIP.fullmatch(symbol) is not None
+
+
+def price_per_share(position: Position) -> Decimal | None:
+    """The price that its market value stands for. None if a figure is unknown, or a unit is not 1 or 100 shares."""
+    price = position.current_price
+    value = position.market_value
+    if price is None or value is None or position.quantity is None:
+        return None
+    shares = position.quantity * Instrument.of(position).multiplier
+    difference = abs(value - shares * price)
+    if difference <= CENT or not shares:
+        return price
+    if difference > abs(shares) * max(CENT, _SAME_UNIT * price):
+        return None
+    return round(value / shares, 6)
+
+
+def unsummable_underlyings(snapshot: Snapshot) -> set[str]:
+    """The keys of the underlyings with an option that does not deliver 100 shares, or could not be read.
+
+    The snapshot does not say which of the options it is. It shows such an underlying by a warning, of which it keeps
+    only the first few, and by a null total of greeks that no null among the options explains.
+    """
+    warned = {symbol_key(symbol) for symbol in _in_odd_rows(snapshot, _UNSUMMABLE_WARNING)}
+    null_totals = {symbol_key(symbol) for symbol, greeks in snapshot.summary.greeks.items() if greeks.gamma is None}
+    explained = {symbol_key(row.symbol) for row in snapshot.option_positions if None in (row.gamma, row.quantity)}
+    return {key for key in null_totals if key in warned or key not in explained}
+
+
+def unreadable_options(snapshot: Snapshot) -> set[str]:
+    """The symbols among the stocks that are really options."""
+    return _in_odd_rows(snapshot, _UNREADABLE_WARNING)
+
+
+def _in_odd_rows(snapshot: Snapshot, pattern: re.Pattern[str]) -> set[str]:
+    messages = [warning.message for warning in snapshot.summary.warnings if warning.code == "odd_row"]
+    return {symbol for message in messages for symbol in pattern.findall(message)}
