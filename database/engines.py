@@ -1,121 +1,145 @@
-"""Connecting to SQLite or PostgreSQL, and what makes a transaction mean the same on both."""
+"""Transactions that mean the same on SQLite and on PostgreSQL, and fail in the same way."""
 
 import contextlib
-import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.exc import TimeoutError as NoFreeConnection
+from sqlalchemy import Connection, Engine
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from database import migrations
+from database.calls import Call
+from database.driver import Driver
+from database.formats import VERSION, Unusable
+from database.sqlite_driver import SqliteDriver
+from database.urls import sqlite_path
 from schemas.errors import DatabaseUnavailable, printable
-
-if TYPE_CHECKING:
-    import psycopg
 
 T = TypeVar("T")
 
-CONNECT_SECONDS = 5
-LOCK_SECONDS = 30
-"""How long a transaction waits for another's lock."""
-IDLE_TRANSACTION_SECONDS = 20
-"""PostgreSQL ends the transaction of a process that has frozen for this long, which frees its locks."""
+_VALUE_TOO_LARGE = "54000"  # PostgreSQL's code, as for a key that no index can hold
+
+
+class NotBegun(DatabaseUnavailable):
+    """A transaction failed before its work began, in a way that opening the database anew may mend."""
 
 
 class OpenDatabase:
     """A database whose tables are those of this version. Its methods block, and raise `DatabaseUnavailable`."""
 
-    def __init__(self, url: str) -> None:
-        parsed = make_url(url)
-        self._is_sqlite = parsed.get_backend_name() == "sqlite"
-        self._name = parsed.database if self._is_sqlite else parsed.set(query={}).render_as_string()
-        with self._guarded():
-            self._engine = _sqlite_engine(parsed) if self._is_sqlite else _postgres_engine(parsed)
-        try:
-            self._migrate()
-        except BaseException:
-            self.close()
-            raise
+    def __init__(self, url: str, call: Call) -> None:
+        self.closed = False
+        """It closes by itself when it can be of no more use."""
+        self._driver = _driver_of(url)
+        with contextlib.ExitStack() as undo, self._guarded():
+            undo.callback(self._driver.close)
+            self._engine: Engine = self._driver.open()
+            undo.callback(self._engine.dispose)
+            self._migrate(call)
+            undo.pop_all()
 
-    def read(self, work: Callable[[Connection], T]) -> T:
-        with self._guarded(), self._engine.connect() as connection:
-            if self._is_sqlite:
-                connection.exec_driver_sql("BEGIN")
-            else:
-                connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
-            migrations.check_not_newer(connection)
-            return work(connection)
+    def read(self, work: Callable[[Connection], T], call: Call) -> T:
+        return self._transact(work, call, writes=False)
 
-    def write(self, work: Callable[[Connection], T]) -> T:
-        with self._writing() as connection:
-            migrations.check_not_newer(connection)  # another process may have been upgraded since this one began
-            return work(connection)
+    def write(self, work: Callable[[Connection], T], call: Call) -> T:
+        result = self._transact(work, call, writes=True)
+        self._check_not_lost()  # or a commit to a deleted file would pass for one that is kept
+        return result
+
+    def identity(self, call: Call) -> str:
+        return self.read(migrations.database_id, call) + self._driver.copy_id
 
     def close(self) -> None:
+        # In this order, so that nobody opens a new file before the old one's log is out of the way.
+        self._driver.close()
+        self.closed = True
         self._engine.dispose()
 
-    def _migrate(self) -> None:
-        with self._guarded(), self._engine.connect() as connection:
+    def _transact(self, work: Callable[[Connection], T], call: Call, *, writes: bool) -> T:
+        self._check_not_lost()
+        with self._guarded(), self._connected(call) as connection:
+            self._begin(connection, writes=writes)
+            result = work(connection)
+            # A read commits too, because psycopg forgets its prepared statements at each rollback.
+            connection.commit()
+            return result
+
+    def _begin(self, connection: Connection, *, writes: bool) -> None:
+        """Each transaction checks the format, because another process may have been upgraded since this one began."""
+        has_begun = False
+        try:
+            self._driver.begin(connection, writes=writes)
+            has_begun = True
+            if migrations.check_not_newer(connection) == VERSION:
+                return
+            cause = "it was replaced by one of an older format"
+        except DBAPIError as error:
+            if not has_begun and not error.connection_invalidated:
+                raise  # it has waited in vain for a lock, or the disk is full
+            cause = self._driver.explain(error.orig or error)
+        self.close()
+        raise NotBegun(self._message(cause))
+
+    def _migrate(self, call: Call) -> None:
+        with self._connected(call) as connection:
             if migrations.is_current(connection):
                 return
-            if self._is_sqlite:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # so that a writer holds up no reader
-        with self._writing() as connection:
+            connection.rollback()
+            self._driver.begin(connection, writes=True)
             migrations.migrate(connection)
+            connection.commit()
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[Connection]:
-        with self._guarded(), self._engine.begin() as connection:
-            if self._is_sqlite:
-                # A transaction that began as a reader fails at once if it then meets another writer.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+    def _connected(self, call: Call) -> Iterator[Connection]:
+        with (
+            self._engine.connect() as connection,
+            self._driver.interrupter(connection) as interrupt,
+            call.interruptible(interrupt),
+        ):
+            try:
+                yield connection
+            except BaseException:
+                with contextlib.suppress(DBAPIError):
+                    connection.rollback()  # here, where a wait for a frozen server can still be interrupted
+                raise
+
+    def _check_not_lost(self) -> None:
+        if self._driver.is_lost():
+            self.close()
+            cause = "it was deleted, moved or replaced while in use. The next try opens what is there now, or a new one"
+            raise DatabaseUnavailable(self._message(cause))
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
             yield
         except DBAPIError as error:
-            raise self._unavailable(str(error.orig).strip().partition("\n")[0]) from None
-        except NoFreeConnection:
-            raise self._unavailable("it does not answer") from None
+            if _is_bug(error):
+                raise
+            raise DatabaseUnavailable(self._message(self._driver.explain(error.orig or error))) from None
+        except sqlite3.Error as error:
+            raise DatabaseUnavailable(self._message(self._driver.explain(error))) from None
         except OSError as error:
-            raise self._unavailable(error.strerror or str(error)) from None
-        except migrations.NewerFormat as error:
-            raise self._unavailable(str(error)) from None
+            raise DatabaseUnavailable(self._message(error.strerror or str(error))) from None
+        except Unusable as error:
+            raise DatabaseUnavailable(self._message(str(error))) from None
 
-    def _unavailable(self, cause: str) -> DatabaseUnavailable:
-        return DatabaseUnavailable(printable(f"Cannot use the database {self._name}: {cause.rstrip('.')}.", 600))
-
-
-def _sqlite_engine(url: URL) -> Engine:
-    path = Path(url.database or "")
-    if not path.exists():
-        # SQLite would let everyone read it. One that exists is not opened, since closing it would drop our locks.
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    # Without an isolation level the driver begins no transaction of its own, which it would do only before a write.
-    engine = create_engine(url, connect_args={"timeout": LOCK_SECONDS, "isolation_level": None})
-
-    @event.listens_for(engine, "connect")
-    def on_connect(connection: sqlite3.Connection, record: object) -> None:
-        connection.execute("PRAGMA foreign_keys = ON")
-
-    return engine
+    def _message(self, cause: str) -> str:
+        return printable(f"Cannot use the database {self._driver.name}: {cause.rstrip('.')}.", 1000)
 
 
-def _postgres_engine(url: URL) -> Engine:
-    defaults = {"connect_timeout": str(CONNECT_SECONDS), "application_name": "foliocast", "keepalives_idle": "30"}
-    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
-    engine = create_engine(url, pool_pre_ping=True, pool_timeout=CONNECT_SECONDS)
+def _driver_of(url: str) -> Driver:
+    path = sqlite_path(url)
+    if path is not None:
+        return SqliteDriver(path)
+    try:
+        from database.postgres_driver import PostgresDriver
+    except ImportError:
+        raise DatabaseUnavailable("PostgreSQL needs foliocast with its extra: install foliocast[postgres].") from None
+    return PostgresDriver(url)
 
-    @event.listens_for(engine, "connect")
-    def on_connect(connection: "psycopg.Connection", record: object) -> None:
-        connection.execute(f"SET lock_timeout = '{LOCK_SECONDS}s'")
-        connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'")
-        connection.commit()
 
-    return engine
+def _is_bug(error: DBAPIError) -> bool:
+    """Whether the values were refused. Taken for an outage, they would be tried for ever and hold up all others."""
+    return isinstance(error, IntegrityError | DataError) or getattr(error.orig, "sqlstate", "") == _VALUE_TOO_LARGE

@@ -1,30 +1,28 @@
 """The database's format, and the numbered steps that bring an older one up to it."""
 
+import secrets
 from collections.abc import Callable
 
-from sqlalchemy import Column, Connection, Integer, Table, func, inspect, select
+from sqlalchemy import Column, Connection, Integer, Table, Text, func, inspect, select
 
 from database import tables
 from database.columns import metadata
+from database.formats import APPLICATION_ID, VERSION, NewerFormat, Unusable
 
-FORMAT = Table("foliocast_format", metadata, Column("version", Integer, nullable=False))
+FORMAT = Table(
+    "foliocast_format",
+    metadata,
+    Column("version", Integer, nullable=False),
+    Column("database_id", Text, nullable=False),
+)
+"""It has one row."""
 _VERSION = select(FORMAT.c.version)
 _MIGRATION_LOCK = 0x666F6C696F  # any number will do, if no other program in the database takes it
 
 
-class NewerFormat(Exception):
-    """A later version of foliocast has written the database, so this one must leave it alone."""
-
-    def __init__(self, version: int) -> None:
-        super().__init__(
-            f"it has format {version}, and this foliocast knows only up to {len(STEPS)}. "
-            "It was left untouched. Upgrade foliocast"
-        )
-
-
 def _create_first_tables(connection: Connection) -> None:
     metadata.create_all(connection, [FORMAT, *tables.OF_FORMAT_1], checkfirst=False)
-    connection.execute(FORMAT.insert().values(version=0))
+    connection.execute(FORMAT.insert().values(version=0, database_id=secrets.token_hex(8)))
 
 
 STEPS: list[Callable[[Connection], None]] = [_create_first_tables]
@@ -33,13 +31,15 @@ STEPS: list[Callable[[Connection], None]] = [_create_first_tables]
 
 def is_current(connection: Connection) -> bool:
     """Raises `NewerFormat`."""
-    return _version(connection) == len(STEPS)
+    return _version(connection) == VERSION
 
 
 def check_not_newer(connection: Connection) -> int:
     """Returns the format."""
-    version: int = connection.execute(_VERSION).scalar_one()
-    if version > len(STEPS):
+    version: int | None = connection.execute(_VERSION).scalar()
+    if version is None:
+        raise Unusable(f"its table {FORMAT.name} has been emptied. Restore a backup, or drop foliocast's tables")
+    if version > VERSION:
         raise NewerFormat(version)
     return version
 
@@ -50,7 +50,15 @@ def migrate(connection: Connection) -> None:
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     for step in STEPS[_version(connection) :]:
         step(connection)
-    connection.execute(FORMAT.update().values(version=len(STEPS)))
+    connection.execute(FORMAT.update().values(version=VERSION))
+    if connection.dialect.name == "sqlite":  # so that the file can be recognised by its header
+        connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.exec_driver_sql(f"PRAGMA user_version = {VERSION}")
+
+
+def database_id(connection: Connection) -> str:
+    """Drawn at random when the database was created."""
+    return str(connection.execute(select(FORMAT.c.database_id)).scalar_one())
 
 
 def _version(connection: Connection) -> int:

@@ -1,18 +1,25 @@
 """FOLIOCAST_DATABASE_URL."""
 
 import importlib.util
+import re
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
 
+from database.urls import SQLITE, sqlite_path, sqlite_url
 from runtime.variables import Variables
 from schemas.errors import Misconfigured
+
+__all__ = ["EMBEDDED_FILE", "NAME", "read_database_url", "sqlite_path", "sqlite_url"]
 
 NAME = "FOLIOCAST_DATABASE_URL"
 EMBEDDED_FILE = "foliocast.db"
 
-_SQLITE = "sqlite:///"
 _POSTGRES_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 _EXPECTED = f"{NAME} must be like sqlite:////var/lib/foliocast.db or postgresql://user:password@host/name."
+
+# Stricter than libpq, which would take part of a password with a bare @ or / for a host or a name, and quote it.
+_HOST = r"(\[[0-9A-Za-z:.%]+\]|[^@/?#:,\[\]]*)(:[0-9]{1,5})?"
+_POSTGRES = re.compile(rf"([^@/?#]*@)?{_HOST}(,{_HOST})*(/[^@?#]*)?(\?[^@#]*)?")
+_UNESCAPED = re.compile(r"[\s\x00-\x1f]|%00|%(?![0-9A-Fa-f]{2})")
 
 
 def read_database_url(variables: Variables) -> str | None:
@@ -20,35 +27,27 @@ def read_database_url(variables: Variables) -> str | None:
     text = variables.text(NAME)
     if text is None:
         return None
-    if text.lower().startswith(_SQLITE):
-        return sqlite_url(_checked_path(text[len(_SQLITE) :]))
-    try:
-        parts = urlsplit(text)
-        parts.port  # noqa: B018 (it raises if the port is no number)
-    except ValueError:
-        raise Misconfigured(f"{_EXPECTED} In a password, write @ as %40, / as %2F and # as %23.") from None
-    if parts.scheme not in _POSTGRES_SCHEMES or "://" not in text:
+    if text.lower().startswith(SQLITE):
+        return sqlite_url(_checked_path(text[len(SQLITE) :]))
+    scheme, separator, rest = text.partition("://")
+    if scheme.lower() not in _POSTGRES_SCHEMES or not separator:
         raise Misconfigured(_EXPECTED)
-    if parts.netloc.count("@") > 1:
-        raise Misconfigured(f"In the password of {NAME}, write @ as %40.")
+    if not _POSTGRES.fullmatch(rest) or _UNESCAPED.search(rest):
+        raise Misconfigured(
+            f"{_EXPECTED} In a password, write @ as %40, / as %2F, ? as %3F, # as %23, % as %25 and a space as %20."
+        )
     if importlib.util.find_spec("psycopg") is None:
         raise Misconfigured(f"{NAME} names PostgreSQL, so install foliocast with its extra: foliocast[postgres].")
-    return "postgresql://" + text.partition("://")[2]
-
-
-def sqlite_url(path: Path) -> str:
-    return _SQLITE + quote(str(path))
-
-
-def sqlite_path(url: str) -> Path | None:
-    """None for PostgreSQL."""
-    return Path(unquote(url.removeprefix(_SQLITE))) if url.startswith(_SQLITE) else None
+    return f"postgresql://{rest}"
 
 
 def _checked_path(text: str) -> Path:
-    if text in ("", ":memory:") or "?" in text:
+    path = sqlite_path(SQLITE + text)
+    if path is None or text in ("", ":memory:") or "?" in text or "%00" in text:
         raise Misconfigured(f"{NAME} must name a file that workers and gateways can share, with no options.")
+    if path.name == "paper.db":
+        raise Misconfigured(f"{NAME} must name a file of its own. paper.db is for the paper accounts.")
     try:
-        return Path(unquote(text)).expanduser().absolute()
+        return path.expanduser().absolute()
     except RuntimeError:  # `~name` names a user whose home is unknown.
         raise Misconfigured(_EXPECTED) from None

@@ -1,0 +1,19 @@
+"""What marks a database as ours, and as one of this version."""
+
+VERSION = 1
+"""The newest format: the number of steps in `migrations`."""
+APPLICATION_ID = 0x464F4C48  # "FOLH", in the header of a SQLite file
+
+
+class Unusable(Exception):
+    """The database cannot serve as it is. The message ends a sentence that names the database."""
+
+
+class NewerFormat(Unusable):
+    """A later version of foliocast has written the database, so this one must leave it alone."""
+
+    def __init__(self, version: int) -> None:
+        super().__init__(
+            f"it has format {version}, and this foliocast knows only up to {VERSION}. "
+            "It was left untouched. Upgrade foliocast"
+        )
