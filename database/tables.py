@@ -2,6 +2,7 @@
 
 from database.accounts import ACCOUNTS
 from database.alerts import ALERTS
+from database.history import tables as history
 from database.outbox import OUTBOX
 
-OF_FORMAT_1 = [ACCOUNTS, ALERTS, OUTBOX]
+OF_FORMAT_1 = [ACCOUNTS, ALERTS, OUTBOX, *history.ALL]

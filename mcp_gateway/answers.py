@@ -55,7 +55,7 @@ def positions_text(read: SnapshotRead, page: PositionsPage) -> str:
     answer: dict[str, object] = {
         "stock_positions": [with_weight(position) for position in page.stock_positions],
         "option_positions": [with_weight(position) for position in page.option_positions],
-        "freshness": _freshness(read),
+        **_when(read),
         "next_offset": page.next_offset,
     }
     if page.not_held:
@@ -64,7 +64,7 @@ def positions_text(read: SnapshotRead, page: PositionsPage) -> str:
 
 
 def pending_text(read: SnapshotRead, page: PendingPage) -> str:
-    return text({"pending_trades": page.pending_trades, "freshness": _freshness(read), "next_offset": page.next_offset})
+    return text({"pending_trades": page.pending_trades, **_when(read), "next_offset": page.next_offset})
 
 
 def trade_text(result: TradeResult) -> str:
@@ -79,11 +79,23 @@ def text(answer: object) -> str:
     return wire.encode(answer).decode()
 
 
+def with_freshness(answer: msgspec.Struct, read: SnapshotRead) -> str:
+    return f'{text(answer).removesuffix("}")},"freshness":{text(_freshness(read))}}}'
+
+
 def with_ignored_arguments(answer: str, names: list[str]) -> str:
     """Every answer is a JSON object with at least one field, so another can be added without decoding it."""
     if not names:
         return answer
     return f'{answer.removesuffix("}")},"ignored_arguments":{text(names)}}}'
+
+
+def _when(read: SnapshotRead) -> dict[str, object]:
+    """The fields that say what moment a page is of."""
+    if read.source != "history":
+        return {"freshness": _freshness(read)}
+    snapshot = read.snapshot
+    return {"as_of": snapshot.account.as_of, "warnings": snapshot.summary.warnings, "freshness": _freshness(read)}
 
 
 def _freshness(read: SnapshotRead) -> dict[str, object]:

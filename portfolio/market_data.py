@@ -1,23 +1,25 @@
-"""Quotes, option chains and the market pulse, briefly cached."""
+"""Quotes, option chains, past prices and the market pulse, briefly cached."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
+from decimal import Decimal
 from typing import TypeVar
 
 from backends.cache import Cache
-from backends.protocol import Backend
+from backends.protocol import Backend, PastPrices
 from portfolio.deadline import Deadline
 from portfolio.options import ServiceOptions
 from schemas.errors import Failure
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.symbols import symbol_key
-from schemas.times import Clock
+from schemas.times import Clock, UtcTime
 
 T = TypeVar("T")
 
 CACHED_QUOTES = 4096
 CACHED_CHAINS = 256
 CACHED_PULSES = 1024
+CACHED_PAST_PRICES = 256
 
 
 class MarketData:
@@ -30,9 +32,20 @@ class MarketData:
         self._chains: Cache[tuple[str, ChainRequest], Chain] = Cache(
             ttl=options.chain_ttl, size=CACHED_CHAINS, timeout=options.timeout, clock=clock
         )
+        self._past_prices: Cache[tuple[str, str, tuple[UtcTime, ...]], list[Decimal | None]] = Cache(
+            ttl=options.quote_ttl, size=CACHED_PAST_PRICES, timeout=options.timeout, clock=clock
+        )
         self._pulses: Cache[str, Pulse] = Cache(
             ttl=options.pulse_ttl, size=CACHED_PULSES, timeout=options.timeout, clock=clock
         )
+
+    async def prices_at(
+        self, backend: Backend, symbol: str, times: tuple[UtcTime, ...], deadline: Deadline
+    ) -> list[Decimal | None]:
+        if not isinstance(backend, PastPrices):
+            return [None] * len(times)
+        key = (backend.fingerprint, symbol, times)
+        return await self._before(deadline, self._past_prices.one(key, lambda: backend.prices_at(symbol, times)))
 
     async def quotes(self, backend: Backend, symbols: list[str], deadline: Deadline) -> Quote | Quotes:
         async def fetch(missing: list[tuple[str, str]]) -> dict[tuple[str, str], Quote]:

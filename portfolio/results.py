@@ -6,7 +6,7 @@ from schemas.errors import Failure
 from schemas.snapshot import OptionPosition, PendingTrade, Snapshot, StockPosition
 from schemas.trading import Outcome, Plan
 
-ReadSource = Literal["snapshot", "direct", "stale"]
+ReadSource = Literal["snapshot", "direct", "stale", "history"]
 TradeAnswer = Plan | Outcome
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import time
 from collections.abc import AsyncGenerator, Callable
+from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from backends.protocol import Backend, TradingBackend
 from database.access import Database
@@ -20,8 +22,11 @@ from schemas.errors import Failure, NatsUnavailable
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.orders import Order
 from schemas.snapshot import Snapshot
-from schemas.times import Clock
+from schemas.times import Clock, UtcTime
 from snapshot_store import Store
+
+if TYPE_CHECKING:
+    from portfolio.history.service import AccountHistory
 
 
 class SharedResources:
@@ -140,6 +145,16 @@ class AccountService:
 
     async def pulse(self, deadline: Deadline) -> Pulse:
         return await self._shared.market_data.pulse(self._backend, deadline)
+
+    async def prices_at(self, symbol: str, times: tuple[UtcTime, ...], deadline: Deadline) -> list[Decimal | None]:
+        """A stock's past prices, each None if the account's source of prices does not have it."""
+        return await self._shared.market_data.prices_at(self._backend, symbol, times, deadline)
+
+    def history(self) -> "AccountHistory":
+        """Raises `unsupported` if there is no database."""
+        from portfolio.history.service import AccountHistory  # only now, since it loads SQLAlchemy
+
+        return AccountHistory(self)
 
     def require_database(self) -> Database:
         if self._shared.database is None:

@@ -6,11 +6,13 @@ from runtime.tasks import together
 from snapshot_store import NatsStore
 from worker.alerts import job as alerts
 from worker.engine import Engine
+from worker.history import job as history
 from worker.options import WorkerOptions
 
 
 async def run(database: Database, store: NatsStore, engine: Engine, options: WorkerOptions, clocks: Clocks) -> None:
     """Until cancelled. No job ends because the database or NATS is away."""
     await together(
+        history.run(database, store, engine, options, clocks),
         alerts.run(database, store, engine, options, clocks),
     )

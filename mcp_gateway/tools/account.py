@@ -3,15 +3,15 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_gateway import answers
+from mcp_gateway.tools.shared_arguments import MAX_SYMBOLS, TIME_SCHEMA, offset_of
 from mcp_gateway.tools.tool import SYMBOLS_SCHEMA, Arguments, Tool, no_arguments
 from portfolio import pending, positions
 from portfolio.deadline import Deadline
 from schemas.rules import arguments
+from schemas.rules.history.times import When, optional_when
 
 if TYPE_CHECKING:
     from portfolio.service import AccountService
-
-MAX_SYMBOLS = 1000
 
 
 async def _portfolio_status(service: "AccountService", request: None, deadline: Deadline) -> str:
@@ -42,18 +42,20 @@ class _PageRequest(NamedTuple):
     symbols: list[str]
     offset: int
     pending: bool
+    at: When | None
 
 
 def _parse_page_request(given: Arguments) -> _PageRequest:
     symbols = arguments.optional_symbols("symbols", given.get("symbols"), MAX_SYMBOLS)
-    offset = 0
-    if not arguments.unset(given.get("offset")):
-        offset = arguments.whole("offset", given["offset"], 0, arguments.MAX_QUANTITY)
-    return _PageRequest(symbols, offset, arguments.flag("pending", given.get("pending")))
+    wants_pending = arguments.flag("pending", given.get("pending"))
+    return _PageRequest(symbols, offset_of(given), wants_pending, optional_when("at", given.get("at")))
 
 
 async def _list_positions(service: "AccountService", request: _PageRequest, deadline: Deadline) -> str:
-    read = await service.read(deadline)
+    if request.at is None:
+        read = await service.read(deadline)
+    else:
+        read = await service.history().read_at(request.at, deadline)
     size = service.options.max_positions
     if request.pending:
         trades = pending.page(read.snapshot.pending_trades, request.symbols, request.offset, size)
@@ -74,6 +76,7 @@ LIST_POSITIONS = Tool(
         "symbols": SYMBOLS_SCHEMA,
         "offset": {"type": "integer", "minimum": 0},
         "pending": {"type": "boolean", "description": "List pending trades in place of positions"},
+        "at": {**TIME_SCHEMA, "description": f"A past time: {TIME_SCHEMA['description']}"},
     },
     parse=_parse_page_request,
     run=_list_positions,

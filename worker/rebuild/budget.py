@@ -74,36 +74,44 @@ class RateBudget:
         """Seconds until one rebuild may spend."""
         if self._unlimited:
             return 0
-        used, used_background = self._used(lease, now)
-        spent = _last_minute(lease, now)
-        if for_reader:
-            waits = [self._all.wait(used, self._cost), self._spread_wait(spent, now)]
-        else:
-            waits = [
-                self._all.wait(used, 2 * self._cost),
-                self._background.wait(used_background, self._cost),
-                self._burst_free_at(spent, 2 * self._cost, now) - now,
-            ]
-        return max(waits) if max(waits) > ROUNDING else 0
+        if not for_reader:
+            return self.wait_for_extra(lease, now, self._cost)
+        used, _ = self._used(lease, now)
+        wait = max(self._all.wait(used, self._cost), self._spread_wait(_last_minute(lease, now), now))
+        return wait if wait > ROUNDING else 0
 
-    def spend(self, lease: Lease, now: float) -> Lease:
+    def wait_for_extra(self, lease: Lease, now: float, calls: int) -> float:
+        """Seconds until that many calls, which no reader waits for, may be made."""
+        if self._unlimited:
+            return 0
+        used, used_background = self._used(lease, now)
+        wait = max(
+            self._all.wait(used, calls + self._cost),
+            self._background.wait(used_background, calls),
+            self._burst_free_at(_last_minute(lease, now), calls + self._cost, now) - now,
+        )
+        return wait if wait > ROUNDING else 0
+
+    def spend(self, lease: Lease, now: float, calls: int | None = None) -> Lease:
+        """The lease after that many calls, or after one rebuild."""
         if self._unlimited:
             return lease
+        cost = self._cost if calls is None else calls
         used, used_background = self._used(lease, now)
         # Readers can empty the smaller bucket but not overdraw it, so subscribers are served soon after they stop.
-        used_background = min(used_background + self._cost, self._background.burst)
+        used_background = min(used_background + cost, self._background.burst)
         # If another worker's clock is a little ahead, keep its time, or the same seconds would be earned twice.
         counted_at = now
         if now < lease.counted_at <= now + CLOCK_SKEW:
             counted_at = lease.counted_at
         spent = _last_minute(lease, now)
-        calls = self._cost
+        calls = cost
         if spent and int(spent[-1][0]) == int(counted_at):
             calls += spent.pop()[1]  # one entry for each second keeps the log short under any limit
         return msgspec.structs.replace(
             lease,
             counted_at=counted_at,
-            used=used + self._cost,
+            used=used + cost,
             used_background=used_background,
             spent=(*spent, (counted_at, calls)),
         )

@@ -1,0 +1,80 @@
+"""Settling: finding the record in which each entry first shows, and storing what is left unexplained."""
+
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from database.history import entries, records, stretches
+from database.history.entries import StoredFill, StoredMovement
+from database.history.progress import Progress
+from database.history.records import HAS_BOOKS, Record
+from database.history.tables import RECORDS
+from schemas.rules.history.books import Books
+from schemas.rules.history.realized import Realized
+from schemas.rules.history.reconciling import Reconciler
+from schemas.times import UtcTime
+
+T = TypeVar("T")
+
+
+def settle(connection: Connection, progress: Progress, start: UtcTime) -> list[Record]:
+    """Work out every record from `start` on, whether or not it was before. Returns them."""
+    account = progress.account
+    anchor = records.newest(connection, account, RECORDS.c.at < start, HAS_BOOKS)
+    anchor_at = anchor.at if anchor else None
+    later = records.all_where(connection, account, *([RECORDS.c.at > anchor_at] if anchor else []))
+    fills = entries.fills_after(connection, progress, anchor_at)
+    movements = entries.movements_after(connection, progress, anchor_at)
+
+    books = _BooksReader(connection, account)
+    reconciler = Reconciler(
+        books.of(anchor) if anchor else None, [each.fill for each in fills], [each.movement for each in movements]
+    )
+    settled = []
+    fill_shown_at: dict[str, UtcTime] = {}
+    movement_shown_at: dict[str, UtcTime] = {}
+    realized: dict[str, Realized] = {}
+    for record in later:
+        step = reconciler.step(record.at, books.of(record), record.newest_trade_id)
+        fill_shown_at.update((fill.trade.trade_id, record.at) for fill in step.fills)
+        movement_shown_at.update((movement.movement_id, record.at) for movement in step.movements)
+        realized.update((each.trade_id, each) for each in step.realized)
+        settled.append(
+            record._replace(
+                is_settled=True, unexplained_cash=step.unexplained_cash, unexplained_holdings=step.unexplained_holdings
+            )
+        )
+
+    def fill_outcome(stored: StoredFill) -> StoredFill:
+        trade_id = stored.fill.trade.trade_id
+        as_told = Realized(trade_id, stored.fill.realized_pl is not None, stored.fill.realized_pl)
+        return StoredFill(stored.fill, fill_shown_at.get(trade_id), realized.get(trade_id, as_told))
+
+    def movement_outcome(stored: StoredMovement) -> StoredMovement:
+        return StoredMovement(stored.movement, movement_shown_at.get(stored.movement.movement_id))
+
+    records.save_outcomes(connection, account, _changed(later, settled))
+    entries.save_fill_outcomes(connection, account, _changed(fills, [*map(fill_outcome, fills)]))
+    entries.save_movement_outcomes(connection, account, _changed(movements, [*map(movement_outcome, movements)]))
+    stretches.forget_after(connection, account, anchor_at)
+    return settled
+
+
+def _changed(before: list[T], after: list[T]) -> list[T]:
+    return [new for old, new in zip(before, after, strict=True) if old != new]
+
+
+class _BooksReader:
+    """Reads a record's body only if its holdings differ from those of the last one that it read."""
+
+    def __init__(self, connection: Connection, account: int) -> None:
+        self._connection = connection
+        self._account = account
+        self._last: tuple[str, Books] | None = None
+
+    def of(self, record: Record) -> Books | None:
+        if record.holdings is None:
+            return None
+        if self._last is None or self._last[0] != record.holdings:
+            self._last = record.holdings, Books.of(records.snapshot_of(self._connection, self._account, record))
+        return self._last[1]

@@ -1,0 +1,221 @@
+"""Reading one account's history, up to a snapshot that the caller has just read."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from decimal import Decimal
+
+from sqlalchemy import ColumnElement, Connection
+
+from database import accounts
+from database.history import entries, progress, records, stretches
+from database.history.entries import RealizedTotal, StoredFill
+from database.history.progress import Progress
+from database.history.recording import time_by_own_clock
+from database.history.records import HAS_BOOKS, HAS_EQUITY, IS_SNAPSHOT, IS_UNEXPLAINED, Record
+from database.history.tables import RECORDS
+from schemas.account_ref import AccountRef
+from schemas.activity import Fill, Movement
+from schemas.rules.history.books import Books
+from schemas.rules.history.reconciling import Reconciler, Step
+from schemas.rules.history.returns import Point, Stretch, Transfer
+from schemas.snapshot import Snapshot
+from schemas.symbols import symbol_key
+from schemas.times import UtcTime
+
+_MICROSECOND = timedelta(microseconds=1)
+_BEFORE_ALL = UtcTime.parse("0001-01-01T00:00:00Z")
+
+
+def load_progress(connection: Connection, account: AccountRef) -> Progress | None:
+    number = accounts.find(connection, account)
+    return None if number is None else progress.load(connection, number)
+
+
+class Timeline:
+    """An account's records, of which the last is always `present`. Use it within one transaction.
+
+    The workers have usually recorded the snapshot. If they have not, as after a direct read, it is reconciled here
+    with the last record before it. So an answer never lacks what the snapshot shows.
+    """
+
+    def __init__(self, connection: Connection, state: Progress | None, books: str, snapshot: Snapshot) -> None:
+        self.connection = connection
+        self.snapshot = snapshot
+        self.own_clock = state is not None and state.own_clock
+        self.progress = state if state is not None and state.books == books else None
+        """None if nothing has been recorded, or nothing since the account was reset."""
+        self._account = self.progress.account if self.progress else -1
+        built_at = snapshot.freshness.built_at
+        self._last_stored = records.last_built_by(connection, self._account, built_at)
+        # What leads from that record to the snapshot.
+        self._step = Step()
+        if self._last_stored is not None and self._last_stored.built_at == built_at:
+            self.present = self._last_stored
+        else:
+            self.present = self._reconciled()
+
+    @property
+    def now(self) -> UtcTime:
+        return self.time_of(self.present)
+
+    def time_of(self, record: Record) -> UtcTime:
+        """The time that answers give for a record."""
+        if self.own_clock:
+            return record.at.replace(microsecond=0)
+        return record.built_at or record.at
+
+    def first(self, *, with_books: bool = False) -> Record:
+        """The oldest record that has an equity, or else books."""
+        return self._oldest(HAS_BOOKS if with_books else HAS_EQUITY) or self.present
+
+    def at(self, moment: UtcTime, *, with_books: bool = False) -> Record | None:
+        """The last record by that time that has an equity, or else books.
+
+        A snapshot's `built_at` finds that very snapshot, also in a sandbox, whose own clock has only whole seconds.
+        """
+        built = records.last_built_by(self.connection, self._account, moment)
+        if self.own_clock and moment.microsecond not in (0, 999_999) and built is not None:
+            return self.present if moment >= self.snapshot.freshness.built_at else built
+        if moment >= self.now:
+            return self.present
+        if built is not None and built.built_at == moment and (with_books or built.equity is not None):
+            return built
+        if self.own_clock:
+            moment = moment.replace(microsecond=999_999)
+        return self._newest(RECORDS.c.at <= moment, HAS_BOOKS if with_books else HAS_EQUITY)
+
+    def following(self, moment: UtcTime) -> Record:
+        """The first record after that time that has books."""
+        return self._oldest(RECORDS.c.at > moment, HAS_BOOKS) or self.present
+
+    def snapshot_of(self, record: Record) -> Snapshot:
+        """Only for a record that has books."""
+        if record == self.present:
+            return self.snapshot
+        return records.snapshot_of(self.connection, self._account, record)
+
+    def last_snapshot_by(self, record: Record) -> Snapshot | None:
+        """A backend's valuation does not say what was pending, and the snapshot before it does."""
+        found = record if record.built_at else self._newest(RECORDS.c.at <= record.at, IS_SNAPSHOT)
+        return None if found is None else self.snapshot_of(found)
+
+    def stretch(self, first: Record, last: Record) -> Stretch:
+        """`first` must have an equity."""
+        stretch = stretches.between(self.connection, self._account, first, self._stored_until(last))
+        if self._includes_step(first, last):
+            # The stretch ends at its last equity, and stored records without one may show transfers after that.
+            waiting = entries.movements_shown(self.connection, self._account, stretch.last_at, self._stored_until(last))
+            movements = [*waiting, *(Transfer(last.at, movement) for movement in self._step.movements)]
+            stretch.follow([last.point], [each for each in movements if each.movement.transferred != 0])
+        return stretch
+
+    def points(self, first: Record, last: Record) -> list[Point]:
+        """At most 60 that have an equity, with both ends."""
+        between = stretches.points_between(self.connection, self._account, first.at, last.at)
+        ends = [first.point] if first == last else [first.point, last.point]
+        return [point for point in (ends[0], *between, *ends[1:]) if point.equity is not None]
+
+    def unexplained(self, first: Record, last: Record) -> list[Point]:
+        """The records after one and up to another in which something changed for no known reason."""
+        between = RECORDS.c.at > first.at, RECORDS.c.at <= self._stored_until(last)
+        found = records.all_where(self.connection, self._account, *between, IS_UNEXPLAINED)
+        if self._includes_step(first, last) and last.is_unexplained:
+            found.append(last)
+        return [record.point for record in found]
+
+    def movements(self, first: Record, last: Record) -> list[Movement]:
+        """Those that `last` shows and `first` does not, oldest first."""
+        stored = entries.movements_shown(self.connection, self._account, first.at, self._stored_until(last))
+        unrecorded = self._step.movements if self._includes_step(first, last) else ()
+        return [*(each.movement for each in stored), *unrecorded]
+
+    def fills_shown(self, first: Record | None, last: Record) -> "Fills":
+        """Those that `last` shows and `first` does not."""
+        unrecorded = self._unrecorded_fills() if first is None or self._includes_step(first, last) else []
+        which = entries.shown(first.at if first else None, self._stored_until(last))
+        return Fills(self.connection, self._account, which, unrecorded if last == self.present else [])
+
+    def fills_executed(self, start: UtcTime | None, end: UtcTime | None, symbols: Collection[str] = ()) -> "Fills":
+        """From one time up to and including another, in those symbols and their options."""
+        keys = {symbol_key(symbol) for symbol in symbols}
+        unrecorded = [
+            each
+            for each in self._unrecorded_fills()
+            if (start is None or start <= each.fill.trade.executed_at)
+            and (end is None or each.fill.trade.executed_at <= end)
+            and (not keys or symbol_key(each.fill.trade.symbol) in keys)
+        ]
+        which = [*entries.executed(start, end, symbols), *entries.shown_by(self._stored_until(self.present))]
+        return Fills(self.connection, self._account, which, unrecorded)
+
+    def _reconciled(self) -> Record:
+        last = self._last_stored
+        snapshot = self.snapshot
+        at = time_by_own_clock(snapshot, last) if self.own_clock else snapshot.freshness.built_at
+        record = Record.of(snapshot, at if last is None else max(at, last.at + _MICROSECOND))
+        if last is not None and last.holdings == record.holdings:
+            return record
+        fills = []
+        movements = []
+        earlier = None
+        if self.progress is not None and last is not None:
+            earlier = Books.of(records.snapshot_of(self.connection, self._account, last))
+            fills = [each.fill for each in entries.fills_after(self.connection, self.progress, last.at)]
+            movements = [each.movement for each in entries.movements_after(self.connection, self.progress, last.at)]
+            fills += entries.unknown_trades(self.connection, self._account, snapshot.recent_trades)
+        else:
+            fills = [Fill(trade=trade) for trade in reversed(snapshot.recent_trades)]
+        step = Reconciler(earlier, fills, movements).step(record.at, Books.of(snapshot), record.newest_trade_id)
+        self._step = step
+        return record._replace(unexplained_cash=step.unexplained_cash, unexplained_holdings=step.unexplained_holdings)
+
+    def _unrecorded_fills(self) -> list[StoredFill]:
+        """Newest first."""
+        realized = {each.trade_id: each for each in self._step.realized}
+        return [StoredFill(fill, self.present.at, realized[fill.trade.trade_id]) for fill in reversed(self._step.fills)]
+
+    def _includes_step(self, first: Record, last: Record) -> bool:
+        return first != last and last == self.present and last != self._last_stored
+
+    def _stored_until(self, record: Record) -> UtcTime:
+        """The database may already hold records that are newer than the snapshot. They are left out."""
+        if self._last_stored is None:
+            return _BEFORE_ALL
+        return min(record.at, self._last_stored.at)
+
+    def _newest(self, *conditions: ColumnElement[bool]) -> Record | None:
+        stored = RECORDS.c.at <= self._stored_until(self.present)
+        return records.newest(self.connection, self._account, stored, *conditions)
+
+    def _oldest(self, *conditions: ColumnElement[bool]) -> Record | None:
+        stored = RECORDS.c.at <= self._stored_until(self.present)
+        return records.oldest(self.connection, self._account, stored, *conditions)
+
+
+class Fills:
+    """Some of an account's fills."""
+
+    def __init__(
+        self, connection: Connection, account: int, which: list[ColumnElement[bool]], unrecorded: list[StoredFill]
+    ) -> None:
+        self._connection = connection
+        self._account = account
+        self._which = which
+        self._unrecorded = unrecorded
+
+    def newest(self, limit: int, offset: int = 0) -> list[StoredFill]:
+        found = self._unrecorded[offset : offset + limit]
+        skipped = max(0, offset - len(self._unrecorded))
+        return [
+            *found,
+            *entries.newest_fills(self._connection, self._account, self._which, limit - len(found), skipped),
+        ]
+
+    def count(self) -> int:
+        return len(self._unrecorded) + entries.count_fills(self._connection, self._account, self._which)
+
+    def realized(self) -> RealizedTotal:
+        stored = entries.realized_total(self._connection, self._account, self._which)
+        amounts = [each.realized.amount for each in self._unrecorded if each.realized.reduces]
+        known = sum((amount for amount in amounts if amount), Decimal(0))
+        return RealizedTotal(stored.known + known, stored.unknown + amounts.count(None))

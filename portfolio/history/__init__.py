@@ -1,0 +1,1 @@
+"""Questions about an account's past. `AccountHistory` asks them, and each other module answers one."""

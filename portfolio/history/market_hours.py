@@ -1,0 +1,33 @@
+"""When an account's prices can move, which says how old a record may be and still stand for a later moment."""
+
+from datetime import datetime, timedelta
+
+from backends.brokerage import calendar
+from backends.platform import SIMULATED
+from database.history.timeline import Timeline
+from schemas.times import NEW_YORK, UtcTime, new_york_midnight
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def never_closes(timeline: Timeline) -> bool:
+    """Simulated and recorded prices move around the clock, and their day ends at midnight."""
+    return timeline.own_clock or SIMULATED in timeline.snapshot.summary.warnings
+
+
+def previous_close(timeline: Timeline) -> UtcTime:
+    """The moment from which `day_pl` counts."""
+    now = timeline.now.timestamp()
+    if never_closes(timeline):
+        return UtcTime.at(new_york_midnight(now)) - _MICROSECOND
+    return UtcTime.of(calendar.closes_at(calendar.previous_trading_day(calendar.trading_day_began(now).date())))
+
+
+def last_open_moment(timeline: Timeline, moment: UtcTime) -> UtcTime:
+    """The moment itself if the market was open then, and otherwise the close before it."""
+    if never_closes(timeline):
+        return moment
+    day = moment.astimezone(NEW_YORK).date()
+    if not calendar.is_trading_day(day) or moment < datetime.combine(day, calendar.OPEN, NEW_YORK):
+        day = calendar.previous_trading_day(day)
+    return min(moment, UtcTime.of(calendar.closes_at(day)))

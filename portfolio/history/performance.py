@@ -1,0 +1,108 @@
+"""`portfolio_history`, but for its benchmark."""
+
+from decimal import Decimal
+
+from database.history.records import Record
+from database.history.timeline import Timeline
+from portfolio.history import notices
+from portfolio.history.market_hours import previous_close
+from portfolio.history.requests import PerformanceRequest
+from schemas.history import Performance
+from schemas.rules.history import times
+from schemas.rules.history.returns import Stretch
+from schemas.rules.history.valuations import LASTING_WARNINGS
+from schemas.rules.holdings import CENT
+from schemas.snapshot import Notice
+from schemas.times import NewYorkTime, UtcTime
+
+MOST_GROWTH = Decimal(10) ** 20
+
+
+def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
+    first, last, warnings = _ends(timeline, request)
+    deposits = profit = growth = deepest_fall = None
+    if first.equity is not None:
+        stretch = timeline.stretch(first, last)
+        warnings += _warnings_of(timeline, stretch)
+        is_explained = stretch.unexplained_cash is None and stretch.unexplained_holdings is None
+        if is_explained and last.equity is not None and stretch.deposits is not None:
+            deposits = stretch.deposits
+            profit = last.equity - first.equity - deposits
+            if stretch.growth is not None and stretch.growth < MOST_GROWTH:
+                growth = stretch.growth
+                deepest_fall = stretch.deepest_fall
+            else:
+                warnings.append(Notice("no_return", "The equity was zero or less, so a return has no meaning."))
+    realized = timeline.fills_shown(first, last).realized()
+    from_ = _to_the_second(timeline.time_of(first))
+    to = _to_the_second(timeline.time_of(last))
+    ends = {first.at: from_, last.at: to}
+    return Performance(
+        from_=from_,
+        to=to,
+        start_equity=first.equity,
+        end_equity=last.equity,
+        net_deposits=deposits,
+        pl=profit,
+        return_pct=None if growth is None else percent(growth - 1),
+        realized_pl=None if realized.unknown else realized.known,
+        max_drawdown_pct=None if deepest_fall is None else percent(deepest_fall),
+        benchmark=None,
+        points=[
+            (ends.get(point.at) or min(to, _to_the_second(point.at)), point.equity)
+            for point in timeline.points(first, last)
+            if point.equity is not None
+        ],
+        warnings=[*warnings, *notices.of_realized(realized)],
+    )
+
+
+def percent(share: Decimal) -> Decimal:
+    return (100 * share).quantize(CENT)
+
+
+def _ends(timeline: Timeline, request: PerformanceRequest) -> tuple[Record, Record, list[Notice]]:
+    """The records that stand for the start and the end, and what must be said of them."""
+    end = None if request.end is None else times.as_end(request.end, timeline.now)
+    if request.start is None:
+        start = times.period_start(request.period, timeline.now, previous_close(timeline))
+    else:
+        start = times.as_start(request.start, timeline.now)
+        notices.refuse_backwards(start, end)
+        notices.refuse_the_future(timeline, "start", start)
+
+    oldest = timeline.first()
+    last = timeline.present if end is None else timeline.at(end)
+    if last is None:
+        assert end is not None
+        raise notices.no_records_by(timeline, end, oldest)
+    # In a sandbox much may happen in the account's first second, and a period that begins then includes it.
+    first = None if start == timeline.time_of(oldest) else timeline.at(start)
+    first = min(first or oldest, last, key=lambda record: record.at)
+
+    warnings = notices.of_the_recording(timeline)
+    if not warnings and (request.start is not None or request.period != "all"):
+        warnings += notices.of_the_record(timeline, start, first)
+    if end is not None:
+        warnings += notices.of_the_record(timeline, end, last)
+    present = notices.of_the_present(timeline)
+    warnings += [warning for warning in present if last == timeline.present or warning.code in LASTING_WARNINGS]
+    return first, last, warnings
+
+
+def _warnings_of(timeline: Timeline, stretch: Stretch) -> list[Notice]:
+    warnings = notices.unexplained(stretch.unexplained_cash, stretch.unexplained_holdings)
+    if stretch.deposits is None:
+        warnings.append(notices.unknown_transfer())
+    if stretch.gap and not timeline.own_clock:  # a sandbox's prices do not move between its lines
+        start, end = map(notices.shown, stretch.gap)
+        message = (
+            f"The equity is not known between {start} and {end}. The drawdown may have been deeper, "
+            "and if money was moved in or out then, the return is an estimate."
+        )
+        warnings.append(notices.gap(message))
+    return warnings
+
+
+def _to_the_second(moment: UtcTime) -> NewYorkTime:
+    return NewYorkTime.of(moment.replace(microsecond=0))

@@ -1,0 +1,53 @@
+"""`list_trades`."""
+
+from msgspec.structs import asdict
+
+from database.history.entries import StoredFill
+from database.history.timeline import Timeline
+from portfolio.history import notices
+from portfolio.history.requests import TradesRequest
+from schemas.history import PastTrade, TradesPage
+from schemas.rules.history import times
+from schemas.snapshot import Notice
+from schemas.times import UtcTime
+
+
+def trades_page(timeline: Timeline, request: TradesRequest) -> TradesPage:
+    start = None if request.start is None else times.as_start(request.start, timeline.now)
+    end = None if request.end is None else times.as_end(request.end, timeline.now)
+    notices.refuse_backwards(start, end)
+    # A snapshot can show a trade that was made while its calls ran, which is after its `built_at`.
+    fills = timeline.fills_executed(start, None if end is None or end >= timeline.now else end, request.symbols)
+    found = fills.newest(request.size + 1, request.offset)
+    realized = fills.realized()
+    return TradesPage(
+        trades=[past_trade(each) for each in found[: request.size]],
+        realized_pl=None if realized.unknown else realized.known,
+        next_offset=request.offset + request.size if len(found) > request.size else None,
+        warnings=[*notices.of_the_recording(timeline), *_missing(timeline, start, end), *notices.of_realized(realized)],
+    )
+
+
+def past_trade(stored: StoredFill) -> PastTrade:
+    if stored.realized.reduces:
+        return PastTrade(**asdict(stored.fill.trade), realized_pl=stored.realized.amount)
+    return PastTrade(**asdict(stored.fill.trade))
+
+
+def _missing(timeline: Timeline, start: UtcTime | None, end: UtcTime | None) -> list[Notice]:
+    if timeline.progress is None:
+        return []
+    oldest = timeline.first(with_books=True)
+    warnings = []
+    first = timeline.at(start, with_books=True) if start else None
+    may_begin_late = start is not None and first is None and timeline.progress.opened_at is None
+    if may_begin_late and not timeline.fills_executed(None, start).newest(1):
+        began = notices.shown(timeline.time_of(oldest))
+        warnings.append(notices.gap(f"The records begin at {began}. The backend may not list every earlier trade."))
+    # The first record after the end may show a trade that was made before it.
+    last = timeline.following(end) if end else timeline.present
+    unexplained = [point for point in timeline.unexplained(first or oldest, last) if point.unexplained_holdings]
+    if unexplained:
+        by = notices.shown(unexplained[0].at)
+        warnings.append(notices.gap(f"By {by} a position had changed with no known trade, so trades may be missing."))
+    return warnings

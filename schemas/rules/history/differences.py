@@ -1,0 +1,62 @@
+"""How two snapshots of one account differ."""
+
+import heapq
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from schemas.history import Mover, QuantityChange
+from schemas.instruments import Instrument, key_of
+from schemas.rules.history.books import NOT_HELD, Books
+from schemas.snapshot import PendingTrade, Snapshot, Trade
+
+MOVERS = 5
+
+
+def quantities(before: Snapshot, after: Snapshot) -> list[QuantityChange]:
+    """By name, stocks first."""
+    earlier = Books.of(before).held
+    later = Books.of(after).held
+    changes = []
+    for key, instrument in _spellings(before, after).items():
+        old = earlier.get(key, NOT_HELD).quantity
+        new = later.get(key, NOT_HELD).quantity
+        if old != new:
+            changes.append(QuantityChange(**instrument.fields(), quantity_before=old, quantity_after=new))
+    return sorted(changes, key=lambda change: (change.option_type is not None, Instrument.of(change)))
+
+
+def movers(before: Snapshot, after: Snapshot) -> list[Mover]:
+    """The largest changes in value, either way. A position that lacks a value at either time is left out."""
+    earlier = Books.of(before).held
+    later = Books.of(after).held
+    found = []
+    for key, instrument in _spellings(before, after).items():
+        old = earlier.get(key, NOT_HELD).value
+        new = later.get(key, NOT_HELD).value
+        if old is not None and new is not None and old != new:
+            found.append(Mover(**instrument.fields(), value_change=new - old))
+    return heapq.nlargest(MOVERS, found, key=lambda mover: abs(mover.value_change))
+
+
+def orders(
+    before: Sequence[PendingTrade], after: Sequence[PendingTrade], trades: Sequence[Trade]
+) -> tuple[list[PendingTrade], list[PendingTrade]]:
+    """Those that are new or have reached another stage, and those that are gone.
+
+    One that is gone has the status `executed` if it is among `trades`. Otherwise it is `ended`, which says no more.
+    """
+    known = {(order.trade_id, order.stage) for order in before}
+    still_pending = {order.trade_id for order in after}
+    executed = {trade.trade_id for trade in trades}
+    added = [order for order in after if (order.trade_id, order.stage) not in known]
+    ended = [
+        replace(order, status="executed" if order.trade_id in executed else "ended")
+        for order in before
+        if order.trade_id not in still_pending
+    ]
+    return added, ended
+
+
+def _spellings(before: Snapshot, after: Snapshot) -> dict[Instrument, Instrument]:
+    return {key_of(position): Instrument.of(position) for position in (*before.positions, *after.positions)}

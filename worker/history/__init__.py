@@ -1,0 +1,1 @@
+"""Recording each account's history, and filling its gaps from the backend."""
