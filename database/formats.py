@@ -3,6 +3,10 @@
 VERSION = 1
 """The newest format: the number of steps in `migrations`."""
 APPLICATION_ID = 0x464F4C48  # "FOLH", in the header of a SQLite file
+DAMAGE_ADVICE = (
+    "Stop foliocast and move the file away, with its -wal and -shm. No account is lost: the history is filled in "
+    "again as far as the backend knows it, and alerts must be set anew."
+)
 
 
 class Unusable(Exception):

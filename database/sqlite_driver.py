@@ -11,12 +11,8 @@ from pathlib import Path
 from sqlalchemy import Connection, Engine, QueuePool, create_engine
 
 from database import driver
-from database.formats import APPLICATION_ID, VERSION, NewerFormat, Unusable
+from database.formats import APPLICATION_ID, DAMAGE_ADVICE, VERSION, NewerFormat, Unusable
 
-DAMAGE_ADVICE = (
-    "Stop foliocast and move the file away, with its -wal and -shm. The history is then filled in again as far as "
-    "the backend knows it, and alerts must be set anew. Or restore a backup."
-)
 LOG_BYTES = 8 * 2**20
 """What the write-ahead log is cut back to after a large transaction."""
 

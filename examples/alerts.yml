@@ -56,3 +56,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An account's request budget stays spent. Raise CACHE_TTL_PORTFOLIO, or FOLIOCAST_RATE_LIMIT if you may.
+      - alert: FoliocastDatabaseFails
+        expr: foliocast_database_failing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker cannot use the database, so it records no history and checks no alert. Its log says why.
+      - alert: FoliocastDatabasesDiffer
+        expr: foliocast_database_mismatch == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The workers use different databases. Give them the same FOLIOCAST_DATABASE_URL.
+      - alert: FoliocastFeedLags
+        expr: max by (feed) (min_over_time(foliocast_feed_lag_snapshots[5m])) > 100
+        labels: {severity: warning}
+        annotations:
+          summary: Snapshots are piling up for the {{ $labels.feed }}. Check the database, and the room on its disk.

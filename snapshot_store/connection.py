@@ -36,6 +36,16 @@ class NoAnswer(NatsUnavailable):
     """The request was sent, and timed out."""
 
 
+class NotPermitted(NatsUnavailable):
+    """The NATS user may not publish on the request's subject."""
+
+
+def denied_subject(error: Exception) -> str | None:
+    """The subject that the server says we lack a permission for, in lower case, as nats-py passes it on."""
+    match = re.search(r'permissions violation for \w+ to "(.*?)"', str(error))
+    return match[1] if match else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class NatsOptions:
     """Where NATS is, how to log in, and what foliocast calls its streams and subjects there."""
@@ -96,6 +106,8 @@ class NatsConnection:
         self._largest_sent = 0
         # The size of the last body that made the server hang up, if any has.
         self._refused_size: int | None = None
+        # The subjects that `naming_denial` is waiting on, in lower case, and whether each has been denied.
+        self._denied: dict[str, bool] = {}
 
     @property
     def connected(self) -> bool:
@@ -184,6 +196,20 @@ class NatsConnection:
             if task and task.cancelling() > cancels:
                 raise asyncio.CancelledError
 
+    @contextlib.contextmanager
+    def naming_denial(self, subject: str) -> Iterator[None]:
+        """For a request on `subject`. If NATS denies it, that is raised as `NotPermitted` and not logged."""
+        key = subject.lower()
+        self._denied[key] = False
+        try:
+            yield
+        except NoAnswer:
+            if self._denied.get(key):
+                raise NotPermitted(f"This NATS user may not publish on {subject}.") from None
+            raise
+        finally:
+            self._denied.pop(key, None)
+
     async def _stay_connected(self) -> None:
         # nats-py reconnects by itself, but closes for good after some errors, such as a refused login.
         while not self.closed:
@@ -229,6 +255,10 @@ class NatsConnection:
 
     async def _on_error(self, error: Exception) -> None:
         if self.closed:
+            return
+        subject = denied_subject(error)
+        if subject in self._denied:
+            self._denied[subject] = True
             return
         self._note_refused_size()  # now, because nats-py is about to replace its last error with this one
         self.last_error = printable(str(error).removeprefix("nats: ") or type(error).__name__)

@@ -9,6 +9,7 @@ import msgspec
 from nats.aio.msg import Msg
 
 from schemas import wire
+from schemas.database_notes import DatabaseNote, DatabaseNotes
 from schemas.errors import NatsUnavailable
 from schemas.events import CONTENT_TYPE, Event, EventMark
 from schemas.leases import CheckedCredentials, Handovers, Lease
@@ -28,6 +29,9 @@ HEADER_ROOM = 128
 HANDOVERS_KEY = "=handovers"
 """In the leases' bucket. No account has this key, because in an account's, `=` comes before two hex digits."""
 POLL_HANDOVERS_EVERY = 0.2
+DATABASES_KEY = "=databases"
+"""In two buckets, because workers may read only the leases' and gateways only the tokens'."""
+NOTE_TRIES = 10
 
 
 class NatsStore:
@@ -177,6 +181,26 @@ class NatsStore:
 
     async def write_checked_credentials(self, fingerprint: str, checked: CheckedCredentials) -> None:
         await self._set(self._names.tokens, fingerprint, wire.encode(checked), revision=None)
+
+    async def read_database_notes(self) -> DatabaseNotes:
+        stored = await self._get(self._names.tokens, DATABASES_KEY, DatabaseNotes)
+        return stored.value or DatabaseNotes()
+
+    async def write_database_note(self, worker: str, note: DatabaseNote | None, now: float) -> DatabaseNotes:
+        """Replace a worker's note, or remove it, and drop those that have lapsed. Returns all that are left."""
+        for _ in range(NOTE_TRIES):
+            revision, earlier = await self._get(self._names.leases, DATABASES_KEY, DatabaseNotes)
+            by_worker = earlier.current(now) if earlier else {}
+            by_worker.pop(worker, None)
+            if note is not None:
+                by_worker[worker] = note
+            notes = DatabaseNotes(by_worker)
+            body = wire.encode(notes)
+            if await self._set(self._names.leases, DATABASES_KEY, body, revision):
+                # This copy may overtake a later one, which the next renewal mends.
+                await self._set(self._names.tokens, DATABASES_KEY, body, revision=None)
+                return notes
+        raise NatsUnavailable("Other workers kept changing the record of their databases.")
 
     async def refresh(self, account_id: str, request: RefreshRequest, timeout: float) -> RefreshResult:
         try:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from schemas.database_notes import DatabaseNotes
 from schemas.events import Event, EventMark
 from schemas.leases import CheckedCredentials, Handovers, Lease
 from schemas.refresh import RefreshRequest, RefreshResult
@@ -71,6 +72,9 @@ class Store(Protocol):
     async def read_checked_credentials(self, fingerprint: str) -> CheckedCredentials | None: ...
 
     async def write_checked_credentials(self, fingerprint: str, checked: CheckedCredentials) -> None: ...
+
+    async def read_database_notes(self) -> DatabaseNotes:
+        """What the workers have noted of their databases, lapsed notes included."""
 
     async def refresh(self, account_id: str, request: RefreshRequest, timeout: float) -> RefreshResult:
         """Ask one of the account's workers for a snapshot. Raises `NatsUnavailable` if it has none."""

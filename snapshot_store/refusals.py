@@ -37,7 +37,10 @@ _ADVICE = {
     ),
     10005: "The cluster has too few servers with free storage. Add storage, or lower FOLIOCAST_REPLICAS.",
     10023: _NO_ROOM,
-    10026: "Raise this NATS account's limit of consumers. The workers share one, and each watch takes another.",
+    10026: (
+        "Raise this NATS account's limit of consumers. The workers share one, and two more if they have a database. "
+        "Each watch takes another."
+    ),
     10027: "foliocast's storage is four streams. Raise this NATS account's limit of streams.",
     10039: _OFF,
     10047: _NO_ROOM,

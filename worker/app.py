@@ -11,11 +11,13 @@ from collections.abc import Callable, Sequence
 from backends.protocol import StreamingBackend
 from database.access import Database
 from runtime.clocks import Clocks
+from runtime.tasks import together
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
 from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore
 from worker import metrics
 from worker.consumer import EventConsumer
+from worker.database_watch import DatabaseWatch
 from worker.engine import Engine
 from worker.options import AccountConfig, WorkerOptions
 from worker.streams import OrderStream
@@ -29,6 +31,7 @@ START_PATIENCE = 2.0
 """How long start-up waits for the backends to identify their accounts, and then for the first snapshots."""
 STOP_GRACE = 2.0
 """How long the rebuilds in flight get to finish when the worker is stopped."""
+RESTART_JOBS_AFTER = 5.0
 
 
 class WorkerApp:
@@ -43,6 +46,7 @@ class WorkerApp:
         self._clocks = Clocks(clock)
         self._connection = NatsConnection(nats, "worker")
         self._store = NatsStore(self._connection)
+        self._database_watch = DatabaseWatch(database, self._store) if database else None
         self._engine = Engine(self._store, options, self._clocks, random.Random())
         self._consumer = EventConsumer(nats, self._engine.on_event)
         # By the key that the accounts on one stream share.
@@ -86,6 +90,8 @@ class WorkerApp:
             if self._started:
                 log.info("The worker is stopping.")
             await self._engine.stop(STOP_GRACE)
+            if self._database_watch:
+                await self._database_watch.withdraw()
             await self._connection.close()
             if self._database:
                 await self._database.close()
@@ -100,13 +106,22 @@ class WorkerApp:
         await self._consumer.subscribed.wait()
         if adding:
             await asyncio.wait(adding, timeout=START_PATIENCE + len(accounts) / 100)
+        if self._database_watch:
+            await self._database_watch.note()
         await self._engine.wait_for_work_in_flight(START_PATIENCE)
         await self._flush()
 
     async def _run_database_jobs(self, database: Database) -> None:
         # SQLAlchemy takes a fifth of a second to import, in which the first reads can be served.
         jobs = await asyncio.to_thread(importlib.import_module, "worker.database_jobs")
-        await jobs.run(database, self._store, self._engine, self._options, self._clocks)
+        assert self._database_watch is not None
+        while True:
+            try:
+                running = jobs.run(database, self._store, self._engine, self._options, self._clocks)
+                await together(self._database_watch.run(), running)
+            except Exception:  # snapshots must go on
+                log.exception("The history or the alerts hit a bug, and will be started again.")
+            await asyncio.sleep(RESTART_JOBS_AFTER)
 
     async def _add_with_stream(self, config: AccountConfig, group: asyncio.TaskGroup) -> None:
         account_id = await self._engine.add_account(config)

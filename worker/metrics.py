@@ -25,6 +25,9 @@ _FOREIGN_EVENTS = EVENTS.labels("foreign")
 CONSUMER_LAG = Gauge("foliocast_consumer_lag_events", "Events that the workers have not yet acknowledged.")
 FAILING = Gauge("foliocast_failing_accounts", "Accounts that are not identified, or whose last rebuild failed.")
 BUDGET_LEFT = Gauge("foliocast_budget_left_ratio", "The least that any account has left of its burst of requests.")
+DATABASE_FAILING = Gauge("foliocast_database_failing", "1 while this worker has a database that it cannot use.")
+DATABASE_MISMATCH = Gauge("foliocast_database_mismatch", "1 while another worker uses another database.")
+FEED_LAG = Gauge("foliocast_feed_lag_snapshots", "Snapshots that the history or the alerts have yet to take.", ["feed"])
 
 # By account: its budget, and the lease as this worker last claimed it.
 _budgets: dict[str, tuple[RateBudget, Lease]] = {}

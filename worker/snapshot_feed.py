@@ -16,14 +16,18 @@ from schemas.errors import DatabaseUnavailable, NatsUnavailable
 from schemas.events import EventMark
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
-from snapshot_store import NatsConnection, delivered_event, ensure_snapshot_consumer
+from snapshot_store import NatsConnection, NotPermitted, delivered_event, ensure_snapshot_consumer, needed_permissions
+from worker import metrics
 from worker.subscriber import Subscriber
 
 log = logging.getLogger(__name__)
 
 BACKOFF = Backoff(first=0.25, longest=2)
 CHECK_CONSUMER_EVERY = 1.0
+ASK_WHEN_DENIED_AFTER = 5.0
 BATCH = 50
+GATHER_SECONDS = 0.05
+"""The pause between batches, unless a full one is waiting. Each commit syncs the disk, so a busy feed must make few."""
 MAX_WAITING_BYTES = 64 * 2**20
 """The bucket keeps only 16 revisions of an account, so while the database is away the rest wait here."""
 
@@ -39,6 +43,7 @@ class _Waiting(NamedTuple):
     account_id: str
     body: bytes
     ack_subject: str
+    generation: tuple[int, int]
 
 
 class SnapshotFeed:
@@ -62,16 +67,22 @@ class SnapshotFeed:
         self._waiting: dict[EventMark, _Waiting] = {}
         self._waiting_bytes = 0
         self._arrived = asyncio.Event()
+        self._consumers_lost = 0
 
     async def run(self) -> None:
         """Until cancelled."""
         await together(self._subscriber.run(), self._keep_consumer(), self._keep_handling())
 
+    @property
+    def _generation(self) -> tuple[int, int]:
+        """It changes when the consumer may be a new one, to which an old acknowledgement means another snapshot."""
+        return self._connection.connects, self._consumers_lost
+
     async def _on_message(self, message: Msg) -> None:
         account_id, mark = delivered_event(message)
         if mark not in self._waiting:
             self._waiting_bytes += len(message.data)
-        self._waiting[mark] = _Waiting(account_id, message.data, message.reply)
+        self._waiting[mark] = _Waiting(account_id, message.data, message.reply, self._generation)
         while self._waiting_bytes > MAX_WAITING_BYTES:
             self._forget(next(iter(self._waiting)))  # it comes again if the bucket still has it
         self._arrived.set()
@@ -84,16 +95,30 @@ class SnapshotFeed:
     async def _keep_consumer(self) -> None:
         """NATS does not say when it has lost a consumer."""
         await self._subscriber.subscribed.wait()
-        last_problem = ""
+        created = None
+        last_problem = None
         while True:
+            pause = CHECK_CONSUMER_EVERY
+            problem = None
             try:
-                await ensure_snapshot_consumer(self._connection, self._job)
-                last_problem = ""
+                consumer = await ensure_snapshot_consumer(self._connection, self._job)
+            except NotPermitted as error:
+                problem = str(error)
+                pause = ASK_WHEN_DENIED_AFTER
             except NatsUnavailable as error:
-                if str(error) != last_problem and self._connection.connected:
-                    log.warning("No snapshots arrive for the %s: %s", self._job, error)
-                last_problem = str(error)
-            await asyncio.sleep(CHECK_CONSUMER_EVERY)
+                # The connection logs by itself that it is down.
+                problem = str(error) if self._connection.connected else last_problem
+            else:
+                if created not in (None, consumer.created):
+                    self._consumers_lost += 1
+                created = consumer.created
+                metrics.FEED_LAG.labels(self._job).set(max(consumer.lag, len(self._waiting)))
+                if self._subscriber.denied:
+                    problem = f"NATS refuses the subscription. {needed_permissions(self._connection, self._job)}"
+            if problem and problem != last_problem:
+                log.warning("No snapshots arrive for the %s: %s", self._job, problem)
+            last_problem = problem
+            await asyncio.sleep(pause)
 
     async def _keep_handling(self) -> None:
         failures = 0
@@ -112,6 +137,8 @@ class SnapshotFeed:
             if failures:
                 log.info("The database is back for the %s.", self._job)
             failures = 0
+            if len(self._waiting) < BATCH:
+                await asyncio.sleep(GATHER_SECONDS)
 
     async def _handle_batch(self) -> None:
         batch = dict(itertools.islice(self._waiting.items(), BATCH))
@@ -124,7 +151,8 @@ class SnapshotFeed:
             await self._handle_singly(snapshots)
         for mark, waiting in batch.items():
             self._forget(mark)
-            await self._connection.send(waiting.ack_subject)
+            if waiting.generation == self._generation:  # otherwise it comes again, if NATS still has it
+                await self._connection.send(waiting.ack_subject)
 
     async def _handle_singly(self, snapshots: list[WrittenSnapshot]) -> None:
         """So that a snapshot which hits a bug is the only one to be passed over."""

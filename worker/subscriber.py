@@ -12,11 +12,12 @@ from faststream.nats.security import NatsCredentials
 from faststream.security import BaseSecurity
 from nats.aio.msg import Msg
 
-from snapshot_store import NatsOptions
+from snapshot_store import NatsOptions, denied_subject
 
 log = logging.getLogger(__name__)
 
 RESTART_AFTER = 1.0
+RESTART_WHEN_DENIED_AFTER = 5.0
 YIELD_EVERY = 100
 """Handling a message never waits, so during a backlog reads and rebuilds run only when the handler yields."""
 
@@ -33,6 +34,8 @@ class Subscriber:
         self._on_message = on_message
         self._handled = 0
         self.subscribed = asyncio.Event()
+        self.denied = False
+        """Whether NATS has refused the subscription since the last message."""
 
     async def run(self) -> None:
         """Consume until cancelled."""
@@ -57,7 +60,11 @@ class Subscriber:
             closed.set()
 
         async def on_error(error: Exception) -> None:
-            """The worker's other connection logs the same trouble."""
+            # The worker's other connection logs any other trouble.
+            if denied_subject(error) == self._subject.lower():
+                self.denied = True
+                # The subscription stays void even if the permission is then given, so it is made anew.
+                asyncio.get_running_loop().call_later(RESTART_WHEN_DENIED_AFTER, closed.set)
 
         broker = NatsBroker(
             self._options.urls,
@@ -80,6 +87,7 @@ class Subscriber:
             no_reply=True,
         )
         async def on_message(message: Msg) -> None:
+            self.denied = False
             try:
                 await self._on_message(message)
             except Exception:  # FastStream would drop it in silence, since its own logger is off

@@ -29,6 +29,8 @@ class Connector:
         self._connections: Connections | None = None
         # The latest attempt to open them, which all callers share. It returns its error rather than raise it.
         self._opening: asyncio.Task[Connections | Exception] | None = None
+        # Set by `follow_stack`, because a call must not pay for reading the stack's state.
+        self._database_changed = False
 
     @property
     def ready(self) -> bool:
@@ -83,7 +85,8 @@ class Connector:
         while True:
             await asyncio.sleep(CHECK_STACK_EVERY)
             with contextlib.suppress(CommandFailed, Misconfigured, OSError):
-                may_be_outdated = not self.nats_connected or self._stack.token_changed
+                self._database_changed = self._stack.database_changed
+                may_be_outdated = not self.nats_connected or self._stack.token_changed or self._database_changed
                 if self.ready and may_be_outdated and self._stack.alive:
                     await self.open()
 
@@ -99,7 +102,7 @@ class Connector:
             await self._connections.close()
 
     def _usable(self) -> bool:
-        if self._connections is None or not self._stack.alive or self._stack.token_changed:
+        if self._connections is None or not self._stack.alive or self._stack.token_changed or self._database_changed:
             return False
         # Another client may have started the stack anew, at other addresses.
         return self.nats_connected or not self._stack.moved
@@ -109,6 +112,7 @@ class Connector:
             # NATS and HTTP clients take a third of a second to import, in which the handshake can go on.
             importing = asyncio.to_thread(importlib.import_module, "foliocast.bootstrap.connections")
             settings, module = await asyncio.gather(self._stack.settings(), importing)
+            self._database_changed = False
             outdated = self._connections
             if outdated:
                 self._connections = None

@@ -15,14 +15,17 @@ from backends.http import HttpPool
 from backends.origin import origin_of, same_backend
 from backends.protocol import Backend
 from backends.registry import BROKERS
+from database.access import Database
+from database.urls import sqlite_path
 from foliocast.bootstrap import wiring
 from foliocast.home import databases
 from foliocast.settings import AccountSettings, Settings
 from foliocast.stack import nats_server
 from foliocast.stack.client import StackClient
 from foliocast.stack.folder import StackFolder
+from portfolio.database_check import database_mismatch
 from portfolio.origin_check import ADVICE
-from schemas.errors import CommandFailed, Failure, NatsUnavailable, Problem, printable
+from schemas.errors import CommandFailed, DatabaseUnavailable, Failure, NatsUnavailable, Problem, printable
 from schemas.refresh import RefreshRequest
 from schemas.rules.verifying import same_holdings
 from schemas.snapshot import Snapshot
@@ -112,7 +115,7 @@ def _check_database(settings: Settings, report: Report) -> bool:
     """Returns False if the embedded paper backend's database is damaged."""
     if not settings.embedded_paper:
         return True
-    damage = databases.damage_in(settings.database, databases.DATABASES[settings.database.name])
+    damage = databases.damage_in(settings.database, databases.PAPER)
     if damage:
         report.add("FAIL", "database", damage)
     return damage is None
@@ -150,9 +153,41 @@ async def _check_services(settings: Settings, report: Report) -> None:
         nats_works = await _check_nats(store, report)
         await asyncio.gather(*(check_account(account, nats_works) for account in settings.accounts))
         _check_backend_clocks(pool, report)
+        await _check_history(settings, store if nats_works else None, report)
     finally:
         await store.connection.close()
         await pool.close()
+
+
+async def _check_history(settings: Settings, store: NatsStore | None, report: Report) -> None:
+    """The database of history and alerts. Without a `store`, it is not compared with the workers'."""
+    if settings.database_url is None:
+        report.add("ok", "history", "FOLIOCAST_DATABASE_URL is not set, so there is no history and no alert.")
+        return
+    path = sqlite_path(settings.database_url)
+    database = Database(settings.database_url)
+    timeout = settings.service.timeout
+    mismatch = None
+    try:
+        async with asyncio.timeout(timeout):
+            await database.identity()
+            if store is not None:
+                mismatch = await database_mismatch(store, database)
+    except TimeoutError:
+        report.add("FAIL", "history", f"The database gave no answer within {timeout:g} s. Check that it is up.")
+        return
+    except DatabaseUnavailable as error:
+        report.add("FAIL", "history", str(error))
+        return
+    finally:
+        await database.close()
+    damage = await asyncio.to_thread(databases.damage_in, path, databases.HISTORY) if path else None
+    if damage:
+        report.add("FAIL", "history", damage)
+    elif mismatch:
+        report.add("FAIL", "history", mismatch.value)
+    else:
+        report.add("ok", "history", f"History and alerts are kept in {path or 'PostgreSQL'}.")
 
 
 async def _check_nats(store: NatsStore, report: Report) -> bool:

@@ -7,7 +7,9 @@ import time
 from foliocast.home import databases
 from foliocast.home.files import home_errors
 from foliocast.settings import Settings
+from foliocast.settings.database_url import sqlite_path
 from foliocast.stack import process_ids, upgrade
+from foliocast.stack.client import warn_of_other_database
 from foliocast.stack.folder import StackFolder
 from foliocast.stack.supervisor import Supervisor
 from schemas.errors import CommandFailed, Misconfigured
@@ -28,6 +30,7 @@ async def up(settings: Settings, linger: float | None) -> None:
         if linger is not None:
             return
         if folder.ready.held_elsewhere() and folder.clients.take(shared=True):
+            warn_of_other_database(settings, folder)
             _print_addresses(folder, "The stack is already running, and stays up while this command does.")
             while folder.running.held_elsewhere():
                 await asyncio.sleep(0.25)
@@ -60,15 +63,31 @@ async def down(settings: Settings) -> None:
         print("Stopped 1 stack.")
     else:
         print(f"Stopped {stopped} stacks.")
-    for name, kind in databases.DATABASES.items():
-        databases.fold_in_log(settings.home / name)
-        damage = databases.damage_in(settings.home / name, kind)
-        if damage:
-            raise CommandFailed(damage)
+    _leave_databases_whole(settings)
     orders = databases.working_orders_on_real_prices(settings.database, time.time())
     if stopped and orders:
         noun = "order" if orders == 1 else "orders"
         print(f"{orders} working {noun} on real prices cannot fill until the stack runs again.")
+
+
+def _leave_databases_whole(settings: Settings) -> None:
+    """What is wrong with one does not keep the others from being seen to."""
+    kinds = {(settings.home / name).resolve(): kind for name, kind in databases.DATABASES.items()}
+    named = None if settings.nats_urls else sqlite_path(settings.database_url or "")
+    if named is not None and databases.application_id_of(named) == databases.HISTORY.application_id:
+        kinds.setdefault(named.resolve(), databases.HISTORY)
+    problems = []
+    for path, kind in kinds.items():
+        try:
+            databases.fold_in_log(path, kind)
+        except CommandFailed as error:
+            problems.append(str(error))
+            continue
+        damage = databases.damage_in(path, kind)
+        if damage:
+            problems.append(damage)
+    if problems:
+        raise CommandFailed(" ".join(problems))
 
 
 async def _stop(folder: StackFolder) -> bool:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from database import formats
 from foliocast.home.files import disk_is_full, has_room
+from foliocast.settings.database_url import EMBEDDED_FILE
 from paper_backend import accounts, database, tables
 from schemas.errors import CommandFailed, Misconfigured
 
@@ -17,10 +19,20 @@ class DatabaseKind(NamedTuple):
     application_id: int
     version: int
     """The newest format that this foliocast reads."""
+    advice: str
+    """What to do if it is damaged."""
+
+    def damage_message(self, path: Path, cause: str) -> str:
+        return f"The database {path} is damaged ({cause}). {self.advice}"
 
 
-DATABASES = {"paper.db": DatabaseKind(database.APPLICATION_ID, tables.VERSION)}
-"""By file name. `down`, `backup` and `restore` cover each database that is listed here."""
+PAPER = DatabaseKind(database.APPLICATION_ID, tables.VERSION, database.RESTORE_ADVICE)
+HISTORY = DatabaseKind(formats.APPLICATION_ID, formats.VERSION, formats.DAMAGE_ADVICE)
+DATABASES = {EMBEDDED_FILE: HISTORY, "paper.db": PAPER}
+"""By file name. `down`, `backup` and `restore` cover each database that is listed here.
+
+A backup copies them in this order, so that its history holds no trade that its ledger lacks.
+"""
 
 _SQLITE_HEADER = b"SQLite format 3\x00"
 
@@ -28,7 +40,7 @@ _SQLITE_HEADER = b"SQLite format 3\x00"
 @contextlib.contextmanager
 def paper_database(path: Path) -> Iterator[sqlite3.Connection]:
     """The paper database, which is created if need be. Its failures become messages for the user."""
-    with _errors("use", path), contextlib.closing(database.connect(path)) as db:
+    with _errors("use", path, PAPER), contextlib.closing(database.connect(path)) as db:
         yield db
 
 
@@ -47,20 +59,20 @@ def write_ahead_log(path: Path) -> Path:
     return target.with_name(f"{target.name}-wal")
 
 
-def fold_in_log(path: Path) -> None:
+def fold_in_log(path: Path, kind: DatabaseKind) -> None:
     """Make the file whole by itself. A process that was killed leaves its latest commits in the log."""
     if not path.exists() or not write_ahead_log(path).exists():
         return
-    with _errors("move the latest changes into", path), _connect(path) as db:
+    with _errors("move the latest changes into", path, kind), _connect(path) as db:
         db.execute("PRAGMA checkpoint_fullfsync = ON")
         is_blocked, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     if is_blocked:
-        raise CommandFailed(f"Another program is using {path}, so a copy may lack trades. Use `foliocast backup`.")
+        raise CommandFailed(f"Another program is using {path}, so a copy may lack changes. Use `foliocast backup`.")
 
 
-def copy(path: Path, target: Path) -> None:
+def copy(path: Path, target: Path, kind: DatabaseKind) -> None:
     """Write the database as it is at one instant, with its log, whatever other processes are writing."""
-    with _errors("copy", path), _connect(path) as db, contextlib.closing(sqlite3.connect(target)) as duplicate:
+    with _errors("copy", path, kind), _connect(path) as db, contextlib.closing(sqlite3.connect(target)) as duplicate:
         db.backup(duplicate)
 
 
@@ -93,12 +105,24 @@ def damage_in(path: Path, kind: DatabaseKind) -> str | None:
             [application_id] = db.execute("PRAGMA application_id").fetchone()
             [table_count] = db.execute("SELECT count(*) FROM sqlite_master").fetchone()
     except sqlite3.Error as error:
-        return database.damage_message(path, str(error)) if database.is_damage(error) else None
+        return kind.damage_message(path, str(error)) if database.is_damage(error) else None
     if verdict != "ok":
-        return database.damage_message(path, "it fails SQLite's integrity check")
+        return kind.damage_message(path, "it fails SQLite's integrity check")
     if table_count and application_id != kind.application_id:
-        return database.damage_message(path, "it holds another program's data")
+        return kind.damage_message(path, "it holds another program's data")
     return None
+
+
+def application_id_of(path: Path) -> int | None:
+    """0 for a file that was created and has no tables yet. None if it cannot be read, or has tables and no id."""
+    try:
+        with _connect(path) as db:
+            application_id, table_count = db.execute(
+                "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+            ).fetchone()
+    except sqlite3.Error:
+        return None
+    return None if table_count and not application_id else int(application_id)
 
 
 def is_sqlite_file(path: Path) -> bool:
@@ -115,12 +139,12 @@ def _connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
 
 
 @contextlib.contextmanager
-def _errors(action: str, path: Path) -> Iterator[None]:
+def _errors(action: str, path: Path, kind: DatabaseKind) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, Misconfigured) as error:
         if database.is_damage(error):
-            raise CommandFailed(database.damage_message(path, str(error))) from None
+            raise CommandFailed(kind.damage_message(path, str(error))) from None
         # SQLite reports a full disk in several ways, and most do not name it.
         if not has_room(path.parent):
             raise disk_is_full(path) from None

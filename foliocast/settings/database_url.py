@@ -2,13 +2,14 @@
 
 import importlib.util
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from database.urls import SQLITE, sqlite_path, sqlite_url
 from runtime.variables import Variables
 from schemas.errors import Misconfigured
 
-__all__ = ["EMBEDDED_FILE", "NAME", "read_database_url", "sqlite_path", "sqlite_url"]
+__all__ = ["EMBEDDED_FILE", "NAME", "is_set", "read_database_url", "sqlite_path", "sqlite_url"]
 
 NAME = "FOLIOCAST_DATABASE_URL"
 EMBEDDED_FILE = "foliocast.db"
@@ -20,6 +21,10 @@ _EXPECTED = f"{NAME} must be like sqlite:////var/lib/foliocast.db or postgresql:
 _HOST = r"(\[[0-9A-Za-z:.%]+\]|[^@/?#:,\[\]]*)(:[0-9]{1,5})?"
 _POSTGRES = re.compile(rf"([^@/?#]*@)?{_HOST}(,{_HOST})*(/[^@?#]*)?(\?[^@#]*)?")
 _UNESCAPED = re.compile(r"[\s\x00-\x1f]|%00|%(?![0-9A-Fa-f]{2})")
+
+
+def is_set(environ: Mapping[str, str]) -> bool:
+    return Variables(environ).text(NAME) is not None
 
 
 def read_database_url(variables: Variables) -> str | None:

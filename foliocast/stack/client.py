@@ -8,7 +8,7 @@ import threading
 from foliocast.home import token_files
 from foliocast.home.files import disk_is_full, has_room, home_errors
 from foliocast.process.lifecycle import FOLIOCAST
-from foliocast.settings import Settings
+from foliocast.settings import Settings, database_url
 from foliocast.stack import nats_server, upgrade
 from foliocast.stack.folder import StackFolder
 from schemas.errors import CommandFailed, Misconfigured
@@ -57,6 +57,13 @@ class StackClient:
         return self._folder is not None and self._current_variables(self._folder) != self._variables
 
     @property
+    def database_changed(self) -> bool:
+        """Whether the stack, whose database this command took, has been started with another since `settings`."""
+        if self._folder is None or database_url.NAME not in self._variables:
+            return False
+        return self._folder.state().variables.get(database_url.NAME) != self._variables[database_url.NAME]
+
+    @property
     def token_changed(self) -> bool:
         """Whether the default account, or its token, has changed since `settings`."""
         if "TRADING_TOKEN" not in self._variables:
@@ -80,11 +87,14 @@ class StackClient:
             while not folder.clients.take(shared=True):
                 await asyncio.sleep(0.01)
             await self._ensure_current(folder)
+        warn_of_other_database(self._settings, folder)
         self._variables = self._current_variables(folder)
         return self._settings.with_variables(self._variables)
 
     def _current_variables(self, folder: StackFolder) -> dict[str, str]:
         variables = folder.state().variables
+        if database_url.is_set(self._settings.environ):
+            variables.pop(database_url.NAME, None)
         token = self._token_in_file()
         if token is not None:
             variables["TRADING_TOKEN"] = token
@@ -134,6 +144,16 @@ class StackClient:
         # Waiting sets `returncode`, and keeps a supervisor that has ended from staying a zombie.
         threading.Thread(target=supervisor.wait, daemon=True).start()
         return supervisor
+
+
+def warn_of_other_database(settings: Settings, folder: StackFolder) -> None:
+    """A command that names no database takes the stack's. One that names another keeps its own."""
+    running_with = folder.state().variables.get(database_url.NAME)
+    if database_url.is_set(settings.environ) and running_with != settings.database_url:
+        log.warning(
+            "The running stack was started with another FOLIOCAST_DATABASE_URL, and records its history there. "
+            "Run `foliocast down`, and start it again with this one."
+        )
 
 
 async def replace_older_stacks(settings: Settings) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from foliocast import __version__
 from foliocast.home.files import home_errors
+from foliocast.settings import database_url
 from foliocast.stack import process_ids
 from foliocast.stack.folder import StackFolder, StackState
 from paper_backend import tables
@@ -36,7 +37,9 @@ def is_older(state: StackState) -> bool:
     """Whether the state was saved by a foliocast older than this one. A newer one serves this one's clients too."""
     if not state.processes:
         return False  # no state was saved, or it cannot be read
-    return (_numbers_of(state.version), state.paper_format) < (_numbers_of(__version__), tables.VERSION)
+    has_history = database_url.NAME in state.variables
+    theirs = (_numbers_of(state.version), state.paper_format, has_history)
+    return theirs < (_numbers_of(__version__), tables.VERSION, True)
 
 
 async def _stop(folder: StackFolder, state: StackState) -> bool:

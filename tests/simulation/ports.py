@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from backends.protocol import Backend, ServerInfo
 from schemas import wire
+from schemas.database_notes import DatabaseNotes
 from schemas.errors import Failure, NatsUnavailable
 from schemas.events import Event, EventMark
 from schemas.leases import CheckedCredentials, Handovers, Lease
@@ -160,6 +161,9 @@ class StorePort:
 
     async def write_checked_credentials(self, fingerprint: str, checked: CheckedCredentials) -> None:
         await self.ask(lambda: self.nats.buckets.update(credentials=Stored(1, checked)))
+
+    async def read_database_notes(self) -> DatabaseNotes:
+        return await self.ask(DatabaseNotes)  # no simulated worker has a database
 
     async def serve_refresh(self, account_id: str, handler: RefreshHandler) -> None:
         self.nats.responders[self.host] = handler

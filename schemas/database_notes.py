@@ -1,0 +1,55 @@
+"""The private record in NATS of which database each worker uses, and what it tells another process."""
+
+from enum import Enum
+
+import msgspec
+
+LASTS_SECONDS = 20.0
+"""How long a note counts without being renewed, and so how long a killed worker's does."""
+
+
+class DatabaseNote(msgspec.Struct, frozen=True):
+    """What one worker last said of its database. The time is in seconds since the epoch."""
+
+    noted_at: float
+    identity: str | None = None
+    """None until it has reached the database."""
+    failing: bool = False
+
+
+class DatabaseNotes(msgspec.Struct, frozen=True):
+    """A worker that has no database makes no note."""
+
+    by_worker: dict[str, DatabaseNote] = {}
+
+    def current(self, now: float) -> dict[str, DatabaseNote]:
+        # A note from the future is from before the clock was set back.
+        return {worker: note for worker, note in self.by_worker.items() if abs(now - note.noted_at) < LASTS_SECONDS}
+
+
+_ADVICE = (
+    "Give the workers and the gateways of a namespace the same FOLIOCAST_DATABASE_URL, and restart those that you "
+    "change. For the embedded stack that is `foliocast down`."
+)
+
+
+class Mismatch(Enum):
+    """Why a database that this process can use is not kept up to date. The value is the message."""
+
+    OTHER = f"A worker uses another database than this process, so history and alerts here are incomplete. {_ADVICE}"
+    NONE = f"No worker with a database is running, so no history is recorded and no alert is checked. {_ADVICE}"
+    FAILING = (
+        "The workers cannot use their database, so no history is recorded and no alert is checked. Their log says why."
+    )
+
+
+def find_mismatch(identity: str, notes: DatabaseNotes, now: float) -> Mismatch | None:
+    current = notes.current(now).values()
+    if not current:
+        return Mismatch.NONE
+    working = [note for note in current if not note.failing]
+    if not working:
+        return Mismatch.FAILING
+    if any(note.identity not in (identity, None) for note in working):
+        return Mismatch.OTHER
+    return None
