@@ -1,7 +1,6 @@
 """The alerts of each account. Whoever changes an account's alerts locks the account first."""
 
-from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, ForeignKey, Index, Row, Table, Text, func, select
 
@@ -9,7 +8,7 @@ from database.accounts import ACCOUNTS
 from database.columns import Amount, ForeignText, Moment, RowNumber, metadata
 from schemas import wire
 from schemas.account_ref import AccountRef
-from schemas.alerts import KEEP_FIRED_DAYS, MAX_FIRED, Alert, StoredAlert, Watcher
+from schemas.alerts import MAX_FIRED, Alert, StoredAlert, Watcher
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
 
@@ -34,30 +33,17 @@ ALERTS = Table(
     Column("as_of", Moment),
     Column("value", Amount),
     Index("foliocast_alerts_by_account", "account"),
-    Index("foliocast_alerts_by_firing", "built_at", "account"),
 )
 
 _IS_ARMED = ALERTS.c.built_at.is_(None)
-_ARMED_ACCOUNTS = (
-    select(
-        ACCOUNTS.c.backend,
-        ACCOUNTS.c.account_id,
-        func.max(ALERTS.c.set_at),
-        func.count() - func.count(ALERTS.c.watcher),
-    )
-    .join_from(ALERTS, ACCOUNTS)
-    .where(_IS_ARMED)
-    .group_by(ACCOUNTS.c.backend, ACCOUNTS.c.account_id)
-)
+_IS_NEW = ALERTS.c.watcher.is_(None)
+# Each worker asks for both kinds twice a second.
+Index("foliocast_alerts_armed", ALERTS.c.account, ALERTS.c.set_at, sqlite_where=_IS_ARMED, postgresql_where=_IS_ARMED)
+Index("foliocast_alerts_new", ALERTS.c.account, sqlite_where=_IS_NEW, postgresql_where=_IS_NEW)
 
-
-class ArmedAccount(NamedTuple):
-    """An account that has an armed alert."""
-
-    account: AccountRef
-    last_set_at: UtcTime
-    has_new: bool
-    """Whether one of them has no watcher yet."""
+_ACCOUNTS = select(ACCOUNTS.c.backend, ACCOUNTS.c.account_id).join_from(ALERTS, ACCOUNTS).group_by(ACCOUNTS.c.number)
+_ARMED_ACCOUNTS = _ACCOUNTS.add_columns(func.max(ALERTS.c.set_at)).where(_IS_ARMED)
+_ACCOUNTS_WITH_NEW = _ACCOUNTS.where(_IS_NEW)
 
 
 def of_account(connection: Connection, account_number: int) -> list[StoredAlert]:
@@ -78,11 +64,15 @@ def fired_between(
     return [_alert(row) for row in connection.execute(fired.order_by(time, ALERTS.c.built_at, ALERTS.c.number))]
 
 
-def armed_accounts(connection: Connection) -> list[ArmedAccount]:
-    return [
-        ArmedAccount(AccountRef(backend, account_id), last_set_at, new > 0)
-        for backend, account_id, last_set_at, new in connection.execute(_ARMED_ACCOUNTS)
-    ]
+def armed_accounts(connection: Connection) -> dict[AccountRef, UtcTime]:
+    """Each account that has an armed alert, and when its newest was set."""
+    rows = connection.execute(_ARMED_ACCOUNTS)
+    return {AccountRef(backend, account_id): set_at for backend, account_id, set_at in rows}
+
+
+def accounts_with_new(connection: Connection) -> list[AccountRef]:
+    """Those that have an alert with no watcher."""
+    return [AccountRef(*row) for row in connection.execute(_ACCOUNTS_WITH_NEW)]
 
 
 def armed(connection: Connection, account_ids: set[str]) -> dict[AccountRef, list[StoredAlert]]:
@@ -121,7 +111,7 @@ def set_again(connection: Connection, alert: Alert) -> None:
 
 def take_up(connection: Connection, account_number: int, watcher: Watcher) -> None:
     """Give the account's alerts that have no watcher this one."""
-    new = ALERTS.update().where(ALERTS.c.account == account_number, ALERTS.c.watcher.is_(None))
+    new = ALERTS.update().where(ALERTS.c.account == account_number, _IS_NEW)
     connection.execute(new.values(watcher=wire.encode(watcher).decode()))
 
 
@@ -156,8 +146,8 @@ def keep_newest_fired(connection: Connection, account_number: int) -> None:
     connection.execute(ALERTS.delete().where(ALERTS.c.number.in_(surplus)))
 
 
-def forget_old(connection: Connection, now: UtcTime) -> None:
-    connection.execute(ALERTS.delete().where(ALERTS.c.built_at < now - timedelta(days=KEEP_FIRED_DAYS)))
+def forget_fired_before(connection: Connection, moment: UtcTime) -> None:
+    connection.execute(ALERTS.delete().where(ALERTS.c.built_at < moment))
 
 
 def _is(alert_id: str) -> ColumnElement[bool]:

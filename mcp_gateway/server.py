@@ -71,17 +71,16 @@ def create_server(
 
 async def _call(tool: Tool[Any], given: Arguments, caller: Caller) -> str:
     """The checks come first, so that a bad call neither waits for the service nor reaches NATS or the backend."""
-    if caller.read_only and not tool.read_only:
+    if caller.read_only and tool.trades:
         raise read_only_account()
     if tool.needs_database and not caller.has_database:
         raise no_database()
-    trades = not tool.read_only
     with unexpected_as_failure(tool.name):
-        arguments = sort_arguments(given, tool.properties, trades=trades)
+        arguments = sort_arguments(given, tool.properties, strict=not tool.read_only)
         request = tool.parse(arguments.own)
         service = await caller.service()
         if arguments.accounts:
             check_accounts(arguments.accounts, await service.token_check.account_id(caller.deadline))
-    with unexpected_as_failure(tool.name, may_have_traded=trades):
+    with unexpected_as_failure(tool.name, may_have_traded=tool.trades):
         answer = await tool.run(service, request, caller.deadline)
     return answers.with_ignored_arguments(answer, arguments.ignored)

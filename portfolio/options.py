@@ -19,3 +19,5 @@ class ServiceOptions:
     quote_ttl: float = 5
     chain_ttl: float = 10
     pulse_ttl: float = 15
+    notifies: tuple[str, ...] = ()
+    """The digest of each URL in this process's FOLIOCAST_NOTIFY. Only workers send to them."""

@@ -50,6 +50,9 @@ class Names:
     def refresh(self, account_id: str) -> str:
         return f"{self.namespace}.refresh.{account_key(account_id)}"
 
+    def alerts(self, account_id: str) -> str:
+        return f"{self.namespace}.alerts.{account_key(account_id)}"
+
     # The names below are private: other programs must not rely on them.
 
     @property

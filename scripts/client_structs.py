@@ -6,12 +6,13 @@ import re
 from msgspec import NODEFAULT, Struct
 from msgspec import inspect as types
 
+from schemas.alerts import AlertEvent
 from schemas.events import Event
 from schemas.snapshot import Snapshot
 from schemas.times import Time
 
-MESSAGES = (Snapshot, Event)
-HEAD = '''"""The snapshot, the event, and their parts. Amounts are exact, and what is unknown is None.
+MESSAGES = (Snapshot, Event, AlertEvent)
+HEAD = '''"""The snapshot, the events, and their parts. Amounts are exact, and what is unknown is None.
 
 A field that this version does not know is ignored. A word such as `side` or `stage` is a plain `str`, because a later
 foliocast may have more of them.

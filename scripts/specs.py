@@ -7,6 +7,7 @@ import msgspec
 
 from foliocast import __version__
 from mcp_gateway.tools import listing
+from schemas.alerts import AlertEvent
 from schemas.errors import ErrorReply
 from schemas.events import Event
 from schemas.names import Names
@@ -44,7 +45,7 @@ def json_schema(kind):
 
 
 def asyncapi():
-    kinds = {"event": Event, "snapshot": Snapshot, "refresh": RefreshRequest, "error": ErrorReply}
+    kinds = {"event": Event, "snapshot": Snapshot, "refresh": RefreshRequest, "error": ErrorReply, "alert": AlertEvent}
     refs, definitions = described(kinds.values(), "#/components/schemas/{name}")
     del definitions["RefreshRequest"]["properties"]["_must_store"]  # private
     del definitions["RefreshRequest"]["properties"]["_poll"], definitions["Poll"], definitions["EventMark"]  # private
@@ -71,11 +72,13 @@ def asyncapi():
             "trades": channel(NAMES.trades(""), f"In the stream {NAMES.stream}. Any body causes a rebuild.", "event"),
             "snapshots": channel(f"$KV.{NAMES.bucket}.", f"A key of the bucket {NAMES.bucket}. Watch it.", "snapshot"),
             "refresh": channel(NAMES.refresh(""), "Without a reply subject it only keeps the account warm.", "refresh"),
+            "alerts": channel(NAMES.alerts(""), "In no stream. An event may come twice, with one id.", "alert"),
             "replies": channel(None, "The reply subject of a refresh request.", "snapshot", "error"),
         },
         "operations": {
             "consumeEvent": operation("receive", "trades"),
             "writeSnapshot": operation("send", "snapshots"),
+            "publishAlert": operation("send", "alerts"),
             "answerRefresh": operation("receive", "refresh", reply={"channel": {"$ref": "#/channels/replies"}}),
         },
         "components": {
@@ -89,6 +92,7 @@ def documents():
     contents = {
         "snapshot.schema.json": json_schema(Snapshot),
         "event.schema.json": json_schema(Event),
+        "alert.schema.json": json_schema(AlertEvent),
         "asyncapi.json": asyncapi(),
         "tools.json": listing(read_only=False, account_kind="paper_simulated"),
     }

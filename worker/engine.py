@@ -65,6 +65,11 @@ class Engine:
         return self._accounts
 
     @property
+    def unidentified(self) -> int:
+        """How many accounts' backends have not yet said which they are."""
+        return self._unidentified
+
+    @property
     def failing_accounts(self) -> int:
         """How many are not identified, or failed their last rebuild."""
         return self._unidentified + sum(account.failure is not None for account in self._accounts.values())
@@ -118,6 +123,13 @@ class Engine:
             account.rest_unstored(NEVER)
             self._scheduler.add(account.id)
         self._dispatch()
+
+    def watch_for_alerts(self, set_at: Mapping[str, float]) -> None:
+        """Keep these accounts warm for their alerts, and no others. By id: the wall time when its newest was set."""
+        for account in self._accounts.values():
+            if account.alert_set_at != set_at.get(account.id):
+                account.note_alerts(set_at.get(account.id))
+                self._queue(account)
 
     async def wait_for_work_in_flight(self, timeout: float) -> None:
         await self._tasks.wait(timeout)

@@ -1,8 +1,10 @@
 """What a worker is told when it starts."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from backends.protocol import Backend
+from runtime.notifier import NotifyUrl
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +21,10 @@ class WorkerOptions:
     """Whether a backend's history may show a fill sooner or later than its positions do."""
     backend_has_own_clock: bool = False
     """Whether the history is dated by each snapshot's `as_of`, as in a sandbox, and not by the real time."""
+    notify: tuple[NotifyUrl, ...] = ()
+    """Who is told of an alert that fires."""
+    stack_hold: Path | None = None
+    """In the embedded stack's worker, the file that keeps the stack up while alerts need it."""
 
 
 @dataclass(frozen=True)

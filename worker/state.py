@@ -1,6 +1,7 @@
 """What one worker knows about one account, and the rules for whether and when it needs a rebuild."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -28,6 +29,11 @@ REVERIFY_AFTER = 0.25
 REVERIFY_LAGGING_AFTER = 2.0
 RECHECK_AFTER = (5.0, 15.0, 45.0)
 """After a quantity has changed with no trade to explain it, the history may still catch up, and no event says so."""
+ALERT_PACE_WITHOUT_TTL = 10.0
+FASTEST_ALERT_PACE = 1.0
+SLOWEST_ALERT_PACE = 60.0
+"""An account with an armed alert is kept warm, with this many seconds between rebuilds if its TTL is 0 or extreme."""
+AFTER_NEW_ALERT = 0.01
 
 
 class Demand(NamedTuple):
@@ -56,6 +62,8 @@ class AccountState:
     reads: WaitingReads = field(default_factory=WaitingReads)
     # When the account was last read. Keep-warm counts from then.
     read_at: float = NEVER
+    # When its newest armed alert was set, and this alone is by the wall clock. None if it has no armed alert.
+    alert_set_at: float | None = None
     # Until when the rate budget last made reads wait. A read that times out after it is told that the budget was why.
     budget_wait_until: float = NEVER
 
@@ -124,7 +132,19 @@ class AccountState:
         keep_warm_at = self._keep_warm_at(built_at)
         if self.options.ttl and max(keep_warm_at, now.monotonic) < self._warm_until():
             timers.append(Demand(keep_warm_at, "keep_warm"))
+        timers.extend(Demand(due, "keep_warm") for due in self._due_for_alerts(built_at, now))
         return min(timers, default=None)
+
+    def _due_for_alerts(self, built_at: float, now: Now) -> Iterator[float]:
+        if self.alert_set_at is None:
+            return
+        set_at = now.monotonic_of(self.alert_set_at)
+        if built_at <= set_at:
+            yield set_at + AFTER_NEW_ALERT  # only a later snapshot can fire it
+        if self.options.backend_has_own_clock:
+            return  # its prices move only with an event
+        pace = self._keep_warm_at(built_at) - built_at if self.options.ttl else ALERT_PACE_WITHOUT_TTL
+        yield built_at + min(max(pace, FASTEST_ALERT_PACE), SLOWEST_ALERT_PACE)
 
     def _keep_warm_at(self, built_at: float) -> float:
         """When to rebuild so that the new snapshot is ready before the old one's TTL ends.
@@ -162,6 +182,9 @@ class AccountState:
 
     def note_read(self, now: float) -> None:
         self.read_at = now
+
+    def note_alerts(self, newest_set_at: float | None) -> None:
+        self.alert_set_at = newest_set_at
 
     def delay_reads(self, until: float, failure: Failure) -> None:
         """The budget allows no calls before `until`. Reads that cannot wait so long get `failure`."""

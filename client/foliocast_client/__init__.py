@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "AlertEvent",
     "Change",
     "Changes",
     "Client",
@@ -25,10 +26,11 @@ if TYPE_CHECKING:
     from foliocast_client._client import Client
     from foliocast_client._errors import FoliocastError, NatsUnavailable, NoWorker, ReadFailed
     from foliocast_client._updates import Update
-    from foliocast_client.structs import Event, Snapshot
+    from foliocast_client.structs import AlertEvent, Event, Snapshot
 else:
     # pytest imports this package in every run, for its plugin. So nats-py and msgspec are loaded only at first use.
     _MODULES = {
+        "AlertEvent": "structs",
         "Change": "_changes",
         "Changes": "_changes",
         "Client": "_client",

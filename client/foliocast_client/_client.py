@@ -9,6 +9,7 @@ from typing import Any, Self
 from nats.aio.client import Client as NatsClient
 
 from foliocast_client import _environment, _requests
+from foliocast_client._alerts import AlertListener
 from foliocast_client._connection import Connection, OwnConnection
 from foliocast_client._names import Names, check_account_id
 from foliocast_client._updates import Update
@@ -92,6 +93,14 @@ class Client:
     def watch_all(self, *, keep_warm: bool = False) -> AsyncGenerator[Update, None]:
         """Like `watch`, for every account of the namespace, also one that comes later."""
         return self._watch(None, keep_warm)
+
+    def alerts(self, account_id: str | None = None) -> AlertListener:
+        """The account's alerts as they fire, or every account's. Enter it with `async with`, and iterate over it.
+
+        NATS does not keep them, so one that fires while this client is not connected is missed.
+        """
+        self._check_open()
+        return AlertListener(self._connection, self._names.alerts(account_id), lambda: self._is_open)
 
     async def announce(self, account_id: str, *, reason: str | None = None) -> None:
         """Say that the account has changed, once its backend has committed the change. Any later read then shows it.

@@ -49,5 +49,10 @@ class Names:
     def trades(self, account_id: str) -> str:
         return f"{self.namespace}.trades.{account_key(account_id)}"
 
+    def alerts(self, account_id: str | None) -> str:
+        """With None, those of every account."""
+        key = "*" if account_id is None else account_key(account_id)
+        return f"{self.namespace}.alerts.{key}"
+
     def refresh(self, account_id: str) -> str:
         return f"{self.namespace}.refresh.{account_key(account_id)}"

@@ -1,4 +1,4 @@
-"""The snapshot, the event, and their parts. Amounts are exact, and what is unknown is None.
+"""The snapshot, the events, and their parts. Amounts are exact, and what is unknown is None.
 
 A field that this version does not know is ignored. A word such as `side` or `stage` is a plain `str`, because a later
 foliocast may have more of them.
@@ -16,6 +16,8 @@ from foliocast_client._wire import AwareDatetime, Message
 
 __all__ = [
     "Account",
+    "Alert",
+    "AlertEvent",
     "Event",
     "EventData",
     "Freshness",
@@ -237,3 +239,34 @@ class Event(Message, frozen=True, kw_only=True):
     subject: str
     time: AwareDatetime
     data: EventData = EventData()
+
+
+class Alert(Struct, frozen=True, kw_only=True):
+    """It fires once, at the first snapshot in which `metric` is beyond `threshold`."""
+
+    alert_id: str
+    # Known values: armed, fired.
+    status: str
+    # Known values: day_pl, day_pl_pct, days_to_expiration, delta, equity, price, unrealized_pl_pct, weight_pct.
+    metric: str
+    symbol: str | None = None
+    # Known values: above, below.
+    direction: str
+    threshold: Decimal
+    note: str | None = None
+    # Once it has fired: the time of the snapshot that fired it, and the figure there.
+    fired_at: AwareDatetime | None = None
+    value: Decimal | None = None
+
+
+class AlertEvent(Message, frozen=True, kw_only=True):
+    """An alert of the account in `subject` has fired. The event may come more than once, always with the same `id`."""
+
+    specversion: str = "1.0"
+    id: str
+    source: str
+    # Known values: alert.fired.
+    type: str = "alert.fired"
+    subject: str
+    time: AwareDatetime
+    data: Alert

@@ -46,10 +46,11 @@ def _environment(stack: PlayedStack, token: str) -> dict[str, str]:
         "TRADING_API_URL": stack.backend_url,
         "TRADING_TOKEN": token,
         "FOLIOCAST_DATABASE_URL": stack.database_url,
-        # These override a developer's own, which could send a test's orders to a real account. Empty is unset.
+        # These override a developer's own, which could send a test's orders to a real account, or its alerts to a
+        # real phone. Empty is unset.
         "FOLIOCAST_BACKEND": PLATFORM,
         "FOLIOCAST_NAMESPACE": NAMESPACE,
-        **dict.fromkeys(("FOLIOCAST_CONFIG", "FOLIOCAST_NATS_DOMAIN"), ""),
+        **dict.fromkeys(("FOLIOCAST_CONFIG", "FOLIOCAST_NATS_DOMAIN", "FOLIOCAST_NOTIFY"), ""),
         **dict.fromkeys(("NATS_CREDS", "NATS_CA", "NATS_CERT", "NATS_KEY"), ""),
         # A cache would hide a price that has just been set.
         "CACHE_TTL_QUOTE": "0",

@@ -13,6 +13,7 @@ from foliocast.settings.accounts import PLATFORM, AccountSettings, backend_names
 from foliocast.settings.accounts_file import read_accounts_file
 from foliocast.settings.database_url import EMBEDDED_FILE, read_database_url, sqlite_url
 from portfolio.options import ServiceOptions
+from runtime.notifier import NotifyUrl, read_urls
 from runtime.variables import Variables, checked_url
 from schemas.errors import Misconfigured
 
@@ -40,6 +41,7 @@ class Settings:
     nats_max_bytes: int | None
     database_url: str | None = field(repr=False)
     """Of the database that keeps history and alerts. None if there is none."""
+    notify: tuple[NotifyUrl, ...]
     namespace: str
     replicas: int
     service: ServiceOptions
@@ -135,6 +137,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         nats_domain=_nats_domain(variables),
         nats_max_bytes=_nats_max_bytes(variables),
         database_url=_database_url(variables),
+        notify=read_urls(variables),
         replicas=variables.whole_number("FOLIOCAST_REPLICAS", 1, low=1, high=5),
         service=_service_options(variables),
         keep_warm=variables.seconds("FOLIOCAST_KEEP_WARM", 120, endless=True),
@@ -214,6 +217,7 @@ def _service_options(variables: Variables) -> ServiceOptions:
         quote_ttl=variables.seconds("CACHE_TTL_QUOTE", defaults.quote_ttl),
         chain_ttl=variables.seconds("CACHE_TTL_CHAIN", defaults.chain_ttl),
         pulse_ttl=variables.seconds("CACHE_TTL_PULSE", defaults.pulse_ttl),
+        notifies=tuple(url.digest for url in read_urls(variables)),
     )
 
 

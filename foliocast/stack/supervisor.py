@@ -17,6 +17,7 @@ from foliocast.settings import Settings
 from foliocast.stack import nats_server, process_ids
 from foliocast.stack.children import ChildProcess
 from foliocast.stack.folder import StackFolder, StackState
+from foliocast.stack.hold import HOLD_VARIABLE, hold_file
 from foliocast.stack.jetstream_watch import JetStreamWatch
 from foliocast.stack.log import StackLog
 from paper_backend import accounts, tables
@@ -38,7 +39,7 @@ class Supervisor:
         self._log = StackLog(folder.log, as_json=settings.json_logs, echo=echo)
         self._jetstream = JetStreamWatch(folder.path, self._log)
         # The environment of the children. A change to it reaches each at its next start.
-        self._environ = dict(settings.environ)
+        self._environ = {**settings.environ, HOLD_VARIABLE: str(hold_file(folder))}
         # Whether the files of the folder are behind `_state`, as they are while the disk is full.
         self._unsaved = False
 
@@ -97,13 +98,14 @@ class Supervisor:
         """Return when the stack has not been needed for this long, and from then on take no new client.
 
         A client needs it, and so does a working order on real prices, which can fill only while the stack runs.
+        So does an alert that is armed, or has fired and is not yet told of.
         Also return if the stack's folder is deleted.
         """
         folder = self._folder
         loop = asyncio.get_running_loop()
         used_at = loop.time()
         while folder.path.exists():
-            is_needed = self._has_orders_to_watch() or not folder.clients.take()
+            is_needed = hold_file(folder).exists() or self._has_orders_to_watch() or not folder.clients.take()
             if is_needed:
                 used_at = loop.time()
             elif loop.time() - used_at >= seconds:

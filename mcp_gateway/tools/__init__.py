@@ -26,5 +26,5 @@ def listing(*, read_only: bool, account_kind: AccountKind, has_database: bool = 
     return [
         tool.listing(account_kind)
         for tool in TOOLS.values()
-        if (tool.read_only or not read_only) and (has_database or not tool.needs_database)
+        if not (read_only and tool.trades) and (has_database or not tool.needs_database)
     ]

@@ -35,9 +35,17 @@ class Tool(Generic[Parsed]):
     """Each argument's JSON Schema."""
     required: tuple[str, ...] = ()
     read_only: bool = True
+    """Whether it changes nothing. Any other tool refuses an argument that it does not have."""
+    may_trade: bool = True
+    """False for a tool that changes something, and yet can place no order."""
     destructive: bool = False
     idempotent: bool = True
     needs_database: bool = False
+
+    @property
+    def trades(self) -> bool:
+        """Whether a read-only account must go without it."""
+        return self.may_trade and not self.read_only
 
     def listing(self, account_kind: AccountKind) -> dict[str, Any]:
         """The tool's entry in `tools/list`."""

@@ -57,6 +57,9 @@ def positions_in(snapshot: Snapshot, symbol: str) -> list[Position]:
 
 
 def _day_pl(snapshot: Snapshot) -> Decimal | None:
+    """With this warning the figure may count a deposit as a gain."""
+    if any(warning.code == "day_pl_uncertain" for warning in snapshot.summary.warnings):
+        return None
     return snapshot.summary.day_pl
 
 

@@ -201,6 +201,14 @@ def strike(name: str, value: object) -> Decimal:
     return number
 
 
+def level(name: str, value: object, expected: str) -> Decimal:
+    """A number of either sign that a figure is compared with. Digits past the ninth decimal are rounded away."""
+    number = _number(value)
+    if number is None or abs(number) > 1000 * MAX_AMOUNT:
+        raise _refuse_number(name, value, expected)
+    return _without_trailing_zeros(round(number, 9))
+
+
 def _rounded(value: object, decimals: int) -> Decimal | None:
     """The number, if it has at most that many decimals once the noise of floats is gone: 0.1 + 0.2 is 0.3."""
     number = _number(value)

@@ -7,7 +7,7 @@ from schemas.errors import Failure, printable
 from schemas.rules import arguments
 
 ADDED_BY_CLIENTS = ("toolCallId", "sessionId", "chatInput", "action")
-"""n8n adds these to every call. They are the only arguments that a tool which trades ignores."""
+"""n8n adds these to every call. They are the only arguments that a tool which changes something ignores."""
 SIDE_ACTIONS = ("buy", "sell", "sell_short")
 TRADING_ACTIONS = (*SIDE_ACTIONS, "confirm", "cancel")
 """An `action` with one of these values was meant by the agent. n8n's own is `sendMessage`."""
@@ -27,12 +27,12 @@ class SortedArguments(NamedTuple):
     """The account that the caller believes it is using, by the name of each argument that says so."""
 
 
-def sort_arguments(given: Mapping[str, object], known: Collection[str], *, trades: bool) -> SortedArguments:
-    """`known` are the tool's arguments. One that `trades` refuses others, because ignoring one could cost money."""
+def sort_arguments(given: Mapping[str, object], known: Collection[str], *, strict: bool) -> SortedArguments:
+    """`known` are the tool's arguments. A `strict` one refuses others, because ignoring one could cost money."""
     own = {name: value for name, value in given.items() if name in known}
     accounts = {name: _account(name, value) for name, value in given.items() if name.lower() in ACCOUNT_NAMES}
     others = {name: value for name, value in given.items() if name not in known and name not in accounts}
-    if trades:
+    if strict:
         meant = {name: value for name, value in others.items() if not _added_by_client(name, value)}
         _refuse_action_as_side(meant, known)
         arguments.only(meant, known)
