@@ -4,6 +4,7 @@ import runpy
 import pytest
 from jsonschema import Draft202012Validator
 
+from foliocast.settings.database_url import sqlite_url
 from tests.harness.processes import ROOT
 
 SPECS = ROOT / "docs" / "specs"
@@ -39,3 +40,13 @@ async def test_real_snapshots_and_events_fit_their_schemas(rig):
     for seq in range(1, 6):
         event = await rig.nats.jetstream().get_msg("foliocast_trades", seq)
         validator("event.schema.json").validate(json.loads(event.data))
+
+
+async def test_a_real_alert_s_event_fits_its_schema(rig, tmp_path):
+    rig.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(tmp_path / "foliocast.db")
+    alerts = await rig.nats.subscribe("foliocast.alerts.paper-001")
+    await rig.worker()
+    async with rig.agent() as agent:
+        await agent.trade()
+        await agent.call("set_alert", metric="price", symbol="SPY", direction="above", threshold=0, note="n")
+    validator("alert.schema.json").validate(json.loads((await alerts.next_msg(20)).data))
