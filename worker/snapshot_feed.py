@@ -71,7 +71,10 @@ class SnapshotFeed:
 
     async def run(self) -> None:
         """Until cancelled."""
-        await together(self._subscriber.run(), self._keep_consumer(), self._keep_handling())
+        try:
+            await together(self._subscriber.run(), self._keep_consumer(), self._keep_handling())
+        finally:
+            metrics.FEED_LAG.labels(self._job).set(0)  # the alerts' feed stops while none is armed
 
     @property
     def _generation(self) -> tuple[int, int]:

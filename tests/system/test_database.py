@@ -100,6 +100,8 @@ async def test_a_newer_database_is_named_and_left_untouched_while_snapshots_are_
     async with rig.agent() as agent:
         await agent.trade("buy", 2)
         assert held(await agent.reads_from("snapshot")) == 2
+        for tool in "portfolio_history", "list_alerts":
+            assert "it has format 2" in (await agent.error(tool))["message"]
     await until(lambda: "Upgrade foliocast. Snapshots are still served." in caplog.text)
     assert re.match("FAIL.*it has format 2", history_line(await rig.run("doctor")))
     assert (tmp_path / "named.db").read_bytes() == before

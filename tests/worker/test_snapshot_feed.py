@@ -144,7 +144,9 @@ async def test_what_a_stopped_worker_had_not_handled_goes_to_another(rig):
     first.error = DatabaseUnavailable("It is away.")
     await first.write(1)
     await until(lambda: first.failures)
+    await until(lambda: lag() == 1)
     first.task.cancel()
+    await until(lambda: lag() == 0)
     await (await start(rig)).gets(1)
 
 
