@@ -20,7 +20,8 @@ from paper_backend.ledger import Ledger
 from paper_backend.market_routes import MarketRoutes
 from paper_backend.matcher import Matcher
 from paper_backend.order_routes import OrderRoutes
-from paper_backend.past.routes import PastRoutes
+from paper_backend.past.protocol import Past
+from paper_backend.past.routes import PricedPastRoutes, activity, past_of
 from paper_backend.prices import PriceSource
 from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.fills import HistoryOrder
@@ -51,10 +52,12 @@ class PaperRoutes:
         guards: Sequence[Guard] = (),
         history_order: HistoryOrder = "execution",
         catches_up: bool = True,
+        past: Past | None = None,
     ) -> None:
         """`changed` is called after each request that may have written to the outbox.
 
         Turn `catches_up` off if the clock is not every account's. Whoever moves it must then do what falls due.
+        `past` is for a source that is neither simulated nor a broker's. Without it, such a source values no past.
         """
         self._db = db
         self._source = source
@@ -63,6 +66,7 @@ class PaperRoutes:
         self._guards = guards
         self._history_order = history_order
         self._catches_up = catches_up
+        self._past = past or past_of(source, clock)
         self._statements = StatementCache(db)
         self._path = database.path_of(db)
         self._backend_id = identity.backend_id(self._path)
@@ -73,14 +77,13 @@ class PaperRoutes:
     def app(self) -> Starlette:
         market = MarketRoutes(self._clock)
         orders = OrderRoutes(self._clock, self._watch, self._prepare_write)
-        past = PastRoutes()
         routes = [
             self._route("GET", f"{PREFIX}/account", self._account),
             self._route("GET", f"{PREFIX}/positions", self._stocks),
             self._route("GET", f"{PREFIX}/positions/options", self._options),
             self._route("GET", f"{PREFIX}/trades/pending", self._pending),
             self._route("GET", f"{PREFIX}/history", self._history),
-            self._route("GET", f"{PREFIX}/activity", past.activity),
+            self._route("GET", f"{PREFIX}/activity", activity),
             self._route("POST", f"{PREFIX}/trades", orders.plan_basic),
             self._route("POST", f"{PREFIX}/trades/options", orders.plan_basic),
             self._route("POST", f"{PREFIX}/orders", orders.plan),
@@ -92,6 +95,10 @@ class PaperRoutes:
             self._route("GET", f"{PREFIX}/market/status", market.status),
             self._route("GET", "/api/v1/agents/pulse", market.pulse),
         ]
+        if self._past is not None:
+            priced = PricedPastRoutes(self._past)
+            routes.append(self._route("GET", f"{PREFIX}/valuations", priced.valuations))
+            routes.append(self._route("GET", f"{PREFIX}/prices", priced.prices))
         # The key 500 is Starlette's name for any other exception.
         errors = (HTTPException, RequestRefused, Failure, sqlite3.DatabaseError, 500)
         app = Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, error_response))

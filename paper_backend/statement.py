@@ -12,6 +12,7 @@ from paper_backend.ledger import Ledger
 from paper_backend.order_answers import pending_rows
 from paper_backend.order_book import OrderBook
 from paper_backend.order_checks import ONLY_REDUCING
+from paper_backend.position_rows import option_row, stock_row
 from paper_backend.prices import NO_PRICE, PriceSource
 from paper_backend.quote_age import quoted_before, rolled_over
 from paper_backend.repository.fills import FillRow, HistoryOrder
@@ -21,7 +22,7 @@ from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.assembly import total
 from schemas.rules.buying_power import BuyingPower
-from schemas.rules.holdings import Holding, cents, worth
+from schemas.rules.holdings import Holding, worth
 from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
 from schemas.times import NewYorkTime, UtcTime
 
@@ -164,43 +165,12 @@ class Statement:
 
     def _stock(self, key: Instrument, holding: Holding) -> StockPosition:
         figures = self._figures[key]
-        value = figures.value
-        gain = None if value is None else value - holding.cost
-        return StockPosition(
-            symbol=holding.instrument.symbol,
-            quantity=holding.quantity,
-            avg_price=holding.avg_price,
-            current_price=self._prices.get(key, NO_PRICE).mark,
-            market_value=value,
-            unrealized_pl=gain,
-            unrealized_pl_pct=None if gain is None or not holding.cost else cents(100 * gain / abs(holding.cost)),
-            day_pl=figures.day_pl,
-        )
+        return stock_row(holding, self._prices.get(key, NO_PRICE), figures.value, figures.day_pl)
 
     def _option(self, key: Instrument, holding: Holding) -> OptionPosition:
-        symbol, option_type, strike, expiration = holding.instrument
-        assert option_type and strike and expiration
-        price = self._price(holding.instrument)
         figures = self._figures[key]
-        value = figures.value
-        return OptionPosition(
-            symbol=symbol,
-            option_type=option_type,
-            strike=strike,
-            expiration=expiration,
-            quantity=holding.quantity,
-            avg_price=holding.avg_price,
-            current_price=price.mark,
-            market_value=value,
-            unrealized_pl=None if value is None else value - holding.cost,
-            delta=price.delta,
-            gamma=price.gamma,
-            theta=price.theta,
-            vega=price.vega,
-            day_pl=figures.day_pl,
-            iv=price.iv,
-            underlying_price=self._underlying_price(holding.instrument),
-        )
+        underlying_price = self._underlying_price(holding.instrument)
+        return option_row(holding, self._price(holding.instrument), figures.value, underlying_price, figures.day_pl)
 
     def _underlying_price(self, option: Instrument) -> Decimal | None:
         stock = self._price(Instrument(option.symbol))

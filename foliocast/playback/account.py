@@ -5,6 +5,7 @@ import sqlite3
 from datetime import date
 
 from foliocast.playback import queries, trades
+from foliocast.playback.journal import Journal
 from foliocast.playback.market import RecordedMarket
 from foliocast.recordings.contents import CashMove, Opening, PriceChange
 from foliocast.recordings.fields import InvalidLine
@@ -29,7 +30,8 @@ class PlayedAccount:
     def __init__(
         self, db: sqlite3.Connection, account_id: str, opening: Opening, now: float, *, announces: bool
     ) -> None:
-        """Opens the account."""
+        """Opens the account. One that `announces` is for others to use, so it also keeps a journal of its past."""
+        self._journal = Journal(db, account_id) if announces else None
         self.token = accounts.new_token()
         self.market = RecordedMarket(now)
         self.ledger = Ledger(db, account_id, announces=announces)
@@ -50,7 +52,7 @@ class PlayedAccount:
         if isinstance(content, CashMove):
             self._move_cash(content, at)
         else:
-            trades.apply(self._book, self.market, line)
+            self._apply_trade(line)
         if event.type == "trade.executed":
             self._after_trade(ticket_from_event(event).instrument)
 
@@ -74,12 +76,22 @@ class PlayedAccount:
         first_expiry = self.market.expires_at(expiries[0].expiration) if expiries else math.inf
         return TradeBatch(self.ledger, since=self.market.now, until=first_expiry)
 
+    def save_batch(self, batch: TradeBatch) -> None:
+        if self._journal is None:
+            batch.save()
+            return
+        last_fill = self._journal.last_fill()
+        batch.save()
+        self._journal.note_trades_after(last_fill)
+
     def has_traded(self) -> bool:
         return self._orders.has_any(self.ledger.account_id)
 
     def restart_at(self, now: float) -> None:
         """For an account that has not traded: it was opened at that time, which may be before its clock."""
         self.market.restart_at(now)
+        if self._journal is not None:
+            self._journal.redate(now)
         queries.redate_cash_movements(self.ledger.db, self.ledger.account_id, now)
         AccountRepository(self.ledger.db).update(self.ledger.account()._replace(opened_at=UtcTime.at(now)))
         BooksRepository(self.ledger.db).note_rewritten(self.ledger.account_id)
@@ -111,6 +123,8 @@ class PlayedAccount:
         equity = opening.balance
         for key, holding in holdings.items():
             self.market.open(holding.instrument, marks[key])
+            if self._journal is not None:
+                self._journal.note_price("opening", holding.instrument, marks[key], self.market.now)
             equity += worth(key, holding.quantity, marks[key])
         return accounts.InitialState(
             balance=opening.balance,
@@ -124,6 +138,8 @@ class PlayedAccount:
         self._pass_time_before(at)
         is_first_price = self.market.settlement_price(change.symbol) is None
         self.market.quote(change)
+        if self._journal is not None:
+            self._journal.note_price("quote", Instrument.of(change), change.price, self.market.now, change.iv)
         underlying = symbol_key(change.symbol)
         self._match_orders(underlying)
         if change.option_type is not None:
@@ -132,6 +148,14 @@ class PlayedAccount:
         for expiry in self._expiries(date.min if is_first_price else self.market.today, self.market.today):
             if symbol_key(expiry.symbol) == underlying:
                 self._settle_if_expired(expiry)
+
+    def _apply_trade(self, line: Line) -> None:
+        entered = trades.apply(self._book, self.market, line)
+        if entered is None:
+            return
+        self.market.note_trade(entered.instrument, entered.price)
+        if self._journal is not None:
+            self._journal.note_price("trade", entered.instrument, entered.price, self.market.now)
 
     def _after_trade(self, traded: Instrument) -> None:
         """A trade can move an underlying, and with it an option, or can leave a position that has expired."""
@@ -153,9 +177,14 @@ class PlayedAccount:
         for expiry in self._expiries(self.market.today, NewYorkTime.at(moment).date()):
             expires_at = self.market.expires_at(expiry.expiration)
             if expires_at < moment and self.market.settlement_price(expiry.symbol) is not None:
-                self.market.advance(expires_at)
+                self._move_clock(expires_at)
                 self._settle_if_expired(expiry)
-        self.market.advance(moment)
+        self._move_clock(moment)
+
+    def _move_clock(self, to: float) -> None:
+        self.market.advance(to)
+        if self._journal is not None:
+            self._journal.note_clock(self.market.now)
 
     def _match_orders(self, underlying: str | None = None) -> None:
         """Only those whose prices may have moved: on that underlying, and for any option that has an `iv`."""

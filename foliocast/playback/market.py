@@ -1,6 +1,7 @@
 """One account's recorded prices, and its clock."""
 
 import contextlib
+import copy
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date, timedelta
@@ -73,6 +74,17 @@ class RecordedMarket(SimulatedHours):
         self.now = now
         self._day_ends = self.day_order_ends(now)
         self._marks.update({key: mark._replace(at=now, day_ends=self._day_ends) for key, mark in self._marks.items()})
+
+    def copy(self) -> "RecordedMarket":
+        other = copy.copy(self)
+        other._marks = ChainMap(dict(self._marks))
+        return other
+
+    def seen_at(self, now: float) -> "RecordedMarket":
+        """This market if nothing but its clock moved on. It shares the prices, so it is only for reading."""
+        other = copy.copy(self)
+        other.advance(now)
+        return other
 
     @contextlib.contextmanager
     def tentatively(self, *, keep: bool = True) -> Iterator[None]:

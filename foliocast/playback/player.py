@@ -5,7 +5,7 @@ import enum
 import sqlite3
 from collections.abc import Iterator
 
-from foliocast.playback import queries
+from foliocast.playback import journal, queries
 from foliocast.playback.account import PlayedAccount
 from foliocast.recordings.contents import Opening
 from foliocast.recordings.fields import InvalidLine
@@ -38,9 +38,9 @@ class Player:
     """
 
     def __init__(self, db: sqlite3.Connection, *, announces: bool = False) -> None:
-        """With `announces`, each order and fill puts its event in the outbox."""
+        """With `announces`, each order and fill puts its event in the outbox, and each account keeps a journal."""
         self.db = db
-        self._announces = announces
+        self.announces = announces
         self.accounts: dict[str, PlayedAccount] = {}
         self._shared_time: float | None = 0.0
         """The latest time of any line, while all accounts have one clock. After that, None."""
@@ -48,6 +48,8 @@ class Player:
         """By account. None outside `batching`."""
         self._batched = 0
         queries.prepare(db)
+        if announces:
+            journal.prepare(db)
 
     def apply(self, line: Line, *, reopens: bool = False) -> ApplyResult:
         """Raises `InvalidLine`, and then the line has changed nothing.
@@ -107,8 +109,8 @@ class Player:
         event = line.event
         at = event.time.timestamp()
         account = self.accounts.get(event.subject)
-        if self._batches and event.subject in self._batches:
-            self._batches.pop(event.subject).save()
+        if account is not None and self._batches and event.subject in self._batches:
+            account.save_batch(self._batches.pop(event.subject))
         with savepoint(self.db):
             repeat = self._note_event(line)
             if repeat is not None:
@@ -154,8 +156,8 @@ class Player:
 
     def _save_batches(self) -> None:
         while self._batches:
-            _, batch = self._batches.popitem()
-            batch.save()
+            account_id, batch = self._batches.popitem()
+            self.accounts[account_id].save_batch(batch)
 
     def _note_event(self, line: Line) -> ApplyResult | None:
         """None if its id is new to its account."""
@@ -170,5 +172,5 @@ class Player:
             raise InvalidLine(f"There may be at most {MAX_ACCOUNTS:,} accounts.")
         opening = line.content if isinstance(line.content, Opening) else FLAT
         return PlayedAccount(
-            self.db, line.event.subject, opening, line.event.time.timestamp(), announces=self._announces
+            self.db, line.event.subject, opening, line.event.time.timestamp(), announces=self.announces
         )

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from backends.http import HttpPool
 from backends.platform import PlatformBackend
 from database.access import Database
+from foliocast.playback.past import PlayedPast
 from foliocast.playback.player import ApplyResult, Player
 from foliocast.process import serving
 from foliocast.recordings import reading
@@ -91,9 +92,10 @@ class PlayedStack:
         if account.token in self._apps_by_token:
             return
         market = account.market
+        past = PlayedPast() if self.player.announces else None
         # A recording's lines need not be in the order of their times.
         routes = PaperRoutes(
-            self.player.db, market, market.clock, self.traded.set, history_order="time", catches_up=False
+            self.player.db, market, market.clock, self.traded.set, history_order="time", catches_up=False, past=past
         )
         self._apps_by_token[account.token] = routes.app()
         backend = PlatformBackend(self._pool, self.backend_url, account.token)

@@ -14,21 +14,23 @@ from schemas.events import Event
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.orders import Order
+from schemas.rules.holdings import Ticket
 from schemas.rules.matching import Prices
 from schemas.rules.order_terms import OrderTerms
 
 
-def apply(book: OrderBook, market: RecordedMarket, line: Line) -> None:
-    """A line that is not a trade's changes nothing."""
+def apply(book: OrderBook, market: RecordedMarket, line: Line) -> Ticket | None:
+    """Returns the trade, if the line has entered one. A line that is not a trade's changes nothing."""
     event = line.event
     if isinstance(line.content, Order):
         _apply_order(book, market, event, line.content)
     elif event.type == "trade.planned":
         _apply_plan(book, line)
     elif event.type == "trade.executed":
-        _apply_execution(book, market, line)
+        return _apply_execution(book, market, line)
     elif event.type in ("trade.cancelled", "trade.expired"):
         _apply_end(book, event)
+    return None
 
 
 def quoted_prices(book: OrderBook, market: RecordedMarket, instruments: Iterable[Instrument]) -> Prices:
@@ -98,7 +100,7 @@ def _has_a_fill(book: OrderBook, order_id: str) -> bool:
     return queries.is_filled_order(book.ledger.db, book.ledger.account_id, order_id)
 
 
-def _apply_execution(book: OrderBook, market: RecordedMarket, line: Line) -> None:
+def _apply_execution(book: OrderBook, market: RecordedMarket, line: Line) -> Ticket | None:
     event = line.event
     ticket = ticket_from_event(event)
     order_id = event.data.order_id
@@ -110,10 +112,9 @@ def _apply_execution(book: OrderBook, market: RecordedMarket, line: Line) -> Non
         order_id=order_id,
         may_be_settled=market.settlement_price(ticket.instrument.symbol) is not None,
     )
-    if is_new:
-        market.note_trade(ticket.instrument, ticket.price)
     if order_id is not None:
         queries.note_filled_order(book.ledger.db, book.ledger.account_id, order_id)
+    return ticket if is_new else None
 
 
 def _apply_end(book: OrderBook, event: Event) -> None:

@@ -1,12 +1,17 @@
 """Trading on a paper backend, and a price feed whose prices a test sets."""
 
+from collections import Counter, deque
 from decimal import Decimal
+from itertools import pairwise
 
 from paper_backend.repository.outbox import OutboxRepository
 from schemas import wire
+from schemas.instruments import key_of, signed
 from schemas.market import Price, Quote
 from schemas.rules.order_validation import validate_order
-from schemas.times import NewYorkTime
+from schemas.times import NewYorkTime, UtcTime
+
+FAR_FUTURE = UtcTime.parse("2100-01-01T00:00:00+00:00")
 
 
 def plan(paper, side="buy", quantity=2, symbol="SPY", **terms):
@@ -41,6 +46,42 @@ async def whole_activity(backend):
     return pages
 
 
+async def all_valuations(backend, after=None, before=FAR_FUTURE):
+    page = await backend.valuations(after, before)
+    valuations = list(page.valuations)
+    while page.more:
+        page = await backend.valuations(valuations[-1].at, before)
+        valuations += page.valuations
+    return valuations
+
+
+def quantities(holder):
+    """Of a valuation's positions, by the instrument's key."""
+    return {key_of(row): row.quantity for row in (*holder.stock_positions, *holder.option_positions)}
+
+
+async def assert_activity_leads_through(backend, valuations):
+    """From each valuation, the fills up to the next one's newest trade and some more movements must give its books."""
+    pages = await whole_activity(backend)
+    fills = deque(fill for page in pages for fill in page.fills)
+    movements = deque(movement for page in pages for movement in page.movements)
+    for earlier, later in pairwise(valuations):
+        assert earlier.at < later.at
+        cash, held, newest = earlier.cash, Counter(quantities(earlier)), earlier.newest_trade_id
+        while newest != later.newest_trade_id:
+            fill = fills.popleft()
+            change = signed(fill.trade.side, fill.trade.quantity)
+            cash += -change * fill.trade.price * key_of(fill.trade).multiplier if fill.cash is None else fill.cash
+            held[key_of(fill.trade)] += change
+            newest = fill.trade.trade_id
+        if cash != later.cash:  # each movement has a valuation of its own
+            cash += movements.popleft().cash
+        assert cash == later.cash
+        assert {key: quantity for key, quantity in held.items() if quantity} == quantities(later)
+    assert not fills
+    assert not movements
+
+
 class Feed:
     """A `PriceFeed` that, like a broker, knows each stock under one spelling only."""
 
@@ -50,6 +91,8 @@ class Feed:
     def __init__(self):
         self.prices = {}
         self.closing_prices = {}
+        self.histories = {}
+        """Each symbol's daily closes."""
         self.reported_splits = []
         """None for a broker that does not report splits."""
 
@@ -72,7 +115,7 @@ class Feed:
         return self.closing_prices.get(symbol)
 
     async def closes(self, symbol, since):
-        return []
+        return [close for close in self.histories.get(symbol, []) if close.day >= since]
 
     async def splits(self, symbols, since):
         if self.reported_splits is None:
