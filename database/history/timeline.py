@@ -115,6 +115,12 @@ class Timeline:
         ends = [first.point] if first == last else [first.point, last.point]
         return [point for point in (ends[0], *between, *ends[1:]) if point.equity is not None]
 
+    def with_books(self, first: Record) -> list[Record]:
+        """All from that one on that have books, oldest first."""
+        between = RECORDS.c.at.between(first.at, self._stored_until(self.present))
+        stored = records.all_where(self.connection, self._account, between, HAS_BOOKS, RECORDS.c.is_settled)
+        return stored if self.present == self._last_stored else [*stored, self.present]
+
     def unexplained(self, first: Record, last: Record) -> list[Point]:
         """The records after one and up to another in which something changed for no known reason."""
         between = RECORDS.c.at > first.at, RECORDS.c.at <= self._stored_until(last)

@@ -1,10 +1,13 @@
-"""`foliocast record`: writes the events in the stream to a file that `foliocast replay` can play."""
+"""`foliocast record`: writes the stream's events and the history's prices to a file that can be replayed."""
 
 import heapq
 import logging
+import time
+from functools import partial
 from pathlib import Path
 
 from backends.http import HttpPool
+from database.access import Database
 from foliocast.bootstrap import wiring
 from foliocast.playback.dry_run import playable_lines
 from foliocast.recordings import rewind
@@ -13,10 +16,12 @@ from foliocast.recordings.origins import Origin, OwnBackends
 from foliocast.settings import Settings
 from foliocast.stack.client import StackClient
 from foliocast.terminal import json_lines
+from portfolio.deadline import Deadline
 from portfolio.origin_check import ADVICE
 from runtime.files import ORDINARY, write_atomically
-from schemas.errors import CommandFailed, NatsUnavailable, printable
+from schemas.errors import CommandFailed, Failure, NatsUnavailable, printable
 from schemas.refresh import RefreshRequest
+from schemas.rules.history.times import When, as_start
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
 from snapshot_store import NatsConnection, NatsStore
@@ -24,13 +29,16 @@ from snapshot_store import NatsConnection, NatsStore
 log = logging.getLogger(__name__)
 
 REFRESH_TRIES = 3
+HISTORY_SECONDS = 20
 
 
-async def record(settings: Settings, path: Path, account_id: str | None, since: UtcTime | None) -> None:
+async def record(settings: Settings, path: Path, account_id: str | None, when: When | None) -> None:
+    since = None if when is None else as_start(when, UtcTime.at(time.time()))
     stack_client = StackClient(settings)
     running = await stack_client.settings()
     store = NatsStore(NatsConnection(wiring.nats_options(running), "gateway"))
     pool = HttpPool()
+    database = wiring.database(running)
     timeout = settings.service.timeout
     await store.connection.open()
     try:
@@ -44,15 +52,34 @@ async def record(settings: Settings, path: Path, account_id: str | None, since: 
             snapshot = await _own_snapshot(store, own_backends, chosen_id, timeout)
             messages = [message async for message in store.events(chosen_id)]
             events = rewind.events_shown_by(snapshot, messages, since)
-            recordings.append(rewind.recording(snapshot, events))
+            recording = await _with_history(database, snapshot, events, since, timeout) if database else None
+            recordings.append(recording or playable_lines(rewind.recording(snapshot, events)))
     finally:
         await store.connection.close()
         await pool.close()
+        if database:
+            await database.close()
     # Merging keeps each account's lines in their order, even where a clock was set back between two of them.
-    lines = playable_lines(heapq.merge(*recordings, key=lambda line: line.event.time))
+    lines = list(heapq.merge(*recordings, key=lambda line: line.event.time))
     _write(path, lines)
     noun = "line" if len(lines) == 1 else "lines"
     print(printable(f"Wrote {len(lines):,} {noun} to {path}.", 1000))
+
+
+async def _with_history(
+    database: Database, snapshot: Snapshot, events: list[Line], since: UtcTime | None, timeout: float
+) -> list[Line] | None:
+    """The account's recording. None if the history cannot be used, so that the events alone must do."""
+    from foliocast.recordings.from_history import with_history  # only now, since these load SQLAlchemy
+    from portfolio.history.consulting import consult
+
+    question = partial(with_history, events=events, since=since)
+    try:
+        lines = await consult(database, snapshot, question, Deadline.after(max(timeout, HISTORY_SECONDS)), waits=True)
+        return playable_lines(rewind.recording(snapshot, lines))
+    except (Failure, CommandFailed) as error:
+        log.warning("%r is recorded without the history's prices and cash. %s", snapshot.account.account_id, error)
+        return None
 
 
 async def _accounts_to_record(store: NatsStore, account_id: str | None) -> list[str]:

@@ -1,27 +1,19 @@
 """`foliocast status`."""
 
-import contextlib
-
-from foliocast.bootstrap.connector import Connector
+from foliocast.commands.own_account import own_service
 from foliocast.settings import Settings
 from foliocast.terminal import json_lines, tables
 from mcp_gateway import answers
-from schemas import wire
-from schemas.errors import Failure
+from schemas.rules.history.times import When
 
 
-async def show(settings: Settings, *, as_json: bool) -> None:
-    settings.require_backend()
-    settings.own_account()  # refuses several accounts before anything starts
-    async with contextlib.aclosing(Connector(settings)) as connector:
-        connections = await connector.open()
-        service = connections.own_service
-        try:
+async def show(settings: Settings, at: When | None, *, as_json: bool) -> None:
+    async with own_service(settings, as_json=as_json, needs_database=at is not None) as service:
+        if at is None:
             answer = await answers.read_status(service, service.new_deadline())
-        except Failure as failure:
-            if as_json:
-                json_lines.print_line(wire.encode(failure.reply()))
-            raise
+        else:
+            read = await service.history().read_at(at, service.new_deadline())
+            answer = answers.EncodedStatus(read.snapshot, service.options.max_positions).of(read)
     if as_json:
         json_lines.print_line(answer.encode())
     else:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from foliocast.playback import queries
 from foliocast.playback.player import Player
 from foliocast.recordings import rewind
-from foliocast.recordings.contents import CashMove, Opening
+from foliocast.recordings.contents import CashMove, Opening, PriceChange
 from foliocast.recordings.fields import InvalidLine
 from foliocast.recordings.lines import Line, ticket_from_event
 from paper_backend import database
@@ -26,7 +27,25 @@ def playable_lines(lines: Iterable[Line]) -> list[Line]:
         db = database.connect(Path(folder) / "dry-run.db", durable=False)
         with contextlib.closing(db), database.savepoint(db):
             player = Player(db)
-            return [_playable(player, line) for line in lines]
+            return [_playable(player, line) for line in lines if not _would_fill_an_order(player, line)]
+
+
+def _would_fill_an_order(player: Player, line: Line) -> bool:
+    """A recorded price is both bid and ask, so it can reach an order that the real ones did not."""
+    if not isinstance(line.content, PriceChange):
+        return False
+    account = player.accounts[line.event.subject]
+    if not queries.working_legs(player.db, line.event.subject):
+        return False
+    newest_fill = account.ledger.fills(limit=1)
+    player.db.execute("SAVEPOINT trial")
+    try:
+        with account.market.tentatively(keep=False):
+            account.apply(line)
+            return account.ledger.fills(limit=1) != newest_fill
+    finally:
+        player.db.execute("ROLLBACK TO trial")
+        player.db.execute("RELEASE trial")
 
 
 def _playable(player: Player, line: Line) -> Line:
@@ -34,7 +53,7 @@ def _playable(player: Player, line: Line) -> Line:
     try:
         player.apply(line)
     except InvalidLine as error:
-        if isinstance(line.content, Opening | CashMove) or line.event.type == "trade.executed":
+        if isinstance(line.content, Opening | CashMove | PriceChange) or line.event.type == "trade.executed":
             raise CommandFailed(printable(f"The event {line.event.id} could not be replayed: {error}")) from None
         # An order that a paper account would refuse has moved no money, so it can become a bare signal.
         return Line(rewind.as_signal(line.event))

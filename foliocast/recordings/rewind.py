@@ -74,13 +74,15 @@ def recording(snapshot: Snapshot, shown: list[Line]) -> list[Line]:
         if event.data.reason in (RESET_REASON, SPLIT_REASON):
             break
         if _needs_margin(line, balance, holdings):
-            note = "The first %d events of %r are part of its opening line: a paper account cannot replay them."
+            note = "The first %d lines of %r are part of its opening line: a paper account cannot replay them."
             log.warning(note, first_kept, event.subject)
             break
         if isinstance(line.content, CashMove):
             balance -= line.content.amount
             if starting_balance is not None and line.content.kind in TRANSFER_KINDS:
                 starting_balance -= line.content.amount
+        elif isinstance(line.content, PriceChange):
+            prices[Instrument.of(line.content).key] = line.content.price
         elif event.type == "trade.executed":
             ticket = ticket_from_event(event)
             key = ticket.instrument.key

@@ -53,7 +53,7 @@ class LiveView:
             yield Text(self.trouble, "red") if self.trouble else Text("Waiting for the first snapshot …")
             return
         header = self._header(snapshot, options.max_width)
-        footer = tables.warnings(snapshot)
+        footer = tables.warnings(snapshot.summary.warnings)
 
         def height_of(parts: list[RenderableType]) -> int:
             return len(console.render_lines(Group(*parts), options.update(height=None)))

@@ -13,7 +13,7 @@ from portfolio.pending import by_order
 from schemas import wire
 from schemas.errors import printable
 from schemas.instruments import Instrument, NamesInstrument
-from schemas.snapshot import PendingTrade, Position, Snapshot, Trade
+from schemas.snapshot import Notice, PendingTrade, Position, Snapshot, Trade
 
 Cell = Text | str
 
@@ -35,6 +35,10 @@ def print_answer(answer: str, console: Console | None = None) -> None:
     """Print an answer of `portfolio_status`."""
     snapshot = wire.decode(answer, Snapshot)
     freshness = wire.decode(answer, _AnswerExtras).freshness
+    if freshness.source == "history":
+        then = Text(f"as it was on {snapshot.account.as_of:%Y-%m-%d at %H:%M:%S} in New York", "yellow")
+        print_snapshot(snapshot, then, snapshot.account.as_of.timestamp(), console)
+        return
     style = "red" if freshness.source == "stale" else "dim"
     note = Text(f"{freshness.age_ms:,} ms old, {freshness.source}", style)
     answered_at = snapshot.freshness.built_at.timestamp() + freshness.age_ms / 1000
@@ -50,7 +54,7 @@ def print_snapshot(snapshot: Snapshot, note: Cell, now: float, console: Console 
         *greeks(snapshot),
         *pending(snapshot.pending_trades, now),
         *recent(snapshot.recent_trades),
-        *warnings(snapshot),
+        *warnings(snapshot.summary.warnings),
     ]
     if console is None:
         console = Console()
@@ -84,7 +88,7 @@ def positions(held: Sequence[Position]) -> list[RenderableType]:
         return [Text("\nNo positions.", "dim")]
     rows: list[list[Cell]] = [
         [
-            _instrument_name(position),
+            instrument_name(position),
             number(position.quantity),
             price(position.avg_price),
             price(position.current_price),
@@ -120,7 +124,7 @@ def _order_rows(legs: Sequence[PendingTrade], now: float) -> list[list[Cell]]:
     brackets = [""] if len(legs) == 1 else ["┌ ", *["│ "] * (len(legs) - 2), "└ "]
     return [
         [
-            bracket + _instrument_name(leg),
+            bracket + instrument_name(leg),
             STAGES[leg.stage],
             leg.side,
             f"${money(leg.amount)}" if leg.quantity is None and leg.amount is not None else number(leg.quantity),
@@ -164,7 +168,7 @@ def recent(trades: Sequence[Trade]) -> list[RenderableType]:
         return []
     rows = [
         [
-            _instrument_name(trade),
+            instrument_name(trade),
             trade.side,
             number(trade.quantity),
             price(trade.price),
@@ -175,8 +179,8 @@ def recent(trades: Sequence[Trade]) -> list[RenderableType]:
     return ["", table(["Recent trade", "Side", "Qty", "Price", "New York time"], rows, left=2)]
 
 
-def warnings(snapshot: Snapshot) -> list[RenderableType]:
-    lines = [Text(printable(f"{notice.code}: {notice.message}", 600), "yellow") for notice in snapshot.summary.warnings]
+def warnings(notices: Sequence[Notice]) -> list[RenderableType]:
+    lines = [Text(printable(f"{notice.code}: {notice.message}", 600), "yellow") for notice in notices]
     return ["", *lines] if lines else []
 
 
@@ -209,7 +213,7 @@ def _time_left(seconds: float) -> str:
     return f"{max(0, seconds):.0f} s"
 
 
-def _instrument_name(row: NamesInstrument) -> str:
+def instrument_name(row: NamesInstrument) -> str:
     return printable(str(Instrument.of(row)))
 
 

@@ -35,12 +35,12 @@ PORTFOLIO_CHANGES = Tool(
 )
 
 
-def parse_performance_request(given: Arguments) -> PerformanceRequest:
+def _parse_performance_request(given: Arguments) -> PerformanceRequest:
     start = optional_when("start", given.get("start"))
     end = optional_when("end", given.get("end"))
     benchmark = None if arguments.unset(given.get("benchmark")) else arguments.symbol("benchmark", given["benchmark"])
     if arguments.unset(given.get("period")):
-        return PerformanceRequest("1m" if end is None else "all", start, end, benchmark)
+        return PerformanceRequest(None, start, end, benchmark)
     period = arguments.choice("period", given["period"], PERIODS)
     if start is not None or end is not None:
         raise Failure("invalid_request", "Give either `period`, which ends now, or `start` and `end`, but not both.")
@@ -66,13 +66,13 @@ PORTFOLIO_HISTORY = Tool(
         "end": TIME_SCHEMA,
         "benchmark": {"type": "string", "description": "A ticker to compare with, such as SPY"},
     },
-    parse=parse_performance_request,
+    parse=_parse_performance_request,
     run=_portfolio_history,
     needs_database=True,
 )
 
 
-def parse_trades_request(given: Arguments) -> TradesRequest:
+def _parse_trades_request(given: Arguments) -> TradesRequest:
     return TradesRequest(
         symbols=tuple(arguments.optional_symbols("symbols", given.get("symbols"), MAX_SYMBOLS)),
         start=optional_when("start", given.get("start")),
@@ -99,7 +99,7 @@ LIST_TRADES = Tool(
         "end": TIME_SCHEMA,
         "offset": {"type": "integer", "minimum": 0},
     },
-    parse=parse_trades_request,
+    parse=_parse_trades_request,
     run=_list_trades,
     needs_database=True,
 )

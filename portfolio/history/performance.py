@@ -64,8 +64,9 @@ def percent(share: Decimal) -> Decimal:
 def _ends(timeline: Timeline, request: PerformanceRequest) -> tuple[Record, Record, list[Notice]]:
     """The records that stand for the start and the end, and what must be said of them."""
     end = None if request.end is None else times.as_end(request.end, timeline.now)
+    period = request.period or ("1m" if end is None else "all")
     if request.start is None:
-        start = times.period_start(request.period, timeline.now, previous_close(timeline))
+        start = times.period_start(period, timeline.now, previous_close(timeline))
     else:
         start = times.as_start(request.start, timeline.now)
         notices.refuse_backwards(start, end)
@@ -81,7 +82,7 @@ def _ends(timeline: Timeline, request: PerformanceRequest) -> tuple[Record, Reco
     first = min(first or oldest, last, key=lambda record: record.at)
 
     warnings = notices.of_the_recording(timeline)
-    if not warnings and (request.start is not None or request.period != "all"):
+    if not warnings and (request.start is not None or period != "all"):
         warnings += notices.of_the_record(timeline, start, first)
     if end is not None:
         warnings += notices.of_the_record(timeline, end, last)

@@ -8,9 +8,9 @@ TRADES_IN_A_PAGE = 50
 
 
 class PerformanceRequest(NamedTuple):
-    """`period` counts only if there is no `start`."""
+    """Give `period`, or either time or both. With none of them it is a month, and with only `end` all before it."""
 
-    period: Period = "1m"
+    period: Period | None = None
     start: When | None = None
     end: When | None = None
     benchmark: str | None = None

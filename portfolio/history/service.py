@@ -1,32 +1,28 @@
 """`AccountHistory`: what a caller can ask about one account's past."""
 
-import asyncio
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
-from sqlalchemy import Connection
 
-from backends.origin import Origin
-from database.history.progress import Progress
-from database.history.timeline import Timeline, load_progress
+from database.history.timeline import Timeline
 from portfolio.deadline import Deadline
 from portfolio.history import notices
 from portfolio.history.changes import changes
+from portfolio.history.consulting import consult
 from portfolio.history.market_hours import last_open_moment, never_closes
 from portfolio.history.past import snapshot_at
 from portfolio.history.performance import percent, performance
 from portfolio.history.requests import PerformanceRequest, TradesRequest
 from portfolio.history.trades import trades_page
 from portfolio.results import SnapshotRead
-from portfolio.stored import database_failures, stored_account
-from runtime.backoff import Backoff
+from portfolio.stored import stored_account
 from schemas.errors import Failure
 from schemas.history import Benchmark, Changes, Performance, TradesPage
 from schemas.rules.history.times import When
-from schemas.snapshot import Notice, Snapshot
+from schemas.snapshot import Notice
 from schemas.times import UtcTime
 
 if TYPE_CHECKING:
@@ -34,11 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-WAIT_SHARE = 0.5
-"""Of the time that a call has left, for how much it waits for the workers to record what it has read."""
-LONGEST_WAIT = 20.0
 NEAR_THE_CLOSE = timedelta(minutes=16)
-LOOK_AGAIN = Backoff(first=0.005, longest=0.1)
 
 
 class Answered(NamedTuple, Generic[T]):
@@ -96,33 +88,9 @@ class AccountHistory:
 
     async def _ask(self, question: Callable[[Timeline], T], deadline: Deadline) -> Answered[T]:
         read = await self._service.read(deadline)
-        account = stored_account(read.snapshot)
-        books = Origin.parse(read.snapshot.freshness.origin or "").books
         # No worker will record a direct read, and a stale one was recorded long ago or never will be.
-        patience = min(LONGEST_WAIT, WAIT_SHARE * deadline.left()) if read.source == "snapshot" else 0
-        wait_until = deadline.clock() + patience
-
-        def attempt(connection: Connection, *, is_last: bool) -> Answered[T] | None:
-            state = load_progress(connection, account)
-            if is_last or _has_caught_up(state, books, read.snapshot):
-                return Answered(question(Timeline(connection, state, books, read.snapshot)), read)
-            return None
-
-        async with database_failures(deadline):
-            attempts = 0
-            while True:
-                answered = await self._database.read(partial(attempt, is_last=deadline.clock() >= wait_until))
-                if answered is not None:
-                    return answered
-                attempts += 1
-                await asyncio.sleep(LOOK_AGAIN.pause(attempts))
-
-
-def _has_caught_up(state: Progress | None, books: str, snapshot: Snapshot) -> bool:
-    """Whether waiting for the workers would add nothing."""
-    if state is None or state.recorded_through is None or state.recorded_through < snapshot.freshness.built_at:
-        return False
-    return state.books != books or not state.fetches_wanted or state.failures > 0
+        answer = await consult(self._database, read.snapshot, question, deadline, waits=read.source == "snapshot")
+        return Answered(answer, read)
 
 
 def _begins_between_closes(timeline: Timeline, start: UtcTime) -> bool:
