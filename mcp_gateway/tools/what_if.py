@@ -1,7 +1,75 @@
 """The tool that values the account under other prices."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mcp_gateway.tools.tool import Tool
+from msgspec.structs import asdict
 
-TOOLS: list[Tool[Any]] = []
+from mcp_gateway import answers
+from mcp_gateway.tools.tool import DATE_SCHEMA, Tool
+from portfolio.deadline import Deadline
+from portfolio.what_if import what_if
+from schemas.instruments import OPTION_TYPES
+from schemas.orders import ORDER_SIDES
+from schemas.rules.what_if.request import WhatIfRequest, parse_request
+
+if TYPE_CHECKING:
+    from portfolio.service import AccountService
+
+LARGEST_EFFECTS = 10
+
+_NUMBER = {"type": "number"}
+_TEXT = {"type": "string"}
+_MOVE_SCHEMA = {
+    "type": "object",
+    "properties": {"symbol": _TEXT, "price_change_pct": _NUMBER},
+    "required": ["symbol", "price_change_pct"],
+}
+# A read-only account does not list plan_trade, so the commonest of its arguments are spelled out here.
+_TRADE_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "symbol": _TEXT,
+        "side": {"type": "string", "enum": list(ORDER_SIDES)},
+        "quantity": _NUMBER,
+        "option_type": {"type": "string", "enum": list(OPTION_TYPES)},
+        "strike": _NUMBER,
+        "expiration": DATE_SCHEMA,
+    },
+    "required": ["symbol", "side"],
+}
+
+
+async def _what_if(service: "AccountService", request: WhatIfRequest, deadline: Deadline) -> str:
+    result, read = await what_if(service, request, deadline)
+    answer = asdict(result)
+    answer["positions"] = result.positions[:LARGEST_EFFECTS]
+    for name in ("trades", "not_held"):
+        if not answer[name]:
+            del answer[name]
+    answer["freshness"] = {**asdict(read.snapshot.freshness), "age_ms": read.age_ms, "source": read.source}
+    return answers.text(answer)
+
+
+WHAT_IF = Tool(
+    name="what_if",
+    title="What if",
+    description=(
+        "Equity, cash and greeks `before` and `after` a scenario, its `pl`, and the ten largest effects. Options are "
+        "repriced in full. Nothing is traded. null means unknown. Tell the user of any `warnings`."
+    ),
+    properties={
+        "price_change_pct": {**_NUMBER, "description": "Of every underlying alike. -10 is a 10% fall"},
+        "moves": {"type": "array", "items": _MOVE_SCHEMA, "description": "Override it by symbol"},
+        "vol_change_points": {**_NUMBER, "description": "5 takes an iv of 20% to 25%"},
+        "days": {**_NUMBER, "description": "Calendar days that pass"},
+        "trades": {
+            "type": "array",
+            "items": _TRADE_SCHEMA,
+            "description": "Made first, at the present ask or bid. Each takes any of plan_trade's arguments",
+        },
+    },
+    parse=parse_request,
+    run=_what_if,
+)
+
+TOOLS: list[Tool[Any]] = [WHAT_IF]
