@@ -80,7 +80,7 @@ def text(answer: object) -> str:
 
 
 def with_freshness(answer: msgspec.Struct, read: SnapshotRead) -> str:
-    return f'{text(answer).removesuffix("}")},"freshness":{text(_freshness(read))}}}'
+    return f'{text(answer).removesuffix("}")},"freshness":{text(freshness_of(read))}}}'
 
 
 def with_ignored_arguments(answer: str, names: list[str]) -> str:
@@ -93,12 +93,12 @@ def with_ignored_arguments(answer: str, names: list[str]) -> str:
 def _when(read: SnapshotRead) -> dict[str, object]:
     """The fields that say what moment a page is of."""
     if read.source != "history":
-        return {"freshness": _freshness(read)}
+        return {"freshness": freshness_of(read)}
     snapshot = read.snapshot
-    return {"as_of": snapshot.account.as_of, "warnings": snapshot.summary.warnings, "freshness": _freshness(read)}
+    return {"as_of": snapshot.account.as_of, "warnings": snapshot.summary.warnings, "freshness": freshness_of(read)}
 
 
-def _freshness(read: SnapshotRead) -> dict[str, object]:
+def freshness_of(read: SnapshotRead) -> dict[str, object]:
     return {**asdict(read.snapshot.freshness), "age_ms": read.age_ms, "source": read.source}
 
 

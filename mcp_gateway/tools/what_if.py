@@ -46,7 +46,7 @@ async def _what_if(service: "AccountService", request: WhatIfRequest, deadline: 
     for name in ("trades", "not_held"):
         if not answer[name]:
             del answer[name]
-    answer["freshness"] = {**asdict(read.snapshot.freshness), "age_ms": read.age_ms, "source": read.source}
+    answer["freshness"] = answers.freshness_of(read)
     return answers.text(answer)
 
 

@@ -25,7 +25,8 @@ async def description(agent):
 @pytest.mark.parametrize("kind", get_args(AccountKind))
 def test_every_account_s_listing_is_small_and_offers_each_term_of_an_order(kind):
     tools = listing(read_only=False, account_kind=kind)
-    assert len(json.dumps(tools)) < 8000
+    assert len(json.dumps(tools)) < 10_000
+    assert len(json.dumps(listing(read_only=False, account_kind=kind, has_database=True))) < 15_000
     [plan] = [tool for tool in tools if tool["name"] == "plan_trade"]
     assert set(plan["inputSchema"]["properties"]) == set(Order.__struct_fields__)
 

@@ -1,0 +1,21 @@
+import pytest
+
+from database.engines import OpenDatabase
+from tests.harness.histories import HandMovedAccount
+
+
+@pytest.fixture
+def opened(database_url):
+    yield (database := OpenDatabase(database_url))
+    database.close()
+
+
+@pytest.fixture
+def account(opened):
+    """It has 5,000 in cash and 50 SPY at 100, which its first record shows."""
+    account = HandMovedAccount(opened)
+    account.trade("buy", 50, price=100)
+    account.wait(minutes=1)
+    account.record()
+    account.wait(minutes=1)
+    return account

@@ -1,0 +1,212 @@
+"""A deposit is not a return, and what the records cannot support is null."""
+
+import itertools
+from datetime import date, timedelta
+from decimal import Decimal
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from schemas.account_ref import AccountRef
+from schemas.activity import Valuation
+from schemas.instruments import Instrument
+from schemas.rules.holdings import Holding
+from tests.harness.histories import MONDAY, HandMovedAccount, codes
+
+SPY = Instrument("SPY")
+CALL = {"option_type": "call", "strike": Decimal(110), "expiration": date(2026, 3, 6)}
+
+NAMES = itertools.count()
+STEPS = st.lists(
+    st.tuples(
+        st.decimals(-20_000, 20_000, places=2),
+        st.sampled_from([0, 0, 1, 90, 7200, 400_000]),
+        st.sampled_from(["recorded", "recorded", "missed", "with a trade"]),
+    ),
+    min_size=1,
+    max_size=8,
+)
+
+
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from([0, 1, 10_000]), STEPS)
+def test_deposits_and_withdrawals_at_constant_prices_are_no_profit_and_no_return(opened, opening_cash, steps):
+    account = HandMovedAccount(opened, opening_cash, ref=AccountRef("backend", f"a{next(NAMES)}"))
+    account.record()
+    for amount, seconds, how in steps:
+        account.wait(seconds=seconds)
+        amount = max(amount, -account.cash)
+        if amount:
+            account.move("deposit" if amount > 0 else "withdrawal", amount)
+        if how == "with a trade" and account.cash >= 100:
+            account.trade("buy", 1, price=100)
+        if how != "missed":
+            account.record()
+    last = account.record()
+    history = account.history(snapshot=last)
+    assert (history.pl, history.return_pct, history.max_drawdown_pct) == (0, 0, 0)
+    assert history.net_deposits == last.summary.equity - opening_cash
+
+
+@pytest.mark.parametrize("amount", [500, -500, Decimal("0.01")])
+def test_cash_that_moves_for_no_known_reason_gives_no_return(account, amount):
+    account.cash += amount
+    moved_by = account.record().freshness.built_at
+    account.price("SPY", 110)
+    account.record()
+
+    history = account.history()
+    assert (history.return_pct, history.pl, history.net_deposits, history.max_drawdown_pct) == (None,) * 4
+    assert codes(history) == ["unexplained_cash"]
+    assert f"{amount:+,.2f}" in history.warnings[0].message
+    assert account.changes(MONDAY).net_deposits is None
+    assert account.history(start=moved_by).pl == 500
+
+
+def test_unexplained_cash_that_comes_and_goes_does_not_cancel_out(account):
+    for amount in 5000, -5000:
+        account.cash += amount
+        account.record()
+    assert account.history().return_pct is None
+
+
+def test_unexplained_cash_is_seen_in_a_snapshot_that_no_worker_has_recorded(account):
+    account.cash += 500
+    assert codes(account.history()) == ["unexplained_cash"]
+
+
+@pytest.mark.parametrize(("fee", "is_known"), [(1, True), (10, True), (200, False), (-1, False)])
+def test_a_little_cash_that_is_missing_beside_a_trade_is_its_fee(account, fee, is_known):
+    account.trade("buy", 10, fee=fee)
+    account.record()
+    assert account.history().pl == (-fee if is_known else None)
+
+
+def test_a_fee_that_is_listed_a_day_after_it_was_taken_counts_once(account):
+    account.trade("buy", 10, fee=2)
+    account.record()
+    account.wait(days=1)
+    account.move("fee", -2)
+    account.cash += 2
+    account.record()
+    account.wait(days=5)
+    account.trade("sell", 1)
+    account.record()
+    assert account.history().pl == -2
+
+
+@pytest.mark.parametrize("dated", [timedelta(hours=-10), timedelta(days=-3), timedelta(hours=20)])
+def test_a_deposit_counts_where_its_cash_arrives_whatever_its_date(account, dated):
+    for _ in range(4):
+        account.wait(days=1)
+        account.record()
+    account.move("deposit", 10_000, dated=dated)
+    account.record()
+    history = account.history()
+    assert (history.net_deposits, history.return_pct, history.max_drawdown_pct) == (10_000, 0, 0)
+
+
+def test_a_deposit_that_is_listed_late_is_asked_for_again_and_then_explains_its_cash(account):
+    account.move("deposit", 700)
+    account.deliver(account.built())
+    account.fetch(movements=[])
+    assert account.history().return_pct is None
+    assert not account.deliver(account.built())
+    account.wait(seconds=10)
+    assert account.deliver(account.built())
+    account.fetch(movements=account.movements)
+    assert (account.history().net_deposits, account.history().warnings) == (700, [])
+
+
+def test_a_dividend_that_overtakes_a_listed_deposit_is_told_from_it(account):
+    account.move("deposit", 700)
+    account.cash -= 700
+    account.move("dividend", 30)
+    account.record()
+    assert (account.history().net_deposits, account.history().pl) == (0, 30)
+    account.cash += 700
+    account.record()
+    assert (account.history().net_deposits, account.history().pl) == (700, 30)
+
+
+def test_shares_that_arrive_with_no_trade_are_no_return(account):
+    account.holdings[SPY] = Holding(SPY, Decimal(80), Decimal(8000))
+    account.record()
+    assert (account.history().return_pct, codes(account.history())) == (None, ["gap"])
+    assert codes(account.trades()) == ["gap"]
+
+
+@pytest.mark.parametrize(("value", "pl"), [(Decimal(3000), 0), (None, None)])
+def test_a_transfer_of_shares_is_a_deposit_of_their_value_if_that_is_known(account, value, pl):
+    account.holdings[SPY] = Holding(SPY, Decimal(80), Decimal(8000))
+    account.move("transfer", 0, transferred=value, symbols=("SPY",))
+    account.record()
+    assert (account.history().net_deposits, account.history().pl) == (value, pl)
+
+
+def test_a_split_and_an_expiry_need_no_trade(account):
+    account.trade("buy", 1, price=2, **CALL)
+    account.record()
+    account.wait(days=4, hours=7)
+    account.holdings = {SPY: Holding(SPY, Decimal(200), Decimal(5000))}
+    account.price("SPY", 25)
+    account.record()
+    assert (account.history().pl, account.history().warnings) == (-200, [])
+
+
+def test_a_record_without_an_equity_is_passed_over_and_its_deposit_still_counts(account):
+    account.prices[SPY] = None
+    account.move("deposit", 1000)
+    account.record()
+    assert (account.history().pl, account.history().end_equity, codes(account.history())) == (None, None, ["unpriced"])
+    account.price("SPY", 100)
+    assert (account.history().net_deposits, account.history().pl) == (1000, 0)
+
+
+def test_an_equity_below_zero_has_a_profit_and_no_return(account):
+    account.trade("sell", 550)
+    account.record()
+    for price in 130, 90:
+        account.wait(minutes=1)
+        account.price("SPY", price)
+        account.record()
+    history = account.history()
+    assert (history.pl, history.return_pct, codes(history)) == (5000, None, ["no_return"])
+
+
+def test_a_period_that_begins_before_the_records_says_where_they_begin(account):
+    history = account.history("1y")
+    assert (history.from_, codes(history)) == (MONDAY + timedelta(minutes=1), ["gap"])
+
+
+def test_a_long_pause_is_named_and_a_deposit_in_it_is_weighted_by_its_time(account):
+    account.wait(days=10)
+    account.move("deposit", 10_000)
+    account.wait(days=10)
+    account.price("SPY", 130)
+    account.record()
+    history = account.history()
+    assert (history.pl, history.return_pct, codes(history)) == (1500, 10, ["gap"])
+    assert "not known between" in history.warnings[0].message
+
+
+def test_a_broker_s_daily_equities_give_the_time_before_the_first_record(opened):
+    account = HandMovedAccount(opened, 1000)
+    closes = [Valuation(at=account.now, equity=Decimal(1000))]
+    account.wait(hours=23)
+    account.trade("buy", 10, price=100)
+    account.wait(hours=1)
+    closes.append(Valuation(at=account.now, equity=Decimal(1100)))
+    account.wait(days=1)
+    account.move("deposit", 5000)
+    closes.append(Valuation(at=account.now, equity=Decimal(6100)))
+    account.wait(days=1)
+    account.trade("sell", 4, price=110)
+    account.deliver(account.built())
+    assert "still being fetched" in account.history().warnings[0].message
+    account.fetch(closes, opened_at=MONDAY)
+
+    history = account.history("1y")
+    assert (history.return_pct, history.net_deposits, history.realized_pl, history.warnings) == (10, 5000, 40, [])
+    assert [equity for _, equity in history.points] == [1000, 1100, 6100, 6100, 6100]
