@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from backends.protocol import Backend, TradingBackend
 from database.access import Database
 from portfolio import metrics
+from portfolio.database_check import database_mismatch
 from portfolio.deadline import Deadline
 from portfolio.market_data import MarketData
 from portfolio.options import ServiceOptions
@@ -155,6 +156,11 @@ class AccountService:
         from portfolio.history.service import AccountHistory  # only now, since it loads SQLAlchemy
 
         return AccountHistory(self)
+
+    async def database_problem(self) -> str | None:
+        """Why the workers do not keep this process's database up to date. None if they seem to."""
+        mismatch = await database_mismatch(self._shared.store, self.require_database(), self._shared.clocks.wall)
+        return None if mismatch is None else mismatch.value
 
     def require_database(self) -> Database:
         if self._shared.database is None:

@@ -38,7 +38,11 @@ class Timeline:
     with the last record before it. So an answer never lacks what the snapshot shows.
     """
 
-    def __init__(self, connection: Connection, state: Progress | None, books: str, snapshot: Snapshot) -> None:
+    def __init__(
+        self, connection: Connection, state: Progress | None, books: str, snapshot: Snapshot, problem: str | None = None
+    ) -> None:
+        self.problem = problem
+        """Why the workers are not recording, if that is known."""
         self.connection = connection
         self.snapshot = snapshot
         self.own_clock = state is not None and state.own_clock

@@ -24,7 +24,7 @@ TOOLS = {tool.name: tool for tool in _IN_LISTED_ORDER}
 def listing(*, read_only: bool, account_kind: AccountKind, has_database: bool = False) -> list[dict[str, Any]]:
     """The answer of `tools/list`. It leaves out the tools that could only answer `unsupported`."""
     return [
-        tool.listing(account_kind)
+        tool.listing(account_kind, has_database=has_database)
         for tool in TOOLS.values()
         if not (read_only and tool.trades) and (has_database or not tool.needs_database)
     ]

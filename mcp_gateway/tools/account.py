@@ -78,6 +78,7 @@ LIST_POSITIONS = Tool(
         "pending": {"type": "boolean", "description": "List pending trades in place of positions"},
         "at": {**TIME_SCHEMA, "description": f"A past time: {TIME_SCHEMA['description']}"},
     },
+    database_arguments=("at",),
     parse=_parse_page_request,
     run=_list_positions,
 )

@@ -41,15 +41,19 @@ class Tool(Generic[Parsed]):
     destructive: bool = False
     idempotent: bool = True
     needs_database: bool = False
+    database_arguments: tuple[str, ...] = ()
+    """Those of `properties` that are listed only where there is a database."""
 
     @property
     def trades(self) -> bool:
         """Whether a read-only account must go without it."""
         return self.may_trade and not self.read_only
 
-    def listing(self, account_kind: AccountKind) -> dict[str, Any]:
+    def listing(self, account_kind: AccountKind, *, has_database: bool = True) -> dict[str, Any]:
         """The tool's entry in `tools/list`."""
-        schema: dict[str, Any] = {"type": "object", "properties": self.properties}
+        hidden = () if has_database else self.database_arguments
+        properties = {name: schema for name, schema in self.properties.items() if name not in hidden}
+        schema: dict[str, Any] = {"type": "object", "properties": properties}
         if self.required:
             schema["required"] = list(self.required)
         return {

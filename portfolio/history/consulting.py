@@ -1,7 +1,7 @@
 """Putting a question to the history, once the workers have recorded the snapshot that it is to end with."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
@@ -25,28 +25,42 @@ LOOK_AGAIN = Backoff(first=0.005, longest=0.1)
 
 
 async def consult(
-    database: Database, snapshot: Snapshot, question: Callable[[Timeline], T], deadline: Deadline, *, waits: bool
+    database: Database,
+    snapshot: Snapshot,
+    question: Callable[[Timeline], T],
+    deadline: Deadline,
+    *,
+    waits: bool,
+    why_behind: Callable[[], Awaitable[str | None]] | None = None,
 ) -> T:
-    """`question` runs in a thread, inside one transaction. Raises `Failure`."""
+    """`question` runs in a thread, inside one transaction. Raises `Failure`.
+
+    `why_behind` is asked if the wait was in vain, and its answer becomes the timeline's `problem`.
+    """
     account = stored_account(snapshot)
     books = Origin.parse(snapshot.freshness.origin or "").books
     wait_until = deadline.clock() + (min(LONGEST_WAIT, WAIT_SHARE * deadline.left()) if waits else 0)
 
-    def attempt(connection: Connection, *, is_last: bool) -> list[T]:
+    def if_caught_up(connection: Connection) -> list[T]:
         """The answer, or nothing yet."""
         state = load_progress(connection, account)
-        if is_last or _has_caught_up(state, books, snapshot):
+        if _has_caught_up(state, books, snapshot):
             return [question(Timeline(connection, state, books, snapshot))]
         return []
 
+    def as_it_is(connection: Connection, problem: str | None) -> T:
+        return question(Timeline(connection, load_progress(connection, account), books, snapshot, problem))
+
     async with database_failures(deadline):
         attempts = 0
-        while True:
-            answers = await database.read(partial(attempt, is_last=deadline.clock() >= wait_until))
+        while deadline.clock() < wait_until:
+            answers = await database.read(if_caught_up)
             if answers:
                 return answers[0]
             attempts += 1
             await asyncio.sleep(LOOK_AGAIN.pause(attempts))
+        problem = await why_behind() if waits and why_behind else None
+        return await database.read(partial(as_it_is, problem=problem))
 
 
 def _has_caught_up(state: Progress | None, books: str, snapshot: Snapshot) -> bool:

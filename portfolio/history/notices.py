@@ -34,6 +34,8 @@ def of_the_present(timeline: Timeline) -> list[Notice]:
 
 
 def of_the_recording(timeline: Timeline) -> list[Notice]:
+    if timeline.problem:
+        return [gap(timeline.problem)]
     state = timeline.progress
     if state is None:
         return [gap("No worker has recorded this account yet. Each needs the same FOLIOCAST_DATABASE_URL as here.")]

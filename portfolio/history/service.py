@@ -89,7 +89,9 @@ class AccountHistory:
     async def _ask(self, question: Callable[[Timeline], T], deadline: Deadline) -> Answered[T]:
         read = await self._service.read(deadline)
         # No worker will record a direct read, and a stale one was recorded long ago or never will be.
-        answer = await consult(self._database, read.snapshot, question, deadline, waits=read.source == "snapshot")
+        waits = read.source == "snapshot"
+        why_behind = self._service.database_problem
+        answer = await consult(self._database, read.snapshot, question, deadline, waits=waits, why_behind=why_behind)
         return Answered(answer, read)
 
 

@@ -6,6 +6,8 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
+from database.calls import Call
+from database.engines import OpenDatabase
 from database.history import backfill
 from database.history.recording import NewSnapshot, record_all
 from database.history.timeline import Timeline, load_progress
@@ -29,8 +31,22 @@ def codes(answer):
     return [warning.code for warning in answer.warnings]
 
 
+class BlockingDatabase:
+    """A database whose transactions run in the caller's thread."""
+
+    def __init__(self, url):
+        self._open = OpenDatabase(url, Call())
+        self.close = self._open.close
+
+    def read(self, work):
+        return self._open.read(work, Call())
+
+    def write(self, work):
+        return self._open.write(work, Call())
+
+
 class HandMovedAccount:
-    """`database` is an `OpenDatabase`. Like a broker's, its fills say nothing of what they realized."""
+    """`database` is a `BlockingDatabase`. Like a broker's, its fills say nothing of what they realized."""
 
     def __init__(self, database, cash=10_000, *, ref=AccountRef("backend", "a"), now=MONDAY):  # noqa: B008
         self.database = database

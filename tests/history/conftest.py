@@ -1,12 +1,11 @@
 import pytest
 
-from database.engines import OpenDatabase
-from tests.harness.histories import HandMovedAccount
+from tests.harness.histories import BlockingDatabase, HandMovedAccount
 
 
 @pytest.fixture
 def opened(database_url):
-    yield (database := OpenDatabase(database_url))
+    yield (database := BlockingDatabase(database_url))
     database.close()
 
 

@@ -25,7 +25,7 @@ def busy_hour(account, chance):
     written = [account.built()]
     for _ in range(30):
         account.wait(seconds=20)
-        account.price("SPY", chance.randrange(90, 110))
+        account.price("SPY", chance.randrange(9000, 11_000) / 100)
         match chance.randrange(3):
             case 0:
                 account.trade(chance.choice(["buy", "sell"]), chance.randrange(1, 9))

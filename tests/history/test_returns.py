@@ -33,6 +33,7 @@ STEPS = st.lists(
 @given(st.sampled_from([0, 1, 10_000]), STEPS)
 def test_deposits_and_withdrawals_at_constant_prices_are_no_profit_and_no_return(opened, opening_cash, steps):
     account = HandMovedAccount(opened, opening_cash, ref=AccountRef("backend", f"a{next(NAMES)}"))
+    account.books = "a ledger"
     account.record()
     for amount, seconds, how in steps:
         account.wait(seconds=seconds)

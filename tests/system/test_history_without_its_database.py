@@ -22,6 +22,13 @@ async def test_with_no_database_the_tools_are_not_listed_and_say_what_to_set(rig
     assert "FOLIOCAST_DATABASE_URL" in result.stderr
 
 
+async def test_a_gateway_whose_database_the_workers_do_not_use_says_so(rig, tmp_path):
+    await rig.worker(FOLIOCAST_DATABASE_URL=f"sqlite:///{tmp_path}/workers.db")
+    async with rig.agent(FOLIOCAST_DATABASE_URL=f"sqlite:///{tmp_path}/gateway.db") as agent:
+        history = await agent.call("portfolio_history")
+    assert "uses another database" in history["warnings"][0]["message"]
+
+
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
 async def test_snapshots_go_on_while_the_database_is_away_and_the_history_catches_up(rig, postgres, outage):
     rig.variables["FOLIOCAST_DATABASE_URL"] = postgres.url

@@ -71,14 +71,21 @@ class Reconciler:
         fill_count = self._count_fills_until(at - SAME_MOMENT)
         if newest_trade_id in self._place_of_fill:
             fill_count = self._place_of_fill[newest_trade_id] + 1 - self._fills_taken
-        first_guess = max(0, fill_count), range(self._count_movements_until(at - SAME_MOMENT))
-        if self._earlier is books and first_guess == (0, range(0)):
+        fill_count = max(0, fill_count)
+        movement_count = self._count_movements_until(at - SAME_MOMENT)
+        if self._earlier is books and not fill_count and not movement_count:
             return Step()
-        step = self._take(*(self._search(at, books, *first_guess) or first_guess))
+        # To the cent if possible, or a small withdrawal beside a trade would pass for its fee.
+        found = self._search(at, books, fill_count, movement_count, exactly=True)
+        if found is None:
+            found = self._search(at, books, fill_count, self._count_movements_until(at), exactly=False)
+        if found is None:
+            found = fill_count, range(movement_count)
+        step = self._take(*found)
         return self._checked(step, at, books)
 
     def _search(
-        self, at: UtcTime, books: Books, likely_fills: int, likely_movements: range
+        self, at: UtcTime, books: Books, likely_fills: int, likely_movements: int, *, exactly: bool
     ) -> tuple[int, Sequence[int]] | None:
         """How many fills, and which movements, explain the books."""
         earlier = self._earlier
@@ -89,9 +96,9 @@ class Reconciler:
             if fill_count > likely_fills and fills[-1].trade.executed_at > at + LONGEST_LAG:
                 continue
             cash = _CashOfFills.of(fills)
-            for places in self._choices_of_movements(at, len(likely_movements)):
+            for places in self._choices_of_movements(at, likely_movements):
                 movements = [*self._unchecked_movements, *(self._movements[place] for place in places)]
-                if cash.unexplained(books.cash - earlier.cash, movements) is not None:
+                if cash.unexplained(books.cash - earlier.cash, movements, exactly=exactly) is not None:
                     continue
                 if not _unexplained_instruments(earlier, books, fills, movements, at):
                     return fill_count, places
@@ -160,17 +167,21 @@ class _CashOfFills(NamedTuple):
     def of(cls, fills: Sequence[Fill]) -> "_CashOfFills":
         fees = Decimal(0)
         for fill in fills:
-            if fill.cash is None and fill.realized_pl is None:  # a backend that gives either has listed its fees
+            if fill.cash is None:
                 contracts = fill.trade.quantity if fill.trade.option_type else 0
                 fees += FEE_FOR_A_TRADE + FEE_FOR_A_CONTRACT * contracts + FEE_SHARE * abs(cash_of(fill))
-        return cls(sum(map(cash_of, fills), Decimal(0)), CENT * len(fills), fees)
+        amounts = [cash_of(fill) for fill in fills]
+        rounded = sum(1 for amount in amounts if amount * 100 != int(amount * 100))
+        return cls(sum(amounts, Decimal(0)), CENT * rounded, fees)
 
-    def unexplained(self, change: Decimal, movements: Sequence[Movement]) -> Decimal | None:
+    def unexplained(self, change: Decimal, movements: Sequence[Movement], *, exactly: bool = False) -> Decimal | None:
         """How much of a change in cash neither the fills nor the movements explain. None if they do."""
         left = change - self.amount - sum(movement.cash for movement in movements)
+        rounding = self.rounding + CENT / 2
+        if exactly:
+            return None if abs(left) < rounding else left
         # A broker may list a fee a day after it took it, when it has already counted as a trade's.
         listed_fees = -sum(movement.cash for movement in movements if movement.kind == "fee" and movement.cash < 0)
-        rounding = self.rounding + CENT / 2
         if -rounding - self.possible_fees < left < rounding + listed_fees:
             return None
         return left
