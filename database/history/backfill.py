@@ -155,7 +155,7 @@ def _settle_pages(connection: Connection, state: Progress, now: UtcTime) -> None
     earliest = min(now, state.unsettled_from or now)
     unexplained = records.oldest(connection, state.account, RECORDS.c.at >= earliest - LONGEST_LAG, IS_UNEXPLAINED)
     if unexplained is not None:
-        _touch(state, unexplained.at)
+        _touch(state, unexplained.at - LONGEST_LAG)  # an earlier record may have taken the entry that explains it
     if state.unsettled_from is None:
         return
     settled = settle(connection, state, state.unsettled_from - SAME_MOMENT)

@@ -27,8 +27,12 @@ def settle(connection: Connection, progress: Progress, start: UtcTime) -> list[R
     movements = entries.movements_after(connection, progress, anchor_at)
 
     books = _BooksReader(connection, account)
+    begins_with_equities = anchor is None and progress.opened_at is not None and later and later[0].holdings is None
     reconciler = Reconciler(
-        books.of(anchor) if anchor else None, [each.fill for each in fills], [each.movement for each in movements]
+        books.of(anchor) if anchor else None,
+        [each.fill for each in fills],
+        [each.movement for each in movements],
+        first_equity=later[0].equity if begins_with_equities else None,
     )
     settled = []
     fill_shown_at: dict[str, UtcTime] = {}
@@ -45,6 +49,8 @@ def settle(connection: Connection, progress: Progress, start: UtcTime) -> list[R
             )
         )
 
+    _pass_doubts_back(settled)
+
     def fill_outcome(stored: StoredFill) -> StoredFill:
         trade_id = stored.fill.trade.trade_id
         as_told = Realized(trade_id, stored.fill.realized_pl is not None, stored.fill.realized_pl)
@@ -58,6 +64,16 @@ def settle(connection: Connection, progress: Progress, start: UtcTime) -> list[R
     entries.save_movement_outcomes(connection, account, _changed(movements, [*map(movement_outcome, movements)]))
     stretches.forget_after(connection, account, anchor_at)
     return settled
+
+
+def _pass_doubts_back(settled: list[Record]) -> None:
+    """What a record finds unexplained may have happened at any of the records without books just before it."""
+    for place in reversed(range(len(settled) - 1)):
+        following = settled[place + 1]
+        if settled[place].holdings is None:
+            settled[place] = settled[place]._replace(
+                unexplained_cash=following.unexplained_cash, unexplained_holdings=following.unexplained_holdings
+            )
 
 
 def _changed(before: list[T], after: list[T]) -> list[T]:

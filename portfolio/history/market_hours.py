@@ -7,6 +7,9 @@ from backends.platform import SIMULATED
 from database.history.timeline import Timeline
 from schemas.times import NEW_YORK, UtcTime, new_york_midnight
 
+NEAR_THE_CLOSE = timedelta(minutes=16)
+"""An old day's last record may be this much before its close."""
+
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -31,3 +34,14 @@ def last_open_moment(timeline: Timeline, moment: UtcTime) -> UtcTime:
     if not calendar.is_trading_day(day) or moment < datetime.combine(day, calendar.OPEN, NEW_YORK):
         day = calendar.previous_trading_day(day)
     return min(moment, UtcTime.of(calendar.closes_at(day)))
+
+
+def with_a_daily_close(timeline: Timeline, moment: UtcTime) -> UtcTime:
+    """The moment, or the close that a source of daily prices has in its place."""
+    if never_closes(timeline):
+        return moment
+    latest = last_open_moment(timeline, moment + NEAR_THE_CLOSE)
+    if latest < moment + NEAR_THE_CLOSE:
+        return max(moment, latest)
+    day = moment.astimezone(NEW_YORK).date()
+    return UtcTime.of(calendar.closes_at(calendar.previous_trading_day(day)))

@@ -89,7 +89,7 @@ def unexplained(cash: tuple[UtcTime, Decimal] | None, holdings: UtcTime | None) 
 
 
 def unknown_transfer() -> Notice:
-    return gap("Securities were transferred, and what they were worth then is not known. So deposits are not either.")
+    return gap("Something was moved in or out whose value then is not known. So deposits, profit and return are not.")
 
 
 def of_realized(total: RealizedTotal) -> list[Notice]:

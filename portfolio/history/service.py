@@ -12,7 +12,7 @@ from portfolio.deadline import Deadline
 from portfolio.history import notices
 from portfolio.history.changes import changes
 from portfolio.history.consulting import consult
-from portfolio.history.market_hours import last_open_moment, never_closes
+from portfolio.history.market_hours import with_a_daily_close
 from portfolio.history.past import snapshot_at
 from portfolio.history.performance import percent, performance
 from portfolio.history.requests import PerformanceRequest, TradesRequest
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from portfolio.service import AccountService
 
 T = TypeVar("T")
-
-NEAR_THE_CLOSE = timedelta(minutes=16)
 
 
 class Answered(NamedTuple, Generic[T]):
@@ -60,22 +58,26 @@ class AccountHistory:
         return SnapshotRead(snapshot, "history", max(0, present.age_ms + older_by // timedelta(milliseconds=1)))
 
     async def performance(self, request: PerformanceRequest, deadline: Deadline) -> Answered[Performance]:
-        def ask(timeline: Timeline) -> tuple[Performance, bool]:
+        def ask(timeline: Timeline) -> tuple[Performance, tuple[UtcTime, UtcTime]]:
             result = performance(timeline, request)
-            return result, _begins_between_closes(timeline, UtcTime.of(result.from_))
+            start = with_a_daily_close(timeline, UtcTime.of(result.from_))
+            end = UtcTime.of(result.to)
+            if end != timeline.now.replace(microsecond=0):  # for the present there is a quote
+                end = with_a_daily_close(timeline, end)
+            return result, (start, end)
 
-        (result, begins_between_closes), read = await self._ask(ask, deadline)
+        (result, times), read = await self._ask(ask, deadline)
         if request.benchmark is None:
             return Answered(result, read)
-        benchmark, warnings = await self._benchmark(request.benchmark, result, deadline)
-        if begins_between_closes and benchmark.return_pct is not None:
-            warnings.append(
-                notices.gap("The benchmark has only daily closes, so it counts from the close before `from`.")
-            )
+        benchmark, warnings = await self._benchmark(request.benchmark, times, deadline)
+        if benchmark.return_pct is not None and (times[0] < result.from_ or times[1] < result.to):
+            start, end = map(notices.shown, times)
+            warnings.append(notices.gap(f"The benchmark has only daily closes, so it counts from {start} to {end}."))
         return Answered(replace(result, benchmark=benchmark, warnings=[*result.warnings, *warnings]), read)
 
-    async def _benchmark(self, symbol: str, result: Performance, deadline: Deadline) -> tuple[Benchmark, list[Notice]]:
-        times = UtcTime.of(result.from_), UtcTime.of(result.to)
+    async def _benchmark(
+        self, symbol: str, times: tuple[UtcTime, UtcTime], deadline: Deadline
+    ) -> tuple[Benchmark, list[Notice]]:
         try:
             start, end = await self._service.prices_at(symbol, times, deadline)
         except Failure as failure:
@@ -93,11 +95,3 @@ class AccountHistory:
         why_behind = self._service.database_problem
         answer = await consult(self._database, read.snapshot, question, deadline, waits=waits, why_behind=why_behind)
         return Answered(answer, read)
-
-
-def _begins_between_closes(timeline: Timeline, start: UtcTime) -> bool:
-    """Whether the market went on for more than a moment after the start, on the same day."""
-    if never_closes(timeline):
-        return False
-    soon_after = start + NEAR_THE_CLOSE
-    return last_open_moment(timeline, soon_after) == soon_after

@@ -6,6 +6,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import asdict
 from sqlalchemy import func, select
 
 from database.history import backfill, stretches
@@ -22,6 +23,7 @@ def count(database, table):
 
 def busy_hour(account, chance):
     """Its snapshots, none of which has been delivered."""
+    account.trade("buy", 500, price=10)
     written = [account.built()]
     for _ in range(30):
         account.wait(seconds=20)
@@ -58,7 +60,7 @@ def test_snapshots_that_come_twice_in_any_order_to_two_workers_give_the_same_his
 
     expected = orderly.history(snapshot=in_order[-1].snapshot)
     assert expected.warnings == []
-    assert chaotic.history(snapshot=last) == expected
+    assert asdict(chaotic.history(snapshot=last)) == asdict(expected)
     assert chaotic.trades() == orderly.trades()
     assert count(opened, FILLS) == 2 * len(orderly.fills)
 

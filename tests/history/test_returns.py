@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from schemas.account_ref import AccountRef
 from schemas.activity import Valuation
@@ -211,3 +212,45 @@ def test_a_broker_s_daily_equities_give_the_time_before_the_first_record(opened)
     history = account.history("1y")
     assert (history.return_pct, history.net_deposits, history.realized_pl, history.warnings) == (10, 5000, 40, [])
     assert [equity for _, equity in history.points] == [1000, 1100, 6100, 6100, 6100]
+
+
+@pytest.mark.parametrize("lists_its_opening_cash", [True, False])
+def test_a_deposit_that_a_broker_s_equities_show_and_its_list_lacks_is_no_return(opened, lists_its_opening_cash):
+    account = HandMovedAccount(opened, 0)
+    account.move("deposit", 10_000)
+    closes = []
+    for day in range(3):
+        if day == 1:
+            account.move("deposit", 5000)
+        closes.append(Valuation(at=account.now, equity=account.cash))
+        account.wait(days=1)
+    account.deliver(account.built())
+    account.fetch(closes, opened_at=MONDAY, movements=account.movements[:1] if lists_its_opening_cash else [])
+    assert account.history().return_pct is None
+    assert account.history(end=closes[-1].at).return_pct is None
+
+    account.wait(seconds=10)
+    assert account.deliver(account.built())
+    account.fetch(movements=account.movements[1:])
+    assert (account.history().return_pct, account.history().net_deposits) == (0, 5000)
+
+
+def test_a_deposit_that_was_listed_before_the_first_record_and_arrives_after_it_is_a_deposit(opened):
+    account = HandMovedAccount(opened)
+    account.move("deposit", 700, dated=timedelta(hours=-1))
+    account.cash -= 700
+    account.record()
+    account.wait(days=1)
+    account.cash += 700
+    account.record()
+    assert (account.history().net_deposits, account.history().pl) == (700, 0)
+
+
+@pytest.mark.parametrize("cash", [0, 1])
+def test_a_trade_that_is_not_priced_in_dollars_realizes_no_known_amount(account, cash):
+    for side, price in ("buy", 100), ("sell", 102):
+        account.trade(side, 10, "ETH/BTC", price)
+    account.fills[1:] = [replace(fill, cash=Decimal(cash)) for fill in account.fills[1:]]
+    account.cash += 1
+    account.record()
+    assert account.trades().trades[0].realized_pl is None

@@ -12,7 +12,7 @@ from schemas.rules.holdings import cents
 from schemas.symbols import symbol_key
 
 _QUANTITY_TOLERANCE = Decimal("0.003")
-_CASH_TOLERANCE = Decimal("0.5")
+_HIGHEST_FEE = 50
 
 
 class Realized(NamedTuple):
@@ -76,8 +76,8 @@ def _follow(start: Held, fills: Sequence[Fill], multiplier: int) -> Iterator[Rea
             continue
         change = signed(trade.side, trade.quantity)
         unit_price = trade.price * multiplier
-        if fill.cash and abs(abs(fill.cash) - trade.quantity * unit_price) > _CASH_TOLERANCE * abs(fill.cash) + 50:
-            cost = None  # it is not priced by the unit, as a bond is not
+        if not _is_priced_in_dollars(fill, trade.quantity * unit_price):
+            cost = None
         if quantity * change >= 0:
             cost = None if cost is None else cost + change * unit_price
             yield Realized(trade.trade_id, False)
@@ -92,3 +92,10 @@ def _follow(start: Held, fills: Sequence[Fill], multiplier: int) -> Iterator[Rea
             elif cost is not None and closed_cost is not None:
                 cost -= closed_cost
         quantity += change
+
+
+def _is_priced_in_dollars(fill: Fill, amount: Decimal) -> bool:
+    """A bond's price is a percentage, and that of one coin may be in another."""
+    if fill.cash is None or amount == 0:
+        return True
+    return fill.cash != 0 and abs(abs(fill.cash) - amount) <= abs(fill.cash) / 2 + _HIGHEST_FEE
