@@ -6,7 +6,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import chart, cost, fixture, latency, paper, replay, scale
+from benchmarks import chart, cost, fixture, history, latency, paper, replay, scale
 from benchmarks.lab import laboratory
 
 MEASUREMENTS = {
@@ -23,6 +23,9 @@ MEASUREMENTS = {
         scale.many_positions,
         paper.paper_ledger,
         replay.long_recordings,
+        history.changes_size,
+        history.long_histories,
+        history.database_outage,
         fixture.pytest_fixture,
         cost.soak,
     )
