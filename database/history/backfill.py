@@ -158,8 +158,10 @@ def _settle_pages(connection: Connection, state: Progress, now: UtcTime) -> None
         _touch(state, unexplained.at - LONGEST_LAG)  # an earlier record may have taken the entry that explains it
     if state.unsettled_from is None:
         return
-    settled = settle(connection, state, state.unsettled_from - SAME_MOMENT)
-    if now - state.unsettled_from > stretches.SUMMARIZED_AFTER:
+    start = state.unsettled_from - SAME_MOMENT
+    state.unsettled_from = None
+    settled = settle(connection, state, start)
+    if now - start > stretches.SUMMARIZED_AFTER:
         stretches.summarize(connection, state.account, now)
     if any(record.is_unexplained for record in settled) and state.retries < len(RETRY_AFTER):
         state.retry_at = now + RETRY_AFTER[state.retries]

@@ -119,8 +119,10 @@ def _after(
     if record_at is None:
         rows = connection.execute(query).all()
     else:
-        # Older ones that no record shows are there only while the past is being fetched.
-        unshown = query.where(table.c.shown_at.is_(None), table.c.at > record_at - LONGEST_LAG)
+        unshown = query.where(table.c.shown_at.is_(None))
+        if progress.unsettled_from is not None and progress.unsettled_from < record_at - LONGEST_LAG:
+            # Years of them may have been fetched, which will be settled together.
+            unshown = unshown.where(table.c.at > record_at - LONGEST_LAG)
         rows = connection.execute(union_all(query.where(table.c.shown_at > record_at), unshown)).all()
     # A ledger's own order holds even where its clock was set back.
     in_order = sorted(rows, key=lambda row: row.number if progress.books else (row.at, row.number))

@@ -90,6 +90,18 @@ def test_trades_that_the_snapshots_explain_cost_no_request(account):
     assert account.trades().realized_pl == 100
 
 
+@pytest.mark.parametrize("days_off", [-200, 200])
+def test_a_trade_counts_where_it_shows_whatever_time_its_backend_gives_it(account, days_off):
+    for price in 110, 120:
+        seen = account.record()
+        account.wait(days=days_off)
+        account.trade("sell", 5, price=price)
+        account.wait(days=-days_off)
+        assert not account.deliver(account.built())
+    changes = account.changes(seen.freshness.built_at)
+    assert ([trade.realized_pl for trade in changes.trades], changes.warnings) == ([100], [])
+
+
 def test_of_an_unverified_snapshot_only_the_trades_are_kept(opened, account):
     account.trade("buy", 10)
     account.cash += 1000  # as if it had been read before the trade
