@@ -153,7 +153,7 @@ async def database_outage(lab, quick):
 
             async def caught_up():
                 page = await agent.attempt("list_trades", offset=20 + trades_before + trades_during - 1)
-                return page.get("trades") and not page["warnings"]
+                return page.get("trades") and (await agent.call("portfolio_history"))["return_pct"] is not None
 
             await until(caught_up, 60)
             catching_up = time.monotonic() - restarted_at
