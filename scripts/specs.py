@@ -94,7 +94,7 @@ def documents():
         "event.schema.json": json_schema(Event),
         "alert.schema.json": json_schema(AlertEvent),
         "asyncapi.json": asyncapi(),
-        "tools.json": listing(read_only=False, account_kind="paper_simulated"),
+        "tools.json": listing(read_only=False, account_kind="paper_simulated", has_database=True),
     }
     texts = {FOLDER / name: json.dumps(content, indent=2) + "\n" for name, content in contents.items()}
     return {**texts, CLIENT_STRUCTS: client_structs.source()}

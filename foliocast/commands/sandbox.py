@@ -1,9 +1,11 @@
 """`foliocast sandbox`: a throwaway stack whose prices and clock are set by the events on standard input."""
 
 import asyncio
+import contextlib
 import time
 from pathlib import Path
 
+from database.access import Database
 from foliocast.playback.sandbox import Sandbox
 from foliocast.playback.stack import NAMESPACE, PlayedStack, running
 from foliocast.process import parent
@@ -11,8 +13,12 @@ from foliocast.recordings.lines import MAX_LINE_LENGTH
 from foliocast.settings import Settings
 from foliocast.settings.accounts import PLATFORM
 from foliocast.terminal import json_lines
+from portfolio.deadline import Deadline
 from runtime.tasks import first_of
 from schemas import wire
+from schemas.errors import Failure
+
+HISTORY_SECONDS = 60
 
 
 async def sandbox(settings: Settings, path: Path | None, parent_id: int) -> None:
@@ -26,9 +32,24 @@ async def _serve(settings: Settings, path: Path | None) -> None:
             await box.open_first_account(int(time.time()))
         else:
             await box.play(path)
+            await _until_history_is_filled(stack)
         tokens = box.tokens
         json_lines.print_line(wire.encode({"env": _environment(stack, next(iter(tokens.values()))), "tokens": tokens}))
         await first_of(_answer_lines(box), box.keep_publishing())
+
+
+async def _until_history_is_filled(stack: PlayedStack) -> None:
+    """A file is played with no snapshots, so its past reaches the history only afterwards, from the backend."""
+    from portfolio.history.consulting import consult  # only now, since it loads SQLAlchemy
+
+    database = Database(stack.database_url)
+    deadline = Deadline.after(HISTORY_SECONDS)
+    try:
+        with contextlib.suppress(Failure):  # the tools then say what is missing
+            for account_id in stack.player.accounts:
+                await consult(database, await stack.snapshot(account_id), lambda timeline: None, deadline, waits=True)
+    finally:
+        await database.close()
 
 
 async def _answer_lines(box: Sandbox) -> None:
