@@ -19,7 +19,7 @@ from tests.harness.waiting import until
 SYMBOLS = [f"S{number}" for number in range(20)]
 TRADES_A_DAY = 10
 EVERY_MINUTE_FOR_DAYS = 3
-EVERY_QUARTER_HOUR_FOR_DAYS = 32
+EVERY_QUARTER_HOUR_FOR_DAYS = 16
 """Before that, a day gets only a few snapshots. Thinning would drop the rest, and they would take hours to feed."""
 
 

@@ -1,16 +1,14 @@
 """The records: an account at single moments."""
 
-import zlib
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, bindparam, or_, select
 
 from database.columns import upsert
+from database.history.packing import packed, unpacked
 from database.history.tables import RECORDS
-from schemas import wire
 from schemas.rules.history.books import holdings_digest, orders_digest
 from schemas.rules.history.returns import Point
 from schemas.snapshot import Snapshot
@@ -67,7 +65,9 @@ _BODY = select(RECORDS.c.body).where(_ONE_ROW)
 
 def add(connection: Connection, account: int, rows: Sequence[tuple[Record, Snapshot | None]]) -> None:
     """A record at a time that has one already is passed over."""
-    values = [{"account": account, **record._asdict(), "body": _packed(snapshot)} for record, snapshot in rows]
+    values = [
+        {"account": account, **record._asdict(), "body": snapshot and packed(snapshot)} for record, snapshot in rows
+    ]
     if values:
         connection.execute(upsert(connection, RECORDS).on_conflict_do_nothing(), values)
 
@@ -97,7 +97,7 @@ def all_where(connection: Connection, account: int, *conditions: ColumnElement[b
 def snapshot_of(connection: Connection, account: int, record: Record) -> Snapshot:
     """Only for a record that has books. It has no `recent_trades`."""
     body = connection.execute(_BODY, {"key": account, "moment": record.at}).scalar_one()
-    return wire.decode(zlib.decompress(body), Snapshot)
+    return unpacked(body)
 
 
 def save_outcomes(connection: Connection, account: int, settled: Sequence[Record]) -> None:
@@ -118,7 +118,3 @@ def save_outcomes(connection: Connection, account: int, settled: Sequence[Record
 def delete(connection: Connection, account: int, times: Sequence[UtcTime]) -> None:
     if times:
         connection.execute(RECORDS.delete().where(_ONE_ROW), [{"key": account, "moment": at} for at in times])
-
-
-def _packed(snapshot: Snapshot | None) -> bytes | None:
-    return None if snapshot is None else zlib.compress(wire.encode(replace(snapshot, recent_trades=[])))

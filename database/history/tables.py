@@ -34,7 +34,7 @@ PROGRESS = Table(
     Index("foliocast_history_wanted", "fetches_wanted"),
 )
 
-# `Record` describes the columns. `body` is a snapshot without its trades, as compressed JSON.
+# `Record` describes the columns. `packing` describes `body`.
 RECORDS = Table(
     "foliocast_records",
     metadata,

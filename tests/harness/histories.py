@@ -92,6 +92,10 @@ class HandMovedAccount:
             value = None if price is None else worth(instrument, holding.quantity, price)
             fields = {"quantity": holding.quantity, "avg_price": holding.avg_price, "current_price": price}
             fields |= {"market_value": value, "unrealized_pl": None if value is None else value - holding.cost}
+            if value and holding.cost:  # these two only give a snapshot its usual size
+                fields["day_pl"] = round((value - holding.cost) / 7, 2)
+                percentage = round(100 * (value - holding.cost) / holding.cost, 2)
+                fields |= {} if instrument.is_option else {"unrealized_pl_pct": percentage}
             if holding.quantity and instrument.is_option:
                 rows.append(OptionPosition(**instrument.fields(), **fields))
             elif holding.quantity:

@@ -54,4 +54,4 @@ async def test_snapshots_go_on_while_the_database_is_away_and_the_history_catche
         assert len((await agent.call("list_trades"))["trades"]) == 25
         third = await agent.call("list_positions", at=seen[2]["freshness"]["built_at"])
     assert held(third) == 3
-    assert third["freshness"]["built_at"] == seen[2]["freshness"]["built_at"]
+    assert third["stock_positions"][0]["market_value"] == seen[2]["summary"]["market_value"]

@@ -48,7 +48,7 @@ def _part_of_day(moment: datetime) -> Hashable:
 TIERS = (
     Tier(timedelta(minutes=15), timedelta(minutes=1), _minute, keeps_orders=True),
     Tier(timedelta(days=2), timedelta(minutes=15), _quarter_hour, keeps_orders=True),
-    Tier(timedelta(days=30), timedelta(hours=17), _part_of_day, keeps_orders=False),
+    Tier(timedelta(days=14), timedelta(hours=17), _part_of_day, keeps_orders=False),
 )
 
 
