@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
 from database.columns import upsert
 from database.history.progress import Progress
-from database.history.tables import FILLS, MOVEMENTS, REDUCES
+from database.history.tables import FILLS, MOVEMENTS
 from schemas import wire
 from schemas.activity import Fill, Movement
 from schemas.rules.history.realized import Realized
@@ -45,6 +45,16 @@ class RealizedTotal(NamedTuple):
     known: Decimal
     unknown: int
     """How many of them reduced a position whose cost is not known."""
+
+    def plus(self, other: "RealizedTotal") -> "RealizedTotal":
+        return RealizedTotal(self.known + other.known, self.unknown + other.unknown)
+
+
+class Selection(NamedTuple):
+    """Some fills, and an order, newest first, in which an index has them."""
+
+    conditions: Sequence[ColumnElement[bool]]
+    order: Sequence[ColumnElement[Any]]
 
 
 _FILL_COLUMNS = FILLS.c["body", "shown_at", "reduces", "realized_cents"]
@@ -162,45 +172,40 @@ def movements_shown(connection: Connection, account: int, after: UtcTime, until:
     return [Transfer(shown_at, wire.decode(body, Movement)) for shown_at, body in connection.execute(query)]
 
 
-def shown(after: UtcTime | None, until: UtcTime) -> list[ColumnElement[bool]]:
-    """Selects the fills that the records after one time and up to another show."""
-    return [FILLS.c.shown_at <= until, *([] if after is None else [FILLS.c.shown_at > after])]
+def shown(after: UtcTime | None, until: UtcTime) -> Selection:
+    """The fills that the records after one time and up to another show."""
+    conditions = [FILLS.c.shown_at <= until]
+    if after is not None:
+        conditions.append(FILLS.c.shown_at > after)
+    return Selection(conditions, [FILLS.c.shown_at.desc(), FILLS.c.at.desc(), FILLS.c.number.desc()])
 
 
-def shown_by(record_at: UtcTime) -> list[ColumnElement[bool]]:
-    """As `shown`, for use with `executed`, whose index has the fills in the order that is wanted."""
-    return [func.coalesce(FILLS.c.shown_at, FILLS.c.shown_at) <= record_at]  # no index can serve this
-
-
-def executed(start: UtcTime | None, end: UtcTime | None, symbols: Collection[str] = ()) -> list[ColumnElement[bool]]:
-    """Selects the fills from one time up to and including another, in those symbols and their options."""
-    conditions = []
+def executed(start: UtcTime | None, end: UtcTime | None, symbols: Collection[str], shown_by: UtcTime) -> Selection:
+    """The fills from one time up to and including another, in those symbols and their options."""
+    # Written so that no index can serve it. SQLite would otherwise choose that of `shown_at`, and sort every fill.
+    conditions = [func.coalesce(FILLS.c.shown_at, FILLS.c.shown_at) <= shown_by]
     if start is not None:
         conditions.append(FILLS.c.at >= start)
     if end is not None:
         conditions.append(FILLS.c.at <= end)
     if symbols:
         conditions.append(FILLS.c.symbol.in_([symbol_key(symbol) for symbol in symbols]))
-    return conditions
+    return Selection(conditions, [FILLS.c.at.desc(), FILLS.c.number.desc()])
 
 
-def newest_fills(
-    connection: Connection, account: int, which: Sequence[ColumnElement[bool]], limit: int, offset: int
-) -> list[StoredFill]:
-    query = select(*_FILL_COLUMNS).where(FILLS.c.account == account, *which)
-    query = query.order_by(FILLS.c.at.desc(), FILLS.c.number.desc()).limit(limit).offset(offset)
-    return [_stored_fill(*row) for row in connection.execute(query)]
+def newest_fills(connection: Connection, account: int, which: Selection, limit: int, offset: int) -> list[StoredFill]:
+    query = select(*_FILL_COLUMNS).where(FILLS.c.account == account, *which.conditions).order_by(*which.order)
+    return [_stored_fill(*row) for row in connection.execute(query.limit(limit).offset(offset))]
 
 
-def count_fills(connection: Connection, account: int, which: Sequence[ColumnElement[bool]]) -> int:
-    return connection.execute(select(func.count()).where(FILLS.c.account == account, *which)).scalar_one()
+def count_fills(connection: Connection, account: int, which: Selection) -> int:
+    return connection.execute(select(func.count()).where(FILLS.c.account == account, *which.conditions)).scalar_one()
 
 
-def realized_total(connection: Connection, account: int, which: Sequence[ColumnElement[bool]]) -> RealizedTotal:
+def realized_total(connection: Connection, account: int, which: Selection) -> RealizedTotal:
     amount = FILLS.c.realized_cents
-    query = select(func.sum(amount), func.count() - func.count(amount)).where(
-        FILLS.c.account == account, REDUCES, *which
-    )
+    query = select(func.sum(amount), func.count() - func.count(amount))
+    query = query.where(FILLS.c.account == account, FILLS.c.reduces, *which.conditions)
     in_cents, unknown = connection.execute(query).one()
     return RealizedTotal(Decimal(in_cents or 0).scaleb(-2), unknown)
 

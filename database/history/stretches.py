@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, bindparam, select
 
 from database.history import entries, records
+from database.history.entries import RealizedTotal
 from database.history.records import HAS_EQUITY, POINT_COLUMNS, Record
 from database.history.tables import RECORDS, STRETCHES
 from schemas import wire
@@ -52,6 +53,19 @@ def between(connection: Connection, account: int, first: Record, until: UtcTime)
     return stretch
 
 
+def realized_between(connection: Connection, account: int, after: UtcTime | None, until: UtcTime) -> RealizedTotal:
+    """Of the fills that the records after one time and up to another show."""
+    query = select(*STRETCHES.c["first_at", "last_at", "realized", "unknown"]).order_by(STRETCHES.c.first_at)
+    query = query.where(STRETCHES.c.account == account, STRETCHES.c.last_at <= until)
+    stored = connection.execute(query if after is None else query.where(STRETCHES.c.first_at >= after)).all()
+    if not stored:
+        return entries.realized_total(connection, account, entries.shown(after, until))
+    before = entries.realized_total(connection, account, entries.shown(after, stored[0].first_at))
+    since = entries.realized_total(connection, account, entries.shown(stored[-1].last_at, until))
+    within = RealizedTotal(sum(row.realized for row in stored), sum(row.unknown for row in stored))
+    return before.plus(within).plus(since)
+
+
 def points_between(connection: Connection, account: int, first: UtcTime, last: UtcTime) -> list[Point]:
     """Up to two fewer than `MOST_POINTS` of the records strictly between two times, evenly spread if there are more."""
     bounds = {"key": account, "after": first, "until": last}
@@ -82,8 +96,9 @@ def summarize(connection: Connection, account: int, now: UtcTime) -> None:
             return
         stretch = Stretch(last_at=first_at, last_equity=stretch.last_equity)
         _follow(connection, account, stretch, last.at)
-        row = {"account": account, "first_at": first_at, "last_at": last.at, "body": wire.encode(stretch)}
-        connection.execute(STRETCHES.insert(), row)
+        realized, unknown = entries.realized_total(connection, account, entries.shown(first_at, last.at))
+        row = {"account": account, "first_at": first_at, "last_at": last.at, "realized": realized, "unknown": unknown}
+        connection.execute(STRETCHES.insert(), {**row, "body": wire.encode(stretch)})
 
 
 def forget_after(connection: Connection, account: int, moment: UtcTime | None) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text, true
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
 from database.accounts import ACCOUNTS
 from database.columns import Amount, ForeignText, Moment, RowNumber, metadata
@@ -66,17 +66,9 @@ FILLS = Table(
     Column("reduces", Boolean, nullable=False),
     Column("realized_cents", BigInteger),
     Column("body", LargeBinary, nullable=False),
-    Index("foliocast_fills_by_time", "account", "at", "number", "symbol"),
-    Index("foliocast_fills_by_record", "account", "shown_at"),
-)
-
-REDUCES = FILLS.c.reduces == true()
-# It has all that a sum of realized profit needs, so that none reads the table.
-Index(
-    "foliocast_fills_that_reduce",
-    *FILLS.c["account", "at", "shown_at", "symbol", "realized_cents", "reduces"],
-    sqlite_where=REDUCES,
-    postgresql_where=REDUCES,
+    Index("foliocast_fills_by_time", "account", "at", "number"),
+    Index("foliocast_fills_by_symbol", "account", "symbol", "at", "number"),
+    Index("foliocast_fills_by_record", "account", "shown_at", "at", "number"),
 )
 
 MOVEMENTS = Table(
@@ -98,6 +90,9 @@ STRETCHES = Table(
     _account(),
     Column("first_at", Moment, primary_key=True),
     Column("last_at", Moment, nullable=False),
+    # Of the fills that its records show: their profit, and how many have an unknown one.
+    Column("realized", Amount, nullable=False),
+    Column("unknown", Integer, nullable=False),
     Column("body", LargeBinary, nullable=False),
 )
 

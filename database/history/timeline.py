@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection
 
 from database import accounts
 from database.history import entries, progress, records, stretches
-from database.history.entries import RealizedTotal, StoredFill
+from database.history.entries import RealizedTotal, Selection, StoredFill
 from database.history.progress import Progress
 from database.history.recording import time_by_own_clock
 from database.history.records import HAS_BOOKS, HAS_EQUITY, IS_SNAPSHOT, IS_UNEXPLAINED, Record
@@ -141,9 +141,15 @@ class Timeline:
 
     def fills_shown(self, first: Record | None, last: Record) -> "Fills":
         """Those that `last` shows and `first` does not."""
-        unrecorded = self._unrecorded_fills() if first is None or self._includes_step(first, last) else []
         which = entries.shown(first.at if first else None, self._stored_until(last))
-        return Fills(self.connection, self._account, which, unrecorded if last == self.present else [])
+        unrecorded = self._unrecorded_fills() if self._includes_step(first, last) else []
+        return Fills(self.connection, self._account, which, unrecorded)
+
+    def realized(self, first: Record | None, last: Record) -> RealizedTotal:
+        """The same as that of `fills_shown`, and as quick for many years as for one."""
+        after = first.at if first else None
+        stored = stretches.realized_between(self.connection, self._account, after, self._stored_until(last))
+        return stored.plus(_realized_by(self._unrecorded_fills() if self._includes_step(first, last) else []))
 
     def fills_executed(self, start: UtcTime | None, end: UtcTime | None, symbols: Collection[str] = ()) -> "Fills":
         """From one time up to and including another, in those symbols and their options."""
@@ -155,7 +161,7 @@ class Timeline:
             and (end is None or each.fill.trade.executed_at <= end)
             and (not keys or symbol_key(each.fill.trade.symbol) in keys)
         ]
-        which = [*entries.executed(start, end, symbols), *entries.shown_by(self._stored_until(self.present))]
+        which = entries.executed(start, end, symbols, self._stored_until(self.present))
         return Fills(self.connection, self._account, which, unrecorded)
 
     def _reconciled(self) -> Record:
@@ -184,7 +190,7 @@ class Timeline:
         realized = {each.trade_id: each for each in self._step.realized}
         return [StoredFill(fill, self.present.at, realized[fill.trade.trade_id]) for fill in reversed(self._step.fills)]
 
-    def _includes_step(self, first: Record, last: Record) -> bool:
+    def _includes_step(self, first: Record | None, last: Record) -> bool:
         return first != last and last == self.present and last != self._last_stored
 
     def _stored_until(self, record: Record) -> UtcTime:
@@ -205,9 +211,7 @@ class Timeline:
 class Fills:
     """Some of an account's fills."""
 
-    def __init__(
-        self, connection: Connection, account: int, which: list[ColumnElement[bool]], unrecorded: list[StoredFill]
-    ) -> None:
+    def __init__(self, connection: Connection, account: int, which: Selection, unrecorded: list[StoredFill]) -> None:
         self._connection = connection
         self._account = account
         self._which = which
@@ -225,7 +229,9 @@ class Fills:
         return len(self._unrecorded) + entries.count_fills(self._connection, self._account, self._which)
 
     def realized(self) -> RealizedTotal:
-        stored = entries.realized_total(self._connection, self._account, self._which)
-        amounts = [each.realized.amount for each in self._unrecorded if each.realized.reduces]
-        known = sum((amount for amount in amounts if amount), Decimal(0))
-        return RealizedTotal(stored.known + known, stored.unknown + amounts.count(None))
+        return entries.realized_total(self._connection, self._account, self._which).plus(_realized_by(self._unrecorded))
+
+
+def _realized_by(fills: list[StoredFill]) -> RealizedTotal:
+    amounts = [each.realized.amount for each in fills if each.realized.reduces]
+    return RealizedTotal(sum((amount for amount in amounts if amount), Decimal(0)), amounts.count(None))

@@ -33,7 +33,7 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
                 deepest_fall = stretch.deepest_fall
             else:
                 warnings.append(Notice("no_return", "The equity was zero or less, so a return has no meaning."))
-    realized = timeline.fills_shown(first, last).realized()
+    realized = timeline.realized(first, last)
     from_ = _to_the_second(timeline.time_of(first))
     to = _to_the_second(timeline.time_of(last))
     ends = {first.at: from_, last.at: to}

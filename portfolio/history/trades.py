@@ -19,7 +19,8 @@ def trades_page(timeline: Timeline, request: TradesRequest) -> TradesPage:
     # A snapshot can show a trade that was made while its calls ran, which is after its `built_at`.
     fills = timeline.fills_executed(start, None if end is None or end >= timeline.now else end, request.symbols)
     found = fills.newest(request.size + 1, request.offset)
-    realized = fills.realized()
+    wants_all = start is None and end is None and not request.symbols
+    realized = timeline.realized(None, timeline.present) if wants_all else fills.realized()
     return TradesPage(
         trades=[past_trade(each) for each in found[: request.size]],
         realized_pl=None if realized.unknown else realized.known,

@@ -259,6 +259,8 @@ def test_stored_stretches_give_what_the_records_give_and_follow_a_late_deposit(o
         account.price("SPY", chance.randrange(60, 140))
         if day % 9 == 0:
             account.move("deposit", 250)
+        if day % 5 == 0:
+            account.trade("sell", 1)
         if day == 30:
             account.move("deposit", 999)
             unlisted = account.movements.pop()
@@ -274,6 +276,7 @@ def test_stored_stretches_give_what_the_records_give_and_follow_a_late_deposit(o
         {"start": MONDAY + timedelta(days=start), "end": timedelta(days=back)} for start, back in [(1, 0), (17, 50)]
     ]
     from_stretches = [account.history(snapshot=last, **period) for period in periods]
+    assert account.trades().realized_pl == account.trades(symbols=("SPY",)).realized_pl != 0
     opened.write(lambda connection: connection.execute(STRETCHES.delete()))
     assert from_stretches == [account.history(snapshot=last, **period) for period in periods]
     assert from_stretches[0].max_drawdown_pct > Decimal(20)
