@@ -1,5 +1,7 @@
 """The return between two records, from stored summaries of the distant past and from the records at either end."""
 
+from decimal import Decimal
+
 from sqlalchemy import Connection, bindparam, select
 
 from database.history import entries, records
@@ -62,7 +64,7 @@ def realized_between(connection: Connection, account: int, after: UtcTime | None
         return entries.realized_total(connection, account, entries.shown(after, until))
     before = entries.realized_total(connection, account, entries.shown(after, stored[0].first_at))
     since = entries.realized_total(connection, account, entries.shown(stored[-1].last_at, until))
-    within = RealizedTotal(sum(row.realized for row in stored), sum(row.unknown for row in stored))
+    within = RealizedTotal(sum((row.realized for row in stored), Decimal(0)), sum(row.unknown for row in stored))
     return before.plus(within).plus(since)
 
 
