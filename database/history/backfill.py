@@ -14,9 +14,9 @@ from sqlalchemy import Connection, select
 from database import accounts
 from database.history import entries, progress, records, stretches
 from database.history.progress import Progress
-from database.history.records import IS_SNAPSHOT, IS_UNEXPLAINED, Record
+from database.history.records import IS_SNAPSHOT, Record
 from database.history.settling import settle
-from database.history.tables import FILLS, MOVEMENTS, RECORDS
+from database.history.tables import FILLS, IS_UNEXPLAINED, MOVEMENTS, RECORDS
 from schemas.account_ref import AccountRef
 from schemas.activity import ActivityPage, Valuation
 from schemas.rules.history.books import holdings_digest

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, or_, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from database.columns import upsert
 from database.history.packing import packed, unpacked
@@ -15,7 +15,6 @@ from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
 
 POINT_COLUMNS = RECORDS.c[tuple(Point._fields)]
-IS_UNEXPLAINED = or_(RECORDS.c.unexplained_cash.is_not(None), RECORDS.c.unexplained_holdings)
 HAS_BOOKS = RECORDS.c.holdings.is_not(None)
 HAS_EQUITY = RECORDS.c.equity.is_not(None)
 IS_SNAPSHOT = RECORDS.c.built_at.is_not(None)

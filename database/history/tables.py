@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text, or_
 
 from database.accounts import ACCOUNTS
 from database.columns import Amount, ForeignText, Moment, RowNumber, metadata
@@ -50,6 +50,13 @@ RECORDS = Table(
     Column("unexplained_holdings", Boolean, nullable=False),
     Column("body", LargeBinary),
     Index("foliocast_records_by_build", "account", "built_at"),
+)
+IS_UNEXPLAINED = or_(RECORDS.c.unexplained_cash.is_not(None), RECORDS.c.unexplained_holdings)
+Index(
+    "foliocast_records_unexplained",
+    *RECORDS.c["account", "at"],
+    sqlite_where=IS_UNEXPLAINED,
+    postgresql_where=IS_UNEXPLAINED,
 )
 
 # In this table and the next, `number` is the backend's order, and `shown_at` is the time of the first record that

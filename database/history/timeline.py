@@ -11,8 +11,8 @@ from database.history import entries, progress, records, stretches
 from database.history.entries import RealizedTotal, Selection, StoredFill
 from database.history.progress import Progress
 from database.history.recording import time_by_own_clock
-from database.history.records import HAS_BOOKS, HAS_EQUITY, IS_SNAPSHOT, IS_UNEXPLAINED, Record
-from database.history.tables import RECORDS
+from database.history.records import HAS_BOOKS, HAS_EQUITY, IS_SNAPSHOT, Record
+from database.history.tables import IS_UNEXPLAINED, RECORDS
 from schemas.account_ref import AccountRef
 from schemas.activity import Fill, Movement
 from schemas.rules.history.books import Books
