@@ -201,11 +201,11 @@ class Timeline:
 
     def _newest(self, *conditions: ColumnElement[bool]) -> Record | None:
         stored = RECORDS.c.at <= self._stored_until(self.present)
-        return records.newest(self.connection, self._account, stored, *conditions)
+        return records.newest(self.connection, self._account, *conditions, stored)
 
     def _oldest(self, *conditions: ColumnElement[bool]) -> Record | None:
         stored = RECORDS.c.at <= self._stored_until(self.present)
-        return records.oldest(self.connection, self._account, stored, *conditions)
+        return records.oldest(self.connection, self._account, *conditions, stored)
 
 
 class Fills:
