@@ -128,7 +128,7 @@ class AlpacaMarket:
         whole.sort()
         # A coin always trades. Its present session is the bar in progress, which began no more than a day ago.
         session_began = max([UtcTime.at(self._clock()) - COIN_BAR, *(bar.at for bar in whole)])
-        return await prices_from(whole, self, symbol, times, session_began=session_began)
+        return await prices_from(whole, self, symbol, times, session_began=session_began, now=self._clock())
 
     async def splits(self, symbols: Sequence[str], since: date) -> list[Split]:
         path = "/v1/corporate-actions"

@@ -14,6 +14,8 @@ OLDEST_CLOSE = timedelta(days=7)
 """An older close is no price: the symbol has stopped trading, or bars are missing."""
 BAR_DELAY = timedelta(minutes=20)
 """How long after the close a day's bar is taken to be whole. Free data is 15 minutes late."""
+LATEST_COVERS = timedelta(minutes=20)
+"""How long ago a time may be for the latest price to stand for it."""
 SPLIT_SUSPECTED = Decimal("0.15")
 """A quote whose previous close is this far from the last bar's is not adjusted as the bars are."""
 
@@ -36,7 +38,7 @@ async def stock_prices_at(feed: PriceFeed, symbol: str, times: Sequence[UtcTime]
     closes = await feed.closes(symbol, first_day_needed(times))
     bars = [BarEnd(calendar.closes_at(close.day), close.price) for close in closes]
     whole = sorted(bar for bar in bars if bar.at + BAR_DELAY <= UtcTime.at(now))
-    return await prices_from(whole, feed, symbol, times, session_began=_session_began(NewYorkTime.at(now)))
+    return await prices_from(whole, feed, symbol, times, session_began=_session_began(NewYorkTime.at(now)), now=now)
 
 
 async def prices_from(
@@ -46,12 +48,19 @@ async def prices_from(
     times: Sequence[UtcTime],
     *,
     session_began: datetime | None,
+    now: float,
 ) -> list[Decimal | None]:
-    """`bars` are whole, and oldest first. A time after `session_began` has none yet, and gets the latest price."""
+    """`bars` are whole, and oldest first. A time after `session_began` has none yet.
+
+    Of those times only the last gets the latest price, if it is recent. Two that shared it would show no change.
+    """
     if not bars or session_began is None or max(times) <= session_began:
         return [_last_close(bars, time) for time in times]
-    latest = await _latest(bars, source, symbol, session_began)
-    return [latest if time > session_began else _last_close(bars, time) for time in times]
+    prices = {time: _last_close(bars, time) for time in times if time <= session_began}
+    last = max(times)
+    if UtcTime.at(now) - last <= LATEST_COVERS:
+        prices[last] = await _latest(bars, source, symbol, session_began)
+    return [prices.get(time) for time in times]
 
 
 def _session_began(now: datetime) -> datetime | None:

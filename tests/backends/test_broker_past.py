@@ -200,6 +200,13 @@ async def test_a_time_in_the_present_session_gets_the_latest_price_and_not_the_u
     assert await prices(backend, clock.now - 2 * 3600, clock.now) == [510, 520]
 
 
+async def test_the_latest_price_is_not_given_for_an_earlier_time_of_the_session(broker, backend, clock):
+    """Or the benchmark's return since any time today would be 0."""
+    broker.set_closes("SPY", CLOSES, last=520)
+    assert await prices(backend, clock.now - 600, clock.now) == [None, 520]
+    assert await prices(backend, clock.now - DAY, clock.now - 1800) == [510, None]
+
+
 @pytest.mark.parametrize(("minutes", "price"), [(10, 520), (30, 511)])
 async def test_today_s_bar_is_used_once_delayed_data_has_the_close(broker, backend, clock, minutes, price):
     broker.set_closes("SPY", CLOSES | {date(2026, 5, 26): 511}, last=520)
