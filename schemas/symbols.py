@@ -1,4 +1,4 @@
-"""When two spellings are one symbol.
+"""When two spellings are one symbol, and which symbols are those of bonds.
 
 Brokers, data vendors and people punctuate the same ticker differently, and an option's root has no punctuation at all.
 A symbol is always shown as its backend spells it, and always compared by its key.
@@ -10,6 +10,7 @@ from functools import lru_cache
 _INDEX_MARKS = re.compile(r"^\$(.*?)(?:\.X)?$|^\^(.*)$")
 _SEPARATORS = re.compile(r"(?<=.)[./\- ]")
 """Not at the start: `/ES` is a future, and `ES` a stock."""
+_ISIN_OR_CUSIP = re.compile("[A-Z]{2}[A-Z0-9]{9}[0-9]|[0-9]{3}[A-Z0-9]{5}[0-9]")
 
 
 @lru_cache(maxsize=16_384)
@@ -20,3 +21,8 @@ def symbol_key(symbol: str) -> str:
     if index:
         text = index[1] or index[2] or text
     return _SEPARATORS.sub("", text) or text
+
+
+def is_bond(symbol: str) -> bool:
+    """A bond has no ticker. Its price is a percentage of its face value, and its accrued interest is paid on top."""
+    return _ISIN_OR_CUSIP.fullmatch(symbol) is not None

@@ -12,6 +12,7 @@ from backends.brokerage.entries import Entry, UnplacedTransfer, adjustment, cash
 from backends.brokerage.rows import Row
 from schemas.activity import Fill, Movement, MovementKind
 from schemas.instruments import signed
+from schemas.symbols import is_bond
 from schemas.times import NEW_YORK, UtcTime
 
 _GAINS_AND_LOSSES: dict[str, MovementKind] = {
@@ -35,7 +36,7 @@ def entries_of_fill(row: Row) -> list[Entry]:
         # One coin was paid for with another. Positions name both by their price in dollars.
         swap = adjustment(trade.trade_id, UtcTime.of(trade.executed_at), [trade.symbol, f"{coin}USD", f"{paid_in}USD"])
         return [Fill(trade=trade, cash=Decimal(0)), swap]
-    if parsing.is_bond(trade.symbol):
+    if is_bond(trade.symbol):
         return [Fill(trade=trade, cash=round(-signed(trade.side, trade.quantity) * trade.price / 100, 2))]
     return [Fill(trade=trade)]
 

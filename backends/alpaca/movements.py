@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from backends.alpaca.parsing import is_bond
 from schemas.instruments import Instrument, signed
 from schemas.snapshot import RECENT_TRADES, Position, Trade
+from schemas.symbols import is_bond
 
 SMALL_CHANGE = Decimal(1)
 """Less cash than this, beside a trade, is its rounding and its regulatory fees."""

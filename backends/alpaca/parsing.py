@@ -17,14 +17,6 @@ from schemas.snapshot import StockPosition, Trade
 from schemas.symbols import symbol_key
 from schemas.times import NewYorkTime
 
-_BOND = re.compile("[A-Z]{2}[A-Z0-9]{9}[0-9]|[0-9]{3}[A-Z0-9]{5}[0-9]")
-"""An ISIN or a CUSIP."""
-
-
-def is_bond(symbol: str) -> bool:
-    """A bond's price is a percentage of its face value, and its accrued interest is paid on top."""
-    return _BOND.fullmatch(symbol) is not None
-
 
 def instrument(row: Row) -> Instrument | None:
     """What an order or a fill trades, or None if it has no symbol."""

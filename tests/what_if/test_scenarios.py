@@ -16,7 +16,7 @@ from schemas.rules.what_if.account import WhatIfAccount
 from schemas.rules.what_if.scenario import Scenario
 from schemas.snapshot import Notice
 from tests.harness import samples
-from tests.harness.what_if import CASH, EXPIRATION, contracts, holding, quoted, shares, warnings_of, what_if
+from tests.harness.what_if import CASH, EXPIRATION, NOW, contracts, holding, quoted, shares, warnings_of, what_if
 
 
 def formula(option_type="call", spot=500, strike=500, days=30, volatility=0.2, rate=0.04):
@@ -165,6 +165,12 @@ def test_past_its_expiry_an_option_is_cash_and_has_no_greeks():
     assert "480 put" in warnings_of(result)["expired"]
 
 
+@pytest.mark.parametrize("option", [contracts("put", 490, 0), contracts("call", 490, 10)])
+def test_a_move_does_not_reach_an_option_that_had_expired_before_it(option):
+    on_saturday = holding(option, at=NOW + 31 * 86_400)
+    assert what_if(on_saturday, price_change_pct=-10).pl == 0
+
+
 def test_just_before_its_expiry_an_option_is_still_held():
     assert what_if(holding(contracts()), price_change_pct=10, days=29.99).after.balance == CASH
 
@@ -220,6 +226,11 @@ def test_a_bond_moves_by_its_value_and_not_by_its_price_times_its_quantity():
     result = what_if(holding(shares("912828YK0", 25, 99.75, market_value=24_937.5)), price_change_pct=-10)
     assert result.pl == Decimal("-2493.75")
     assert "912828YK0" in warnings_of(result)["bond_moved"]
+
+
+def test_a_bond_under_its_isin_is_warned_of_too():
+    result = what_if(holding(shares("US912828YK04", 25_000, 99, market_value=24_750)), price_change_pct=-10)
+    assert "US912828YK04" in warnings_of(result)["bond_moved"]
 
 
 def test_a_money_market_fund_moves_only_by_name():

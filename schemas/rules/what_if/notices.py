@@ -37,7 +37,7 @@ class Remark(Enum):
     VOLATILITY_AT_ZERO = ("volatility_at_zero", "The volatility of {} would fall below 0, and was stopped there.")
     EXPIRED = (
         "expired",
-        "Expired by then, and settled in `balance` at the exercise value after the move: {}. "
+        "Expired by then, and settled in `balance` at the exercise value at expiry: {}. "
         "A broker may deliver shares instead.",
     )
     CASH_LIKE = ("not_moved", "Kept at one dollar, like cash: {}. To move one, name it in `moves`.")

@@ -10,7 +10,6 @@ from schemas.symbols import symbol_key
 
 _CASH_LIKE = re.compile(r"[A-Z]{3}XX|MMDA[0-9]*|USD[CGT]USD")
 """A money-market fund's ticker, a bank sweep, or a coin that stands for a dollar."""
-_CUSIP = re.compile(r"[0-9]{3}[0-9A-Z]{5}[0-9]")
 _SAME_UNIT = Decimal("0.25")
 """A price and a value may be from different moments. If they differ by more than this share, their units differ."""
 # The `odd_row` warnings with which a broker's adapter reports an option whose exposure cannot be told.
@@ -23,11 +22,6 @@ def is_cash_like(stock: StockPosition) -> bool:
     if stock.current_price is None or abs(stock.current_price - 1) > CENT:
         return False
     return _CASH_LIKE.fullmatch(symbol_key(stock.symbol)) is not None
-
-
-def is_bond(symbol: str) -> bool:
-    """Brokers list a bond under its CUSIP, since it has no ticker."""
-    return _CUSIP.fullmatch(symbol) is not None
 
 
 def price_per_share(position: Position) -> Decimal | None:

@@ -15,6 +15,7 @@ from schemas.rules.what_if.notices import Remark
 from schemas.rules.what_if.scenario import Scenario, moved
 from schemas.rules.what_if.volatility import HALF_CENT, Fit, fit
 from schemas.snapshot import OptionPosition, StockPosition
+from schemas.symbols import is_bond
 
 P = TypeVar("P", StockPosition, OptionPosition, covariant=True)
 
@@ -45,7 +46,7 @@ def reprice_stock(stock: StockPosition, scenario: Scenario, *, is_unreadable_opt
         return _unknown_stock(stock, Remark.NO_PRICE)
     value = cents(moved(stock.market_value, change_pct))
     price = None if stock.current_price is None else _shown(moved(stock.current_price, change_pct))
-    remarks = (Remark.BOND,) if not is_named and position_kinds.is_bond(stock.symbol) else ()
+    remarks = (Remark.BOND,) if not is_named and is_bond(stock.symbol) else ()
     return Repriced(replace(stock, current_price=price, market_value=value), value - stock.market_value, remarks)
 
 
@@ -73,6 +74,9 @@ class OptionRepricer:
         if obstacle is not None:
             return self._unknown(obstacle, has_expired=has_expired)
         assert self._spot is not None
+        if self._now >= expiry_of(position.expiration):
+            # A broker lists an option until it has booked its expiry, which may take a weekend. No move reaches it.
+            return self._settled(Moment(self._now, self._spot))
         then = Moment(time, moved(self._spot, scenario.change_pct_of(position.symbol)))
         if has_expired:
             return self._settled(then)

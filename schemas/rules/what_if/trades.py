@@ -20,6 +20,7 @@ from schemas.rules.what_if.prices import MarketPrices, held_spellings
 from schemas.rules.what_if.request import instruments_of, of_trade
 from schemas.rules.what_if.results import Fill
 from schemas.snapshot import Notice, OptionPosition, Position, Snapshot, StockPosition
+from schemas.symbols import is_bond
 
 
 class TradedPositions:
@@ -104,7 +105,7 @@ class TradedPositions:
 
     def _check_tradable(self, instrument: Instrument) -> None:
         if instrument.expiration is None:
-            if position_kinds.is_bond(instrument.symbol):
+            if is_bond(instrument.symbol):
                 raise Failure("rejected", f"{instrument} seems to be a bond, which cannot be traded here.")
         elif expiry_of(instrument.expiration) <= self._snapshot.account.as_of.timestamp():
             raise Failure("rejected", f"{instrument} has expired. Choose a later expiration.")
