@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from database.access import Work
 from portfolio.deadline import Deadline
 from portfolio.stored import database_failures, stored_account
+from runtime.tasks import together
 from schemas.account_ref import AccountRef
 from schemas.alerts import Alert, StoredAlert, Watcher
 from schemas.errors import DatabaseUnavailable, Failure, printable
@@ -75,7 +76,8 @@ class AccountAlerts:
 
     async def arm(self, request: AlertRequest, deadline: Deadline) -> SetAlert:
         """Setting an alert that is armed already returns that one."""
-        snapshot = (await self._service.read(deadline)).snapshot
+        read = await self._service.read(deadline)
+        snapshot = read.snapshot
         alert = Alert(
             alert_id=f"alt-{secrets.token_hex(6)}",
             status="armed",
@@ -85,14 +87,17 @@ class AccountAlerts:
             threshold=request.threshold,
             note=request.note,
         )
-        value = value_of(snapshot, alert.metric, alert.symbol)
+        value = None if read.source == "stale" else value_of(snapshot, alert.metric, alert.symbol)
         # The worker's clock may be ahead of ours, and the snapshot that was just read is older than the alert.
         new = StoredAlert(alert, max(UtcTime.at(self._clock()), snapshot.freshness.built_at))
         async with database_failures(deadline):
             alert = await self._database.write(partial(_arm, stored_account(snapshot), new, value))
 
-        watcher = await self._read_until(partial(_watcher_of, alert.alert_id), lambda it: it is not None, deadline)
-        warnings = _delivery_warnings(watcher, self._service.options.notifies)
+        watcher, database_warnings = await together(
+            self._read_until(partial(_watcher_of, alert.alert_id), lambda it: it is not None, deadline),
+            self._database_warnings(deadline),
+        )
+        warnings = [*_delivery_warnings(watcher, self._service.options.notifies), *database_warnings]
         if alert.status == "fired":
             return SetAlert(alert, alert.value, "The same alert was set a moment ago, and has fired.", warnings)
         if value is None:
@@ -102,6 +107,21 @@ class AccountAlerts:
         return SetAlert(alert, value, _how_it_is_told(watcher), warnings)
 
     async def listed(self, deadline: Deadline) -> AlertList:
+        listed, database_warnings = await together(self._read_list(deadline), self._database_warnings(deadline))
+        return listed._replace(warnings=[*listed.warnings, *database_warnings])
+
+    async def delete(self, alert_id: str, deadline: Deadline) -> Alert:
+        """If it has fired, its messages are still sent."""
+        snapshot, _ = await self._any_snapshot(deadline)
+        async with database_failures(deadline):
+            alert = await self._database.write(partial(_delete, stored_account(snapshot), alert_id))
+        if alert is None:
+            message = f"This account has no alert '{printable(alert_id, 60)}'. list_alerts shows those that it has."
+            causes = [warning.message for warning in await self._database_warnings(deadline)]
+            raise Failure("invalid_request", " ".join([message, *causes]))
+        return alert
+
+    async def _read_list(self, deadline: Deadline) -> AlertList:
         snapshot, failure = await self._any_snapshot(deadline)
         read = partial(_alerts_of, stored_account(snapshot))
         async with database_failures(deadline):
@@ -121,27 +141,29 @@ class AccountAlerts:
         armed = [alert for alert in alerts if alert.status == "armed"]
         return AlertList(alerts, {each.alert_id: value_of(snapshot, each.metric, each.symbol) for each in armed}, [])
 
-    async def delete(self, alert_id: str, deadline: Deadline) -> Alert:
-        """An alert that has fired is still told of."""
-        snapshot, _ = await self._any_snapshot(deadline)
-        async with database_failures(deadline):
-            alert = await self._database.write(partial(_delete, stored_account(snapshot), alert_id))
-        if alert is None:
-            message = f"This account has no alert '{printable(alert_id, 60)}'. list_alerts shows those that it has."
-            raise Failure("invalid_request", message)
-        return alert
-
     async def _any_snapshot(self, deadline: Deadline) -> tuple[Snapshot, Failure | None]:
         """A fresh one, or else an old one and why. Either says which account this is."""
         half = dataclasses.replace(deadline, at=deadline.at - deadline.left() / 2)
         account_id = await self._service.token_check.account_id(deadline)
         try:
-            return (await self._service.read(half)).snapshot, None
+            read = await self._service.read(half)
         except Failure as failure:
             old = None if failure.code == "unauthorized" else await self._service.stored_snapshot(account_id)
             if old is None or not self._service.is_own(old):
                 raise
             return old, failure
+        if read.source == "stale":
+            return read.snapshot, Failure("backend_unavailable", "The backend is failing.")
+        return read.snapshot, None
+
+    async def _database_warnings(self, deadline: Deadline) -> list[Notice]:
+        """Whether the workers check the alerts in this process's database. Empty too if that cannot be told in time."""
+        with contextlib.suppress(TimeoutError, DatabaseUnavailable):
+            async with asyncio.timeout(min(WORKER_PATIENCE, deadline.left())):
+                problem = await self._service.database_problem()
+            if problem is not None:
+                return [Notice("database_mismatch", problem)]
+        return []
 
     async def _read_until(self, read: Work[T], is_final: Callable[[T], bool], deadline: Deadline) -> T | None:
         """None if the final result does not come in time."""

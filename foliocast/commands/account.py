@@ -4,16 +4,19 @@ import asyncio
 import sqlite3
 import time
 from decimal import Decimal
+from pathlib import Path
 
 import click
 from rich.console import Console
 
-from foliocast.home import default_account
+from foliocast.home import default_account, token_files
 from foliocast.home.databases import paper_database
 from foliocast.home.files import locked
 from foliocast.settings import Settings
 from foliocast.stack import waiting
 from foliocast.stack.client import replace_older_stacks
+from foliocast.stack.folder import StackFolder
+from foliocast.stack.hold import hold_file
 from foliocast.terminal import json_lines, tables
 from paper_backend import accounts, transfers
 from paper_backend.errors import RequestRefused
@@ -68,8 +71,12 @@ def use(settings: Settings, account_id: str) -> None:
             f"{account_id} was opened with {account.prices} prices, and FOLIOCAST_PRICES is {settings.prices}. "
             "Each price source has its own default account, so set that variable to the one you mean."
         )
+    previous = default_account.by_source(settings).get(settings.prices)
+    had_alerts = _default_account_has_alerts(settings)
     default_account.use(settings, account_id)
     print(f"A gateway with no settings now trades on {account_id}, at {settings.prices} prices. No token was ended.")
+    if had_alerts and previous not in (None, account_id):
+        print(f"Any alerts of {previous} stay armed, but are not checked until a stack serves it again.")
     if settings.token or not settings.embedded_paper:
         click.echo("This shell's settings name a token or a backend, and so go on selecting that.", err=True)
     _wait_until_tokens_are_taken(settings)
@@ -134,6 +141,16 @@ def named_account(settings: Settings, account_id: str) -> AccountRow:
 def wait_until_published(settings: Settings, db: sqlite3.Connection) -> None:
     for folder in waiting.wait_until_published(settings.home, db):
         click.echo(f"A running stack has not announced this yet, so its reads may lack it. See {folder.log}.", err=True)
+
+
+def _default_account_has_alerts(settings: Settings) -> bool:
+    """Whether alerts hold the stack that serves it, or did when that stack was stopped."""
+    token_file = token_files.path_of(settings.home, settings.prices).resolve()
+    for folder in StackFolder.all_in(settings.home):
+        served = folder.state().token_file
+        if served is not None and Path(served).resolve() == token_file and hold_file(folder).exists():
+            return True
+    return False
 
 
 def _wait_until_tokens_are_taken(settings: Settings) -> None:

@@ -1,6 +1,7 @@
 """`foliocast up` and `foliocast down`."""
 
 import asyncio
+import itertools
 import shlex
 import time
 
@@ -11,6 +12,7 @@ from foliocast.settings.database_url import sqlite_path
 from foliocast.stack import process_ids, upgrade
 from foliocast.stack.client import warn_of_other_database
 from foliocast.stack.folder import StackFolder
+from foliocast.stack.hold import hold_file
 from foliocast.stack.supervisor import Supervisor
 from schemas.errors import CommandFailed, Misconfigured
 
@@ -55,7 +57,8 @@ def _print_addresses(folder: StackFolder, headline: str) -> None:
 
 async def down(settings: Settings) -> None:
     """Stop every stack in `FOLIOCAST_HOME`, and leave each database whole in its one file, or say that it is not."""
-    were_running = await asyncio.gather(*(_stop(folder) for folder in StackFolder.all_in(settings.home)))
+    folders = StackFolder.all_in(settings.home)
+    were_running = await asyncio.gather(*(_stop(folder) for folder in folders))
     stopped = were_running.count(True)
     if stopped == 0:
         print("No stack is running.")
@@ -63,6 +66,8 @@ async def down(settings: Settings) -> None:
         print("Stopped 1 stack.")
     else:
         print(f"Stopped {stopped} stacks.")
+    if any(hold_file(folder).exists() for folder in itertools.compress(folders, were_running)):
+        print("No alert is checked, and none that has fired is sent, until the stack runs again.")
     _leave_databases_whole(settings)
     orders = databases.working_orders_on_real_prices(settings.database, time.time())
     if stopped and orders:

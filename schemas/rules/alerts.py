@@ -73,9 +73,13 @@ def _day_pl_pct(snapshot: Snapshot) -> Decimal | None:
 
 
 def _price(snapshot: Snapshot, held: list[Position]) -> Decimal | None:
-    """Always that of the underlying, never an option's own."""
-    prices = (row.current_price if isinstance(row, StockPosition) else row.underlying_price for row in held)
-    return next((price for price in prices if price is not None), None)
+    """Always that of the underlying, never an option's own. An `underlying_price` of 0 stands for none."""
+    for row in held:
+        if isinstance(row, StockPosition) and row.current_price is not None:
+            return row.current_price
+        if isinstance(row, OptionPosition) and row.underlying_price:
+            return row.underlying_price
+    return None
 
 
 def _unrealized_pl_pct(snapshot: Snapshot, held: list[Position]) -> Decimal | None:

@@ -93,7 +93,7 @@ async def test_an_alert_that_cannot_be_meant_is_refused(on_sqlite, given, said):
     on_sqlite.platform.fill()
     async with on_sqlite.agent() as agent:
         error = await agent.error("set_alert", **LOSS | given)
-        assert await agent.call("list_alerts") == {"alerts": []}
+        assert (await agent.call("list_alerts"))["alerts"] == []
     assert error["code"] == "invalid_request"
     assert said in error["message"]
 
@@ -117,7 +117,19 @@ async def test_without_a_database_they_are_not_offered(rig):
 async def test_a_worker_with_another_database_is_not_taken_for_a_watcher(on_sqlite):
     await on_sqlite.worker(FOLIOCAST_DATABASE_URL="")
     async with on_sqlite.agent() as agent:
-        assert codes(await agent.call("set_alert", **LOSS)) == ["not_watched"]
+        assert codes(await agent.call("set_alert", **LOSS)) == ["not_watched", "database_mismatch"]
+
+
+async def test_a_gateway_with_another_database_does_not_pass_its_alerts_off_as_all(on_sqlite, tmp_path):
+    await on_sqlite.worker()
+    async with on_sqlite.agent() as agent:
+        alert = await agent.call("set_alert", **LOSS)
+    async with on_sqlite.agent(FOLIOCAST_DATABASE_URL=sqlite_url(tmp_path / "other.db")) as stray:
+        listed = await stray.call("list_alerts")
+        refusal = await stray.error("delete_alert", alert_id=alert["alert_id"])
+    assert (listed["alerts"], codes(listed)) == ([], ["database_mismatch"])
+    assert "another database" in listed["warnings"][0]["message"]
+    assert "another database" in refusal["message"]
 
 
 @pytest.mark.parametrize(
@@ -149,6 +161,18 @@ async def test_alerts_are_listed_and_deleted_while_the_backend_fails(on_sqlite):
             await on_sqlite.announce()
             listed = await agent.call("list_alerts")
             await agent.call("delete_alert", alert_id=alert["alert_id"])
+    assert (listed["alerts"][0]["value_now"], codes(listed)) == (None, ["not_watched"])
+
+
+async def test_a_stale_snapshot_gives_no_present_value(on_sqlite):
+    await on_sqlite.worker(CACHE_TTL_PORTFOLIO=0)
+    await on_sqlite.settled()
+    async with on_sqlite.agent(FOLIOCAST_STALE_IF_ERROR=600) as agent:
+        with on_sqlite.platform.answering(reply({}, 503)):
+            await agent.reads_from("stale")
+            alert = await agent.call("set_alert", **LOSS)
+            listed = await agent.call("list_alerts")
+    assert (alert["value"], codes(alert)) == (None, ["value_unknown"])
     assert (listed["alerts"][0]["value_now"], codes(listed)) == (None, ["not_watched"])
 
 

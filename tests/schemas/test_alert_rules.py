@@ -37,6 +37,7 @@ def stored(direction="below", threshold=2000, set_at=NOW - 1, **fields):
         ([CALLS], "price", 101),
         ([stock(), CALLS], "price", 100),
         ([option()], "price", None),
+        ([option(underlying_price=0)], "price", None),
         ([stock(value=1100, gain=100)], "unrealized_pl_pct", 10),
         ([SHORT], "unrealized_pl_pct", 10),
         ([WRITTEN], "unrealized_pl_pct", 50),

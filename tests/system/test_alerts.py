@@ -180,6 +180,8 @@ async def test_an_alert_on_an_account_that_the_stack_has_lost_does_not_hold_it(n
         flags = ["--yes"] if change == "delete" else []
         result = await run("account", change, created["account_id"], *flags, environ=newcomer)
         assert result.returncode == 0, result.stderr
+        if change == "use":
+            assert "stay armed, but are not checked" in result.stdout
     assert not hold_file(stack_folder(environ)).exists()
 
 
@@ -189,6 +191,13 @@ async def test_a_stack_that_was_started_without_the_gateway_s_url_is_named_with_
         first = await agent.call("set_alert", **LOSS)
         assert codes(first) == ["not_notified"]
         assert "foliocast down" in first["warnings"][0]["message"]
-        await run("down", environ=newcomer)
+        assert "No alert is checked" in (await run("down", environ=newcomer)).stdout
         again = await agent.call("set_alert", **LOSS)
     assert (again["alert_id"], again["warnings"]) == (first["alert_id"], [])
+
+
+async def test_without_an_alert_no_command_speaks_of_alerts(newcomer):
+    assert (await run("status", environ=newcomer)).returncode == 0
+    created = exact((await run("account", "new", "--json", environ=newcomer)).stdout)
+    assert "alert" not in (await run("account", "use", created["account_id"], environ=newcomer)).stdout
+    assert (await run("down", environ=newcomer)).stdout == "Stopped 1 stack.\n"

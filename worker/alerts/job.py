@@ -119,7 +119,7 @@ class AlertJob:
         is_held = False
         if is_needed or not self._may_gain_accounts():
             is_held = self._hold.set(is_needed)
-        # This comes last, because `set_alert` takes it as proof of all the above.
+        # This comes last: once `set_alert` finds a watcher, it says that the account is watched and the stack held.
         watcher = Watcher(notifies=tuple(url.digest for url in self._options.notify), keeps_stack_up=is_held)
         new = [account for account in look.new if self._serves(account)]
         for account in new:
