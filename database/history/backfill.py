@@ -16,7 +16,7 @@ from database.history import entries, progress, records, stretches
 from database.history.progress import Progress
 from database.history.records import IS_SNAPSHOT, Record
 from database.history.settling import settle
-from database.history.tables import FILLS, IS_UNEXPLAINED, MOVEMENTS, RECORDS
+from database.history.tables import FILLS, IS_OPEN, MOVEMENTS, RECORDS
 from schemas.account_ref import AccountRef
 from schemas.activity import ActivityPage, Valuation
 from schemas.rules.history.books import holdings_digest
@@ -91,7 +91,7 @@ def gaps(connection: Connection, held: Claim, shortest: float) -> tuple[list[Gap
         later = connection.execute(query.where(RECORDS.c.at > state.valued_through)).scalars()
         found = []
         times = [state.valued_through, *later]
-    if not state.own_clock:  # whose every change has a snapshot
+    if not state.own_clock:  # in a sandbox each later line has a snapshot
         found += [Gap(*pair) for pair in itertools.pairwise(times) if (pair[1] - pair[0]).total_seconds() > shortest]
     return found, times[-1]
 
@@ -120,11 +120,8 @@ def add_valuations(connection: Connection, held: Claim, gap: Gap, valuations: Se
 def finish(connection: Connection, held: Claim, valued_through: UtcTime | None) -> None:
     """Settle all that the pages have touched, and give up the claim."""
     state = _claimed(connection, held)
-    last = records.newest(connection, state.account)
-    if last is not None:
-        _settle_pages(connection, state, last.at)
+    _settle_pages(connection, state)
     state.valued_through = valued_through or state.valued_through
-    state.unsettled_from = None
     state.fetches_wanted -= held.fetches_wanted
     state.claimed_until = None
     state.failures = 0
@@ -132,8 +129,9 @@ def finish(connection: Connection, held: Claim, valued_through: UtcTime | None) 
 
 
 def give_up(connection: Connection, held: Claim, until: UtcTime) -> None:
-    """The backend has failed, so no worker is to ask it again before that time."""
+    """The backend has failed, so no worker is to ask it again before that time. What it gave is used meanwhile."""
     state = _claimed(connection, held)
+    _settle_pages(connection, state)
     state.failures += 1
     state.claimed_until = until
     progress.save(connection, state)
@@ -151,19 +149,24 @@ def _touch(state: Progress, moment: UtcTime | None) -> None:
         state.unsettled_from = min(moment, state.unsettled_from or moment)
 
 
-def _settle_pages(connection: Connection, state: Progress, now: UtcTime) -> None:
+def _settle_pages(connection: Connection, state: Progress) -> None:
+    last = records.newest(connection, state.account)
+    if last is None:
+        state.unsettled_from = None
+        return
+    now = last.at
     earliest = min(now, state.unsettled_from or now)
-    unexplained = records.oldest(connection, state.account, RECORDS.c.at >= earliest - LONGEST_LAG, IS_UNEXPLAINED)
+    unexplained = records.oldest(connection, state.account, RECORDS.c.at >= earliest - LONGEST_LAG, IS_OPEN)
     if unexplained is not None:
         _touch(state, unexplained.at - LONGEST_LAG)  # an earlier record may have taken the entry that explains it
     if state.unsettled_from is None:
         return
     start = state.unsettled_from - SAME_MOMENT
     state.unsettled_from = None
-    settled = settle(connection, state, start)
+    outcome = settle(connection, state, start)
     if now - start > stretches.SUMMARIZED_AFTER:
         stretches.summarize(connection, state.account, now)
-    if any(record.is_unexplained for record in settled) and state.retries < len(RETRY_AFTER):
+    if outcome.is_open and state.retries < len(RETRY_AFTER):
         state.retry_at = now + RETRY_AFTER[state.retries]
         state.retries += 1
 

@@ -66,6 +66,10 @@ def unknown_trades(connection: Connection, account: int, newest_first: Sequence[
     return [Fill(trade=trade) for trade in reversed(newest_first) if trade.trade_id not in stored]
 
 
+def stored_fill_ids(connection: Connection, account: int, trade_ids: Collection[str]) -> set[str]:
+    return set(_bodies(connection, FILLS, account, list(trade_ids)))
+
+
 def add_fills(connection: Connection, progress: Progress, fills: Sequence[Fill]) -> UtcTime | None:
     """Each replaces any of its id. Returns the earliest time that this changes anything."""
     rows = [

@@ -13,7 +13,7 @@ from database.history.settling import settle
 from database.history.tables import RECORDS
 from schemas.account_ref import AccountRef
 from schemas.rules.history import thinning
-from schemas.rules.history.thinning import Outline
+from schemas.rules.history.thinning import Outline, Tier
 from schemas.snapshot import RECENT_TRADES, Snapshot
 from schemas.times import UtcTime
 
@@ -99,10 +99,10 @@ def _add_record(
             records.add(connection, state.account, [(record._replace(is_settled=True), snapshot)])
     else:
         records.add(connection, state.account, [(record, snapshot)])
-        is_unexplained = any(each.is_unexplained for each in settle(connection, state, record.at))
-        if is_unexplained:
+        outcome = settle(connection, state, record.at)
+        if outcome.is_open:
             state.retries = 0
-        if is_unexplained or state.books:  # a ledger knows each fill's profit to the cent
+        if not outcome.is_exact or state.books:  # a ledger knows each fill's profit to the cent
             state.fetches_wanted += 1
 
     if last is None or state.own_clock:
@@ -112,6 +112,8 @@ def _add_record(
     if has_paused or (state.retry_at is not None and state.retry_at <= record.at):
         state.fetches_wanted += 1
         state.retry_at = None
+    if state.valued_through is not None and not state.fetches_wanted:
+        state.valued_through = max(state.valued_through, record.at)  # or what thinning drops would look like a gap
     _tidy(connection, state, record.at)
 
 
@@ -124,9 +126,18 @@ def _tidy(connection: Connection, state: Progress, now: UtcTime) -> None:
     # A sandbox's clock may leap a year while a test still holds an earlier answer's `built_at`.
     if not state.own_clock:
         for tier in thinning.TIERS:
-            start = state.thinned_at - tier.age - 2 * tier.longest_slot
-            aged = records.all_where(connection, state.account, RECORDS.c.at.between(start, now - tier.age))
-            outlines = [Outline(each.at, each.holdings, each.orders, each.is_unexplained) for each in aged]
-            records.delete(connection, state.account, list(thinning.dropped(outlines, tier)))
+            _thin(connection, state.account, tier, state.thinned_at, now)
     stretches.summarize(connection, state.account, now)
     state.thinned_at = now
+
+
+def _thin(connection: Connection, account: int, tier: Tier, last_time: UtcTime, now: UtcTime) -> None:
+    """The records that have reached the tier's age since the last time, and the slots that those began in."""
+    start = last_time - tier.age - 2 * tier.longest_slot
+    end = now - tier.age
+    with_movements = {each.shown_at for each in entries.movements_shown(connection, account, start, end)}
+    outlines = [
+        Outline(each.at, each.holdings, each.orders, each.is_unexplained or each.at in with_movements)
+        for each in records.all_where(connection, account, RECORDS.c.at.between(start, end))
+    ]
+    records.delete(connection, account, list(thinning.dropped(outlines, tier)))

@@ -33,9 +33,10 @@ class Record(NamedTuple):
     orders: str | None = None
     newest_trade_id: str | None = None
     is_settled: bool = False
-    """Whether its entries have been found, and the next two filled in. Readers see it only then."""
+    """Whether its entries have been found, and the next three filled in from its `Step`. Readers see it only then."""
     unexplained_cash: Decimal | None = None
     unexplained_holdings: bool = False
+    unlisted_expiry: bool = False
 
     @classmethod
     def of(cls, snapshot: Snapshot, at: UtcTime) -> "Record":
@@ -107,6 +108,7 @@ def save_outcomes(connection: Connection, account: int, settled: Sequence[Record
             "is_settled": record.is_settled,
             "unexplained_cash": record.unexplained_cash,
             "unexplained_holdings": record.unexplained_holdings,
+            "unlisted_expiry": record.unlisted_expiry,
         }
         for record in settled
     ]

@@ -1,6 +1,6 @@
 """Settling: finding the record in which each entry first shows, and storing what is left unexplained."""
 
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
@@ -17,8 +17,16 @@ from schemas.times import UtcTime
 T = TypeVar("T")
 
 
-def settle(connection: Connection, progress: Progress, start: UtcTime) -> list[Record]:
-    """Work out every record from `start` on, whether or not it was before. Returns them."""
+class Outcome(NamedTuple):
+    """How well the entries explain the records that were settled."""
+
+    is_exact: bool
+    is_open: bool
+    """Whether a figure is unknown until the backend lists more."""
+
+
+def settle(connection: Connection, progress: Progress, start: UtcTime) -> Outcome:
+    """Work out every record from `start` on, whether or not it was before."""
     account = progress.account
     anchor = records.newest(connection, account, RECORDS.c.at < start, HAS_BOOKS)
     anchor_at = anchor.at if anchor else None
@@ -38,18 +46,25 @@ def settle(connection: Connection, progress: Progress, start: UtcTime) -> list[R
     fill_shown_at: dict[str, UtcTime] = {}
     movement_shown_at: dict[str, UtcTime] = {}
     realized: dict[str, Realized] = {}
-    for record in later:
+    is_exact = True
+    for previous, record in zip([anchor, *later], later, strict=False):
+        if previous and previous.holdings and record.holdings != previous.holdings:
+            reconciler.revalue(books.own(previous))  # a split is told by its value
         step = reconciler.step(record.at, books.of(record), record.newest_trade_id)
+        is_exact = is_exact and step.is_exact
         fill_shown_at.update((fill.trade.trade_id, record.at) for fill in step.fills)
         movement_shown_at.update((movement.movement_id, record.at) for movement in step.movements)
         realized.update((each.trade_id, each) for each in step.realized)
         settled.append(
             record._replace(
-                is_settled=True, unexplained_cash=step.unexplained_cash, unexplained_holdings=step.unexplained_holdings
+                is_settled=True,
+                unexplained_cash=step.unexplained_cash,
+                unexplained_holdings=step.unexplained_holdings,
+                unlisted_expiry=step.unlisted_expiry,
             )
         )
 
-    _pass_doubts_back(settled)
+    _mark_equities_before_unexplained(settled)
 
     def fill_outcome(stored: StoredFill) -> StoredFill:
         trade_id = stored.fill.trade.trade_id
@@ -63,10 +78,10 @@ def settle(connection: Connection, progress: Progress, start: UtcTime) -> list[R
     entries.save_fill_outcomes(connection, account, _changed(fills, [*map(fill_outcome, fills)]))
     entries.save_movement_outcomes(connection, account, _changed(movements, [*map(movement_outcome, movements)]))
     stretches.forget_after(connection, account, anchor_at)
-    return settled
+    return Outcome(is_exact, any(record.is_unexplained or record.unlisted_expiry for record in settled))
 
 
-def _pass_doubts_back(settled: list[Record]) -> None:
+def _mark_equities_before_unexplained(settled: list[Record]) -> None:
     """What a record finds unexplained may have happened at any of the records without books just before it."""
     for place in reversed(range(len(settled) - 1)):
         following = settled[place + 1]
@@ -86,11 +101,17 @@ class _BooksReader:
     def __init__(self, connection: Connection, account: int) -> None:
         self._connection = connection
         self._account = account
-        self._last: tuple[str, Books] | None = None
+        self._last: tuple[Record, Books] | None = None
 
     def of(self, record: Record) -> Books | None:
+        """Its values may be those of an earlier record."""
         if record.holdings is None:
             return None
-        if self._last is None or self._last[0] != record.holdings:
-            self._last = record.holdings, Books.of(records.snapshot_of(self._connection, self._account, record))
+        if self._last is not None and self._last[0].holdings == record.holdings:
+            return self._last[1]
+        return self.own(record)
+
+    def own(self, record: Record) -> Books:
+        if self._last is None or self._last[0] != record:
+            self._last = record, Books.of(records.snapshot_of(self._connection, self._account, record))
         return self._last[1]

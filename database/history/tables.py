@@ -48,15 +48,17 @@ RECORDS = Table(
     Column("is_settled", Boolean, nullable=False),
     Column("unexplained_cash", Amount),
     Column("unexplained_holdings", Boolean, nullable=False),
+    Column("unlisted_expiry", Boolean, nullable=False),
     Column("body", LargeBinary),
     Index("foliocast_records_by_build", "account", "built_at"),
 )
-IS_UNEXPLAINED = or_(RECORDS.c.unexplained_cash.is_not(None), RECORDS.c.unexplained_holdings)
+IS_OPEN = or_(RECORDS.c.unexplained_cash.is_not(None), RECORDS.c.unexplained_holdings, RECORDS.c.unlisted_expiry)
+"""The records that wait for the backend to list more."""
 Index(
-    "foliocast_records_unexplained",
+    "foliocast_open_records",
     *RECORDS.c["account", "at"],
-    sqlite_where=IS_UNEXPLAINED,
-    postgresql_where=IS_UNEXPLAINED,
+    sqlite_where=IS_OPEN,
+    postgresql_where=IS_OPEN,
 )
 
 # In this table and the next, `number` is the backend's order, and `shown_at` is the time of the first record that

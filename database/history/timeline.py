@@ -12,7 +12,7 @@ from database.history.entries import RealizedTotal, Selection, StoredFill
 from database.history.progress import Progress
 from database.history.recording import time_by_own_clock
 from database.history.records import HAS_BOOKS, HAS_EQUITY, IS_SNAPSHOT, Record
-from database.history.tables import IS_UNEXPLAINED, RECORDS
+from database.history.tables import IS_OPEN, RECORDS
 from schemas.account_ref import AccountRef
 from schemas.activity import Fill, Movement
 from schemas.rules.history.books import Books
@@ -23,6 +23,8 @@ from schemas.symbols import symbol_key
 from schemas.times import UtcTime
 
 _MICROSECOND = timedelta(microseconds=1)
+_NO_ACCOUNT = -1
+"""No row has this number, so each query finds nothing."""
 _BEFORE_ALL = UtcTime.parse("0001-01-01T00:00:00Z")
 
 
@@ -48,7 +50,7 @@ class Timeline:
         self.own_clock = state is not None and state.own_clock
         self.progress = state if state is not None and state.books == books else None
         """None if nothing has been recorded, or nothing since the account was reset."""
-        self._account = self.progress.account if self.progress else -1
+        self._account = self.progress.account if self.progress else _NO_ACCOUNT
         built_at = snapshot.freshness.built_at
         self._last_stored = records.last_built_by(connection, self._account, built_at)
         # What leads from that record to the snapshot.
@@ -69,16 +71,16 @@ class Timeline:
         return record.built_at or record.at
 
     def first(self, *, with_books: bool = False) -> Record:
-        """The oldest record that has an equity, or else books."""
+        """The oldest record that has an equity. `with_books` asks for one that has books instead."""
         return self._oldest(HAS_BOOKS if with_books else HAS_EQUITY) or self.present
 
     def at(self, moment: UtcTime, *, with_books: bool = False) -> Record | None:
-        """The last record by that time that has an equity, or else books.
+        """The last record by that time that has an equity. `with_books` asks for one that has books instead.
 
         A snapshot's `built_at` finds that very snapshot, also in a sandbox, whose own clock has only whole seconds.
         """
         built = records.last_built_by(self.connection, self._account, moment)
-        if self.own_clock and moment.microsecond not in (0, 999_999) and built is not None:
+        if self.is_a_build_time(moment) and built is not None:
             return self.present if moment >= self.snapshot.freshness.built_at else built
         if moment >= self.now:
             return self.present
@@ -87,6 +89,10 @@ class Timeline:
         if self.own_clock:
             moment = moment.replace(microsecond=999_999)
         return self._newest(RECORDS.c.at <= moment, HAS_BOOKS if with_books else HAS_EQUITY)
+
+    def is_a_build_time(self, moment: UtcTime) -> bool:
+        """Whether it cannot be by a sandbox's own clock, which has only whole seconds and the ends of days."""
+        return self.own_clock and moment.microsecond not in (0, 999_999)
 
     def following(self, moment: UtcTime) -> Record:
         """The first record after that time that has books."""
@@ -125,13 +131,22 @@ class Timeline:
         stored = records.all_where(self.connection, self._account, between, HAS_BOOKS, RECORDS.c.is_settled)
         return stored if self.present == self._last_stored else [*stored, self.present]
 
+    def open_records(self, first: Record, last: Record) -> list[Record]:
+        """Those after one and up to another that have something unexplained, or an expiry that no fill lists."""
+        between = RECORDS.c.at > first.at, RECORDS.c.at <= self._stored_until(last)
+        found = records.all_where(self.connection, self._account, *between, IS_OPEN)
+        if self._includes_step(first, last) and (last.is_unexplained or last.unlisted_expiry):
+            found.append(last)
+        return found
+
     def unexplained(self, first: Record, last: Record) -> list[Point]:
         """The records after one and up to another in which something changed for no known reason."""
-        between = RECORDS.c.at > first.at, RECORDS.c.at <= self._stored_until(last)
-        found = records.all_where(self.connection, self._account, *between, IS_UNEXPLAINED)
-        if self._includes_step(first, last) and last.is_unexplained:
-            found.append(last)
-        return [record.point for record in found]
+        return [record.point for record in self.open_records(first, last) if record.is_unexplained]
+
+    def executed(self, trade_ids: Collection[str]) -> set[str]:
+        """Those that are the id of a fill."""
+        known = {trade.trade_id for trade in self.snapshot.recent_trades}
+        return (known & set(trade_ids)) | entries.stored_fill_ids(self.connection, self._account, trade_ids)
 
     def movements(self, first: Record, last: Record) -> list[Movement]:
         """Those that `last` shows and `first` does not, oldest first."""
@@ -183,7 +198,11 @@ class Timeline:
             fills = [Fill(trade=trade) for trade in reversed(snapshot.recent_trades)]
         step = Reconciler(earlier, fills, movements).step(record.at, Books.of(snapshot), record.newest_trade_id)
         self._step = step
-        return record._replace(unexplained_cash=step.unexplained_cash, unexplained_holdings=step.unexplained_holdings)
+        return record._replace(
+            unexplained_cash=step.unexplained_cash,
+            unexplained_holdings=step.unexplained_holdings,
+            unlisted_expiry=step.unlisted_expiry,
+        )
 
     def _unrecorded_fills(self) -> list[StoredFill]:
         """Newest first."""

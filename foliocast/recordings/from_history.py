@@ -1,6 +1,7 @@
 """The lines that the stream lacks and the history has: prices, movements of cash, and trades that nobody announced."""
 
 import itertools
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,6 +24,8 @@ from schemas.rules.holdings import cents
 from schemas.snapshot import Snapshot, Trade
 from schemas.times import UtcTime
 
+log = logging.getLogger(__name__)
+
 MOST_MOMENTS = 1000
 MOST_PRICES = 20_000
 """For one account. Past either limit, prices are taken from fewer records, evenly spread."""
@@ -35,6 +38,8 @@ def with_history(timeline: Timeline, events: list[Line], since: UtcTime | None) 
     records = _explained_by_trades(timeline, timeline.with_books(first))
     if records[0] != first:
         start = timeline.time_of(records[0])
+        note = "The history of %r is used only from %s, when a quantity changed without a trade."
+        log.warning(note, timeline.snapshot.account.account_id, start.isoformat(timespec="seconds"))
     added = [
         *_unannounced_trades(timeline, records[0], events),
         *_unannounced_cash(timeline, records[0], events),
@@ -64,9 +69,8 @@ def _explained_by_trades(timeline: Timeline, records: list[Record]) -> list[Reco
         expected = _quantities(timeline.snapshot_of(earlier))
         for trade in _trades(timeline, earlier, later):
             expected[key_of(trade)] = expected.get(key_of(trade), Decimal(0)) + signed(trade.side, trade.quantity)
-        if {key: quantity for key, quantity in expected.items() if quantity} != _quantities(
-            timeline.snapshot_of(later)
-        ):
+        still_held = {key: quantity for key, quantity in expected.items() if quantity}
+        if still_held != _quantities(timeline.snapshot_of(later)):
             return records[place:]
     return records
 
@@ -126,7 +130,9 @@ def _unannounced_cash(timeline: Timeline, first: Record, events: Iterable[Line])
 def _prices(timeline: Timeline, records: list[Record], start: UtcTime) -> Iterator[Line]:
     """One line for each price that has changed. An option's has no `iv`, by which a replay would move it further."""
     moments = max(2, min(MOST_MOMENTS, MOST_PRICES // max(1, len(timeline.snapshot.positions))))
-    chosen = [*records[: -1 : math.ceil(len(records) / moments)], records[-1]]
+    *earlier, last = records
+    every = math.ceil(len(records) / moments)
+    chosen = [*earlier[::every], last]
     numbers = itertools.count(1)
     last_prices: dict[Instrument, Decimal] = {}
     for record in chosen:

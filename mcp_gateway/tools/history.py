@@ -26,7 +26,8 @@ PORTFOLIO_CHANGES = Tool(
         "What changed since you last looked, in far fewer tokens than portfolio_status: trades, quantities, "
         "orders, fired alerts, equity and cash. Pass an earlier answer's `freshness.built_at` as `since`. Without it, "
         "it counts from the previous close. `equity_change` includes `net_deposits`, and a mover's `value_change` "
-        "includes what was bought or sold, so neither is profit."
+        "includes what was bought or sold, "
+        "so neither is profit. An order that has `ended` may have filled: see `trades`."
     ),
     properties={"since": TIME_SCHEMA},
     parse=lambda given: optional_when("since", given.get("since")),

@@ -38,7 +38,9 @@ def changes(timeline: Timeline, account: AccountRef, since: When | None) -> Chan
         warnings.append(Notice("omitted", f"{omitted_trades:,} older trades are left out. list_trades has them all."))
 
     last_seen = timeline.last_snapshot_by(first)
-    added, ended = differences.orders(last_seen.pending_trades if last_seen else [], after.pending_trades, trades)
+    were_pending = last_seen.pending_trades if last_seen else []
+    executed = timeline.executed([order.trade_id for order in were_pending])
+    added, ended = differences.orders(were_pending, after.pending_trades, executed)
     if (added or ended) and first.built_at is None and not notices.begins_with_the_account(timeline, first):
         warnings.append(notices.gap("No worker saw which orders were open then, so some may have changed earlier."))
     positions = differences.quantities(before, after)

@@ -1,6 +1,7 @@
 """Putting a question to the history, once the workers have recorded the snapshot that it is to end with."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -24,6 +25,10 @@ LONGEST_WAIT = 20.0
 LOOK_AGAIN = Backoff(first=0.005, longest=0.1)
 
 
+class _Behind(Exception):
+    """The workers have more to record."""
+
+
 async def consult(
     database: Database,
     snapshot: Snapshot,
@@ -41,12 +46,11 @@ async def consult(
     books = Origin.parse(snapshot.freshness.origin or "").books
     wait_until = deadline.clock() + (min(LONGEST_WAIT, WAIT_SHARE * deadline.left()) if waits else 0)
 
-    def if_caught_up(connection: Connection) -> list[T]:
-        """The answer, or nothing yet."""
+    def if_caught_up(connection: Connection) -> T:
         state = load_progress(connection, account)
-        if _has_caught_up(state, books, snapshot):
-            return [question(Timeline(connection, state, books, snapshot))]
-        return []
+        if not _has_caught_up(state, books, snapshot):
+            raise _Behind
+        return question(Timeline(connection, state, books, snapshot))
 
     def as_it_is(connection: Connection, problem: str | None) -> T:
         return question(Timeline(connection, load_progress(connection, account), books, snapshot, problem))
@@ -54,9 +58,8 @@ async def consult(
     async with database_failures(deadline):
         attempts = 0
         while deadline.clock() < wait_until:
-            answers = await database.read(if_caught_up)
-            if answers:
-                return answers[0]
+            with contextlib.suppress(_Behind):
+                return await database.read(if_caught_up)
             attempts += 1
             await asyncio.sleep(LOOK_AGAIN.pause(attempts))
         problem = await why_behind() if waits and why_behind else None

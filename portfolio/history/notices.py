@@ -24,7 +24,7 @@ def gap(message: str) -> Notice:
     return Notice("gap", message)
 
 
-def shown(moment: UtcTime) -> str:
+def written(moment: UtcTime) -> str:
     return NewYorkTime.of(moment).isoformat(timespec="seconds")
 
 
@@ -43,8 +43,8 @@ def of_the_recording(timeline: Timeline) -> list[Notice]:
         return [
             gap("The backend is failing to tell of the past, so some may be missing. The worker's log has the cause.")
         ]
-    if state.fetches_wanted and (state.cursor is None or state.unsettled_from is not None):
-        return [gap("The past is still being fetched from the backend, so some of it is missing. Ask again later.")]
+    if state.fetches_wanted:
+        return [gap("The past is still being fetched from the backend, so some may be missing. Ask again later.")]
     return []
 
 
@@ -54,9 +54,9 @@ def of_the_record(timeline: Timeline, asked: UtcTime, record: Record) -> list[No
     if found > asked:
         if begins_with_the_account(timeline, record):
             return []
-        return [gap(f"The records begin at {shown(found)}, which is later than was asked for.")]
+        return [gap(f"The records begin at {written(found)}, which is later than was asked for.")]
     if not timeline.own_clock and last_open_moment(timeline, min(asked, timeline.now)) - found > STANDS_FOR:
-        return [gap(f"There is no record of {shown(asked)}. The last one before it, of {shown(found)}, was used.")]
+        return [gap(f"There is no record of {written(asked)}. The last one before it, of {written(found)}, was used.")]
     return []
 
 
@@ -75,13 +75,13 @@ def unexplained(cash: tuple[UtcTime, Decimal] | None, holdings: UtcTime | None) 
     notices = []
     if cash is not None:
         message = (
-            f"By {shown(cash[0])} the cash had changed by {cash[1]:+,.2f} for no known reason. It may be a deposit "
+            f"By {written(cash[0])} the cash had changed by {cash[1]:+,.2f} for no known reason. It may be a deposit "
             "or a withdrawal, so profit and return are unknown for any period that includes it."
         )
         notices.append(Notice("unexplained_cash", message))
     if holdings is not None:
         message = (
-            f"By {shown(holdings)} a position had changed with no known trade. Trades are missing or securities were "
+            f"By {written(holdings)} a position had changed with no known trade. Trades are missing or securities were "
             "transferred, so profit and return are unknown for any period that includes it."
         )
         notices.append(gap(message))
@@ -99,23 +99,31 @@ def of_realized(total: RealizedTotal) -> list[Notice]:
     return [gap(f"For {count}, what the position had cost is not known. The others realized {total.known:+,.2f}.")]
 
 
+def of_expiries(timeline: Timeline, first: Record, last: Record) -> list[Notice]:
+    expired = [record for record in timeline.open_records(first, last) if record.unlisted_expiry]
+    if not expired:
+        return []
+    return [gap(f"By {written(expired[-1].at)} an option had expired with no trade listed, so `realized_pl` lacks it.")]
+
+
 def refuse_the_future(timeline: Timeline, name: str, moment: UtcTime) -> None:
-    is_a_build_time = timeline.own_clock and moment.microsecond not in (0, 999_999)
-    now = timeline.snapshot.freshness.built_at if is_a_build_time else timeline.now
+    now = timeline.snapshot.freshness.built_at if timeline.is_a_build_time(moment) else timeline.now
     if moment > now + AHEAD_OF_THE_SNAPSHOT:
-        message = f"`{name}` is {shown(moment)}, which is in the future. The account's time is {shown(timeline.now)}."
+        message = (
+            f"`{name}` is {written(moment)}, which is in the future. The account's time is {written(timeline.now)}."
+        )
         raise Failure("invalid_request", message)
 
 
 def refuse_backwards(start: UtcTime | None, end: UtcTime | None) -> None:
     if start is not None and end is not None and start > end:
-        raise Failure("invalid_request", f"`start` is {shown(start)}, which is after `end`, {shown(end)}.")
+        raise Failure("invalid_request", f"`start` is {written(start)}, which is after `end`, {written(end)}.")
 
 
 def no_records_by(timeline: Timeline, moment: UtcTime, first: Record) -> Failure:
     if begins_with_the_account(timeline, first):
-        cause = f"The account was opened at {shown(timeline.time_of(first))}."
+        cause = f"The account was opened at {written(timeline.time_of(first))}."
     else:
-        cause = f"The records begin at {shown(timeline.time_of(first))}."
+        cause = f"The records begin at {written(timeline.time_of(first))}."
     more = "".join(f" {notice.message}" for notice in of_the_recording(timeline))
-    return Failure("rejected", f"There is no record of {shown(moment)}. {cause}{more}")
+    return Failure("rejected", f"There is no record of {written(moment)}. {cause}{more}")

@@ -32,7 +32,9 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
                 growth = stretch.growth
                 deepest_fall = stretch.deepest_fall
             else:
-                warnings.append(Notice("no_return", "The equity was zero or less, so a return has no meaning."))
+                warnings.append(
+                    Notice("no_return", "The equity fell to next to nothing or less, so a return has no meaning.")
+                )
     realized = timeline.realized(first, last)
     from_ = _to_the_second(timeline.time_of(first))
     to = _to_the_second(timeline.time_of(last))
@@ -53,7 +55,7 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
             for point in timeline.points(first, last)
             if point.equity is not None
         ],
-        warnings=[*warnings, *notices.of_realized(realized)],
+        warnings=[*warnings, *notices.of_realized(realized), *notices.of_expiries(timeline, first, last)],
     )
 
 
@@ -96,10 +98,14 @@ def _warnings_of(timeline: Timeline, stretch: Stretch) -> list[Notice]:
     if stretch.deposits is None:
         warnings.append(notices.unknown_transfer())
     if stretch.gap and not timeline.own_clock:  # a sandbox's prices do not move between its lines
-        start, end = map(notices.shown, stretch.gap)
+        start, end = map(notices.written, stretch.gap)
+        warnings.append(
+            notices.gap(f"The equity is not known between {start} and {end}, so the drawdown may be deeper.")
+        )
+    if stretch.estimated_at:
         message = (
-            f"The equity is not known between {start} and {end}. The drawdown may have been deeper, "
-            "and if money was moved in or out then, the return is an estimate."
+            f"Money was moved in or out before {notices.written(stretch.estimated_at)}, and the equity at that "
+            "moment is not known. So the return and the drawdown are estimates. The profit is exact."
         )
         warnings.append(notices.gap(message))
     return warnings

@@ -71,7 +71,7 @@ class AccountHistory:
             return Answered(result, read)
         benchmark, warnings = await self._benchmark(request.benchmark, times, deadline)
         if benchmark.return_pct is not None and (times[0] < result.from_ or times[1] < result.to):
-            start, end = map(notices.shown, times)
+            start, end = map(notices.written, times)
             warnings.append(notices.gap(f"The benchmark has only daily closes, so it counts from {start} to {end}."))
         return Answered(replace(result, benchmark=benchmark, warnings=[*result.warnings, *warnings]), read)
 

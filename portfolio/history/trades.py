@@ -43,12 +43,12 @@ def _missing(timeline: Timeline, start: UtcTime | None, end: UtcTime | None) -> 
     first = timeline.at(start, with_books=True) if start else None
     may_begin_late = start is not None and first is None and timeline.progress.opened_at is None
     if may_begin_late and not timeline.fills_executed(None, start).newest(1):
-        began = notices.shown(timeline.time_of(oldest))
+        began = notices.written(timeline.time_of(oldest))
         warnings.append(notices.gap(f"The records begin at {began}. The backend may not list every earlier trade."))
     # The first record after the end may show a trade that was made before it.
     last = timeline.following(end) if end else timeline.present
-    unexplained = [point for point in timeline.unexplained(first or oldest, last) if point.unexplained_holdings]
+    unexplained = timeline.unexplained(first or oldest, last)
     if unexplained:
-        by = notices.shown(unexplained[0].at)
-        warnings.append(notices.gap(f"By {by} a position had changed with no known trade, so trades may be missing."))
-    return warnings
+        by = notices.written(unexplained[0].at)
+        warnings.append(notices.gap(f"By {by} the account had changed for no known reason, so trades may be missing."))
+    return [*warnings, *notices.of_expiries(timeline, first or oldest, last)]

@@ -12,6 +12,7 @@ from sqlalchemy import func, select
 from database.history import backfill, stretches
 from database.history.tables import FILLS, RECORDS, STRETCHES
 from schemas.account_ref import AccountRef
+from schemas.activity import ActivityPage
 from schemas.errors import Failure
 from tests.harness.histories import MONDAY, HandMovedAccount, codes
 from tests.harness.samples import pending
@@ -76,12 +77,47 @@ def test_over_20_trades_between_two_snapshots_are_missed_with_a_warning_until_th
     for price in range(101, 131):
         account.trade("sell", 1, price=price)
     assert account.deliver(account.built())
-    assert codes(account.trades()) == ["gap", "gap"]
+    assert "trades may be missing" in account.trades().warnings[1].message
     assert account.history().return_pct is None
     account.fetch()
     page = account.trades()
     assert [trade.trade_id for trade in page.trades] == [fill.trade.trade_id for fill in reversed(account.fills)]
     assert (page.realized_pl, page.warnings) == (sum(range(1, 31)), [])
+
+
+def test_missed_trades_that_leave_the_positions_as_they_were_are_warned_of(account):
+    for _ in range(15):
+        account.trade("buy", 1, price=100)
+        account.trade("sell", 1, price=200)
+    account.deliver(account.built())
+    account.fetch(fills=[])
+    assert codes(account.trades()) == ["gap"]
+
+
+def test_what_a_backend_gave_before_it_failed_is_used(opened):
+    account = HandMovedAccount(opened)
+    for _ in range(25):
+        account.trade("buy", 1, price=100)
+    account.deliver(account.built())
+
+    def fetch_and_fail(connection):
+        claim = backfill.claim(connection, account.ref, account.now, account.now + timedelta(seconds=5))
+        backfill.add_activity(connection, claim, ActivityPage(cursor="next", fills=account.fills))
+        backfill.give_up(connection, claim, account.now)
+
+    opened.write(fetch_and_fail)
+    assert len(account.trades().trades) == 25
+    assert "The backend is failing" in account.trades().warnings[0].message
+
+
+def test_an_order_is_executed_though_its_trade_is_among_those_left_out(account):
+    account.pending = [pending("t2", None)]
+    seen = account.record()
+    account.pending = []
+    for _ in range(60):
+        account.trade("buy", 1, price=1)
+    account.record()
+    assert [order.status for order in account.changes(seen.freshness.built_at).orders_ended] == ["executed"]
 
 
 def test_trades_that_the_snapshots_explain_cost_no_request(account):

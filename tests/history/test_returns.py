@@ -154,7 +154,61 @@ def test_a_split_and_an_expiry_need_no_trade(account):
     account.holdings = {SPY: Holding(SPY, Decimal(200), Decimal(5000))}
     account.price("SPY", 25)
     account.record()
-    assert (account.history().pl, account.history().warnings) == (-200, [])
+    assert account.history().pl == -200
+    [warning] = account.history().warnings
+    assert "`realized_pl` lacks it" in warning.message
+
+
+def test_an_expiry_that_the_backend_lists_afterwards_is_realized(account):
+    account.trade("buy", 1, price=2, **CALL)
+    account.record()
+    account.wait(days=4, hours=7)
+    account.trade("sell", 1, price=0, **CALL)
+    expiry = account.fills.pop()
+    assert account.deliver(account.built())
+    account.fetch(fills=[expiry])
+    assert account.history().realized_pl == -200
+    assert account.history().warnings == []
+
+
+def test_shares_that_arrive_with_no_cost_are_no_split(account):
+    account.holdings[SPY] = Holding(SPY, Decimal(100), Decimal(5000))
+    account.record()
+    assert account.history().pl is None
+
+
+def test_cash_that_could_be_fees_is_asked_about(account):
+    for _ in range(15):
+        account.trade("buy", 1)
+    account.move("withdrawal", -150)
+    account.record()
+    assert account.history().pl == 0
+
+
+def test_a_withdrawal_whose_date_the_records_disprove_does_not_magnify_a_loss(opened):
+    account = HandMovedAccount(opened, 100_000)
+    account.trade("buy", 1000, price=100)
+    account.wait(minutes=1)
+    account.record()
+    account.wait(hours=5)
+    account.trade("sell", 1000, price=98)
+    account.move("withdrawal", -97_000, dated=timedelta(hours=-15))
+    account.record()
+    assert account.history().return_pct == -2
+    assert "estimates" in account.history().warnings[0].message
+
+
+def test_a_past_return_is_the_same_after_thinning(account):
+    for price in 104, 110:
+        account.wait(minutes=1)
+        account.price("SPY", price)
+        account.record()
+    account.move("deposit", 90_000, dated=timedelta(hours=-10))
+    account.record()
+    for _ in range(6):
+        assert account.history().return_pct == 5
+        account.wait(days=4)
+        account.record()
 
 
 def test_a_record_without_an_equity_is_passed_over_and_its_deposit_still_counts(account):
@@ -189,7 +243,7 @@ def test_a_long_pause_is_named_and_a_deposit_in_it_is_weighted_by_its_time(accou
     account.price("SPY", 130)
     account.record()
     history = account.history()
-    assert (history.pl, history.return_pct, codes(history)) == (1500, 10, ["gap"])
+    assert (history.pl, history.return_pct, codes(history)) == (1500, 10, ["gap", "gap"])
     assert "not known between" in history.warnings[0].message
 
 

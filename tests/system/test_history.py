@@ -140,6 +140,18 @@ async def test_a_backend_that_will_not_tell_its_past_is_warned_of_and_asked_agai
         await until(has_the_deposit)
 
 
+async def test_another_worker_finishes_the_fetch_of_one_that_was_killed(rig):
+    deposit(rig.platform, 700)
+    with rig.platform.holding("/activity") as held_up:
+        killed = await rig.worker_process()
+        await until(lambda: held_up)
+        killed.kill()
+    await rig.worker()
+    async with rig.agent(FOLIOCAST_TIMEOUT=40) as agent:
+        history = await agent.call("portfolio_history", period="all")
+    assert (history["net_deposits"], codes(history)) == (700, [])
+
+
 async def test_a_reset_account_has_no_history(rig):
     await rig.worker()
     async with rig.agent() as agent:

@@ -31,6 +31,8 @@ T = TypeVar("T")
 LOOK_EVERY = 1.0
 """Another worker may record the snapshot that calls for a fetch, so the database is polled too."""
 ACCOUNTS_AT_ONCE = 8
+SLOT_SECONDS = 1.0
+"""A fetch that takes longer mostly waits, and so no longer counts among those."""
 CLAIM_SECONDS = 6.0
 """How soon another worker takes over from a dead one."""
 PAGE_SECONDS = 30.0
@@ -51,7 +53,8 @@ class PastFetcher:
         self._clocks = clocks
         self._wake = asyncio.Event()
         self._tasks = BackgroundTasks()
-        self._fetching: set[AccountRef] = set()
+        # When each fetch that is running began, by the monotonic clock.
+        self._fetching: dict[AccountRef, float] = {}
         self._failures: dict[AccountRef, int] = {}
 
     def wake(self) -> None:
@@ -71,12 +74,16 @@ class PastFetcher:
 
     async def _start_fetches(self) -> None:
         now = UtcTime.at(self._clocks.wall())
-        for ref in await self._database.read(partial(progress.waiting_for_a_fetch, now=now)):
+        waiting = await self._database.read(partial(progress.waiting_for_a_fetch, now=now))
+        began = self._clocks.monotonic()
+        free_slots = ACCOUNTS_AT_ONCE - sum(1 for each in self._fetching.values() if began - each < SLOT_SECONDS)
+        for ref in waiting:
             account = self._accounts.get(ref.account_id)
-            if account is None or ref in self._fetching or len(self._fetching) >= ACCOUNTS_AT_ONCE:
+            if account is None or ref in self._fetching or free_slots <= 0:
                 continue
             if Origin.parse(origin_of(account.config.backend.server)).lasting == ref.backend:
-                self._fetching.add(ref)
+                self._fetching[ref] = began
+                free_slots -= 1
                 self._tasks.start(self._fetch(ref, account))
 
     async def _fetch(self, ref: AccountRef, account: AccountState) -> None:
@@ -87,16 +94,16 @@ class PastFetcher:
                     await self._run_claimed(fetch, ref)
                     self.wake()  # more may have been wanted meanwhile
         finally:
-            self._fetching.discard(ref)
+            del self._fetching[ref]
 
     async def _run_claimed(self, fetch: "_Fetch", ref: AccountRef) -> None:
         fields = {"fields": {"account": ref.account_id}}
         retry_after = None
         try:
             await fetch.run()
-        except (ClaimLost, DatabaseUnavailable):
+        except ClaimLost:
             raise
-        except (Failure, NatsUnavailable) as error:
+        except (DatabaseUnavailable, Failure, NatsUnavailable) as error:
             log.warning("The account's past could not be fetched: %s", error, extra=fields)
             retry_after = error.retry_after_s if isinstance(error, Failure) else None
         except Exception:
@@ -104,7 +111,7 @@ class PastFetcher:
         else:
             self._failures.pop(ref, None)
             return
-        self._failures[ref] = self._failures.get(ref, 0) + 1
+        self._failures[ref] = 1 if fetch.has_valued else self._failures.get(ref, 0) + 1
         await fetch.give_up(max(retry_after or 0, BACKOFF.pause(self._failures[ref])))
 
 
@@ -119,6 +126,8 @@ class _Fetch:
         self._pacer = pacer
         self._clocks = clocks
         self._pages = 0
+        self.has_valued = False
+        """Whether it has stored a valuation. A backend that is slow to get its prices fails between such pages."""
 
     async def claim(self, ref: AccountRef) -> bool:
         take = partial(backfill.claim, account=ref, now=self._in(0), until=self._in(CLAIM_SECONDS))
@@ -156,6 +165,7 @@ class _Fetch:
             page = await self._page(backend, partial(backend.valuations, *gap))
             add = partial(backfill.add_valuations, held=self._claim, gap=gap, valuations=page.valuations)
             await self._database.write(add)
+            self.has_valued = self.has_valued or bool(page.valuations)
             if not (page.more and page.valuations):
                 return
             gap = Gap(page.valuations[-1].at, gap.before)

@@ -33,7 +33,7 @@ class PagePacer:
             budget = RateBudget(limit, account.config.backend.cost)
             revision, lease = await self._read(account)
             now = self._clocks.wall()
-            wait = max(lease.blocked_until - now, budget.wait_for_extra(lease, now, calls))
+            wait = max(lease.blocked_until - now, budget.wait_for_background(lease, now, calls))
             if wait > 0:
                 await asyncio.sleep(wait)
                 continue

@@ -75,12 +75,12 @@ class RateBudget:
         if self._unlimited:
             return 0
         if not for_reader:
-            return self.wait_for_extra(lease, now, self._cost)
+            return self.wait_for_background(lease, now, self._cost)
         used, _ = self._used(lease, now)
         wait = max(self._all.wait(used, self._cost), self._spread_wait(_last_minute(lease, now), now))
         return wait if wait > ROUNDING else 0
 
-    def wait_for_extra(self, lease: Lease, now: float, calls: int) -> float:
+    def wait_for_background(self, lease: Lease, now: float, calls: int) -> float:
         """Seconds until that many calls, which no reader waits for, may be made."""
         if self._unlimited:
             return 0
@@ -105,15 +105,15 @@ class RateBudget:
         if now < lease.counted_at <= now + CLOCK_SKEW:
             counted_at = lease.counted_at
         spent = _last_minute(lease, now)
-        calls = cost
+        in_this_second = cost
         if spent and int(spent[-1][0]) == int(counted_at):
-            calls += spent.pop()[1]  # one entry for each second keeps the log short under any limit
+            in_this_second += spent.pop()[1]  # one entry for each second keeps the log short under any limit
         return msgspec.structs.replace(
             lease,
             counted_at=counted_at,
             used=used + cost,
             used_background=used_background,
-            spent=(*spent, (counted_at, calls)),
+            spent=(*spent, (counted_at, in_this_second)),
         )
 
     def left(self, lease: Lease, now: float) -> float:

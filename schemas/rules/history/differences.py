@@ -1,14 +1,14 @@
 """How two snapshots of one account differ."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
 from schemas.history import Mover, QuantityChange
 from schemas.instruments import Instrument, key_of
 from schemas.rules.history.books import NOT_HELD, Books
-from schemas.snapshot import PendingTrade, Snapshot, Trade
+from schemas.snapshot import PendingTrade, Snapshot
 
 MOVERS = 5
 
@@ -40,15 +40,15 @@ def movers(before: Snapshot, after: Snapshot) -> list[Mover]:
 
 
 def orders(
-    before: Sequence[PendingTrade], after: Sequence[PendingTrade], trades: Sequence[Trade]
+    before: Sequence[PendingTrade], after: Sequence[PendingTrade], executed: Container[str]
 ) -> tuple[list[PendingTrade], list[PendingTrade]]:
     """Those that are new or have reached another stage, and those that are gone.
 
-    One that is gone has the status `executed` if it is among `trades`. Otherwise it is `ended`, which says no more.
+    One that is gone has the status `executed` if its id is in `executed`. Otherwise it is `ended`, and may have
+    filled all the same, since a broker gives each fill an id of its own.
     """
     known = {(order.trade_id, order.stage) for order in before}
     still_pending = {order.trade_id for order in after}
-    executed = {trade.trade_id for trade in trades}
     added = [order for order in after if (order.trade_id, order.stage) not in known]
     ended = [
         replace(order, status="executed" if order.trade_id in executed else "ended")

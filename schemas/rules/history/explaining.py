@@ -1,5 +1,6 @@
 """Whether some fills and movements explain a change in cash, or in quantities."""
 
+import enum
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -18,7 +19,8 @@ FEE_SHARE = Decimal("0.0005")
 """Cash that is missing beside a trade counts as its fee, up to the sum of these three."""
 COIN_FEE_SHARE = Decimal("0.003")
 """The fee for a coin comes out of the coins bought."""
-SPLIT_TOLERANCE = Decimal("0.005")
+SMALLEST_SPLIT = Decimal("0.02")
+SPLIT_COST_TOLERANCE = Decimal("0.005")
 
 
 def cash_of(fill: Fill) -> Decimal:
@@ -61,9 +63,19 @@ class CashOfFills(NamedTuple):
         return left
 
 
-def unexplained_instruments(
+class Cause(enum.Enum):
+    """Why a quantity differs from what the entries lead to."""
+
+    COIN_FEE = enum.auto()
+    EXPIRY = enum.auto()
+    SPLIT = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+def causes_of_differences(
     earlier: Books, later: Books, fills: Sequence[Fill], movements: Sequence[Movement], at: UtcTime
-) -> list[Instrument]:
+) -> set[Cause]:
+    """Empty if the entries explain every quantity."""
     traded: dict[Instrument, Decimal] = defaultdict(Decimal)
     coins_bought: dict[Instrument, Decimal] = defaultdict(Decimal)
     for fill in fills:
@@ -74,24 +86,32 @@ def unexplained_instruments(
     adjusted = {symbol_key(symbol) for movement in movements for symbol in movement.symbols}
     today = NewYorkTime.of(at).date()
 
-    def is_explained(key: Instrument) -> bool:
+    causes = set()
+    for key in {*earlier.held, *later.held, *traded}:
         before = earlier.held.get(key, NOT_HELD)
         after = later.held.get(key, NOT_HELD)
         if before.quantity is None or after.quantity is None or key.symbol in adjusted:
-            return True
+            continue
         missing = before.quantity + traded.get(key, 0) - after.quantity
-        if 0 <= missing <= COIN_FEE_SHARE * coins_bought.get(key, 0):
-            return True
-        has_expired = key.expiration is not None and key.expiration <= today and after.quantity == 0
-        return has_expired or (key not in traded and _is_split(before, after))
-
-    return [key for key in {*earlier.held, *later.held, *traded} if not is_explained(key)]
+        if missing == 0:
+            continue
+        if 0 < missing <= COIN_FEE_SHARE * coins_bought.get(key, 0):
+            causes.add(Cause.COIN_FEE)
+        elif key.expiration is not None and key.expiration <= today and after.quantity == 0:
+            causes.add(Cause.EXPIRY)
+        elif key not in traded and _is_split(before, after):
+            causes.add(Cause.SPLIT)
+        else:
+            causes.add(Cause.UNKNOWN)
+    return causes
 
 
 def _is_split(before: Held, after: Held) -> bool:
-    """A split changes the quantity by at least a fiftieth, and leaves what the whole position cost."""
-    if not (before.cost and after.cost and before.quantity and after.quantity):
+    """A split changes neither the position's cost nor its value. Shares that arrive at no cost change its value."""
+    if not (before.quantity and before.cost and before.value and after.quantity and after.cost and after.value):
         return False
-    if abs(after.quantity / before.quantity - 1) < 4 * SPLIT_TOLERANCE:
+    ratio = after.quantity / before.quantity
+    if abs(ratio - 1) < SMALLEST_SPLIT or abs(after.cost / before.cost - 1) > SPLIT_COST_TOLERANCE:
         return False
-    return abs(after.cost / before.cost - 1) < SPLIT_TOLERANCE
+    growth = after.value / before.value
+    return abs(growth - 1) < abs(growth - ratio) / 2

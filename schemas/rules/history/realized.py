@@ -8,10 +8,10 @@ from typing import NamedTuple
 from schemas.activity import Fill, Movement
 from schemas.instruments import Instrument, key_of, signed
 from schemas.rules.history.books import NOT_HELD, Books, Held
+from schemas.rules.history.explaining import COIN_FEE_SHARE
 from schemas.rules.holdings import cents
 from schemas.symbols import symbol_key
 
-_QUANTITY_TOLERANCE = Decimal("0.003")
 _HIGHEST_FEE = 50
 
 
@@ -52,9 +52,10 @@ def _start(key: Instrument, fills: Sequence[Fill], earlier: Books | None, later:
     if end is None:
         return unknown
     worked_back = end - sum(signed(fill.trade.side, fill.trade.quantity) for fill in fills)
-    tolerance = _QUANTITY_TOLERANCE * sum(fill.trade.quantity for fill in fills if fill.trade.side == "buy")
+    tolerance = COIN_FEE_SHARE * sum(fill.trade.quantity for fill in fills if fill.trade.side == "buy")
     if earlier is None:
-        if worked_back == 0 or (abs(worked_back) <= tolerance and worked_back % 1):
+        is_fractional = worked_back % 1 != 0
+        if worked_back == 0 or (is_fractional and abs(worked_back) <= tolerance):
             return NOT_HELD
         return unknown if is_adjusted else Held(worked_back, None, None)
     start = earlier.held.get(key, NOT_HELD)

@@ -8,12 +8,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal
-from functools import partial
 from typing import NamedTuple
 
 from schemas.activity import Fill, Movement
 from schemas.rules.history.books import Books
-from schemas.rules.history.explaining import CashOfFills, unexplained_instruments
+from schemas.rules.history.explaining import CashOfFills, Cause, causes_of_differences
 from schemas.rules.history.realized import Realized, realized_by
 from schemas.times import UtcTime
 
@@ -38,6 +37,10 @@ class Step(NamedTuple):
     """For these fills, and for those of the steps just before that had no books."""
     unexplained_cash: Decimal | None = None
     unexplained_holdings: bool = False
+    unlisted_expiry: bool = False
+    """An option has expired, and no fill says at what profit."""
+    is_exact: bool = True
+    """False if anything is unexplained, or was taken for a fee, an expiry or a split that the backend may yet list."""
 
 
 class _Choice(NamedTuple):
@@ -72,10 +75,14 @@ class Reconciler:
         self._unchecked_fills: list[Fill] = []
         self._unchecked_movements: list[Movement] = []
         # What the first record took only because of its time. Its cash may have come later.
-        self._taken_on_trust: list[Movement] = []
+        self._taken_by_date: list[Movement] = []
+
+    def revalue(self, books: Books) -> None:
+        """Give the last record's own books, if its `step` was given equal ones with older values."""
+        self._earlier = books
 
     def step(self, at: UtcTime, books: Books | None, newest_trade_id: str | None) -> Step:
-        """`books` is None for a record that has only an equity."""
+        """`books` is None for a record that has only an equity. Passing the last step's object again saves work."""
         if books is None:
             step = self._take(_Choice(self._count_fills_until(at), range(self._count_movements_until(at))))
             self._unchecked_fills += step.fills
@@ -101,7 +108,7 @@ class Reconciler:
         first_equity = self._first_equity
         if first_equity is None:
             step = self._take(guess)
-            self._taken_on_trust = [each for each in step.movements if each.moved_at > at - LONGEST_LAG][-MOST_SHIFTED:]
+            self._taken_by_date = [each for each in step.movements if each.moved_at > at - LONGEST_LAG][-MOST_SHIFTED:]
             return step
 
         def unexplained(fills: Sequence[Fill], movements: Sequence[Movement]) -> Decimal | None:
@@ -112,32 +119,43 @@ class Reconciler:
             return least if abs(least) > LIFETIME_TOLERANCE * abs(first_equity) else None
 
         step = self._take(self._search(at, guess, lambda *entries: unexplained(*entries) is None) or guess)
-        return step._replace(unexplained_cash=unexplained(*self._with_unchecked(step)))
+        left = unexplained(*self._with_unchecked(step))
+        return step._replace(unexplained_cash=left, is_exact=left is None)
 
     def _later_step(self, at: UtcTime, earlier: Books, books: Books, guess: _Choice) -> Step:
         change = books.cash - earlier.cash
 
-        def explains(fills: Sequence[Fill], movements: Sequence[Movement], *, exactly: bool) -> bool:
-            if CashOfFills.of(fills).unexplained(change, movements, exactly=exactly) is not None:
-                return False
-            return not unexplained_instruments(earlier, books, fills, movements, at)
+        def causes(fills: Sequence[Fill], movements: Sequence[Movement]) -> set[Cause]:
+            return causes_of_differences(earlier, books, fills, movements, at)
 
-        # To the cent if possible, or a small withdrawal beside a trade would pass for its fee.
-        found = self._search(at, guess, partial(explains, exactly=True))
-        if found is None:
-            with_the_latest = guess._replace(movement_places=range(self._count_movements_until(at)))
-            found = self._search(at, with_the_latest, partial(explains, exactly=False))
+        def explains_exactly(fills: Sequence[Fill], movements: Sequence[Movement]) -> bool:
+            cash = CashOfFills.of(fills).unexplained(change, movements, exactly=True)
+            return cash is None and not causes(fills, movements)
+
+        def explains(fills: Sequence[Fill], movements: Sequence[Movement]) -> bool:
+            cash = CashOfFills.of(fills).unexplained(change, movements)
+            return cash is None and Cause.UNKNOWN not in causes(fills, movements)
+
+        # Exactly if possible, or a small withdrawal beside a trade would pass for its fee.
+        found = self._search(at, guess, explains_exactly)
+        if found is not None:
+            return self._take(found)
+        with_the_latest = guess._replace(movement_places=range(self._count_movements_until(at)))
+        found = self._search(at, with_the_latest, explains)
         step = self._take(found or guess)
         fills, movements = self._with_unchecked(step)
-        if found is not None:
-            return step
-        for late in self._taken_on_trust:
-            if at - late.moved_at < LONGEST_LAG and explains(fills, [*movements, late], exactly=False):
-                self._taken_on_trust.remove(late)
-                return step._replace(movements=[late, *step.movements])
+        for late in self._taken_by_date if found is None else ():
+            if at - late.moved_at < LONGEST_LAG and explains(fills, [late, *movements]):
+                self._taken_by_date.remove(late)
+                step = step._replace(movements=[late, *step.movements])
+                movements = [late, *movements]
+                break
+        left = causes(fills, movements)
         return step._replace(
             unexplained_cash=CashOfFills.of(fills).unexplained(change, movements),
-            unexplained_holdings=bool(unexplained_instruments(earlier, books, fills, movements, at)),
+            unexplained_holdings=Cause.UNKNOWN in left,
+            unlisted_expiry=Cause.EXPIRY in left,
+            is_exact=False,
         )
 
     def _search(

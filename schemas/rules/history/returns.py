@@ -20,6 +20,9 @@ AT_THE_RECORD = timedelta(seconds=2)
 LONGEST_PAUSE = timedelta(days=4, hours=12)
 """A long weekend. Records that are further apart have a gap between them."""
 
+ESTIMATE_TOLERANCE = Decimal("0.0025")
+"""A return is called an estimate if the unknown equity at the time of a transfer could move it by more than this."""
+
 _ONE = Decimal(1)
 
 
@@ -61,6 +64,8 @@ class Stretch(msgspec.Struct, kw_only=True):
     unexplained_holdings: UtcTime | None = None
     gap: tuple[UtcTime, UtcTime] | None = None
     """The longest time without an equity, if that is over `LONGEST_PAUSE`."""
+    estimated_at: UtcTime | None = None
+    """The last record whose return is an estimate."""
 
     def follow(self, points: Iterable[Point], transfers: Sequence[Transfer]) -> None:
         """Go on through later records. `transfers` are those that they show. Both are oldest first.
@@ -88,16 +93,22 @@ class Stretch(msgspec.Struct, kw_only=True):
         self.deposits = total([self.deposits, later.deposits])
         self.unexplained_cash = later.unexplained_cash or self.unexplained_cash
         self.unexplained_holdings = later.unexplained_holdings or self.unexplained_holdings
+        self.estimated_at = later.estimated_at or self.estimated_at
         if later.gap:
             self._note_gap(*later.gap)
         self.last_at = later.last_at
         self.last_equity = later.last_equity
 
     def _move_to(self, at: UtcTime, equity: Decimal, transfers: Sequence[Movement]) -> None:
+        growth: Decimal | None = _ONE
         if transfers:
             self.deposits = total([self.deposits, *(transfer.transferred for transfer in transfers)])
-        if transfers or equity != self.last_equity:
-            growth = _growth(self.last_at, self.last_equity, at, equity, transfers)
+            growth, is_estimate = _growth_with(transfers, Point(self.last_at, self.last_equity), Point(at, equity))
+            if is_estimate:
+                self.estimated_at = at
+        elif equity != self.last_equity:
+            growth = _growth(equity - self.last_equity, self.last_equity)
+        if growth != _ONE:
             self._grow(growth, growth or Decimal(0), growth or Decimal(0))
         if at - self.last_at > LONGEST_PAUSE:
             self._note_gap(self.last_at, at)
@@ -118,23 +129,37 @@ class Stretch(msgspec.Struct, kw_only=True):
             self.gap = start, end
 
 
-def _growth(
-    start: UtcTime, start_equity: Decimal, end: UtcTime, end_equity: Decimal, transfers: Sequence[Movement]
-) -> Decimal | None:
-    """By the modified Dietz method, which is exact if each transfer has a record right after it."""
-    deposits = Decimal(0)
-    invested = start_equity
-    for transfer in transfers:
-        if transfer.transferred is None:
-            return None
-        deposits += transfer.transferred
-        if end - transfer.moved_at > AT_THE_RECORD:
-            invested += transfer.transferred * Decimal(min(1, (end - transfer.moved_at) / (end - start)))
-    gain = end_equity - start_equity - deposits
-    if gain == 0:
-        return _ONE
-    if start_equity == 0:
-        invested = deposits  # nothing was earned before they came
+def _growth(gain: Decimal, invested: Decimal) -> Decimal | None:
     if invested <= 0 or invested + gain < 0:
         return None
     return 1 + gain / invested
+
+
+def _growth_with(transfers: Sequence[Movement], start: Point, end: Point) -> tuple[Decimal | None, bool]:
+    """By the modified Dietz method, and whether that is only an estimate. It is exact for a transfer at the end."""
+    assert start.equity is not None and end.equity is not None
+    deposits = Decimal(0)
+    likely = least = most = start.equity  # what was invested on average
+    for transfer in transfers:
+        amount = transfer.transferred
+        if amount is None:
+            return None, False
+        deposits += amount
+        if abs(end.at - transfer.moved_at) <= AT_THE_RECORD:
+            continue
+        least += min(amount, Decimal(0))
+        most += max(amount, Decimal(0))
+        if start.at < transfer.moved_at < end.at:
+            likely += amount * Decimal((end.at - transfer.moved_at) / (end.at - start.at))
+        else:
+            # The records show that its time is wrong. The larger base can only understate a gain or a loss.
+            likely += max(amount, Decimal(0))
+    gain = end.equity - start.equity - deposits
+    if gain == 0:
+        return _ONE, False
+    if start.equity == 0:
+        return _growth(gain, deposits), False  # nothing was earned before they came
+    highest = _growth(gain, least)
+    lowest = _growth(gain, most)
+    is_estimate = highest is None or lowest is None or abs(highest - lowest) > ESTIMATE_TOLERANCE
+    return _growth(gain, likely), is_estimate

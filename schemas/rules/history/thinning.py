@@ -18,7 +18,8 @@ class Outline(NamedTuple):
     holdings: str | None
     """The digests of `books`. None where the record does not have them."""
     orders: str | None
-    is_unexplained: bool
+    moves_cash: bool
+    """Whether it shows a movement, or something unexplained. The return then needs the record just before it."""
 
 
 class Tier(NamedTuple):
@@ -57,5 +58,6 @@ def dropped(records: Sequence[Outline], tier: Tier) -> Iterator[UtcTime]:
     slots = [tier.slot_of(record.at - _MICROSECOND) for record in records]  # so that 16:00:00 ends its slot
     for place, (earlier, record) in enumerate(itertools.pairwise(records[:-1]), 1):
         has_changed = record.holdings != earlier.holdings or (tier.keeps_orders and record.orders != earlier.orders)
-        if slots[place] == slots[place + 1] and not has_changed and not record.is_unexplained:
+        is_needed = has_changed or record.moves_cash or records[place + 1].moves_cash
+        if slots[place] == slots[place + 1] and not is_needed:
             yield record.at
