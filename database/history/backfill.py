@@ -88,11 +88,14 @@ def gaps(connection: Connection, held: Claim, shortest: float) -> tuple[list[Gap
         found = [Gap(None, first)]
         times = [*connection.execute(query.where(RECORDS.c.at >= first)).scalars()]
     else:
-        later = connection.execute(query.where(RECORDS.c.at > state.valued_through)).scalars()
         found = []
-        times = [state.valued_through, *later]
-    if not state.own_clock:  # in a sandbox each later line has a snapshot
-        found += [Gap(*pair) for pair in itertools.pairwise(times) if (pair[1] - pair[0]).total_seconds() > shortest]
+        since = connection.execute(query.where(RECORDS.c.at > state.valued_through)).scalars()
+        times = [state.valued_through, *since]
+    for earlier, later in itertools.pairwise(times):
+        # A sandbox's valuations of the later record's own second may be of lines that came after it.
+        before = later.replace(microsecond=0) if state.own_clock else later
+        if (before - earlier).total_seconds() > shortest:
+            found.append(Gap(earlier, before))
     return found, times[-1]
 
 
@@ -178,6 +181,7 @@ def _keep_only_the_newest_record(connection: Connection, state: Progress) -> Non
     for table in FILLS, MOVEMENTS:
         connection.execute(table.delete().where(table.c.account == state.account))
     stretches.forget_after(connection, state.account, None)
+    state.rewritten_at = last.built_at if last else None
     state.opened_at = None
     state.valued_through = None
     _touch(state, last.at if last else None)

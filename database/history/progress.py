@@ -21,6 +21,8 @@ class Progress:
     """Whether the records are dated by the backend's clock, as in a sandbox."""
     recorded_through: UtcTime | None = None
     """The latest `built_at` that has been seen."""
+    rewritten_at: UtcTime | None = None
+    """The `built_at` of the first snapshot since the account was last reset, or its past replaced."""
     thinned_at: UtcTime | None = None
     entries: int = 0
     """The last `number` that a fill or a movement was given."""

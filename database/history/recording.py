@@ -15,7 +15,7 @@ from schemas.account_ref import AccountRef
 from schemas.rules.history import thinning
 from schemas.rules.history.thinning import Outline, Tier
 from schemas.snapshot import RECENT_TRADES, Snapshot
-from schemas.times import UtcTime
+from schemas.times import NewYorkTime, UtcTime
 
 UNCHANGED_FOR = timedelta(minutes=1)
 """For this long after a record, a snapshot with the same figures adds nothing."""
@@ -62,7 +62,9 @@ def _record(connection: Connection, new: NewSnapshot, *, own_clock: bool) -> Pro
     state = progress.load(connection, account)
     is_late = state is not None and state.recorded_through is not None and built_at <= state.recorded_through
     if state is None or (state.books != new.books and not is_late):
+        rewritten_at = None if state is None else built_at
         state = progress.begin_anew(connection, account, new.books, own_clock=own_clock)
+        state.rewritten_at = rewritten_at
     if state.books != new.books:
         return state  # it is from before the account was reset
     if is_late:
@@ -105,16 +107,19 @@ def _add_record(
         if not outcome.is_exact or state.books:  # a ledger knows each fill's profit to the cent
             state.fetches_wanted += 1
 
-    if last is None or state.own_clock:
-        has_paused = False
-    else:
-        has_paused = record.at - last.at > (LEDGER_PAUSE if state.books else PAUSE)
+    has_paused = last is not None and _is_a_pause(state, last.at, record.at)
     if has_paused or (state.retry_at is not None and state.retry_at <= record.at):
         state.fetches_wanted += 1
         state.retry_at = None
     if state.valued_through is not None and not state.fetches_wanted:
         state.valued_through = max(state.valued_through, record.at)  # or what thinning drops would look like a gap
     _tidy(connection, state, record.at)
+
+
+def _is_a_pause(state: Progress, earlier: UtcTime, later: UtcTime) -> bool:
+    if state.own_clock:  # nothing happens between a sandbox's lines, but each day still needs its end
+        return NewYorkTime.of(earlier).date() != NewYorkTime.of(later).date()
+    return later - earlier > (LEDGER_PAUSE if state.books else PAUSE)
 
 
 def _tidy(connection: Connection, state: Progress, now: UtcTime) -> None:

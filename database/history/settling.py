@@ -41,6 +41,7 @@ def settle(connection: Connection, progress: Progress, start: UtcTime) -> Outcom
         [each.fill for each in fills],
         [each.movement for each in movements],
         first_equity=later[0].equity if begins_with_equities else None,
+        is_a_ledger=bool(progress.books),
     )
     settled = []
     fill_shown_at: dict[str, UtcTime] = {}

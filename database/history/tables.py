@@ -20,6 +20,7 @@ PROGRESS = Table(
     Column("books", Text, nullable=False),
     Column("own_clock", Boolean, nullable=False),
     Column("recorded_through", Moment),
+    Column("rewritten_at", Moment),
     Column("thinned_at", Moment),
     Column("entries", BigInteger, nullable=False),
     Column("opened_at", Moment),

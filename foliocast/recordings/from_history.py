@@ -33,6 +33,7 @@ MOST_PRICES = 20_000
 
 def with_history(timeline: Timeline, events: list[Line], since: UtcTime | None) -> list[Line]:
     """The events, and the history's lines among them. Without `since`, those reach back at least to the last close."""
+    events = _without_corrected_fills(timeline, events)
     start = since or min([previous_close(timeline), *(line.event.time for line in events[:1])])
     first = timeline.at(start, with_books=True) or timeline.first(with_books=True)
     records = _explained_by_trades(timeline, timeline.with_books(first))
@@ -47,6 +48,20 @@ def with_history(timeline: Timeline, events: list[Line], since: UtcTime | None) 
     added = [line for line in added if line.event.time >= start]
     added += _prices(timeline, records, start)
     return list(_merged(events, sorted(added, key=lambda line: line.event.time)))
+
+
+def _without_corrected_fills(timeline: Timeline, events: list[Line]) -> list[Line]:
+    """The stream keeps a fill that a ledger has since replaced. The history has the one that took its place."""
+    state = timeline.progress
+    if not events or state is None or not state.books or state.fetches_wanted:
+        return events
+    fills = timeline.fills_executed(min(line.event.time for line in events).replace(microsecond=0), None)
+    booked = {each.fill.trade.trade_id: _terms(each.fill.trade) for each in fills.newest(fills.count())}
+    return [
+        line
+        for line in events
+        if line.event.type != "trade.executed" or booked.get(line.event.data.trade_id or "") == _terms(line.event.data)
+    ]
 
 
 def _merged(events: Sequence[Line], added: Sequence[Line]) -> Iterator[Line]:
@@ -104,7 +119,7 @@ def _unannounced_trades(timeline: Timeline, first: Record, events: Iterable[Line
         yield Line(trade_event("executed", timeline.snapshot.account.account_id, data, source=SOURCE, time=time))
 
 
-def _terms(data: EventData) -> tuple[object, ...]:
+def _terms(data: EventData | Trade) -> tuple[object, ...]:
     instrument = Instrument(data.symbol or "", data.option_type, data.strike, data.expiration)
     return instrument.key, data.side, data.quantity, data.price
 

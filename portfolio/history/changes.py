@@ -17,6 +17,10 @@ from schemas.snapshot import Notice
 
 MOST_ROWS = 100
 """Of each of the lists of positions and orders."""
+REWRITTEN = notices.gap(
+    "The account has been reset or restored since then, or a fill was corrected. These changes are not counted from "
+    "what you saw, so read portfolio_status."
+)
 
 
 def changes(timeline: Timeline, account: AccountRef, since: When | None) -> Changes:
@@ -76,7 +80,11 @@ def _start(timeline: Timeline, since: When | None) -> tuple[Record, list[Notice]
     found = timeline.at(moment, with_books=True)
     first = found or timeline.first(with_books=True)
     warnings = notices.of_the_recording(timeline)
-    if not warnings and not (found and timeline.own_clock):
+    rewritten_at = timeline.progress.rewritten_at if timeline.progress else None
+    is_real_time = not timeline.own_clock or timeline.is_a_build_time(moment)
+    if rewritten_at is not None and is_real_time and moment < rewritten_at:
+        warnings.append(REWRITTEN)
+    if not warnings:
         warnings += notices.of_the_record(timeline, moment, first)
     return first, warnings
 

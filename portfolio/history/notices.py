@@ -75,8 +75,8 @@ def unexplained(cash: tuple[UtcTime, Decimal] | None, holdings: UtcTime | None) 
     notices = []
     if cash is not None:
         message = (
-            f"By {written(cash[0])} the cash had changed by {cash[1]:+,.2f} for no known reason. It may be a deposit "
-            "or a withdrawal, so profit and return are unknown for any period that includes it."
+            f"By {written(cash[0])} the cash had changed by {cash[1]:+,.2f} for no known reason. It may be a "
+            "deposit, a withdrawal or missing trades, so profit and return are unknown for any period that includes it."
         )
         notices.append(Notice("unexplained_cash", message))
     if holdings is not None:

@@ -58,8 +58,12 @@ class AccountHistory:
         return SnapshotRead(snapshot, "history", max(0, present.age_ms + older_by // timedelta(milliseconds=1)))
 
     async def performance(self, request: PerformanceRequest, deadline: Deadline) -> Answered[Performance]:
-        def ask(timeline: Timeline) -> tuple[Performance, tuple[UtcTime, UtcTime]]:
+        def ask(timeline: Timeline) -> tuple[Performance, tuple[UtcTime, UtcTime] | None]:
             result = performance(timeline, request)
+            if any(
+                isinstance(each, UtcTime) and timeline.is_a_build_time(each) for each in (request.start, request.end)
+            ):
+                return result, None  # a sandbox's second can have several prices, and this is one moment within it
             start = with_a_daily_close(timeline, UtcTime.of(result.from_))
             end = UtcTime.of(result.to)
             if end != timeline.now.replace(microsecond=0):  # for the present there is a quote
@@ -69,6 +73,10 @@ class AccountHistory:
         (result, times), read = await self._ask(ask, deadline)
         if request.benchmark is None:
             return Answered(result, read)
+        if times is None:
+            warning = Notice("no_benchmark", "In a sandbox, a benchmark needs times by the sandbox's own clock.")
+            unknown = Benchmark(request.benchmark, None)
+            return Answered(replace(result, benchmark=unknown, warnings=[*result.warnings, warning]), read)
         benchmark, warnings = await self._benchmark(request.benchmark, times, deadline)
         if benchmark.return_pct is not None and (times[0] < result.from_ or times[1] < result.to):
             start, end = map(notices.written, times)

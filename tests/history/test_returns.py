@@ -177,10 +177,28 @@ def test_shares_that_arrive_with_no_cost_are_no_split(account):
     assert account.history().pl is None
 
 
+def test_trades_whose_profit_equals_their_fees_are_all_listed(account):
+    for _ in range(5):
+        account.trade("buy", 10, "KO", 100, fee=1)
+        account.trade("sell", 10, "KO", 101, fee=1)
+    account.record()
+    assert account.trades().realized_pl == 50
+    assert account.history().pl == 40
+
+
+def test_many_trades_do_not_hide_a_large_withdrawal(account):
+    for _ in range(30):
+        account.trade("buy", 10, "KO", 100)
+        account.trade("sell", 10, "KO", 101)
+    account.cash -= 500
+    account.record()
+    assert account.history().pl is None
+
+
 def test_cash_that_could_be_fees_is_asked_about(account):
     for _ in range(15):
         account.trade("buy", 1)
-    account.move("withdrawal", -150)
+    account.move("withdrawal", -30)
     account.record()
     assert account.history().pl == 0
 

@@ -156,9 +156,12 @@ async def test_a_reset_account_has_no_history(rig):
     await rig.worker()
     async with rig.agent() as agent:
         await agent.trade("buy", 3)
-        assert len((await agent.call("list_trades"))["trades"]) == 1
+        seen = await agent.call("list_trades")
+        assert len(seen["trades"]) == 1
         accounts.reset(rig.platform.db, ACCOUNT, time.time())
         await rig.announce()
         assert (await agent.call("list_trades"))["trades"] == []
         history = await agent.call("portfolio_history")
+        changes = await agent.call("portfolio_changes", since=seen["freshness"]["built_at"])
+    assert "has been reset" in changes["warnings"][0]["message"]
     assert (history["pl"], codes(history)) == (0, [])

@@ -67,6 +67,17 @@ async def test_a_bad_day_is_recorded_with_its_prices_and_replays_through_the_sam
     assert list(dict.fromkeys(replayed_equities)) == list(dict.fromkeys(equities))
 
 
+async def test_a_fill_that_was_corrected_is_recorded_as_corrected(tmp_path):
+    stop = event("trade.working", at("10:00"), trade_id="stop", symbol="SPY", side="sell", quantity=50, stop_price=95)
+    async with attached_sandbox(tmp_path) as box:
+        await box.send(traded("buy", 50, "SPY", 100, at("09:30")), stop, priced("SPY", 90, at("11:00")))
+        await box.send(traded("sell", 50, "SPY", 94, at("11:01"), trade_id="stop"))
+        assert (await box.run("record", tmp_path / "day.jsonl")).returncode == 0
+        replayed = exact((await box.run("replay", tmp_path / "day.jsonl", "--json")).stdout)
+    assert [trade["price"] for trade in replayed["recent_trades"]] == [94, 100]
+    assert replayed["summary"]["total_pl"] == replayed["summary"]["day_pl"] == -300
+
+
 async def test_record_adds_what_nobody_announced(rig, tmp_path):
     rig.variables["FOLIOCAST_DATABASE_URL"] = f"sqlite:///{tmp_path}/history.db"
     await rig.worker()

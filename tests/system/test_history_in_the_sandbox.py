@@ -103,6 +103,25 @@ async def test_a_week_of_trading(tmp_path, is_file):
         assert changes["positions"] == [{"symbol": "KO", "quantity_before": -10, "quantity_after": 0}]
 
 
+@pytest.mark.parametrize("is_file", [True, False])
+async def test_what_the_clock_brings_about_counts_on_its_own_day_and_a_late_line_where_it_comes(tmp_path, is_file):
+    put = {"option_type": "put", "strike": 100, "expiration": "2026-02-13"}
+    lines = [
+        priced("XYZ", 100, on(2)),
+        traded("sell_short", 2, "XYZ", 3, on(2), **put),
+        priced("XYZ", 92, on(9)),
+        event("account.changed", on(17)),
+        moved("deposit", 5000, on(4)),
+    ]
+    async with attached_sandbox(tmp_path, lines if is_file else None) as box:
+        if not is_file:
+            await box.send(*lines)
+        today = await box.agent.call("portfolio_history", period="1d")
+        expiry_day = await box.agent.call("portfolio_history", start="2026-02-13", end="2026-02-13")
+    assert (today["pl"], today["net_deposits"], today["warnings"]) == (0, 5000, [])
+    assert (expiry_day["pl"], expiry_day["realized_pl"], expiry_day["warnings"]) == (-1000, -1000, [])
+
+
 async def test_changes_since_an_earlier_answer_while_the_clock_stands_still(tmp_path):
     async with attached_sandbox(tmp_path) as box:
         order = event("trade.working", trade_id="dip", symbol="KO", side="buy", quantity=5, limit_price=60)

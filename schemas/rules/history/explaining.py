@@ -13,10 +13,11 @@ from schemas.rules.holdings import CENT
 from schemas.symbols import symbol_key
 from schemas.times import NewYorkTime, UtcTime
 
-FEE_FOR_A_TRADE = Decimal(10)
+FEE_FOR_THE_FIRST_TRADE = Decimal(10)
+FEE_FOR_A_FURTHER_TRADE = Decimal(2)
 FEE_FOR_A_CONTRACT = Decimal(1)
 FEE_SHARE = Decimal("0.0005")
-"""Cash that is missing beside a trade counts as its fee, up to the sum of these three."""
+"""Cash that is missing beside some trades counts as their fees, up to the sum of these four."""
 COIN_FEE_SHARE = Decimal("0.003")
 """The fee for a coin comes out of the coins bought."""
 SMALLEST_SPLIT = Decimal("0.02")
@@ -45,7 +46,8 @@ class CashOfFills(NamedTuple):
         for fill in fills:
             if fill.cash is None:
                 contracts = fill.trade.quantity if fill.trade.option_type else 0
-                fees += FEE_FOR_A_TRADE + FEE_FOR_A_CONTRACT * contracts + FEE_SHARE * abs(cash_of(fill))
+                fees += FEE_FOR_A_FURTHER_TRADE if fees else FEE_FOR_THE_FIRST_TRADE
+                fees += FEE_FOR_A_CONTRACT * contracts + FEE_SHARE * abs(cash_of(fill))
         amounts = [cash_of(fill) for fill in fills]
         rounded = sum(1 for amount in amounts if amount * 100 != int(amount * 100))
         return cls(sum(amounts, Decimal(0)), CENT * rounded, fees)

@@ -60,16 +60,21 @@ class Reconciler:
         movements: Sequence[Movement],
         *,
         first_equity: Decimal | None = None,
+        is_a_ledger: bool = False,
     ) -> None:
         """`earlier` are the books before the first step. The entries are those that they do not show, oldest first.
 
         Give `first_equity` if the first records have no books, and the entries reach back to the account's opening.
+        A ledger's entries are in the order in which they took effect, however far off their times are.
         """
         self._earlier = earlier
         self._first_equity = first_equity
+        self._is_a_ledger = is_a_ledger
         self._fills = fills
         self._movements = list(movements)
         self._fills_taken = 0
+        # How many of the next fills the present record lists itself, and so must take.
+        self._fills_listed = 0
         self._place_of_fill = {fill.trade.trade_id: place for place, fill in enumerate(fills)}
         # The entries that records without books have taken since `_earlier`.
         self._unchecked_fills: list[Fill] = []
@@ -90,8 +95,10 @@ class Reconciler:
             return step
 
         fill_count = self._count_fills_until(at - SAME_MOMENT)
+        self._fills_listed = 0
         if newest_trade_id in self._place_of_fill:
-            fill_count = max(0, self._place_of_fill[newest_trade_id] + 1 - self._fills_taken)
+            self._fills_listed = max(0, self._place_of_fill[newest_trade_id] + 1 - self._fills_taken)
+            fill_count = self._fills_listed
         guess = _Choice(fill_count, range(self._count_movements_until(at - SAME_MOMENT)))
         earlier = self._earlier
         if earlier is books and not guess.fill_count and not guess.movement_places:
@@ -164,7 +171,7 @@ class Reconciler:
         """The choice nearest to the guess that explains the record. The guess of fills is the surer of the two."""
         choices_of_movements = self._choices_of_movements(at, len(guess.movement_places))
         choices = itertools.product(
-            _nearest(guess.fill_count, 0, self._count_possible_fills(at, guess)), choices_of_movements
+            _nearest(guess.fill_count, self._fills_listed, self._count_possible_fills(at, guess)), choices_of_movements
         )
         for fill_count, places in choices:
             entries = Step(self._next_fills(fill_count), [self._movements[place] for place in places])
@@ -184,7 +191,7 @@ class Reconciler:
 
     def _choices_of_movements(self, at: UtcTime, likely: int) -> Iterator[Sequence[int]]:
         """Places in the list. The oldest few come first, and then any one that has overtaken those before it."""
-        overdue = self._count_movements_until(at - LONGEST_LAG)
+        overdue = 0 if self._is_a_ledger else self._count_movements_until(at - LONGEST_LAG)
         possible = self._count_movements_until(at + LONGEST_LAG, most=likely + MOST_SHIFTED)
         for count in _nearest(likely, overdue, possible):
             yield range(count)
