@@ -34,7 +34,7 @@ def test_a_broker_is_named_only_in_its_package_the_registry_and_help_text(name):
             if path.is_relative_to(ROOT / "backends" / name) or path == ROOT / "backends" / "registry.py":
                 continue
             for line in path.read_text().splitlines():
-                is_help = path.name == "cli.py" and any(text in line for text in LOGIN_HELP)
+                is_help = path.parent.name == "cli" and any(text in line for text in LOGIN_HELP)
                 if name in line.lower() and not is_help:
                     mentions.append(f"{path.relative_to(ROOT)}: {line.strip()}")
     assert mentions == []

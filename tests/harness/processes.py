@@ -70,7 +70,10 @@ class Process:
             self.popen.wait()
 
     def freeze(self):
+        """Returns once every thread has stopped. On a busy machine, one can go on for a while after the signal."""
         self.popen.send_signal(signal.SIGSTOP)
+        _, status = os.waitpid(self.popen.pid, os.WUNTRACED)
+        assert os.WIFSTOPPED(status)
 
     def thaw(self):
         self.popen.send_signal(signal.SIGCONT)

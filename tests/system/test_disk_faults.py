@@ -1,5 +1,6 @@
 """The embedded stack on a disk that is full, or read-only."""
 
+import contextlib
 import json
 import shutil
 
@@ -32,8 +33,12 @@ def stack_process(disk, name):
 
 
 def running_workers(disk):
-    children = stack_process(disk, "supervisor").children()
-    return [child for child in children if child.status() != psutil.STATUS_ZOMBIE and "worker" in child.cmdline()]
+    workers = []
+    for child in stack_process(disk, "supervisor").children():
+        with contextlib.suppress(psutil.NoSuchProcess):  # it has just been reaped, or is a zombie
+            if child.status() != psutil.STATUS_ZOMBIE and "worker" in child.cmdline():
+                workers.append(child)
+    return workers
 
 
 async def test_jetstream_works_again_once_a_full_disk_has_room(disk, newcomer):
@@ -59,7 +64,7 @@ async def test_a_child_that_dies_on_a_full_disk_is_started_again_each_time(disk,
         await until(lambda: running_workers(disk) not in ([], [worker]))  # noqa: B023
     disk.make_room()
     await until(lambda: stack_file(disk, "stack.log").count("worker stopped") == 2)
-    await until(lambda: str(running_workers(disk)[0].pid) in stack_file(disk, "state.json"))
+    await until(lambda: any(str(each.pid) in stack_file(disk, "state.json") for each in running_workers(disk)))
 
 
 async def test_a_trade_on_a_full_disk_is_refused_and_blames_the_disk(disk, newcomer):
