@@ -4,16 +4,19 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
-from portfolio import pending, positions
+from portfolio import positions
+from portfolio.capping import capped, with_omitted_warning
 from portfolio.deadline import Deadline
-from portfolio.results import PendingPage, PositionsPage, SnapshotRead, TradeResult
+from portfolio.results import AnyRead, PendingPage, PositionsPage, TradeResult
 from schemas import wire
-from schemas.snapshot import Notice, Position, Snapshot
+from schemas.groups import AnySnapshot, GroupSnapshot
+from schemas.instruments import key_of
+from schemas.snapshot import FROM_A_FILE, Position
 
 if TYPE_CHECKING:
-    from portfolio.service import AccountService
+    from portfolio.groups.service import Scope
 
 LONG_ANSWER_BYTES = 58_000
 """Clients cut off a long answer. Past this size, one that omits positions also omits two fields of each option."""
@@ -22,7 +25,7 @@ LONG_ANSWER_BYTES = 58_000
 class EncodedStatus:
     """A snapshot that is encoded once, however often it is read. Each read adds only its age and its source."""
 
-    def __init__(self, snapshot: Snapshot, max_positions: int) -> None:
+    def __init__(self, snapshot: AnySnapshot, max_positions: int) -> None:
         self.snapshot = snapshot
         fields = _capped(snapshot, max_positions)
         head = {name: fields.pop(name) for name in ("schema_version", "account", "summary", "freshness")}
@@ -30,16 +33,16 @@ class EncodedStatus:
         self._head = text(head).removesuffix("}}")
         self._tail = text(fields).removeprefix("{")
 
-    def of(self, read: SnapshotRead) -> str:
+    def of(self, read: AnyRead) -> str:
         return f'{self._head},"age_ms":{read.age_ms},"source":"{read.source}"}},{self._tail}'
 
 
-_last_encoded: "WeakKeyDictionary[AccountService, EncodedStatus]" = WeakKeyDictionary()
+_last_encoded: "WeakKeyDictionary[Scope, EncodedStatus]" = WeakKeyDictionary()
 """Each service's last snapshot. The keys are weak, so an entry goes when the gateway forgets a token's service."""
 
 
-async def read_status(service: "AccountService", deadline: Deadline) -> str:
-    """Read the account, and return the answer of `portfolio_status`."""
+async def read_status(service: "Scope", deadline: Deadline) -> str:
+    """Read the account or the group, and return the answer of `portfolio_status`."""
     read = await service.read(deadline)
     encoded = _last_encoded.get(service)
     if encoded is None or encoded.snapshot is not read.snapshot:
@@ -48,7 +51,7 @@ async def read_status(service: "AccountService", deadline: Deadline) -> str:
     return encoded.of(read)
 
 
-def positions_text(read: SnapshotRead, page: PositionsPage) -> str:
+def positions_text(read: AnyRead, page: PositionsPage) -> str:
     def with_weight(position: Position) -> dict[str, object]:
         return {**asdict(position), "weight_pct": positions.weight_pct(position, read.snapshot.summary.equity)}
 
@@ -58,12 +61,17 @@ def positions_text(read: SnapshotRead, page: PositionsPage) -> str:
         **_when(read),
         "next_offset": page.next_offset,
     }
-    if page.not_held:
+    snapshot = read.snapshot
+    if isinstance(snapshot, GroupSnapshot):
+        on_the_page = {*map(key_of, page.stock_positions), *map(key_of, page.option_positions)}
+        answer["combined_positions"] = [row for row in snapshot.combined_positions if key_of(row) in on_the_page]
+    is_whole = not isinstance(snapshot, GroupSnapshot) or snapshot.is_whole
+    if page.not_held and is_whole:  # otherwise the account that is missing may hold them
         answer["not_held"] = page.not_held
     return text(answer)
 
 
-def pending_text(read: SnapshotRead, page: PendingPage) -> str:
+def pending_text(read: AnyRead, page: PendingPage) -> str:
     return text({"pending_trades": page.pending_trades, **_when(read), "next_offset": page.next_offset})
 
 
@@ -79,63 +87,42 @@ def text(answer: object) -> str:
     return wire.encode(answer).decode()
 
 
-def with_freshness(answer: msgspec.Struct, read: SnapshotRead) -> str:
-    return f'{text(answer).removesuffix("}")},"freshness":{text(freshness_of(read))}}}'
+def with_freshness(answer: msgspec.Struct, read: AnyRead) -> str:
+    return with_field(text(answer), "freshness", freshness_of(read))
 
 
-def with_ignored_arguments(answer: str, names: list[str]) -> str:
+def with_field(answer: str, name: str, value: object) -> str:
     """Every answer is a JSON object with at least one field, so another can be added without decoding it."""
-    if not names:
-        return answer
-    return f'{answer.removesuffix("}")},"ignored_arguments":{text(names)}}}'
+    return f'{answer.removesuffix("}")},"{name}":{text(value)}}}'
 
 
-def _when(read: SnapshotRead) -> dict[str, object]:
-    """The fields that say what moment a page is of."""
-    if read.source != "history":
-        return {"freshness": freshness_of(read)}
+def _when(read: AnyRead) -> dict[str, object]:
+    """The fields that say what moment a page is of. A group's or a file's page can mislead without its warnings."""
     snapshot = read.snapshot
-    return {"as_of": snapshot.account.as_of, "warnings": snapshot.summary.warnings, "freshness": freshness_of(read)}
+    warnings = snapshot.summary.warnings
+    if read.source == "history":
+        return {"as_of": snapshot.account.as_of, "warnings": warnings, "freshness": freshness_of(read)}
+    if isinstance(snapshot, GroupSnapshot) or any(warning.code == FROM_A_FILE for warning in warnings):
+        return {"warnings": warnings, "freshness": freshness_of(read)}
+    return {"freshness": freshness_of(read)}
 
 
-def freshness_of(read: SnapshotRead) -> dict[str, object]:
+def freshness_of(read: AnyRead) -> dict[str, object]:
     return {**asdict(read.snapshot.freshness), "age_ms": read.age_ms, "source": read.source}
 
 
-def _capped(snapshot: Snapshot, most: int) -> dict[str, object]:
+def _capped(snapshot: AnySnapshot, most: int) -> dict[str, object]:
     """The snapshot's fields, with no more than `most` positions and as many pending trades. 0 is no limit."""
-    omitted = {}
-    position_count = len(snapshot.positions)
-    if 0 < most < position_count:
-        omitted["omitted_positions"] = position_count - most
-        message = (
-            f"The {position_count - most:,} smallest of {position_count:,} positions are left out. "
-            "The summary covers them all, and list_positions pages through them."
-        )
-        snapshot = _with_omitted_warning(positions.with_largest_positions(snapshot, most), message)
-    pending_count = len(snapshot.pending_trades)
-    if 0 < most < pending_count:
-        kept = pending.most_important(snapshot.pending_trades, most)
-        omitted["omitted_pending"] = pending_count - len(kept)
-        message = (
-            f"{pending_count - len(kept):,} of {pending_count:,} pending trades are left out. "
-            "list_positions with `pending: true` pages through them all."
-        )
-        snapshot = _with_omitted_warning(replace(snapshot, pending_trades=kept), message)
+    snapshot, omitted = capped(snapshot, most)
     if "omitted_positions" in omitted and snapshot.option_positions and len(wire.encode(snapshot)) > LONG_ANSWER_BYTES:
         return {**_with_short_options(snapshot), **omitted}
     return {**asdict(snapshot), **omitted}
 
 
-def _with_short_options(snapshot: Snapshot) -> dict[str, object]:
+def _with_short_options(snapshot: AnySnapshot) -> dict[str, object]:
     """The two fields are left out and not made null, which would say that they are unknown."""
     message = "To keep this answer short, options lack `iv` and `underlying_price`. list_positions has both."
     rows = [asdict(option) for option in snapshot.option_positions]
     for row in rows:
         del row["iv"], row["underlying_price"]
-    return {**asdict(_with_omitted_warning(snapshot, message)), "option_positions": rows}
-
-
-def _with_omitted_warning(snapshot: Snapshot, message: str) -> Snapshot:
-    warnings = [*snapshot.summary.warnings, Notice("omitted", message)]
-    return replace(snapshot, summary=replace(snapshot.summary, warnings=warnings))
+    return {**asdict(with_omitted_warning(snapshot, message)), "option_positions": rows}

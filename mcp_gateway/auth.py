@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from cachetools import LRUCache, TTLCache
 
 from portfolio.deadline import Deadline
+from portfolio.groups.service import Scope
 from portfolio.service import AccountService
 from schemas.errors import Failure
 
@@ -23,11 +24,11 @@ ServiceForToken = Callable[[str, Callable[[], None]], AccountService]
 
 
 class BearerAuth:
-    """Finds the account that a bearer token selects, or refuses the token."""
+    """Finds the account or the group that a bearer token selects, or refuses the token."""
 
     def __init__(
         self,
-        configured: Mapping[str, AccountService],
+        configured: Mapping[str, Scope],
         service_for_token: ServiceForToken | None,
         monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -41,18 +42,18 @@ class BearerAuth:
         # Unknown tokens that the backend is being asked about. Requests that bring the same one share the answer.
         self._being_checked: dict[bytes, AccountService] = {}
 
-    async def authenticate(self, token: str, deadline: Deadline) -> AccountService:
+    async def authenticate(self, token: str, deadline: Deadline) -> Scope:
         digest = _digest(token)
         if digest in self._refused or not re.fullmatch("[!-~]{1,8192}", token):
             raise _refusal()
         known = self._configured.get(digest) or self._accepted.get(digest)
-        if known and not known.forwards_token:
-            return known  # a broker never sees this token, so it has no say in it
         try:
-            if known:
+            if known is None:
+                return await self._check_unknown(digest, token, deadline)
+            # A group's token, or a broker's account's, is the operator's secret. No backend has a say in it.
+            if not known.is_group and known.forwards_token:
                 await _raise_if_revoked(known, deadline)
-                return known
-            return await self._check_unknown(digest, token, deadline)
+            return known
         except Failure as failure:
             if failure.code != "unauthorized":
                 raise

@@ -1,4 +1,4 @@
-"""Who is behind an MCP request. On stdio there is one account, and over HTTP the bearer token has selected it."""
+"""Who is behind an MCP request. On stdio the settings name an account or a group. Over HTTP the token does."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -10,15 +10,15 @@ from portfolio.deadline import Deadline
 from schemas.account_kind import AccountKind
 
 if TYPE_CHECKING:
-    from portfolio.service import AccountService
+    from portfolio.groups.service import Scope
 
 Context = ServerRequestContext[Any, Any]
-FindService = Callable[[Deadline], Awaitable["AccountService"]]
+FindService = Callable[[Deadline], Awaitable["Scope"]]
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """One request's account, and the time that the request has."""
+    """One request's account or group, and the time that the request has."""
 
     deadline: Deadline
     read_only: bool
@@ -27,10 +27,12 @@ class Caller:
     account_kind: AccountKind
     """What is known when the request begins. Listing the tools never waits to learn more."""
     find_service: FindService
-    find_again: Callable[[], Awaitable["AccountService"]]
+    find_again: Callable[[], Awaitable["Scope"]]
     """For a stream that outlives its service, which is replaced when the embedded stack is started anew."""
+    members: tuple[str, ...] = ()
+    """The names of a group's accounts. Empty for one account."""
 
-    async def service(self) -> "AccountService":
+    async def service(self) -> "Scope":
         """On stdio, the first request may have to wait here for the embedded stack to start."""
         return await self.find_service(self.deadline)
 
@@ -38,20 +40,23 @@ class Caller:
 CallerOf = Callable[[Context], Caller]
 
 
-def one_account(
+def one_scope(
     find_service: FindService,
     *,
     read_only: bool,
     has_database: bool = False,
     account_kind: Callable[[], AccountKind],
     timeout: float,
+    members: tuple[str, ...] = (),
 ) -> CallerOf:
-    """For a server whose every request is for the same account."""
+    """For a server whose every request is for the same account or group."""
 
-    async def find_again() -> "AccountService":
+    async def find_again() -> "Scope":
         return await find_service(Deadline.after(timeout))
 
     def caller_of(context: Context) -> Caller:
-        return Caller(Deadline.after(timeout), read_only, has_database, account_kind(), find_service, find_again)
+        return Caller(
+            Deadline.after(timeout), read_only, has_database, account_kind(), find_service, find_again, members
+        )
 
     return caller_of

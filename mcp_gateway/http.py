@@ -15,7 +15,7 @@ from mcp_gateway.callers import Caller, Context
 from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.server import MAX_REQUEST_BYTES, create_server
 from portfolio.deadline import Deadline
-from portfolio.service import AccountService
+from portfolio.groups.service import Scope as ServiceScope
 from schemas import wire
 from schemas.errors import Failure
 
@@ -23,7 +23,7 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 CALLER_KEY = "foliocast.caller"
 """Where authentication leaves the `Caller` in a request's ASGI scope."""
 
-Authenticate = Callable[[str, Deadline], Awaitable[AccountService]]
+Authenticate = Callable[[str, Deadline], Awaitable[ServiceScope]]
 
 
 @contextlib.asynccontextmanager
@@ -44,14 +44,21 @@ async def http_app(
         deadline = Deadline.after(timeout)
         service = await authenticate(token, deadline)
 
-        async def find_service(deadline: Deadline) -> AccountService:
+        async def find_service(deadline: Deadline) -> ServiceScope:
             return service
 
-        async def find_again() -> AccountService:
+        async def find_again() -> ServiceScope:
             return await authenticate(token, Deadline.after(timeout))
 
-        account_kind = service.token_check.account_kind
-        return Caller(deadline, service.read_only, service.has_database, account_kind, find_service, find_again)
+        return Caller(
+            deadline=deadline,
+            read_only=service.read_only,
+            has_database=service.has_database,
+            account_kind=service.account_kind,
+            find_service=find_service,
+            find_again=find_again,
+            members=tuple(service.members) if service.is_group else (),
+        )
 
     async def route(request: Request) -> ASGIApp:
         """What answers the request: the MCP server, or a refusal."""

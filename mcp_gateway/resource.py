@@ -1,36 +1,33 @@
-"""The resource `portfolio://status`, and notifications that it has changed."""
+"""The resource `portfolio://status`, and subscriptions to it. A group also has one for each of its accounts."""
 
 import asyncio
 import contextlib
-import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from mcp import MCPError, types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
-from msgspec.structs import replace
 
 from mcp_gateway import answers
-from mcp_gateway.callers import CallerOf, Context
+from mcp_gateway.callers import Caller, CallerOf, Context
 from mcp_gateway.failures import unexpected_as_failure
+from mcp_gateway.notifier import ChangeNotifier, Notify
+from runtime.tasks import Work, together
 from schemas import wire
 from schemas.errors import Failure, printable
-from schemas.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from portfolio.groups.service import GroupService, Scope
     from portfolio.service import AccountService
-
-log = logging.getLogger(__name__)
 
 URI = "portfolio://status"
 MAX_LISTENERS = 100
-"""For one account, on one gateway."""
-CHECK_TOKEN_EVERY = 2.0
+"""For one account or group, on one gateway."""
 NOT_FOUND_BEFORE_2026 = -32002
-
-Notify = Callable[[], Awaitable[None]]
 
 
 class StatusResource:
@@ -39,31 +36,25 @@ class StatusResource:
     def __init__(self, caller_of: CallerOf, stopping: asyncio.Event | None = None) -> None:
         self._caller_of = caller_of
         self._stopping = stopping or asyncio.Event()
-        # By account: how many clients are being notified.
-        self._listeners = Counter[str]()
-        # The task that notifies the one client of a 2025 protocol, once it has subscribed.
-        self._subscription: asyncio.Task[None] | None = None
+        # How many clients are being notified: by an account's id, or by a group's name and the URI.
+        self._listeners = Counter[object]()
+        # By URI: the task that notifies the one client of a 2025 protocol, once it has subscribed.
+        self._subscriptions: dict[str, asyncio.Task[object]] = {}
 
     async def list(self, context: Context, params: object) -> types.ListResourcesResult:
-        resource = types.Resource(
-            uri=URI,
-            name="portfolio_status",
-            title="Portfolio status",
-            description="The answer of the portfolio_status tool. Subscribe to hear when it changes.",
-            mime_type="application/json",
-        )
-        return types.ListResourcesResult(resources=[resource])
+        members = _members_by_uri(self._caller_of(context))
+        return types.ListResourcesResult(resources=[_listing(uri, member) for uri, member in members.items()])
 
     async def list_templates(self, context: Context, params: object) -> types.ListResourceTemplatesResult:
         return types.ListResourceTemplatesResult(resource_templates=[])
 
     async def read(self, context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-        _check_uri(context, params.uri)
         caller = self._caller_of(context)
+        member = _member_at(context, caller, params.uri)
         with _as_protocol_error("Reading the resource"):
-            text = await answers.read_status(await caller.service(), caller.deadline)
+            text = await answers.read_status(_narrowed(await caller.service(), member), caller.deadline)
         return types.ReadResourceResult(
-            contents=[types.TextResourceContents(uri=URI, mime_type="application/json", text=text)]
+            contents=[types.TextResourceContents(uri=params.uri, mime_type="application/json", text=text)]
         )
 
     async def listen(
@@ -72,14 +63,15 @@ class StatusResource:
         """Since protocol 2026-07-28. Each stream has a bus of its own, so none hears of another's account."""
         bus = InMemorySubscriptionBus()
         stream = ListenHandler(bus)
+        wanted = params.notifications.resource_subscriptions or ()
         # The stream lasts until the first of these tasks ends.
-        tasks: list[asyncio.Task[object]] = []
-        if URI in (params.notifications.resource_subscriptions or ()):
-            tasks.append(await self._follow(context, lambda: bus.publish(ResourceUpdated(URI))))
-        tasks.append(asyncio.create_task(self._stopping.wait()))
-        for task in tasks:
-            task.add_done_callback(lambda _: stream.close())
+        tasks: list[asyncio.Task[object]] = [asyncio.create_task(self._stopping.wait())]
         try:
+            for uri in _members_by_uri(self._caller_of(context)):
+                if uri in wanted:
+                    tasks.append(await self._follow(context, uri, partial(bus.publish, ResourceUpdated(uri))))
+            for task in tasks:
+                task.add_done_callback(lambda _: stream.close())
             return await stream(context, params)
         finally:
             for task in tasks:
@@ -87,97 +79,88 @@ class StatusResource:
 
     async def subscribe(self, context: Context, params: types.SubscribeRequestParams) -> types.EmptyResult:
         """The 2025 protocols, on stdio, where the server has one client."""
-        _check_uri(context, params.uri)
-        following = await self._follow(context, lambda: context.session.send_resource_updated(URI))
+        following = await self._follow(context, params.uri, partial(context.session.send_resource_updated, params.uri))
         await self.unsubscribe(context, params)
-        self._subscription = following
+        self._subscriptions[params.uri] = following
         return types.EmptyResult()
 
     async def unsubscribe(self, context: Context, params: Any) -> types.EmptyResult:
-        if self._subscription and params.uri == URI:
-            self._subscription.cancel()
+        if params.uri in self._subscriptions:
+            self._subscriptions.pop(params.uri).cancel()
         return types.EmptyResult()
 
-    async def _follow(self, context: Context, notify: Notify) -> asyncio.Task[None]:
+    async def _follow(self, context: Context, uri: str, notify: Notify) -> asyncio.Task[object]:
         """A task that reports each change from now on, and ends when the token is revoked."""
         caller = self._caller_of(context)
+        member = _member_at(context, caller, uri)
         with _as_protocol_error("Subscribing"):
-            service = await caller.service()
-            account_id = await service.token_check.account_id(caller.deadline)
-            seen = await service.stored_snapshot(account_id)
-            if self._listeners[account_id] >= MAX_LISTENERS:
+            scope = await caller.service()
+            if scope.is_group:
+                listened_to: object = (scope.name, uri)
+                run = await _begin_with_members(scope, [member] if member else caller.members, caller, notify)
+            else:
+                notifier = ChangeNotifier(scope, notify)
+                listened_to = await notifier.begin(caller.deadline)
+                run = partial(notifier.run, partial(_account_again, caller, None))
+            if self._listeners[listened_to] >= MAX_LISTENERS:
                 raise Failure("rate_limited", f"This account has {MAX_LISTENERS} listeners. Close one.")
-        task = asyncio.create_task(_ChangeNotifier(service, account_id, seen, notify).run(caller.find_again))
-        self._listeners[account_id] += 1
-        task.add_done_callback(lambda _: self._listeners.subtract([account_id]))
+        task = asyncio.create_task(run())
+        self._listeners[listened_to] += 1
+        task.add_done_callback(lambda _: self._listeners.subtract([listened_to]))
         return task
 
 
-class _ChangeNotifier:
-    """Notifies one client of each snapshot that differs from the one before."""
+async def _begin_with_members(
+    group: "GroupService", names: Sequence[str], caller: Caller, notify: Notify
+) -> Callable[[], Work[object]]:
+    """Returns what notifies the client of them all from now on."""
+    notifiers = {name: ChangeNotifier(group.members[name], notify) for name in names}
 
-    def __init__(self, service: "AccountService", account_id: str, seen: Snapshot | None, notify: Notify) -> None:
-        self._service = service
-        self._account_id = account_id
-        self._seen = seen
-        self._notify = notify
+    async def begin(notifier: ChangeNotifier) -> None:
+        with contextlib.suppress(Failure):
+            await notifier.begin(caller.deadline.halved())
 
-    async def run(self, find_again: Callable[[], Awaitable["AccountService"]]) -> None:
-        """Returns when the token is revoked."""
-        while True:
-            try:
-                with unexpected_as_failure("Notifying a client"):
-                    await self._watch_while_allowed()
-                    # A watch ends with its connection: the embedded stack was started anew, and the gateway moved.
-                    await self._move_to(await find_again())
-            except Failure as failure:
-                if failure.code == "unauthorized":
-                    return
+    async def run() -> None:
+        await together(
+            *(each.run_for_member(partial(_account_again, caller, name)) for name, each in notifiers.items())
+        )
 
-    async def _move_to(self, service: "AccountService") -> None:
-        # On the new stack, the embedded paper account may be another one.
-        self._account_id = await service.token_check.account_id(service.new_deadline())
-        self._service = service
-
-    async def _watch_while_allowed(self) -> None:
-        """Takes at least `CHECK_TOKEN_EVERY`, so that `run` cannot spin on a watch that ends at once."""
-        watching = asyncio.create_task(self._watch())
-        try:
-            while True:
-                await asyncio.sleep(CHECK_TOKEN_EVERY)
-                if watching.done():
-                    break
-                if await self._service.token_check.refused():
-                    raise Failure("unauthorized", "The token was revoked.")
-        finally:
-            watching.cancel()
-        if watching.exception():
-            log.warning("A client's notifications were interrupted: %r", watching.exception())
-
-    async def _watch(self) -> None:
-        async with contextlib.aclosing(self._service.watch(self._account_id)) as snapshots:
-            async for snapshot in snapshots:
-                # A change that is held back is not marked as seen, so the next snapshot reports it.
-                if not self._service.token_check.trusted:
-                    continue
-                changed = self._seen is None or _differs(self._seen, snapshot)
-                self._seen = snapshot
-                if changed:
-                    await self._notify()
+    await together(*map(begin, notifiers.values()))
+    return run
 
 
-def _differs(old: Snapshot, new: Snapshot) -> bool:
-    """A rebuild that found nothing new is no change. If it were, a client that reads on each would never stop."""
-    if new.freshness.event_time != old.freshness.event_time:
-        return True
-    with_old_times = replace(new, freshness=old.freshness, account=replace(new.account, as_of=old.account.as_of))
-    return with_old_times != old
+async def _account_again(caller: Caller, member: str | None) -> "AccountService":
+    scope = _narrowed(await caller.find_again(), member)
+    assert not scope.is_group
+    return scope
 
 
-def _check_uri(context: Context, uri: str) -> None:
-    if uri != URI:
+def _narrowed(scope: "Scope", member: str | None) -> "Scope":
+    return scope.members[member] if scope.is_group and member is not None else scope
+
+
+def _members_by_uri(caller: Caller) -> dict[str, str | None]:
+    """Each of the caller's resources, with the name of its account. The first is of all that the caller reaches."""
+    return {URI: None} | {f"{URI}/{quote(name, safe='')}": name for name in caller.members}
+
+
+def _listing(uri: str, member: str | None) -> types.Resource:
+    return types.Resource(
+        uri=uri,
+        name="portfolio_status" if member is None else f"portfolio_status of {member}",
+        title="Portfolio status" if member is None else f"Portfolio status of {member}",
+        description="The answer of the portfolio_status tool. Subscribe to hear when it changes.",
+        mime_type="application/json",
+    )
+
+
+def _member_at(context: Context, caller: Caller, uri: str) -> str | None:
+    members = _members_by_uri(caller)
+    if uri not in members:
         code = types.INVALID_PARAMS if context.protocol_version in MODERN_PROTOCOL_VERSIONS else NOT_FOUND_BEFORE_2026
-        raise MCPError(code, f"Resource not found: {printable(uri, 100)}. The only one is {URI}.", {"uri": uri})
+        others = "resources/list has them all." if caller.members else f"The only one is {URI}."
+        raise MCPError(code, f"Resource not found: {printable(uri, 100)}. {others}", {"uri": uri})
+    return members[uri]
 
 
 @contextlib.contextmanager

@@ -4,7 +4,8 @@ It is the SDK's low-level server, because the stock one wraps a text result and 
 """
 
 import asyncio
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError, types
 from mcp.server import Server
@@ -15,9 +16,13 @@ from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.resource import StatusResource
 from mcp_gateway.tools import TOOLS, listing
 from mcp_gateway.tools.tool import Arguments, Tool
+from portfolio.deadline import Deadline
 from portfolio.results import no_database, read_only_account
 from schemas.errors import Failure, printable
-from schemas.rules.tool_arguments import check_accounts, sort_arguments
+from schemas.rules.tool_arguments import sort_arguments
+
+if TYPE_CHECKING:
+    from portfolio.groups.service import Scope
 
 MAX_REQUEST_BYTES = 2**20
 INSTRUCTIONS = (
@@ -37,7 +42,12 @@ def create_server(
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         caller = caller_of(context)
-        tools = listing(read_only=caller.read_only, account_kind=caller.account_kind, has_database=caller.has_database)
+        tools = listing(
+            read_only=caller.read_only,
+            account_kind=caller.account_kind,
+            has_database=caller.has_database,
+            members=caller.members,
+        )
         return types.ListToolsResult.model_validate({"tools": tools})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -78,9 +88,25 @@ async def _call(tool: Tool[Any], given: Arguments, caller: Caller) -> str:
     with unexpected_as_failure(tool.name):
         arguments = sort_arguments(given, tool.properties, strict=not tool.read_only)
         request = tool.parse(arguments.own)
-        service = await caller.service()
-        if arguments.accounts:
-            check_accounts(arguments.accounts, await service.token_check.account_id(caller.deadline))
+        scope = await _selected(await caller.service(), arguments.accounts, caller.deadline)
     with unexpected_as_failure(tool.name, may_have_traded=tool.trades):
-        answer = await tool.run(service, request, caller.deadline)
-    return answers.with_ignored_arguments(answer, arguments.ignored)
+        answer = await _run(tool, scope, request, caller.deadline)
+    if caller.members and tool.trades:
+        answer = answers.with_field(answer, "account", scope.name)  # execute_trade needs it again
+    return answers.with_field(answer, "ignored_arguments", arguments.ignored) if arguments.ignored else answer
+
+
+async def _selected(scope: "Scope", accounts: Mapping[str, str], deadline: Deadline) -> "Scope":
+    """`accounts` are the arguments that say which account is meant. The second is held to what the first selects."""
+    for argument, account in accounts.items():
+        scope = await scope.select(account, deadline, argument)
+    return scope
+
+
+async def _run(tool: Tool[Any], scope: "Scope", request: object, deadline: Deadline) -> str:
+    if not scope.is_group:
+        return await tool.run(scope, request, deadline)
+    if tool.run_for_group is not None:
+        return await tool.run_for_group(scope, request, deadline)
+    names = [name for name, member in scope.members.items() if not (tool.trades and member.read_only)]
+    raise Failure("invalid_request", f"{tool.name} is for one account. Say which in `account`: {', '.join(names)}.")

@@ -83,25 +83,25 @@ def add_account(
         opening_equity=start.equity,
         opened_at=UtcTime.at(now),
     )
-    AccountRepository(db).add(account, _hash(token))
+    AccountRepository(db).add(account, hash_of(token))
     BooksRepository(db).open(account_id, start.balance, start.holdings)
     for holding in start.holdings:
         PositionRepository(db).save(account_id, holding)
 
 
 def find_by_token(db: sqlite3.Connection, token: str) -> AccountRow | None:
-    return AccountRepository(db).find_by_token_hash(_hash(token))
+    return AccountRepository(db).find_by_token_hash(hash_of(token))
 
 
 def add_token(db: sqlite3.Connection, account_id: str, token: str) -> None:
     """One more token for the account. Those that it has go on working."""
-    AccountRepository(db).add_token_hash(account_id, _hash(token))
+    AccountRepository(db).add_token_hash(account_id, hash_of(token))
 
 
 def keep_only_token(db: sqlite3.Connection, account_id: str, token: str) -> None:
     """End every other token of the account."""
     with transaction(db):
-        AccountRepository(db).replace_token_hashes(account_id, _hash(token))
+        AccountRepository(db).replace_token_hashes(account_id, hash_of(token))
 
 
 def opening_cash(db: sqlite3.Connection, account: AccountRow) -> Decimal:
@@ -165,6 +165,6 @@ def _erase_books(db: sqlite3.Connection, account_id: str) -> None:
     KnownPriceRepository(db).delete_all(account_id)
 
 
-def _hash(token: str) -> str:
+def hash_of(token: str) -> str:
     # Tokens are random and cannot be guessed, so a fast hash is enough.
     return hashlib.sha256(token.encode()).hexdigest()

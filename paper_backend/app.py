@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -11,7 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from backends.platform import PREFIX
-from paper_backend import accounts, database, identity
+from paper_backend import database, identity
+from paper_backend.authenticator import Authenticator
 from paper_backend.caller import Caller
 from paper_backend.error_responses import error_response
 from paper_backend.errors import RequestRefused
@@ -53,17 +54,20 @@ class PaperRoutes:
         history_order: HistoryOrder = "execution",
         catches_up: bool = True,
         past: Past | None = None,
+        stack_tokens: Mapping[str, str] | None = None,
     ) -> None:
         """`changed` is called after each request that may have written to the outbox.
 
         Turn `catches_up` off if the clock is not every account's. Whoever moves it must then do what falls due.
         `past` is for a source that is neither simulated nor a broker's. Without it, such a source values no past.
+        `stack_tokens` are, by account id, tokens to accept that the database does not know.
         """
         self._db = db
         self._source = source
         self._clock = clock
         self._changed = changed
         self._guards = guards
+        self._authenticator = Authenticator(db, stack_tokens or {})
         self._history_order = history_order
         self._catches_up = catches_up
         self._past = past or past_of(source, clock)
@@ -119,10 +123,7 @@ class PaperRoutes:
         return Route(path, endpoint, methods=[method])
 
     def _authenticate(self, request: Request) -> Caller:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        account = accounts.find_by_token(self._db, token.strip()) if scheme.lower() == "bearer" else None
-        if account is None:
-            raise RequestRefused("The bearer token is missing or unknown.", 401)
+        account = self._authenticator.account_of(request.headers.get("authorization", ""))
         if account.prices != self._source.kind:
             raise RequestRefused(
                 f"The account {account.account_id} was opened with {account.prices} prices, and this backend "

@@ -1,7 +1,7 @@
 """The time that one call has."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from schemas.times import Clock
@@ -20,6 +20,10 @@ class Deadline:
         """For a call that begins now. A little of `timeout` is kept back, for encoding and sending the answer."""
         now = clock()
         return cls(now, now + timeout - min(0.25, timeout / 10), clock)
+
+    def halved(self) -> Self:
+        """For a step that must leave half of the remaining time to the next."""
+        return replace(self, at=self.at - max(0, self.left()) / 2)
 
     def left(self) -> float:
         """The seconds that remain, which are negative once the deadline has passed."""

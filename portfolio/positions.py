@@ -4,26 +4,31 @@ import heapq
 import math
 from collections.abc import Collection, Sequence
 from decimal import Decimal
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from portfolio.results import PositionsPage
+from schemas.groups import AnySnapshot, CombinedPosition
 from schemas.instruments import Instrument
 from schemas.rules.holdings import cents
-from schemas.snapshot import OptionPosition, Position, Snapshot, StockPosition
+from schemas.snapshot import OptionPosition, Position, StockPosition
 from schemas.symbols import symbol_key
 
+SnapshotT = TypeVar("SnapshotT", bound=AnySnapshot)
+Valued = TypeVar("Valued", bound=Position | CombinedPosition)
 
-def largest(positions: Sequence[Position], most: int) -> list[Position]:
+
+def largest(positions: Sequence[Valued], most: int) -> list[Valued]:
     """By absolute market value. A position of unknown value might be the largest."""
 
-    def size(position: Position) -> Decimal | float:
+    def size(position: Valued) -> Decimal | float:
         return math.inf if position.market_value is None else abs(position.market_value)
 
     return heapq.nlargest(most, positions, key=size)
 
 
-def with_largest_positions(snapshot: Snapshot, most: int) -> Snapshot:
+def with_largest_positions(snapshot: SnapshotT, most: int) -> SnapshotT:
     """The snapshot without its smaller positions. The summary still covers them all."""
     kept = {id(position) for position in largest(snapshot.positions, most)}  # two rows may be equal
     return replace(
@@ -33,7 +38,7 @@ def with_largest_positions(snapshot: Snapshot, most: int) -> Snapshot:
     )
 
 
-def page(snapshot: Snapshot, symbols: Collection[str], offset: int, size: int) -> PositionsPage:
+def page(snapshot: AnySnapshot, symbols: Collection[str], offset: int, size: int) -> PositionsPage:
     """Up to `size` positions in those symbols. No symbols means all, and a size of 0 no limit.
 
     The order is by name, stocks first, so that moving prices do not shuffle the pages.
@@ -55,7 +60,7 @@ def page(snapshot: Snapshot, symbols: Collection[str], offset: int, size: int) -
     )
 
 
-def weight_pct(position: Position, equity: Decimal | None) -> Decimal | None:
+def weight_pct(position: Position | CombinedPosition, equity: Decimal | None) -> Decimal | None:
     """The market value as a percentage of equity. A share of no equity, or of a debt, has no meaning."""
     if position.market_value is None or equity is None or equity <= 0:
         return None

@@ -1,11 +1,13 @@
 """What the service layer returns, beyond the structs of `schemas`."""
 
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from schemas.errors import Failure
+from schemas.groups import GroupSnapshot
 from schemas.snapshot import OptionPosition, PendingTrade, Snapshot, StockPosition
 from schemas.trading import Outcome, Plan
 
+T = TypeVar("T")
 ReadSource = Literal["snapshot", "direct", "stale", "history"]
 TradeAnswer = Plan | Outcome
 
@@ -16,6 +18,31 @@ class SnapshotRead(NamedTuple):
     snapshot: Snapshot
     source: ReadSource
     age_ms: int
+
+
+class GroupRead(NamedTuple):
+    """The same for a group. Its age is that of the oldest member."""
+
+    snapshot: GroupSnapshot
+    source: ReadSource
+    age_ms: int
+
+
+AnyRead = SnapshotRead | GroupRead
+
+
+class Answered(NamedTuple, Generic[T]):
+    """An answer, and the read of the present that it rests on."""
+
+    answer: T
+    read: SnapshotRead
+
+
+class GroupAnswered(NamedTuple, Generic[T]):
+    """The same for a group."""
+
+    answer: T
+    read: GroupRead
 
 
 class PositionsPage(NamedTuple):

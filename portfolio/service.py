@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import AsyncGenerator, Callable
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, Self
 
 from backends.protocol import Backend, TradingBackend
 from database.access import Database
@@ -19,7 +19,9 @@ from portfolio.results import SnapshotRead, TradeResult, no_database, read_only_
 from portfolio.token_check import TokenCheck
 from portfolio.trading import TradeSender
 from runtime.clocks import Clocks
-from schemas.errors import Failure, NatsUnavailable
+from schemas.account_kind import AccountKind
+from schemas.errors import Failure, NatsUnavailable, printable
+from schemas.groups import name_key
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
 from schemas.orders import Order
 from schemas.snapshot import Snapshot
@@ -59,15 +61,20 @@ class SharedResources:
 class AccountService:
     """Reads and trades the account that one backend's credentials select. What goes wrong is raised as a `Failure`."""
 
+    is_group: Literal[False] = False
+
     def __init__(
         self,
         backend: Backend,
         shared: SharedResources,
         *,
+        name: str | None = None,
         trading: TradingBackend | None = None,
         before_first_check: Callable[[], None] | None = None,
     ) -> None:
         """Without `trading` the account is read-only. `TokenCheck` explains `before_first_check`."""
+        self.name = name
+        """What the accounts file calls it."""
         self.options = shared.options
         self.token_check = TokenCheck(backend, shared.store, shared.options, shared.clocks, before_first_check)
         self._backend = backend
@@ -88,9 +95,26 @@ class AccountService:
         """Whether a client's bearer token is the backend's own credential, rather than a secret of the operator's."""
         return self._backend.forwards_token
 
+    @property
+    def account_kind(self) -> AccountKind:
+        return self.token_check.account_kind
+
     def new_deadline(self) -> Deadline:
         """For a call that begins now."""
         return Deadline.after(self.options.timeout, self._shared.clocks.monotonic)
+
+    async def select(self, account: str, deadline: Deadline, argument: str = "account") -> Self:
+        """Itself, if `account` is its name or its id. `argument` is what the caller gave that as."""
+        if self.name is not None and name_key(account) == name_key(self.name):
+            return self
+        account_id = await self.token_check.account_id(deadline)
+        if account == account_id:
+            return self
+        message = (
+            f"`{argument}` is '{printable(account, 60)}', but this connection reaches only {printable(account_id)}. "
+            "Another account needs its own token or gateway."
+        )
+        raise Failure("invalid_request", message)
 
     async def read(self, deadline: Deadline) -> SnapshotRead:
         """A snapshot that is within its TTL, and shows every event stored before the call began."""

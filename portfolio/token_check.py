@@ -62,6 +62,11 @@ class TokenCheck:
         """As of the last check. It starts none."""
         return "unknown" if self._checked is None else self._checked.account_kind
 
+    @property
+    def known_id(self) -> str | None:
+        """As of the last check. It starts none."""
+        return None if self._checked is None else self._checked.account_id
+
     async def account_id(self, deadline: Deadline) -> str:
         age = self._age()
         if self._checked and age < RECHECK_AFTER:
@@ -72,13 +77,13 @@ class TokenCheck:
             return self._checked.account_id
         return await self._wait_for(self._checking, deadline)
 
-    async def refused(self) -> bool:
+    async def refusal(self) -> Failure | None:
         """For a caller that stays connected, and asks every few seconds whether the credentials were revoked."""
         try:
             await self.account_id(Deadline.after(self._options.timeout, self._clocks.monotonic))
         except Failure as failure:
-            return failure.code == "unauthorized"
-        return False
+            return failure if failure.code == "unauthorized" else None
+        return None
 
     async def _wait_for(self, checking: asyncio.Task[str | Failure], deadline: Deadline) -> str:
         # While the backend cannot be asked, credentials are trusted for as long as a snapshot may be served stale.

@@ -4,17 +4,18 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from datetime import date
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from portfolio.deadline import Deadline
-from portfolio.results import SnapshotRead
+from portfolio.results import Answered
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Quote
 from schemas.rules.arguments import MAX_QUOTES
+from schemas.rules.groups.what_if import MemberWhatIf
 from schemas.rules.what_if import prices
 from schemas.rules.what_if.account import WhatIfAccount
 from schemas.rules.what_if.prices import MarketPrices, PricesNeeded
@@ -36,28 +37,32 @@ STALE = Notice("stale", "The backend is failing, so this starts from an old snap
 _Answers = dict[Instrument, Price | Failure]
 
 
-class WhatIfRead(NamedTuple):
-    """A what-if, and the read that it starts from."""
-
-    result: WhatIf
-    read: SnapshotRead
-
-
-async def what_if(service: "AccountService", request: WhatIfRequest, deadline: Deadline) -> WhatIfRead:
+async def what_if(service: "AccountService", request: WhatIfRequest, deadline: Deadline) -> Answered[WhatIf]:
     """It only reads: nothing is planned or sent."""
+    for item in request.items:
+        if item.account is not None:
+            await service.select(item.account, deadline, f"trades[{item.place}].account")
+    with_shares, read = await what_if_with_shares(service, request, deadline)
+    return Answered(with_shares.result, read)
+
+
+async def what_if_with_shares(
+    service: "AccountService", request: WhatIfRequest, deadline: Deadline
+) -> Answered[MemberWhatIf]:
+    """All of the request's trades are made in this account."""
     read = await service.read(deadline)
     market = await fetch_prices(service, prices.prices_needed(read.snapshot, request), deadline)
 
-    def compute() -> WhatIf:
-        return WhatIfAccount(read.snapshot, request.trades, market).under(request.scenario)
+    def compute() -> MemberWhatIf:
+        account = WhatIfAccount(read.snapshot, request.trades, market, [item.place for item in request.items])
+        result = account.under(request.scenario)
+        if read.source == "stale":
+            result = replace(result, warnings=[*result.warnings, STALE])
+        return MemberWhatIf(result, read.snapshot.stock_positions, account.stocks)
 
     if len(read.snapshot.positions) <= MOST_WITHOUT_A_THREAD:
-        result = compute()
-    else:
-        result = await asyncio.to_thread(compute)
-    if read.source == "stale":
-        result = replace(result, warnings=[*result.warnings, STALE])
-    return WhatIfRead(result, read)
+        return Answered(compute(), read)
+    return Answered(await asyncio.to_thread(compute), read)
 
 
 async def fetch_prices(service: "AccountService", needed: PricesNeeded, deadline: Deadline) -> MarketPrices:

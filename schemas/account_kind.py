@@ -1,5 +1,6 @@
 """What kind of account a gateway trades on, which decides what an agent is told that it can do."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 AccountKind = Literal["paper_simulated", "paper_real", "platform", "unknown"]
@@ -11,3 +12,9 @@ def kind_of(price_source: str | None) -> AccountKind:
     if price_source is None:
         return "platform"
     return "paper_simulated" if price_source == "simulated" else "paper_real"
+
+
+def common_kind(kinds: Iterable[AccountKind]) -> AccountKind:
+    """What an agent is told of several accounts. What is said of an unknown one covers every kind."""
+    distinct = set(kinds)
+    return distinct.pop() if len(distinct) == 1 else "unknown"

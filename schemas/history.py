@@ -15,6 +15,8 @@ class PastTrade(Trade, frozen=True, kw_only=True, omit_defaults=True):
     """Only a trade that reduces a position has `realized_pl`. It is null if the position's cost is not known."""
 
     realized_pl: Decimal | msgspec.UnsetType | None = msgspec.UNSET
+    account: str | None = None
+    """Only in a group's answer."""
 
 
 class _InstrumentRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -22,6 +24,8 @@ class _InstrumentRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     option_type: OptionType | None = None
     strike: Decimal | None = None
     expiration: date | None = None
+    account: str | None = None
+    """Only in a group's answer."""
 
 
 class QuantityChange(_InstrumentRow, frozen=True, kw_only=True):
@@ -43,7 +47,7 @@ class Changes(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     from_: UtcTime = msgspec.field(name="from")
     to: UtcTime
     equity_change: Decimal | None
-    cash_change: Decimal
+    cash_change: Decimal | None
     net_deposits: Decimal | None
     trades: list[PastTrade]
     positions: list[QuantityChange]
@@ -62,8 +66,20 @@ class Benchmark(msgspec.Struct, frozen=True):
     return_pct: Decimal | None
 
 
-class Performance(msgspec.Struct, frozen=True, kw_only=True):
-    """The answer of `portfolio_history`."""
+class MemberPerformance(msgspec.Struct, frozen=True, kw_only=True):
+    """How one account of a group did, from where its own records begin."""
+
+    name: str
+    from_: NewYorkTime = msgspec.field(name="from")
+    start_equity: Decimal | None
+    end_equity: Decimal | None
+    net_deposits: Decimal | None
+    pl: Decimal | None
+    return_pct: Decimal | None
+
+
+class Performance(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The answer of `portfolio_history`. Only a group's has `accounts`."""
 
     from_: NewYorkTime = msgspec.field(name="from")
     to: NewYorkTime
@@ -77,6 +93,7 @@ class Performance(msgspec.Struct, frozen=True, kw_only=True):
     benchmark: Benchmark | None
     points: list[tuple[NewYorkTime, Decimal]]
     warnings: list[Notice]
+    accounts: list[MemberPerformance] = []
 
 
 class TradesPage(msgspec.Struct, frozen=True, kw_only=True):

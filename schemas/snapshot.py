@@ -17,6 +17,8 @@ SCHEMA_VERSION = 1
 RECENT_TRADES = 20
 """How many of the newest trades a snapshot holds."""
 MAX_ID_LENGTH = 200
+FROM_A_FILE = "holdings_file"
+"""The code of the warning that says how old a positions export is."""
 
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 

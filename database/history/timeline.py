@@ -119,6 +119,14 @@ class Timeline:
             stretch.follow([last.point], [each for each in movements if each.movement.transferred != 0])
         return stretch
 
+    def equity_records(self, first: Record, last: Record) -> tuple[list[Point], list[Transfer]]:
+        """Every point, with both ends, and the transfers that those after the first show."""
+        points, transfers = stretches.equity_records(self.connection, self._account, first.at, self._stored_until(last))
+        if self._includes_step(first, last):
+            points.append(last.point)
+            transfers += [Transfer(last.at, each) for each in self._step.movements if each.transferred != 0]
+        return [first.point, *points], transfers
+
     def points(self, first: Record, last: Record) -> list[Point]:
         """At most 60 that have an equity, with both ends."""
         between = stretches.points_between(self.connection, self._account, first.at, last.at)

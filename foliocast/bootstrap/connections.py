@@ -9,8 +9,9 @@ from typing import cast
 from backends.http import HttpPool
 from backends.protocol import TradingBackend
 from foliocast.bootstrap import wiring
-from foliocast.settings import AccountSettings, Settings
+from foliocast.settings import AccountSettings, GroupSettings, Settings
 from mcp_gateway.auth import BearerAuth
+from portfolio.groups.service import GroupService, Scope
 from portfolio.service import AccountService, SharedResources
 from snapshot_store import NatsConnection, NatsStore
 
@@ -26,6 +27,8 @@ class Connections:
         self._store = NatsStore(NatsConnection(wiring.nats_options(settings), "gateway", timeout=timeout))
         self._database = wiring.database(settings)
         self._shared = SharedResources(self._store, settings.service, time.time, database=self._database)
+        # By label. An account's own token and its groups share one service, and so its checks and its snapshot.
+        self._services: dict[str, AccountService] = {}
 
     @property
     def nats_connected(self) -> bool:
@@ -42,29 +45,45 @@ class Connections:
             await self._database.close()
 
     @cached_property
-    def own_service(self) -> AccountService:
-        """For a command that serves one account."""
-        return self._service(self.settings.own_account())
+    def own_service(self) -> Scope:
+        """For a gateway on stdio."""
+        return self.service_of(self.settings.own_scope())
+
+    def service_of(self, scope: AccountSettings | GroupSettings) -> Scope:
+        """For one of the accounts or groups in `settings`."""
+        if isinstance(scope, AccountSettings):
+            return self._configured(scope)
+        return GroupService(
+            scope.name, dict(zip(scope.member_names, map(self._configured, scope.members), strict=True))
+        )
 
     @cached_property
     def bearer_auth(self) -> BearerAuth:
-        """For the HTTP gateway, where each request's token selects its account."""
+        """For the HTTP gateway, where each request's token selects its account or group."""
         accounts = self.settings.accounts
-        configured = {account.token: self._service(account) for account in accounts if account.token}
-        platforms = {account.url: account for account in accounts if not account.is_broker}
+        scopes: list[AccountSettings | GroupSettings] = [*accounts, *self.settings.groups]
+        configured = {scope.token: self.service_of(scope) for scope in scopes if scope.token}
+        platforms = {account.url: account for account in accounts if account.speaks_platform_api}
         if len(platforms) != 1:
             # With several platforms an unknown token is not tried on any: one of them would learn another's secret.
             return BearerAuth(configured, None)
         [platform] = platforms.values()
 
         def service_for_token(token: str, before_first_check: Callable[[], None]) -> AccountService:
-            return self._service(replace(platform, token=token), before_first_check)
+            return self._service(replace(platform, token=token, name=None, paper=None), before_first_check)
 
         return BearerAuth(configured, service_for_token)
+
+    def _configured(self, account: AccountSettings) -> AccountService:
+        if account.label not in self._services:
+            self._services[account.label] = self._service(account)
+        return self._services[account.label]
 
     def _service(
         self, account: AccountSettings, before_first_check: Callable[[], None] | None = None
     ) -> AccountService:
         backend = wiring.backend(account, self._pool)
         trading = cast(TradingBackend, backend) if account.can_trade else None
-        return AccountService(backend, self._shared, trading=trading, before_first_check=before_first_check)
+        return AccountService(
+            backend, self._shared, name=account.name, trading=trading, before_first_check=before_first_check
+        )

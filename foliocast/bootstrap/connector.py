@@ -6,7 +6,7 @@ import importlib
 import logging
 from typing import TYPE_CHECKING
 
-from foliocast.settings import Settings
+from foliocast.settings import GroupSettings, Settings
 from foliocast.stack.client import StackClient
 from portfolio.deadline import Deadline
 from schemas.account_kind import AccountKind, kind_of
@@ -42,12 +42,14 @@ class Connector:
         return self._connections is not None and self._connections.nats_connected
 
     def account_kind(self) -> AccountKind:
-        """For a command that serves one account: what is known of it now, without asking anyone."""
-        if self._settings.embedded_paper:
+        """For a gateway on stdio: what is known now of the accounts that it trades on, without asking anyone."""
+        scope = self._settings.own_scope()
+        accounts = scope.members if isinstance(scope, GroupSettings) else (scope,)
+        if all(account.awaits_paper_backend for account in accounts if account.can_trade):
             return kind_of(self._settings.prices)
         if self._connections is None:
             return "unknown"
-        return self._connections.own_service.token_check.account_kind
+        return self._connections.own_service.account_kind
 
     def prepare(self) -> None:
         """Begin to open the connections, unless that was done before."""

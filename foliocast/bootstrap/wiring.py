@@ -37,8 +37,8 @@ def backend(account: AccountSettings, pool: HttpPool) -> Backend:
     """The adapter for one account. For the embedded paper account, pass the settings that the running stack gives."""
     if account.login is not None:
         return broker_of(account.login).backend(account.login, pool, time.time)
-    assert account.url and account.token
-    return PlatformBackend(pool, account.url, account.token, Routes(**account.routes))
+    assert account.url and account.platform_token
+    return PlatformBackend(pool, account.url, account.platform_token, Routes(**account.routes))
 
 
 def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:

@@ -12,7 +12,7 @@ import click
 from backends.registry import BROKERS
 from foliocast import __version__
 from foliocast.cli.account import account
-from foliocast.cli.arguments import AddressType, TimeType, example
+from foliocast.cli.arguments import AddressType, TimeType, account_option, example
 from foliocast.cli.past import history, trades
 from foliocast.cli.running import load_settings, run_to_the_end, serve_until_stopped
 from foliocast.process import Address
@@ -112,22 +112,24 @@ def demo() -> None:
 @cli.command(epilog=example("foliocast status --json | jq .summary.equity", "foliocast status --at 2026-05-22"))
 @click.option("--json", "as_json", is_flag=True, help="Print the answer of portfolio_status as it is.")
 @click.option("--at", type=TimeType(), help="Show it as it was then: ISO 8601, a date, or a span back such as 2h.")
-def status(as_json: bool, at: "When | None") -> None:
+@account_option
+def status(as_json: bool, at: "When | None", account: str | None) -> None:
     """Show the portfolio once."""
     settings = load_settings(logging.WARNING)
     from foliocast.commands.status import show
 
-    run_to_the_end(show(settings, at, as_json=as_json))
+    run_to_the_end(show(settings, account, at, as_json=as_json))
 
 
 @cli.command(epilog=example("foliocast watch"))
 @click.option("--json", "as_json", is_flag=True, help="Print each snapshot as one line of JSON.")
-def watch(as_json: bool) -> None:
+@account_option
+def watch(as_json: bool, account: str | None) -> None:
     """Show the portfolio live, and keep it warm. Ctrl-C ends it."""
     settings = load_settings(logging.WARNING)
     from foliocast.commands.watch import watch
 
-    serve_until_stopped(watch(settings, as_json=as_json))
+    serve_until_stopped(watch(settings, account, as_json=as_json))
 
 
 @cli.command(epilog=example("foliocast doctor"))

@@ -76,3 +76,6 @@ class SymbolsType(click.ParamType[list[str]]):
 def example(*lines: str) -> str:
     """The end of a command's help. The `\\b` stops click from wrapping the lines."""
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+account_option = click.option("--account", metavar="NAME", help="Only this account of the group or the accounts file.")

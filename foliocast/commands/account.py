@@ -77,7 +77,7 @@ def use(settings: Settings, account_id: str) -> None:
     print(f"A gateway with no settings now trades on {account_id}, at {settings.prices} prices. No token was ended.")
     if had_alerts and previous not in (None, account_id):
         print(f"Any alerts of {previous} stay armed, but are not checked until a stack serves it again.")
-    if settings.token or not settings.embedded_paper:
+    if settings.token or not settings.names_no_backend:
         click.echo("This shell's settings name a token or a backend, and so go on selecting that.", err=True)
     _wait_until_tokens_are_taken(settings)
 

@@ -65,6 +65,8 @@ async def examine(settings: Settings) -> None:
     for account in settings.accounts:
         for warning in account.warnings:
             report.add("warn", "settings", warning)
+    for group in settings.groups:
+        report.add("ok", "group", f"{group.name} has {', '.join(group.member_names)}.")
 
     logins = [account.login for account in settings.accounts if account.login]
     price_login = settings.price_login() if settings.embedded_paper else None

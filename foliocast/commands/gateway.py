@@ -9,33 +9,35 @@ from typing import TYPE_CHECKING
 from foliocast import __version__
 from foliocast.bootstrap.connector import Connector
 from foliocast.process import Address
-from foliocast.settings import Settings
-from mcp_gateway.callers import one_account
+from foliocast.settings import GroupSettings, Settings
+from mcp_gateway.callers import one_scope
 from mcp_gateway.server import create_server
 from mcp_gateway.stdio import serve_stdio
 from portfolio.deadline import Deadline
 
 if TYPE_CHECKING:
-    from portfolio.service import AccountService
+    from portfolio.groups.service import Scope
 
 log = logging.getLogger(__name__)
 
 
 async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     settings.require_backend()
-    read_only = not settings.own_account().can_trade or settings.service.read_only
+    scope = settings.own_scope()
+    read_only = not scope.can_trade or settings.service.read_only
     async with _connector(settings, metrics) as connector:
 
-        async def find_service(deadline: Deadline) -> "AccountService":
+        async def find_service(deadline: Deadline) -> "Scope":
             connections = await connector.connections(deadline)
             return connections.own_service
 
-        caller_of = one_account(
+        caller_of = one_scope(
             find_service,
             read_only=read_only,
             has_database=settings.database_url is not None,
             account_kind=connector.account_kind,
             timeout=settings.service.timeout,
+            members=scope.member_names if isinstance(scope, GroupSettings) else (),
         )
         # The stack starts after the handshake is answered, so as not to compete with it.
         await serve_stdio(create_server(caller_of, version=__version__), answered=connector.prepare)
@@ -52,7 +54,7 @@ async def on_http(settings: Settings, address: Address, metrics: Address | None)
         connector = await stack.enter_async_context(_connector(settings, metrics))
         await connector.open()
 
-        async def authenticate(token: str, deadline: Deadline) -> "AccountService":
+        async def authenticate(token: str, deadline: Deadline) -> "Scope":
             connections = await connector.connections(deadline)
             return await connections.bearer_auth.authenticate(token, deadline)
 

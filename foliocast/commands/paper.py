@@ -11,7 +11,7 @@ from foliocast.bootstrap import wiring
 from foliocast.home.databases import paper_database
 from foliocast.process import serving
 from foliocast.process.lifecycle import report_ready
-from foliocast.settings import Settings
+from foliocast.settings import Settings, stack_tokens
 from foliocast.stack.client import replace_older_stacks
 from paper_backend import publisher
 from paper_backend.app import PaperRoutes
@@ -42,7 +42,8 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         guards: list[Guard] = [file_guard, ClockStepGuard(db, time.time, time.monotonic)]
         stack.push_async_callback(pool.close)
         changed = asyncio.Event()
-        routes = PaperRoutes(db, source, time.time, changed.set, guards=guards)
+        tokens = stack_tokens.parsed(settings.environ.get(stack_tokens.VARIABLE))
+        routes = PaperRoutes(db, source, time.time, changed.set, guards=guards, stack_tokens=tokens)
         await stack.enter_async_context(serving.serving(routes.app(), listener))
         log.info("The paper backend is at %s, on %s prices.", serving.origin(listener), source.name)
         store = None

@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from foliocast.commands.own_account import own_service
+from foliocast.commands.own_scope import own_service
 from foliocast.settings import Settings
 from foliocast.terminal import history_view, json_lines, trades_csv
 from mcp_gateway import answers
@@ -17,8 +17,8 @@ MOST_EXPORTED = 500_000
 EXPORT_SECONDS = 60
 
 
-async def show_history(settings: Settings, request: PerformanceRequest, *, as_json: bool) -> None:
-    async with own_service(settings, as_json=as_json, needs_database=True) as service:
+async def show_history(settings: Settings, account: str | None, request: PerformanceRequest, *, as_json: bool) -> None:
+    async with own_service(settings, account, as_json=as_json, needs_database=True) as service:
         performance, read = await service.history().performance(request, service.new_deadline())
     if as_json:
         json_lines.print_line(answers.with_freshness(performance, read).encode())
@@ -26,9 +26,11 @@ async def show_history(settings: Settings, request: PerformanceRequest, *, as_js
         history_view.print_performance(performance, read.snapshot)
 
 
-async def show_trades(settings: Settings, request: TradesRequest, *, as_json: bool, as_csv: bool) -> None:
+async def show_trades(
+    settings: Settings, account: str | None, request: TradesRequest, *, as_json: bool, as_csv: bool
+) -> None:
     exports = as_json or as_csv
-    async with own_service(settings, as_json=as_json, needs_database=True) as service:
+    async with own_service(settings, account, as_json=as_json, needs_database=True) as service:
         if exports:
             deadline = Deadline.after(max(EXPORT_SECONDS, settings.service.timeout))
             page, read = await service.history().trades(request._replace(size=MOST_EXPORTED), deadline)
@@ -43,6 +45,6 @@ async def show_trades(settings: Settings, request: TradesRequest, *, as_json: bo
     elif as_csv:
         for warning in page.warnings:
             log.warning("%s: %s", warning.code, warning.message)
-        sys.stdout.buffer.write(trades_csv.text(page.trades).encode())
+        sys.stdout.buffer.write(trades_csv.text(page.trades, of_a_group=service.is_group).encode())
     else:
         history_view.print_trades(page)

@@ -44,7 +44,9 @@ async def record(settings: Settings, path: Path, account_id: str | None, when: W
     try:
         chosen_ids = await _accounts_to_record(store, account_id)
         # A recording needs only NATS, so the settings may name no backend, or one without its token.
-        reachable = [account for account in running.accounts if account.login or (account.url and account.token)]
+        reachable = [
+            each for each in running.accounts if not each.speaks_platform_api or (each.url and each.platform_token)
+        ]
         own_backends = OwnBackends([wiring.backend(account, pool) for account in reachable], timeout)
         await own_backends.identify()
         recordings = []

@@ -3,11 +3,28 @@
 from dataclasses import astuple, dataclass, field
 
 from backends.broker import Login
+from backends.holdings_file.source import HoldingsSource
 from backends.registry import BROKERS
+from runtime.variables import Variables
 
 PLATFORM = "platform"
-"""The backend that is not a broker: any server of the platform API, such as the paper backend."""
+"""Any server of the platform API, such as the paper backend."""
+FILE = "file"
+"""A broker's positions export."""
+PAPER = "paper"
+"""One of the embedded paper accounts, named by its id. Only the accounts file has this backend."""
 PLATFORM_RATE_LIMIT = 120
+SIMULATED = "simulated"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperSource:
+    """An embedded paper account that the accounts file names."""
+
+    account_id: str
+    prices: str
+    stack_token: str | None = field(default=None, repr=False)
+    """What the stack's paper backend knows it by. None until the stack runs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,12 +33,14 @@ class AccountSettings:
 
     label: str
     """How messages name the account before its id is known."""
+    name: str | None = None
+    """What people and agents call it. Only the accounts file gives one."""
     backend: str
-    """`PLATFORM`, or the name of a broker."""
+    """`PLATFORM`, `FILE`, `PAPER`, or the name of a broker."""
     url: str | None
-    """The address of the platform API. None for a broker, and for the embedded paper backend."""
+    """The address of the platform API, if it has one. That of the embedded paper backend is None until it runs."""
     token: str | None = field(repr=False)
-    """The platform's bearer token. For a broker, the secret that selects this account at a gateway over HTTP."""
+    """The secret that selects this account at a gateway over HTTP. A `PLATFORM` also takes it as its bearer token."""
     rate_limit: float
     """Requests a minute, or 0 for no limit."""
     rate_limit_is_default: bool = False
@@ -29,34 +48,66 @@ class AccountSettings:
     routes: dict[str, str] = field(default_factory=dict)
     """The paths of the platform API that the user has overridden."""
     login: Login | None = None
-    """Set for a broker, and None for the platform."""
+    """A broker's account has this, a `FILE` the next, and a `PAPER` account the one after."""
+    holdings: HoldingsSource | None = None
+    paper: PaperSource | None = None
     warnings: tuple[str, ...] = ()
     """What its entry in `FOLIOCAST_CONFIG` says to no effect. Released files may do so, and are not refused."""
 
     @property
-    def is_broker(self) -> bool:
-        return self.backend != PLATFORM
+    def speaks_platform_api(self) -> bool:
+        return self.backend in (PLATFORM, PAPER)
+
+    @property
+    def awaits_paper_backend(self) -> bool:
+        """Whether it is on the embedded paper backend, whose address the stack has yet to give."""
+        return self.speaks_platform_api and self.url is None
+
+    @property
+    def platform_token(self) -> str | None:
+        return self.paper.stack_token if self.paper else self.token
 
     @property
     def can_trade(self) -> bool:
         """A broker's account is read-only, whatever its adapter can do."""
-        return not self.is_broker
+        return self.speaks_platform_api
 
     def identity(self) -> tuple[object, ...]:
         """Equal for settings that reach the same account in the same way.
 
         A hash of its repr names the user's stack folder, so the repr must stay the same in every release.
         """
+        if self.paper:
+            return self.backend, self.paper.account_id, self.paper.prices
+        if self.holdings:
+            return self.backend, *map(str, astuple(self.holdings))
         login = None if self.login is None else astuple(self.login)
         return self.backend, self.url, self.token, self.routes, login
 
 
 def backend_names() -> list[str]:
-    """What FOLIOCAST_BACKEND, and `backend` in the accounts file, may be. The first is the default."""
-    return [PLATFORM, *BROKERS]
+    """What FOLIOCAST_BACKEND may be. The first is the default. The accounts file also takes `PAPER`."""
+    return [PLATFORM, *BROKERS, FILE]
 
 
 def default_rate_limit(backend: str) -> int:
     if backend == PLATFORM:
         return PLATFORM_RATE_LIMIT
+    if backend in (FILE, PAPER):
+        return 0
     return BROKERS[backend].rate_limit
+
+
+def read_prices(variables: Variables) -> str:
+    """`SIMULATED`, or the name of a broker."""
+    with_price_feed = [broker.name for broker in BROKERS.values() if broker.price_feed]
+    return variables.choice("FOLIOCAST_PRICES", SIMULATED, *with_price_feed)
+
+
+def read_price_login(variables: Variables) -> Login | None:
+    """The login of the broker that FOLIOCAST_PRICES names, or None if it names none."""
+    prices = read_prices(variables)
+    if prices == SIMULATED:
+        return None
+    login: Login = BROKERS[prices].read_login(variables, None)
+    return login

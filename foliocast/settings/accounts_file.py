@@ -1,27 +1,48 @@
 """The file `FOLIOCAST_CONFIG`, which lists many accounts. It holds the names of variables, and never a secret."""
 
+import contextlib
 import difflib
 import re
 import tomllib
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from backends.holdings_file.source import DEFAULT_ACCOUNT_ID, HoldingsSource
 from backends.registry import BROKERS
-from foliocast.settings.accounts import PLATFORM, AccountSettings, backend_names, default_rate_limit
+from foliocast.settings import stack_tokens
+from foliocast.settings.accounts import (
+    FILE,
+    PAPER,
+    PLATFORM,
+    AccountSettings,
+    PaperSource,
+    backend_names,
+    default_rate_limit,
+    read_price_login,
+    read_prices,
+)
+from foliocast.settings.groups import GroupSettings, GroupTable, accounts_by_name, checked_name, group_of
 from runtime.variables import Variables, checked_rate_limit, checked_url
 from schemas.errors import Misconfigured, printable
+from schemas.groups import name_key
 
 ROUTES = ("account", "positions", "option_positions", "pending_trades", "history")
 """The fields of `backends.platform.Routes`. Importing that module here would load httpx before the MCP handshake."""
 MAX_ACCOUNTS = 10_000
 MAX_FILE_MIB = 8
 
+_KEYS_OF = {FILE: ("path", "holdings_account"), PAPER: ("account_id",)}
+"""Only that backend takes these keys. The first is required."""
+
 
 class _AccountTable(msgspec.Struct, forbid_unknown_fields=True):
     """One `[[account]]` table, as the user wrote it."""
 
+    name: str | None = None
     backend: str = PLATFORM
     url: str | None = None
     token_env: str | None = None
@@ -29,22 +50,48 @@ class _AccountTable(msgspec.Struct, forbid_unknown_fields=True):
     routes: dict[str, str] = {}
     variables: dict[str, str] = {}
     """Maps one of a broker's variables to the variable that holds its value for this account."""
+    path: str | None = None
+    holdings_account: str | int | None = None
+    account_id: str | None = None
 
 
-def read_accounts_file(path: Path, variables: Variables, rate_limit: float | None) -> tuple[AccountSettings, ...]:
+class AccountsFile(NamedTuple):
+    """What the file lists, in its order."""
+
+    accounts: tuple[AccountSettings, ...]
+    groups: tuple[GroupSettings, ...] = ()
+
+
+def read_accounts_file(path: Path, variables: Variables, rate_limit: float | None) -> AccountsFile:
     """`rate_limit` is FOLIOCAST_RATE_LIMIT, which applies to each account that sets no limit of its own."""
     where = f"FOLIOCAST_CONFIG ({path})"
+    account_tables, group_tables = _read_tables(path, where)
     accounts = []
-    for number, fields in enumerate(_read_tables(path, where), start=1):
-        try:
+    for number, fields in enumerate(account_tables, start=1):
+        with _errors_of(f"{where}, account {number}"):
             table = msgspec.convert(fields, _AccountTable, strict=False)
-            accounts.append(_account(where, number, table, variables, rate_limit))
-        except (msgspec.ValidationError, Misconfigured) as error:
-            raise Misconfigured(f"{where}, account {number}: {printable(str(error))}") from None
-    return tuple(accounts)
+            accounts.append(_account(path, number, table, variables, rate_limit))
+    with _errors_of(where):
+        by_name = accounts_by_name(accounts)
+    groups: dict[str, GroupSettings] = {}
+    for number, fields in enumerate(group_tables, start=1):
+        with _errors_of(f"{where}, group {number}"):
+            group = group_of(msgspec.convert(fields, GroupTable), by_name, variables)
+            if groups.setdefault(name_key(group.name), group) is not group:
+                raise Misconfigured(f"An earlier group is called {group.name!r} too.")
+    return AccountsFile(tuple(accounts), tuple(groups.values()))
 
 
-def _read_tables(path: Path, where: str) -> list[Any]:
+@contextlib.contextmanager
+def _errors_of(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (msgspec.ValidationError, Misconfigured) as error:
+        raise Misconfigured(f"{place}: {printable(str(error), 2000)}") from None
+
+
+def _read_tables(path: Path, where: str) -> tuple[list[Any], list[Any]]:
+    """Those of the accounts, and those of the groups."""
     try:
         if path.stat().st_size > MAX_FILE_MIB * 2**20:
             raise Misconfigured(f"{where} is over {MAX_FILE_MIB} MiB.")
@@ -54,64 +101,117 @@ def _read_tables(path: Path, where: str) -> list[Any]:
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise Misconfigured(f"{where} cannot be read as TOML: {printable(str(error))}.") from None
     for key in document:
-        if key != "account":
-            raise Misconfigured(f"{where} has {printable(key)!r}. It takes only [[account]] tables.")
-    tables = document.get("account")
-    if not isinstance(tables, list) or not 1 <= len(tables) <= MAX_ACCOUNTS:
+        if key not in ("account", "group"):
+            raise Misconfigured(f"{where} has {printable(key)!r}. It takes only [[account]] and [[group]] tables.")
+    accounts = document.get("account")
+    if not isinstance(accounts, list) or not 1 <= len(accounts) <= MAX_ACCOUNTS:
         raise Misconfigured(f"{where} must have from 1 to {MAX_ACCOUNTS:,} tables that begin with [[account]].")
-    return tables
+    groups = document.get("group", [])
+    if not isinstance(groups, list) or len(groups) > MAX_ACCOUNTS:
+        raise Misconfigured(f"{where} may have up to {MAX_ACCOUNTS:,} groups, each of which begins with [[group]].")
+    return accounts, groups
 
 
 def _account(
-    where: str, number: int, table: _AccountTable, variables: Variables, rate_limit: float | None
+    path: Path, number: int, table: _AccountTable, variables: Variables, rate_limit: float | None
 ) -> AccountSettings:
+    """The parts that every backend has, and then those of its own."""
     backend = table.backend.strip().lower()
-    if backend not in backend_names():
-        raise Misconfigured(f"`backend` must be {' or '.join(backend_names())}, not {table.backend!r}.")
-    if backend == PLATFORM and not table.url:
-        raise Misconfigured("`url` is missing.")
-    if backend == PLATFORM and not table.token_env:
-        raise Misconfigured("`token_env` is missing.")
+    known = [*backend_names(), PAPER]
+    if backend not in known:
+        raise Misconfigured(f"`backend` must be {' or '.join(known)}, not {table.backend!r}.")
+    _check_keys(backend, table)
     _check_routes(table.routes)
-
-    url = None
-    if table.url:
-        url = checked_url("`url`", table.url.strip(), ("http", "https"))
 
     rate_limit_is_default = table.rate_limit is None and rate_limit is None
     if table.rate_limit is not None:
         rate_limit = checked_rate_limit("`rate_limit`", table.rate_limit)
-    elif rate_limit is None:
+    elif rate_limit is None or backend == FILE:
         rate_limit = default_rate_limit(backend)
 
-    login = None
-    ignored = []
-    if backend == PLATFORM:
-        if table.variables:
-            ignored.append("`variables` is ignored, because it is for a broker. A platform has `url` and `token_env`.")
-    else:
-        own_variables = _broker_variables(backend, table, variables)
-        login = BROKERS[backend].read_login(own_variables, url)
-        ignored += _unread_variables(table, own_variables.names_read)
-        if table.routes:
-            ignored.append(f"`routes` is ignored, because it is for a platform and this account is at {backend}.")
-
-    label = f"entry {number}"
-    token = None
-    if table.token_env:
-        label += f" ({table.token_env})"
-        token = _named_secret("token_env", table.token_env, variables)
-
-    return AccountSettings(
-        label=label,
+    name = None if table.name is None else checked_name("name", table.name)
+    called = name or table.token_env
+    account = AccountSettings(
+        label=f"entry {number} ({called})" if called else f"entry {number}",
+        name=name,
         backend=backend,
-        url=url if backend == PLATFORM else None,
-        token=token,
+        url=None,
+        token=_named_secret("token_env", table.token_env, variables) if table.token_env else None,
         rate_limit=rate_limit,
         rate_limit_is_default=rate_limit_is_default,
         routes=table.routes,
-        login=login,
-        warnings=tuple(f"{where}, account {number}: {sentence}" for sentence in ignored),
+    )
+    if backend == FILE:
+        return _of_a_file(account, table, path.parent, variables)
+    if backend == PAPER:
+        return _on_paper(account, table, variables)
+    account = _on_a_platform(account, table) if backend == PLATFORM else _at_a_broker(account, table, variables)
+    place = f"FOLIOCAST_CONFIG ({path}), account {number}"
+    return replace(account, warnings=tuple(f"{place}: {sentence}" for sentence in account.warnings))
+
+
+def _check_keys(backend: str, table: _AccountTable) -> None:
+    for owner, keys in _KEYS_OF.items():
+        for key in keys:
+            if owner != backend and getattr(table, key) is not None:
+                raise Misconfigured(f'`{key}` is only for `backend = "{owner}"`, and this account has "{backend}".')
+    required: tuple[str, ...] = ()
+    if backend == PLATFORM:
+        required = "url", "token_env"
+    elif backend in _KEYS_OF:
+        required = _KEYS_OF[backend][:1]
+        for key in "url", "routes", "variables":
+            if getattr(table, key):
+                raise Misconfigured(f'`{key}` has no meaning with `backend = "{backend}"`. Remove it.')
+    for key in required:
+        if not (getattr(table, key) or "").strip():
+            raise Misconfigured(f"`{key}` is missing.")
+
+
+def _url(table: _AccountTable) -> str | None:
+    return checked_url("`url`", table.url.strip(), ("http", "https")) if table.url else None
+
+
+def _on_a_platform(account: AccountSettings, table: _AccountTable) -> AccountSettings:
+    ignored = []
+    if table.variables:
+        ignored.append("`variables` is ignored, because it is for a broker. A platform has `url` and `token_env`.")
+    return replace(account, url=_url(table), warnings=tuple(ignored))
+
+
+def _at_a_broker(account: AccountSettings, table: _AccountTable, variables: Variables) -> AccountSettings:
+    own_variables = _broker_variables(account.backend, table, variables)
+    login = BROKERS[account.backend].read_login(own_variables, _url(table))
+    ignored = _unread_variables(table, own_variables.names_read)
+    if table.routes:
+        ignored.append(f"`routes` is ignored, because it is for a platform and this account is at {account.backend}.")
+    return replace(account, login=login, warnings=tuple(ignored))
+
+
+def _of_a_file(account: AccountSettings, table: _AccountTable, folder: Path, variables: Variables) -> AccountSettings:
+    """A relative path begins at the accounts file's folder, because an MCP client may start the gateway anywhere."""
+    assert table.path
+    if not table.path.isprintable():
+        raise Misconfigured("`path` holds a control character. In double quotes, a backslash must be written twice.")
+    try:
+        path = folder / Path(table.path.strip()).expanduser()
+    except RuntimeError:
+        raise Misconfigured("`path` begins with the home of a user who is not known.") from None
+    name = account.name or DEFAULT_ACCOUNT_ID
+    part = None if table.holdings_account is None else str(table.holdings_account).strip() or None
+    source = HoldingsSource(path=path, account_id=name, part=part, price_login=read_price_login(variables))
+    return replace(account, name=name, holdings=source)
+
+
+def _on_paper(account: AccountSettings, table: _AccountTable, variables: Variables) -> AccountSettings:
+    assert table.account_id
+    account_id = checked_name("account_id", table.account_id).lower()
+    token = stack_tokens.parsed(variables.text(stack_tokens.VARIABLE)).get(account_id)
+    return replace(
+        account,
+        name=account.name or account_id,
+        url=variables.url("TRADING_API_URL") if token else None,
+        paper=PaperSource(account_id=account_id, prices=read_prices(variables), stack_token=token),
     )
 
 
@@ -130,7 +230,7 @@ def _broker_variables(backend: str, table: _AccountTable, variables: Variables) 
             raise Misconfigured(f"`variables.{name}` is not one of {backend}'s settings.")
         value = variables.text(other_name.strip())
         if value is None:
-            raise _unset_variable(f"variables.{name}", other_name.strip())
+            raise unset_variable(f"variables.{name}", other_name.strip())
         values[name] = value
     return variables.overlaid(values)
 
@@ -152,11 +252,11 @@ def _unread_variables(table: _AccountTable, names_read: set[str]) -> list[str]:
 def _named_secret(key: str, name: str, variables: Variables) -> str:
     secret = variables.secret(name.strip())
     if secret is None:
-        raise _unset_variable(key, name.strip())
+        raise unset_variable(key, name.strip())
     return secret
 
 
-def _unset_variable(key: str, name: str) -> Misconfigured:
+def unset_variable(key: str, name: str) -> Misconfigured:
     # What does not look like a variable's name may be the secret itself, so it is not repeated.
     shown = f"the variable {name}" if re.fullmatch("[A-Z_][A-Z0-9_]*", name) else "a variable"
     return Misconfigured(f"`{key}` names {shown}, which is not set. The file holds names, never secrets.")

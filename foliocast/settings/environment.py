@@ -3,21 +3,31 @@
 import os
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from backends.broker import Login
+from backends.holdings_file.source import HoldingsSource
 from backends.registry import BROKERS
-from foliocast.settings.accounts import PLATFORM, AccountSettings, backend_names, default_rate_limit
-from foliocast.settings.accounts_file import read_accounts_file
+from foliocast.settings.accounts import (
+    FILE,
+    PLATFORM,
+    AccountSettings,
+    backend_names,
+    default_rate_limit,
+    read_price_login,
+    read_prices,
+)
+from foliocast.settings.accounts_file import AccountsFile, read_accounts_file, unset_variable
 from foliocast.settings.database_url import EMBEDDED_FILE, read_database_url, sqlite_url
+from foliocast.settings.groups import GroupSettings, accounts_by_name, listed_names
 from portfolio.options import ServiceOptions
 from runtime.notifier import NotifyUrl, read_urls
 from runtime.variables import Variables, checked_url
 from schemas.errors import Misconfigured
+from schemas.groups import name_key
 
-SIMULATED = "simulated"
 OWN_PREFIXES = ("FOLIOCAST_", "TRADING_", "NATS_", "CACHE_TTL_")
 """How the names of our variables begin, apart from the brokers'."""
 
@@ -30,6 +40,9 @@ class Settings:
     """The variables that these settings were read from."""
     accounts: tuple[AccountSettings, ...]
     """At least one."""
+    groups: tuple[GroupSettings, ...]
+    group: GroupSettings | None
+    """The one that FOLIOCAST_GROUP names."""
     token: str | None = field(repr=False)
     prices: str
     """Where the paper backend gets its prices: `SIMULATED`, or the name of a broker."""
@@ -53,9 +66,14 @@ class Settings:
 
     @property
     def embedded_paper(self) -> bool:
-        """Whether no backend is named, so that the account is a paper account on the embedded stack."""
+        """Whether some account needs the embedded stack's paper backend."""
+        return any(account.awaits_paper_backend for account in self.accounts)
+
+    @property
+    def names_no_backend(self) -> bool:
+        """If so, the account is the paper account that TRADING_TOKEN selects, or else the default one."""
         account = self.accounts[0]
-        return not account.is_broker and account.url is None
+        return account.backend == PLATFORM and account.url is None
 
     @property
     def database(self) -> Path:
@@ -66,20 +84,22 @@ class Settings:
 
         It is read only now, so that a command that needs no prices does not require the broker's keys.
         """
-        if self.prices == SIMULATED:
-            return None
-        login: Login = BROKERS[self.prices].read_login(Variables(self.environ), None)
-        return login
+        return read_price_login(Variables(self.environ))
 
     def with_variables(self, more: Mapping[str, str]) -> "Settings":
         return read_settings({**self.environ, **more})
 
     def require_backend(self, *, token: bool = True) -> None:
         """Check what a command that uses an account needs. Pass `token=False` if each request brings its own."""
-        if self.nats_urls and self.embedded_paper:
+        if self.nats_urls and self.names_no_backend:
             raise Misconfigured(
                 "NATS_URL is set, so a backend must be named too: set TRADING_API_URL and TRADING_TOKEN, "
                 "FOLIOCAST_BACKEND or FOLIOCAST_CONFIG. Or unset NATS_URL to use the embedded stack."
+            )
+        if self.nats_urls and self.embedded_paper:
+            raise Misconfigured(
+                '`backend = "paper"` in FOLIOCAST_CONFIG needs the embedded stack, and NATS_URL is set. Unset it, or '
+                "run `foliocast paper` and give the account its `url` and `token_env`."
             )
         if not self.nats_urls and self.replicas > 1:
             raise Misconfigured("FOLIOCAST_REPLICAS above 1 needs a NATS cluster. Set NATS_URL, or unset it.")
@@ -88,49 +108,65 @@ class Settings:
         # The embedded stack runs a worker, which needs a token even if each request brings its own.
         needs_token = token or not self.nats_urls
         account = self.accounts[0]
-        if needs_token and account.url and not account.token:
+        if needs_token and account.url and not account.platform_token:
             raise Misconfigured("TRADING_API_URL is set, so TRADING_TOKEN must be too.")
 
     def require_bearers(self) -> None:
-        """Over HTTP, each account must have a token that selects it alone."""
-        labels_by_token: dict[str, str] = {}
+        """Over HTTP, some token must reach each account, and no token may mean two things."""
+        in_groups_with_token: set[str | None] = set()
+        for group in self.groups:
+            if group.token_env and not group.token:
+                raise Misconfigured(f"The group {group.name}: {unset_variable('token_env', group.token_env)}")
+            if group.token:
+                in_groups_with_token.update(group.member_names)
         for account in self.accounts:
-            if account.is_broker and not account.token:
+            if not (account.token or account.speaks_platform_api or account.name in in_groups_with_token):
                 raise Misconfigured(
                     f"Over HTTP, {account.label} needs a secret of your choosing for its clients to send. "
-                    "Set TRADING_TOKEN, or `token_env` in FOLIOCAST_CONFIG."
+                    "Set TRADING_TOKEN, or in FOLIOCAST_CONFIG the `token_env` of the account or of its group."
                 )
-            if not account.token:
-                continue
-            if account.token in labels_by_token:
-                earlier = labels_by_token[account.token]
-                raise Misconfigured(f"In FOLIOCAST_CONFIG, {earlier} and {account.label} have the same token.")
-            labels_by_token[account.token] = account.label
+        owners = [(account.token, account.label) for account in self.accounts]
+        owners += [(group.token, f"the group {group.name}") for group in self.groups]
+        labels_by_token: dict[str, str] = {}
+        for token, label in owners:
+            if token and labels_by_token.setdefault(token, label) != label:
+                raise Misconfigured(f"In FOLIOCAST_CONFIG, {labels_by_token[token]} and {label} have the same token.")
 
-    def own_account(self) -> AccountSettings:
-        """The account for a command that serves only one. Among several, TRADING_TOKEN selects it."""
+    def own_scope(self, account_name: str | None = None) -> AccountSettings | GroupSettings:
+        """What a command or a stdio gateway is bound to. Without FOLIOCAST_GROUP, a command may name any account."""
+        if self.group:
+            return self.group
+        named = accounts_by_name(self.accounts).get(name_key(account_name)) if account_name else None
+        if named:
+            return named
         if len(self.accounts) == 1:
             return self.accounts[0]
         for account in self.accounts:
             if self.token and account.token == self.token:
                 return account
-        raise Misconfigured(
-            "FOLIOCAST_CONFIG has several accounts. Set TRADING_TOKEN to the token of the one you mean."
-        )
+        message = "FOLIOCAST_CONFIG has several accounts. Set TRADING_TOKEN to the token of the one you mean"
+        if self.groups:
+            message += f", or FOLIOCAST_GROUP to a group: {listed_names([group.name for group in self.groups])}"
+        if account_name:
+            names = listed_names([account.name for account in self.accounts if account.name])
+            message += f". `--account` takes an account's name: {names}"
+        raise Misconfigured(f"{message}.")
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
     """Raises `Misconfigured`, which names the first variable that is wrong."""
     variables = Variables(environ)
-    accounts = _accounts(variables)
+    accounts, groups = _accounts(variables)
     _check_broker_flags(variables)
     return Settings(
         environ=dict(environ),
         accounts=accounts,
+        groups=groups,
+        group=_own_group(variables, groups),
         namespace=_namespace(variables),
         nats_server=_nats_server(variables),
         token=variables.secret("TRADING_TOKEN"),
-        prices=_prices(variables),
+        prices=read_prices(variables),
         nats_urls=_nats_urls(variables),
         nats_creds=variables.file("NATS_CREDS"),
         nats_tls=_nats_tls(variables),
@@ -158,7 +194,7 @@ def throwaway_settings(environ: Mapping[str, str], home: str) -> Settings:
     return read_settings({**kept, "FOLIOCAST_HOME": home})
 
 
-def _accounts(variables: Variables) -> tuple[AccountSettings, ...]:
+def _accounts(variables: Variables) -> AccountsFile:
     """The accounts in FOLIOCAST_CONFIG, or else the one that the variables name. Those are checked in either case."""
     rate_limit = variables.rate_limit("FOLIOCAST_RATE_LIMIT")
     backend = variables.choice("FOLIOCAST_BACKEND", *backend_names())
@@ -169,11 +205,11 @@ def _accounts(variables: Variables) -> tuple[AccountSettings, ...]:
         return read_accounts_file(path, variables, rate_limit)
 
     rate_limit_is_default = rate_limit is None
-    if rate_limit is None:
+    if rate_limit is None or backend == FILE:
         embedded_paper = backend == PLATFORM and url is None
         rate_limit = 0 if embedded_paper else default_rate_limit(backend)
     login = None
-    if backend != PLATFORM:
+    if backend in BROKERS:
         login = BROKERS[backend].read_login(variables, None)
     account = AccountSettings(
         label=f"the {backend} account",
@@ -183,8 +219,32 @@ def _accounts(variables: Variables) -> tuple[AccountSettings, ...]:
         rate_limit=rate_limit,
         rate_limit_is_default=rate_limit_is_default,
         login=login,
+        holdings=_holdings(variables, backend),
     )
-    return (account,)
+    return AccountsFile((account,))
+
+
+def _holdings(variables: Variables, backend: str) -> HoldingsSource | None:
+    path = variables.path("FOLIOCAST_HOLDINGS")
+    if backend != FILE:
+        if path is not None and variables.text("FOLIOCAST_BACKEND") is None:
+            raise Misconfigured("FOLIOCAST_HOLDINGS is set, so set FOLIOCAST_BACKEND=file too, or unset it.")
+        return None
+    if path is None:
+        raise Misconfigured("FOLIOCAST_BACKEND is file, so FOLIOCAST_HOLDINGS must be the path of a positions export.")
+    part = variables.text("FOLIOCAST_HOLDINGS_ACCOUNT")
+    return HoldingsSource(path=path, part=part, price_login=read_price_login(variables))
+
+
+def _own_group(variables: Variables, groups: Sequence[GroupSettings]) -> GroupSettings | None:
+    name = variables.text("FOLIOCAST_GROUP")
+    if name is None:
+        return None
+    for group in groups:
+        if name_key(group.name) == name_key(name):
+            return group
+    names = listed_names([group.name for group in groups])
+    raise variables.refusal("FOLIOCAST_GROUP", f"the name of a [[group]] in FOLIOCAST_CONFIG (it has: {names})")
 
 
 def _check_broker_flags(variables: Variables) -> None:
@@ -192,11 +252,6 @@ def _check_broker_flags(variables: Variables) -> None:
     for broker in BROKERS.values():
         for name in broker.flags:
             variables.flag(name)
-
-
-def _prices(variables: Variables) -> str:
-    with_price_feed = [broker.name for broker in BROKERS.values() if broker.price_feed]
-    return variables.choice("FOLIOCAST_PRICES", SIMULATED, *with_price_feed)
 
 
 def _namespace(variables: Variables) -> str:

@@ -35,7 +35,7 @@ class StackClient:
         self._variables: dict[str, str] = {}
         # The default account's token is taken from its file, so that a change to it counts from the very next call.
         self._token_file = None
-        if self._folder and settings.embedded_paper and not settings.token:
+        if self._folder and settings.names_no_backend and not settings.token:
             self._token_file = token_files.path_of(settings.home, settings.prices)
         if self._folder and not self.alive:
             # The stack will have to be started. If nats-server is missing, say so now and not at the first call.

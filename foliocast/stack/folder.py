@@ -93,8 +93,8 @@ class StackFolder:
     def of(cls, settings: Settings) -> Self:
         """Each distinct backend and price source has a stack of its own."""
         first = settings.accounts[0]
-        name = settings.prices if settings.embedded_paper else first.backend
-        is_default = settings.embedded_paper and not first.token and settings.namespace == "foliocast"
+        name = settings.prices if settings.names_no_backend else first.backend
+        is_default = settings.names_no_backend and not first.token and settings.namespace == "foliocast"
         if not is_default:
             identity = [settings.namespace, *(account.identity() for account in settings.accounts)]
             name += "-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:12]

@@ -13,7 +13,7 @@ from foliocast.home import default_account, token_files
 from foliocast.home.databases import paper_database, working_orders_on_real_prices
 from foliocast.home.files import home_errors, write_private
 from foliocast.process.lifecycle import FOLIOCAST
-from foliocast.settings import Settings
+from foliocast.settings import Settings, stack_tokens
 from foliocast.stack import nats_server, process_ids
 from foliocast.stack.children import ChildProcess
 from foliocast.stack.folder import StackFolder, StackState
@@ -21,6 +21,7 @@ from foliocast.stack.hold import HOLD_VARIABLE, hold_file
 from foliocast.stack.jetstream_watch import JetStreamWatch
 from foliocast.stack.log import StackLog
 from paper_backend import accounts, tables
+from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.outbox import destination_of
 from runtime.tasks import together
 from schemas.errors import CommandFailed, Misconfigured
@@ -68,7 +69,7 @@ class Supervisor:
             self._state = self._new_state(previous)
             self._environ.update(self._state.variables)
             if self._settings.embedded_paper and previous.variables and database_changed:
-                self._announce_account()
+                self._announce_accounts()
             self._state.processes["supervisor"] = process_ids.identify(os.getpid())
             self._save()
             cleanup.callback(self._note_stop)
@@ -169,9 +170,22 @@ class Supervisor:
             state.outbox_destination = destination_of(f"nats://127.0.0.1:{ports['nats']}", settings.namespace)
             ports["paper"] = nats_server.free_port(previous.ports.get("paper", 0))
             variables["TRADING_API_URL"] = f"http://127.0.0.1:{ports['paper']}"
+        if settings.names_no_backend:
             variables["TRADING_TOKEN"] = settings.token or self._default_token(state)
             variables["FOLIOCAST_RATE_LIMIT"] = f"{settings.accounts[0].rate_limit:g}"
+        elif settings.embedded_paper:
+            variables[stack_tokens.VARIABLE] = self._stack_tokens(previous)
         return state
+
+    def _stack_tokens(self, previous: StackState) -> str:
+        """A client that outlives the previous run still has its tokens."""
+        earlier = stack_tokens.parsed(previous.variables.get(stack_tokens.VARIABLE))
+        tokens = {account_id: earlier.get(account_id) or accounts.new_token() for account_id in self._paper_ids()}
+        return stack_tokens.written(tokens)
+
+    def _paper_ids(self) -> list[str]:
+        """Of the paper accounts that the accounts file names."""
+        return [account.paper.account_id for account in self._settings.accounts if account.paper]
 
     def _default_token(self, state: StackState) -> str:
         """Also notes in `state` where the token is from."""
@@ -182,11 +196,13 @@ class Supervisor:
             state.notices.append(default.notice)
         return default.token
 
-    def _announce_account(self) -> None:
-        """The database may have been replaced by a copy, so the snapshot of the previous run must not be served."""
+    def _announce_accounts(self) -> None:
+        """The database may have been replaced by a copy, so the snapshots of the previous run must not be served."""
         with paper_database(self._settings.database) as db:
-            account = accounts.find_by_token(db, self._state.variables["TRADING_TOKEN"])
-            if account is not None:
+            served = [AccountRepository(db).find(account_id) for account_id in self._paper_ids()]
+            if self._settings.names_no_backend:
+                served.append(accounts.find_by_token(db, self._state.variables["TRADING_TOKEN"]))
+            for account in filter(None, served):
                 accounts.announce_change(db, account.account_id, "reopened", time.time())
 
     def _database_changed_at(self) -> int | None:

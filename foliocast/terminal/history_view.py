@@ -9,11 +9,11 @@ from rich.text import Text
 from foliocast.terminal import curve, tables
 from foliocast.terminal.tables import Cell, gain, money
 from schemas.errors import printable
-from schemas.history import Performance, TradesPage
-from schemas.snapshot import Snapshot
+from schemas.groups import AnySnapshot
+from schemas.history import MemberPerformance, Performance, TradesPage
 
 
-def print_performance(performance: Performance, present: Snapshot) -> None:
+def print_performance(performance: Performance, present: AnySnapshot) -> None:
     console = Console()
     period = f"{performance.from_:%Y-%m-%d %H:%M} to {performance.to:%Y-%m-%d %H:%M}, New York time"
     returns: dict[str, Cell] = {"Return": _percent(performance.return_pct)}
@@ -29,6 +29,8 @@ def print_performance(performance: Performance, present: Snapshot) -> None:
         "Realized": gain(performance.realized_pl),
     }
     parts: list[RenderableType] = [tables.heading(present, Text(period, "dim")), _row(returns), "", _row(amounts)]
+    if performance.accounts:
+        parts += ["", _members(performance.accounts)]
     if len(performance.points) > 1:
         drawn = curve.lines(performance.points, console.width, ascii_only=console.options.ascii_only)
         parts += ["", Text("\n".join(drawn), no_wrap=True)]
@@ -49,11 +51,29 @@ def print_trades(page: TradesPage) -> None:
     ]
     parts: list[RenderableType] = [Text("No trades.", "dim")]
     if rows:
-        parts = [tables.table(["New York time", "Trade", "Side", "Qty", "Price", "Realized"], rows, left=3), ""]
+        parts = [
+            tables.table_of(page.trades, ["New York time", "Trade", "Side", "Qty", "Price", "Realized"], rows, left=3),
+            "",
+        ]
         if page.next_offset is not None:
             parts.append(Text(f"These are the latest {len(rows)}. --csv and --json print them all.", "dim"))
         parts.append(Text.assemble("Realized in all: ", gain(page.realized_pl)))
     Console().print(Group(*parts, *tables.warnings(page.warnings)))
+
+
+def _members(members: list[MemberPerformance]) -> RenderableType:
+    rows: list[list[Cell]] = [
+        [
+            printable(each.name),
+            f"{each.from_:%Y-%m-%d}",
+            money(each.end_equity),
+            money(each.net_deposits),
+            gain(each.pl),
+            _percent(each.return_pct),
+        ]
+        for each in members
+    ]
+    return tables.table(["Account", "From", "End", "Net deposits", "P&L", "Return"], rows, left=2)
 
 
 def _row(cells: dict[str, Cell]) -> RenderableType:

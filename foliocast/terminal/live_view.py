@@ -10,7 +10,8 @@ from rich.text import Text
 from foliocast.terminal import tables
 from portfolio.pending import most_important
 from portfolio.positions import largest
-from schemas.snapshot import Position, Snapshot
+from schemas.groups import AnySnapshot
+from schemas.snapshot import Position
 from schemas.times import Clock
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -36,12 +37,12 @@ class LiveView:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._snapshot: Snapshot | None = None
+        self._snapshot: AnySnapshot | None = None
         self._equities: deque[Decimal] = deque(maxlen=500)
         self.trouble = ""
         """An error to show until the next snapshot arrives."""
 
-    def show(self, snapshot: Snapshot) -> None:
+    def show(self, snapshot: AnySnapshot) -> None:
         self._snapshot = snapshot
         self.trouble = ""
         if snapshot.summary.equity is not None:
@@ -66,15 +67,15 @@ class LiveView:
             lists = self._lists(snapshot, lines)
         yield Group(*header, *lists, *footer)
 
-    def _header(self, snapshot: Snapshot, width: int) -> list[RenderableType]:
+    def _header(self, snapshot: AnySnapshot, width: int) -> list[RenderableType]:
         parts: list[RenderableType] = [tables.heading(snapshot, self._age(snapshot))]
         if self.trouble:
             parts.append(Text(self.trouble, "red"))
         if self._equities:
             parts.append(self._trend(width))
-        return [*parts, "", tables.totals(snapshot)]
+        return [*parts, "", tables.totals(snapshot), *tables.members(snapshot)]
 
-    def _age(self, snapshot: Snapshot) -> Text:
+    def _age(self, snapshot: AnySnapshot) -> Text:
         now = self._clock()
         age = max(0, now - snapshot.freshness.built_at.timestamp())
         if now > snapshot.freshness.fresh_until.timestamp():
@@ -87,7 +88,7 @@ class LiveView:
         change = values[-1] - values[0]
         return Text.assemble(("Equity ", "dim"), (sparkline(values), "cyan"), " ", tables.gain(change))
 
-    def _lists(self, snapshot: Snapshot, lines: int) -> list[RenderableType]:
+    def _lists(self, snapshot: AnySnapshot, lines: int) -> list[RenderableType]:
         """Share the lines among the three tables.
 
         Pending trades get up to a third of the rows, and recent trades up to a quarter. Positions get the rest, and

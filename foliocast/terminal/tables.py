@@ -12,6 +12,7 @@ from rich.text import Text
 from portfolio.pending import by_order
 from schemas import wire
 from schemas.errors import printable
+from schemas.groups import AnySnapshot, GroupSnapshot, MissingMember, account_of_row
 from schemas.instruments import Instrument, NamesInstrument
 from schemas.snapshot import Notice, PendingTrade, Position, Snapshot, Trade
 
@@ -32,25 +33,29 @@ class _AnswerExtras(msgspec.Struct):
 
 
 def print_answer(answer: str, console: Console | None = None) -> None:
-    """Print an answer of `portfolio_status`."""
-    snapshot = wire.decode(answer, Snapshot)
+    """Print one account's answer of `portfolio_status`."""
     freshness = wire.decode(answer, _AnswerExtras).freshness
-    if freshness.source == "history":
+    print_read(wire.decode(answer, Snapshot), freshness.source, freshness.age_ms, console)
+
+
+def print_read(snapshot: AnySnapshot, source: str, age_ms: int, console: Console | None = None) -> None:
+    if source == "history":
         then = Text(f"as it was on {snapshot.account.as_of:%Y-%m-%d at %H:%M:%S} in New York", "yellow")
         print_snapshot(snapshot, then, snapshot.account.as_of.timestamp(), console)
         return
-    style = "red" if freshness.source == "stale" else "dim"
-    note = Text(f"{freshness.age_ms:,} ms old, {freshness.source}", style)
-    answered_at = snapshot.freshness.built_at.timestamp() + freshness.age_ms / 1000
+    note = Text(f"{age_ms:,} ms old, {source}", "red" if source == "stale" else "dim")
+    answered_at = snapshot.freshness.built_at.timestamp() + age_ms / 1000
     print_snapshot(snapshot, note, answered_at, console)
 
 
-def print_snapshot(snapshot: Snapshot, note: Cell, now: float, console: Console | None = None) -> None:
+def print_snapshot(snapshot: AnySnapshot, note: Cell, now: float, console: Console | None = None) -> None:
     """Print every table. `note` goes beside the account's name, and plans count down from `now`."""
     parts = [
         heading(snapshot, note),
         totals(snapshot),
+        *members(snapshot),
         *positions(snapshot.positions),
+        *combined(snapshot),
         *greeks(snapshot),
         *pending(snapshot.pending_trades, now),
         *recent(snapshot.recent_trades),
@@ -61,7 +66,7 @@ def print_snapshot(snapshot: Snapshot, note: Cell, now: float, console: Console 
     console.print(Group(*parts))
 
 
-def heading(snapshot: Snapshot, note: Cell) -> Text:
+def heading(snapshot: AnySnapshot, note: Cell) -> Text:
     account = snapshot.account
     text = Text.assemble((printable(account.account_id), "bold"), f" ({account.mode})  ", note)
     if not snapshot.freshness.verified:
@@ -69,7 +74,7 @@ def heading(snapshot: Snapshot, note: Cell) -> Text:
     return text
 
 
-def totals(snapshot: Snapshot) -> Table:
+def totals(snapshot: AnySnapshot) -> Table:
     account = snapshot.account
     summary = snapshot.summary
     cells: dict[str, Cell] = {
@@ -81,6 +86,37 @@ def totals(snapshot: Snapshot) -> Table:
         "Total P&L": gain(summary.total_pl),
     }
     return table(list(cells), [list(cells.values())], left=0)
+
+
+def members(snapshot: AnySnapshot) -> list[RenderableType]:
+    """A warning has the cause for each that is missing."""
+    if not isinstance(snapshot, GroupSnapshot):
+        return []
+    rows: list[list[Cell]] = []
+    for member in snapshot.accounts:
+        if isinstance(member, MissingMember):
+            rows.append([printable(member.name), Text("missing", "bold red"), "?", "?", "?"])
+        else:
+            rows.append(
+                [printable(member.name), member.mode, money(member.equity), money(member.balance), gain(member.day_pl)]
+            )
+    return ["", table(["Account", "Mode", "Equity", "Cash", "Day P&L"], rows, left=2)]
+
+
+def combined(snapshot: AnySnapshot) -> list[RenderableType]:
+    if not isinstance(snapshot, GroupSnapshot) or not snapshot.combined_positions:
+        return []
+    rows: list[list[Cell]] = [
+        [
+            instrument_name(row),
+            number(row.quantity),
+            price(row.avg_price),
+            money(row.market_value),
+            gain(row.unrealized_pl),
+        ]
+        for row in snapshot.combined_positions
+    ]
+    return ["", table(["In several accounts", "Qty", "Avg", "Value", "Open P&L"], rows)]
 
 
 def positions(held: Sequence[Position]) -> list[RenderableType]:
@@ -97,10 +133,10 @@ def positions(held: Sequence[Position]) -> list[RenderableType]:
         ]
         for position in held
     ]
-    return ["", table(["Position", "Qty", "Avg", "Price", "Value", "Open P&L"], rows)]
+    return ["", table_of(held, ["Position", "Qty", "Avg", "Price", "Value", "Open P&L"], rows)]
 
 
-def greeks(snapshot: Snapshot) -> list[RenderableType]:
+def greeks(snapshot: AnySnapshot) -> list[RenderableType]:
     if not snapshot.summary.greeks:
         return []
     rows = [
@@ -115,8 +151,10 @@ def pending(trades: Sequence[PendingTrade], now: float, out_of: int = 0) -> list
     if not trades:
         return ["", Text(f"{out_of:,} pending", "dim")] if out_of else []
     title = f"Pending, {len(trades)} of {out_of:,}" if out_of > len(trades) else "Pending"
-    rows = [row for legs in by_order(trades) for row in _order_rows(legs, now)]
-    return ["", table([title, "Stage", "Side", "Qty", "Price", "Lapses in"], rows, left=3)]
+    orders = by_order(trades)
+    rows = [row for legs in orders for row in _order_rows(legs, now)]
+    in_that_order = [leg for legs in orders for leg in legs]
+    return ["", table_of(in_that_order, [title, "Stage", "Side", "Qty", "Price", "Lapses in"], rows, left=3)]
 
 
 def _order_rows(legs: Sequence[PendingTrade], now: float) -> list[list[Cell]]:
@@ -176,7 +214,7 @@ def recent(trades: Sequence[Trade]) -> list[RenderableType]:
         ]
         for trade in trades
     ]
-    return ["", table(["Recent trade", "Side", "Qty", "Price", "New York time"], rows, left=2)]
+    return ["", table_of(trades, ["Recent trade", "Side", "Qty", "Price", "New York time"], rows, left=2)]
 
 
 def warnings(notices: Sequence[Notice]) -> list[RenderableType]:
@@ -215,6 +253,17 @@ def _time_left(seconds: float) -> str:
 
 def instrument_name(row: NamesInstrument) -> str:
     return printable(str(Instrument.of(row)))
+
+
+def table_of(
+    records: Sequence[object], titles: Sequence[str], rows: Iterable[Sequence[Cell]], *, left: int = 1
+) -> Table:
+    """A table with a row for each record. Those of a group get their account as the second column."""
+    if account_of_row(records[0]) is None:
+        return table(titles, rows, left=left)
+    names = [printable(account_of_row(record) or "") for record in records]
+    with_names = [[row[0], name, *row[1:]] for name, row in zip(names, rows, strict=True)]
+    return table([titles[0], "Account", *titles[1:]], with_names, left=left + 1)
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[Cell]], *, left: int = 1) -> Table:

@@ -30,12 +30,13 @@ _FORMULA_START = re.compile(r"""(^|[,;])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])
 """A spreadsheet that is set to another separator begins a cell after that one too."""
 
 
-def text(trades: Iterable[PastTrade]) -> str:
+def text(trades: Iterable[PastTrade], *, of_a_group: bool = False) -> str:
+    columns = (*COLUMNS, "account") if of_a_group else COLUMNS
     output = io.StringIO()
     writer = csv.writer(output)
-    writer.writerow(COLUMNS)
+    writer.writerow(columns)
     for trade in trades:
-        cells = {name: _cell(getattr(trade, name)) for name in COLUMNS}
+        cells = {name: _cell(getattr(trade, name)) for name in columns}
         if trade.realized_pl is None:
             cells["realized_pl"] = UNKNOWN
         writer.writerow(cells.values())

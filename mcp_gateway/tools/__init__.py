@@ -1,5 +1,6 @@
 """The MCP tools, by topic. Each one's listing stands beside its handler."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from mcp_gateway.tools import account, alerts, history, market, trading, what_if
@@ -21,10 +22,12 @@ _IN_LISTED_ORDER: list[Tool[Any]] = [
 TOOLS = {tool.name: tool for tool in _IN_LISTED_ORDER}
 
 
-def listing(*, read_only: bool, account_kind: AccountKind, has_database: bool = False) -> list[dict[str, Any]]:
+def listing(
+    *, read_only: bool, account_kind: AccountKind, has_database: bool = False, members: Sequence[str] = ()
+) -> list[dict[str, Any]]:
     """The answer of `tools/list`. It leaves out the tools that could only answer `unsupported`."""
     return [
-        tool.listing(account_kind, has_database=has_database)
+        tool.listing(account_kind, has_database=has_database, members=members)
         for tool in TOOLS.values()
         if not (read_only and tool.trades) and (has_database or not tool.needs_database)
     ]

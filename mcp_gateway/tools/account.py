@@ -7,14 +7,15 @@ from mcp_gateway.tools.shared_arguments import MAX_SYMBOLS, TIME_SCHEMA, offset_
 from mcp_gateway.tools.tool import SYMBOLS_SCHEMA, Arguments, Tool, no_arguments
 from portfolio import pending, positions
 from portfolio.deadline import Deadline
+from portfolio.results import AnyRead
 from schemas.rules import arguments
 from schemas.rules.history.times import When, optional_when
 
 if TYPE_CHECKING:
-    from portfolio.service import AccountService
+    from portfolio.groups.service import Scope
 
 
-async def _portfolio_status(service: "AccountService", request: None, deadline: Deadline) -> str:
+async def _portfolio_status(service: "Scope", request: None, deadline: Deadline) -> str:
     return await answers.read_status(service, deadline)
 
 
@@ -33,8 +34,14 @@ PORTFOLIO_STATUS = Tool(
         "means that the backend is failing. If `freshness.verified` is false, a trade may have landed while "
         "the figures were read: call again before you act on them."
     ),
+    group_note=(
+        "Without `account` it answers for all the accounts together: `account` and `summary` are the sums, `accounts` "
+        "has each one's totals or its `error`, and each row names its `account`. `combined_positions` sums the rows "
+        "that several accounts hold, so do not count both. If an account is missing, every sum is null."
+    ),
     parse=no_arguments,
     run=_portfolio_status,
+    run_for_group=_portfolio_status,
 )
 
 
@@ -51,7 +58,8 @@ def _parse_page_request(given: Arguments) -> _PageRequest:
     return _PageRequest(symbols, offset_of(given), wants_pending, optional_when("at", given.get("at")))
 
 
-async def _list_positions(service: "AccountService", request: _PageRequest, deadline: Deadline) -> str:
+async def _list_positions(service: "Scope", request: _PageRequest, deadline: Deadline) -> str:
+    read: AnyRead
     if request.at is None:
         read = await service.read(deadline)
     else:
@@ -81,4 +89,5 @@ LIST_POSITIONS = Tool(
     database_arguments=("at",),
     parse=_parse_page_request,
     run=_list_positions,
+    run_for_group=_list_positions,
 )

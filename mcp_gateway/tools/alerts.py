@@ -6,13 +6,15 @@ from msgspec.structs import asdict
 
 from mcp_gateway import answers
 from mcp_gateway.tools.tool import Tool, no_arguments
-from portfolio.alerts import AccountAlerts
+from portfolio.alerts import AccountAlerts, AlertList
 from portfolio.deadline import Deadline
+from portfolio.groups.alerts import group_alerts
 from schemas.alerts import DIRECTIONS, MAX_NOTE_LENGTH, METRICS, Alert
 from schemas.rules import alert_arguments
 from schemas.rules.alert_arguments import AlertRequest
 
 if TYPE_CHECKING:
+    from portfolio.groups.service import GroupService
     from portfolio.service import AccountService
 
 
@@ -52,7 +54,14 @@ SET_ALERT = Tool(
 
 
 async def _list_alerts(service: "AccountService", request: None, deadline: Deadline) -> str:
-    listed = await AccountAlerts(service).listed(deadline)
+    return _list_text(await AccountAlerts(service).listed(deadline))
+
+
+async def _list_group_alerts(group: "GroupService", request: None, deadline: Deadline) -> str:
+    return _list_text(await group_alerts(group, deadline))
+
+
+def _list_text(listed: AlertList) -> str:
     rows = []
     for alert in listed.alerts:
         row = _fields(alert)
@@ -70,6 +79,7 @@ LIST_ALERTS = Tool(
     description="Armed and fired alerts. One whose `value_now` is null cannot fire at present.",
     parse=no_arguments,
     run=_list_alerts,
+    run_for_group=_list_group_alerts,
     needs_database=True,
 )
 

@@ -12,10 +12,10 @@ from schemas.rules import arguments
 from schemas.rules.history.times import PERIODS, When, optional_when
 
 if TYPE_CHECKING:
-    from portfolio.service import AccountService
+    from portfolio.groups.service import Scope
 
 
-async def _portfolio_changes(service: "AccountService", since: When | None, deadline: Deadline) -> str:
+async def _portfolio_changes(service: "Scope", since: When | None, deadline: Deadline) -> str:
     return answers.with_freshness(*await service.history().changes(since, deadline))
 
 
@@ -32,6 +32,7 @@ PORTFOLIO_CHANGES = Tool(
     properties={"since": TIME_SCHEMA},
     parse=lambda given: optional_when("since", given.get("since")),
     run=_portfolio_changes,
+    run_for_group=_portfolio_changes,
     needs_database=True,
 )
 
@@ -48,7 +49,7 @@ def _parse_performance_request(given: Arguments) -> PerformanceRequest:
     return PerformanceRequest(period, benchmark=benchmark)
 
 
-async def _portfolio_history(service: "AccountService", request: PerformanceRequest, deadline: Deadline) -> str:
+async def _portfolio_history(service: "Scope", request: PerformanceRequest, deadline: Deadline) -> str:
     return answers.with_freshness(*await service.history().performance(request, deadline))
 
 
@@ -67,8 +68,10 @@ PORTFOLIO_HISTORY = Tool(
         "end": TIME_SCHEMA,
         "benchmark": {"type": "string", "description": "A ticker to compare with, such as SPY"},
     },
+    group_note="Money that moves between the accounts is no profit, nor is an account whose records begin later.",
     parse=_parse_performance_request,
     run=_portfolio_history,
+    run_for_group=_portfolio_history,
     needs_database=True,
 )
 
@@ -82,7 +85,7 @@ def _parse_trades_request(given: Arguments) -> TradesRequest:
     )
 
 
-async def _list_trades(service: "AccountService", request: TradesRequest, deadline: Deadline) -> str:
+async def _list_trades(service: "Scope", request: TradesRequest, deadline: Deadline) -> str:
     return answers.with_freshness(*await service.history().trades(request, deadline))
 
 
@@ -102,6 +105,7 @@ LIST_TRADES = Tool(
     },
     parse=_parse_trades_request,
     run=_list_trades,
+    run_for_group=_list_trades,
     needs_database=True,
 )
 

@@ -1,15 +1,30 @@
 """The tools that give market data."""
 
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from mcp_gateway import answers
-from mcp_gateway.tools.tool import DATE_SCHEMA, SYMBOLS_SCHEMA, Arguments, Tool, no_arguments
+from mcp_gateway.tools.tool import DATE_SCHEMA, SYMBOLS_SCHEMA, Arguments, Parsed, Tool, no_arguments
 from portfolio.deadline import Deadline
+from portfolio.groups.market_data import from_best_source
 from schemas.market import ChainRequest
 from schemas.rules import arguments
 
 if TYPE_CHECKING:
+    from portfolio.groups.service import GroupService
     from portfolio.service import AccountService
+
+
+def _through_a_member(
+    run: Callable[["AccountService", Parsed, Deadline], Awaitable[str]],
+) -> Callable[["GroupService", Parsed, Deadline], Awaitable[str]]:
+    """For a group, the answer is one member's, and names it."""
+
+    async def run_for_group(group: "GroupService", request: Parsed, deadline: Deadline) -> str:
+        name, answer = await from_best_source(group, lambda member, left: run(member, request, left), deadline)
+        return answers.with_field(answer, "account", name)
+
+    return run_for_group
 
 
 def _parse_symbols(given: Arguments) -> list[str]:
@@ -33,6 +48,7 @@ GET_QUOTE = Tool(
     required=("symbols",),
     parse=_parse_symbols,
     run=_get_quote,
+    run_for_group=_through_a_member(_get_quote),
 )
 
 
@@ -56,6 +72,7 @@ OPTION_CHAIN = Tool(
     required=("symbol",),
     parse=arguments.chain,
     run=_option_chain,
+    run_for_group=_through_a_member(_option_chain),
 )
 
 
@@ -73,4 +90,5 @@ MARKET_PULSE = Tool(
     ),
     parse=no_arguments,
     run=_market_pulse,
+    run_for_group=_through_a_member(_market_pulse),
 )

@@ -1,6 +1,6 @@
 """What a tool is made of."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -8,6 +8,7 @@ from portfolio.deadline import Deadline
 from schemas.account_kind import AccountKind
 
 if TYPE_CHECKING:
+    from portfolio.groups.service import GroupService
     from portfolio.service import AccountService
 
 Parsed = TypeVar("Parsed")
@@ -16,6 +17,7 @@ Arguments = Mapping[str, Any]
 # A list is accepted too. The schema does not say so, because some models' APIs refuse an argument of several types.
 SYMBOLS_SCHEMA = {"type": "string", "description": "Tickers, separated by commas"}
 DATE_SCHEMA = {"type": "string", "description": "YYYY-MM-DD"}
+MOST_NAMES_LISTED = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,12 @@ class Tool(Generic[Parsed]):
     """Checks the arguments in `properties`, and is given no others. It does no I/O, and raises `invalid_request`."""
     run: Callable[["AccountService", Parsed, Deadline], Awaitable[str]]
     """Returns the answer's JSON text."""
+    run_for_group: Callable[["GroupService", Parsed, Deadline], Awaitable[str]] | None = None
+    """The same for a whole group. A tool without it needs `account`."""
+    group_note: str = ""
+    """What the description goes on to say to a group's agent."""
+    group_properties: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Those of `properties` that have another schema for a group."""
     properties: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each argument's JSON Schema."""
     required: tuple[str, ...] = ()
@@ -49,17 +57,26 @@ class Tool(Generic[Parsed]):
         """Whether a read-only account must go without it."""
         return self.may_trade and not self.read_only
 
-    def listing(self, account_kind: AccountKind, *, has_database: bool = True) -> dict[str, Any]:
-        """The tool's entry in `tools/list`."""
+    def listing(
+        self, account_kind: AccountKind, *, has_database: bool = True, members: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """The tool's entry in `tools/list`. `members` are the names of a group's accounts."""
         hidden = () if has_database else self.database_arguments
         properties = {name: schema for name, schema in self.properties.items() if name not in hidden}
+        required = list(self.required)
+        sentences = [self.description, self.account_notes.get(account_kind)]
+        if members:
+            properties |= {**self.group_properties, "account": self._account_schema(members)}
+            sentences.append(self.group_note)
+            if self.run_for_group is None:
+                required.append("account")
         schema: dict[str, Any] = {"type": "object", "properties": properties}
-        if self.required:
-            schema["required"] = list(self.required)
+        if required:
+            schema["required"] = required
         return {
             "name": self.name,
             "title": self.title,
-            "description": f"{self.description} {self.account_notes.get(account_kind, '')}".rstrip(),
+            "description": " ".join(filter(None, sentences)),
             "inputSchema": schema,
             "annotations": {
                 "readOnlyHint": self.read_only,
@@ -67,6 +84,11 @@ class Tool(Generic[Parsed]):
                 "idempotentHint": self.idempotent,
             },
         }
+
+    def _account_schema(self, members: Sequence[str]) -> dict[str, Any]:
+        names = ", ".join(members) if len(members) <= MOST_NAMES_LISTED else "see portfolio_status"
+        default = "" if self.run_for_group is None else ". Leave it out for all"
+        return {"type": "string", "description": f"An account's name or id: {names}{default}"}
 
 
 def no_arguments(given: Arguments) -> None:

@@ -28,20 +28,20 @@ def previous_close(timeline: Timeline) -> UtcTime:
 
 def last_open_moment(timeline: Timeline, moment: UtcTime) -> UtcTime:
     """The moment itself if the market was open then, and otherwise the close before it."""
-    if never_closes(timeline):
-        return moment
-    day = moment.astimezone(NEW_YORK).date()
-    if not calendar.is_trading_day(day) or moment < datetime.combine(day, calendar.OPEN, NEW_YORK):
-        day = calendar.previous_trading_day(day)
-    return min(moment, UtcTime.of(calendar.closes_at(day)))
+    return moment if never_closes(timeline) else _last_moment_in_a_session(moment)
 
 
-def with_a_daily_close(timeline: Timeline, moment: UtcTime) -> UtcTime:
-    """The moment, or the close that a source of daily prices has in its place."""
-    if never_closes(timeline):
-        return moment
-    latest = last_open_moment(timeline, moment + NEAR_THE_CLOSE)
+def with_a_daily_close(moment: UtcTime) -> UtcTime:
+    """The moment, or the close that a source of an exchange's daily prices has in its place."""
+    latest = _last_moment_in_a_session(moment + NEAR_THE_CLOSE)
     if latest < moment + NEAR_THE_CLOSE:
         return max(moment, latest)
     day = moment.astimezone(NEW_YORK).date()
     return UtcTime.of(calendar.closes_at(calendar.previous_trading_day(day)))
+
+
+def _last_moment_in_a_session(moment: UtcTime) -> UtcTime:
+    day = moment.astimezone(NEW_YORK).date()
+    if not calendar.is_trading_day(day) or moment < datetime.combine(day, calendar.OPEN, NEW_YORK):
+        day = calendar.previous_trading_day(day)
+    return min(moment, UtcTime.of(calendar.closes_at(day)))

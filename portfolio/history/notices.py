@@ -20,6 +20,10 @@ AHEAD_OF_THE_SNAPSHOT = timedelta(minutes=5)
 NOT_ABOUT_VALUES = ("no_greeks", "day_pl_uncertain", "negative_buying_power", "unknown_buying_power")
 
 
+class NoRecords(Failure):
+    """The account's records begin after the time that was asked for."""
+
+
 def gap(message: str) -> Notice:
     return Notice("gap", message)
 
@@ -88,6 +92,13 @@ def unexplained(cash: tuple[UtcTime, Decimal] | None, holdings: UtcTime | None) 
     return notices
 
 
+def estimated(by: UtcTime) -> Notice:
+    return gap(
+        f"Money was moved in or out before {written(by)}, and the equity at that moment is not known. "
+        "So the return and the drawdown are estimates. The profit is exact."
+    )
+
+
 def unknown_transfer() -> Notice:
     return gap("Something was moved in or out whose value then is not known. So deposits, profit and return are not.")
 
@@ -126,4 +137,4 @@ def no_records_by(timeline: Timeline, moment: UtcTime, first: Record) -> Failure
     else:
         cause = f"The records begin at {written(timeline.time_of(first))}."
     more = "".join(f" {notice.message}" for notice in of_the_recording(timeline))
-    return Failure("rejected", f"There is no record of {written(moment)}. {cause}{more}")
+    return NoRecords("rejected", f"There is no record of {written(moment)}. {cause}{more}")

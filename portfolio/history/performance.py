@@ -8,14 +8,17 @@ from portfolio.history import notices
 from portfolio.history.market_hours import previous_close
 from portfolio.history.requests import PerformanceRequest
 from schemas.history import Performance
+from schemas.rules.groups.returns import EquityRecords
 from schemas.rules.history import times
 from schemas.rules.history.returns import Stretch
+from schemas.rules.history.times import Period
 from schemas.rules.history.valuations import LASTING_WARNINGS
 from schemas.rules.holdings import CENT
 from schemas.snapshot import Notice
 from schemas.times import NewYorkTime, UtcTime
 
 MOST_GROWTH = Decimal(10) ** 20
+NO_RETURN = Notice("no_return", "The equity fell to next to nothing or less, so a return has no meaning.")
 
 
 def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
@@ -28,16 +31,12 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
         if is_explained and last.equity is not None and stretch.deposits is not None:
             deposits = stretch.deposits
             profit = last.equity - first.equity - deposits
-            if stretch.growth is not None and stretch.growth < MOST_GROWTH:
-                growth = stretch.growth
-                deepest_fall = stretch.deepest_fall
-            else:
-                warnings.append(
-                    Notice("no_return", "The equity fell to next to nothing or less, so a return has no meaning.")
-                )
+            growth, deepest_fall = growth_and_fall(stretch)
+            if growth is None:
+                warnings.append(NO_RETURN)
     realized = timeline.realized(first, last)
-    from_ = _to_the_second(timeline.time_of(first))
-    to = _to_the_second(timeline.time_of(last))
+    from_ = to_the_second(timeline.time_of(first))
+    to = to_the_second(timeline.time_of(last))
     ends = {first.at: from_, last.at: to}
     return Performance(
         from_=from_,
@@ -51,7 +50,7 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
         max_drawdown_pct=None if deepest_fall is None else percent(deepest_fall),
         benchmark=None,
         points=[
-            (ends.get(point.at) or min(to, _to_the_second(point.at)), point.equity)
+            (ends.get(point.at) or min(to, to_the_second(point.at)), point.equity)
             for point in timeline.points(first, last)
             if point.equity is not None
         ],
@@ -59,21 +58,44 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
     )
 
 
+def equity_records(timeline: Timeline, request: PerformanceRequest) -> EquityRecords | None:
+    """All that `performance` rests on, for a group to merge. None if the equity at the start is not known."""
+    first, last, _ = _ends(timeline, request)
+    if first.equity is None:
+        return None
+    start, _ = _asked_times(timeline, request)
+    return EquityRecords(*timeline.equity_records(first, last), begins_late=timeline.time_of(first) > start)
+
+
+def growth_and_fall(stretch: Stretch) -> tuple[Decimal, Decimal] | tuple[None, None]:
+    """Both are None if a return has no meaning."""
+    if stretch.growth is None or stretch.growth >= MOST_GROWTH:
+        return None, None
+    return stretch.growth, stretch.deepest_fall
+
+
 def percent(share: Decimal) -> Decimal:
     return (100 * share).quantize(CENT)
 
 
+def _asked_times(timeline: Timeline, request: PerformanceRequest) -> tuple[UtcTime, UtcTime | None]:
+    """The end is None for the present."""
+    end = None if request.end is None else times.as_end(request.end, timeline.now)
+    if request.start is None:
+        return times.period_start(_period(request), timeline.now, previous_close(timeline)), end
+    start = times.as_start(request.start, timeline.now)
+    notices.refuse_backwards(start, end)
+    notices.refuse_the_future(timeline, "start", start)
+    return start, end
+
+
+def _period(request: PerformanceRequest) -> Period:
+    return request.period or ("1m" if request.end is None else "all")
+
+
 def _ends(timeline: Timeline, request: PerformanceRequest) -> tuple[Record, Record, list[Notice]]:
     """The records that stand for the start and the end, and what must be said of them."""
-    end = None if request.end is None else times.as_end(request.end, timeline.now)
-    period = request.period or ("1m" if end is None else "all")
-    if request.start is None:
-        start = times.period_start(period, timeline.now, previous_close(timeline))
-    else:
-        start = times.as_start(request.start, timeline.now)
-        notices.refuse_backwards(start, end)
-        notices.refuse_the_future(timeline, "start", start)
-
+    start, end = _asked_times(timeline, request)
     oldest = timeline.first()
     last = timeline.present if end is None else timeline.at(end)
     if last is None:
@@ -84,7 +106,7 @@ def _ends(timeline: Timeline, request: PerformanceRequest) -> tuple[Record, Reco
     first = min(first or oldest, last, key=lambda record: record.at)
 
     warnings = notices.of_the_recording(timeline)
-    if not warnings and (request.start is not None or period != "all"):
+    if not warnings and (request.start is not None or _period(request) != "all"):
         warnings += notices.of_the_record(timeline, start, first)
     if end is not None:
         warnings += notices.of_the_record(timeline, end, last)
@@ -103,13 +125,9 @@ def _warnings_of(timeline: Timeline, stretch: Stretch) -> list[Notice]:
             notices.gap(f"The equity is not known between {start} and {end}, so the drawdown may be deeper.")
         )
     if stretch.estimated_at:
-        message = (
-            f"Money was moved in or out before {notices.written(stretch.estimated_at)}, and the equity at that "
-            "moment is not known. So the return and the drawdown are estimates. The profit is exact."
-        )
-        warnings.append(notices.gap(message))
+        warnings.append(notices.estimated(stretch.estimated_at))
     return warnings
 
 
-def _to_the_second(moment: UtcTime) -> NewYorkTime:
+def to_the_second(moment: UtcTime) -> NewYorkTime:
     return NewYorkTime.of(moment.replace(microsecond=0))

@@ -30,7 +30,7 @@ class SortedArguments(NamedTuple):
 def sort_arguments(given: Mapping[str, object], known: Collection[str], *, strict: bool) -> SortedArguments:
     """`known` are the tool's arguments. A `strict` one refuses others, because ignoring one could cost money."""
     own = {name: value for name, value in given.items() if name in known}
-    accounts = {name: _account(name, value) for name, value in given.items() if name.lower() in ACCOUNT_NAMES}
+    accounts = {name: account_named(name, value) for name, value in given.items() if name.lower() in ACCOUNT_NAMES}
     others = {name: value for name, value in given.items() if name not in known and name not in accounts}
     if strict:
         meant = {name: value for name, value in others.items() if not _added_by_client(name, value)}
@@ -38,17 +38,6 @@ def sort_arguments(given: Mapping[str, object], known: Collection[str], *, stric
         arguments.only(meant, known)
     ignored = [printable(name, 60) for name in list(others)[:MAX_IGNORED_NAMES]]
     return SortedArguments(own, ignored, {name: account for name, account in accounts.items() if account is not None})
-
-
-def check_accounts(accounts: Mapping[str, str], account_id: str) -> None:
-    """Refuse a call that names any account but `account_id`, the one that its credentials select."""
-    for name, account in accounts.items():
-        if account != account_id:
-            message = (
-                f"`{name}` is '{printable(account, 60)}', but this connection reaches only {printable(account_id)}. "
-                "Another account needs its own token or gateway."
-            )
-            raise Failure("invalid_request", message)
 
 
 def _refuse_action_as_side(others: Mapping[str, object], known: Collection[str]) -> None:
@@ -65,7 +54,7 @@ def _added_by_client(name: str, value: object) -> bool:
     return name in ADDED_BY_CLIENTS
 
 
-def _account(name: str, value: object) -> str | None:
+def account_named(name: str, value: object) -> str | None:
     if isinstance(value, str) and not arguments.says_nothing(value):
         return value.strip()  # even "0", which could be an account's id
     if arguments.unset(value):

@@ -92,7 +92,7 @@ def acme(monkeypatch):
 
 def test_a_new_broker_can_be_the_backend(acme):
     [account] = read_settings({"FOLIOCAST_BACKEND": "acme", "ACME_KEY": "k"}).accounts
-    assert account.is_broker
+    assert not account.speaks_platform_api
     assert account.rate_limit == 50
     assert wiring.backend(account, pool=None) == AcmeBackend(AcmeLogin(key="k", url=None))
 
@@ -122,7 +122,7 @@ def test_a_broker_without_a_price_feed_is_not_offered_for_prices(monkeypatch):
     [
         ({"FOLIOCAST_BACKEND": "acme"}, "ACME_KEY must be set to use Acme."),
         ({"ACME_FAST": "maybe"}, "ACME_FAST must be 1 or 0"),
-        ({"FOLIOCAST_BACKEND": "other"}, " or acme, not 'other'."),
+        ({"FOLIOCAST_BACKEND": "other"}, " or acme or file, not 'other'."),
     ],
 )
 def test_a_new_broker_s_settings_are_checked(acme, environ, message):

@@ -69,9 +69,9 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_a_command_for_one_account_picks_it_by_its_token(tmp_path):
-    assert settings_from(tmp_path, EXAMPLE, TRADING_TOKEN="b").own_account().rate_limit == 600
+    assert settings_from(tmp_path, EXAMPLE, TRADING_TOKEN="b").own_scope().rate_limit == 600
     with pytest.raises(Misconfigured, match="TRADING_TOKEN"):
-        settings_from(tmp_path, EXAMPLE).own_account()
+        settings_from(tmp_path, EXAMPLE).own_scope()
 
 
 def test_the_file_can_name_each_of_the_adapter_s_routes():

@@ -13,7 +13,7 @@ from foliocast.bootstrap import wiring
 from foliocast.bootstrap.connections import Connections
 from foliocast.commands import worker as worker_command
 from foliocast.settings import read_settings
-from mcp_gateway.callers import one_account
+from mcp_gateway.callers import one_scope
 from mcp_gateway.server import create_server
 from schemas.names import account_key
 from tests.harness.agent import Agent, exact, held, stdio_agent
@@ -93,7 +93,7 @@ class Rig:
             return connections.own_service.token_check.account_kind
 
         options = connections.settings.service
-        caller_of = one_account(
+        caller_of = one_scope(
             find_service,
             read_only=options.read_only,
             has_database=connections.own_service.has_database,

@@ -31,15 +31,27 @@ AnyRepriced = Repriced[StockPosition] | Repriced[OptionPosition]
 class WhatIfAccount:
     """A snapshot after some trades. For a curve, make one and call `under` for each point."""
 
-    def __init__(self, snapshot: Snapshot, trades: Sequence[Order] = (), prices: MarketPrices | None = None) -> None:
-        """`prices` holds what `prices_needed` lists. Raises a `Failure` that names a trade which cannot be made."""
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        trades: Sequence[Order] = (),
+        prices: MarketPrices | None = None,
+        indices: Sequence[int] = (),
+    ) -> None:
+        """`prices` holds what `prices_needed` lists. Raises a `Failure` that names a trade which cannot be made.
+
+        `indices` are the places of the trades in the caller's list, if that has other items too.
+        """
         self._snapshot = snapshot
         self._prices = prices or MarketPrices()
-        self._traded = TradedPositions(snapshot, tuple(trades), self._prices)
+        self._traded = TradedPositions(
+            snapshot, dict(zip(indices or range(len(trades)), trades, strict=True)), self._prices
+        )
         self._unsummable = position_kinds.unsummable_underlyings(snapshot)
         self._unreadable = position_kinds.unreadable_options(snapshot)
         positions = self._traded.positions
-        self._stocks = [row for row in positions if isinstance(row, StockPosition)]
+        self.stocks = [row for row in positions if isinstance(row, StockPosition)]
+        """After the trades."""
         self._options = [row for row in positions if isinstance(row, OptionPosition)]
         self._symbols = {symbol_key(row.symbol) for row in positions}
         self._spots = _quoted_spots(self._prices) | underlying_prices(snapshot)
@@ -51,10 +63,10 @@ class WhatIfAccount:
         snapshot = self._snapshot
         stocks = [
             reprice_stock(stock, scenario, is_unreadable_option=stock.symbol in self._unreadable)
-            for stock in self._stocks
+            for stock in self.stocks
         ]
         options = [repricer.under(scenario) for repricer in self._repricers]
-        before: list[Position] = [*self._stocks, *self._options]
+        before: list[Position] = [*self.stocks, *self._options]
         after: list[AnyRepriced] = [*stocks, *options]
         effects = [self._effect(position, repriced) for position, repriced in zip(before, after, strict=True)]
         pl = total(effect.pl for effect in effects)
@@ -67,7 +79,7 @@ class WhatIfAccount:
             ),
             after=self._totals(stocks, options, pl),
             pl=pl,
-            positions=_largest_first(effects),
+            positions=largest_first(effects),
             trades=self._traded.fills,
             not_held=not_held,
             warnings=[*notices_of(remarks), *self._own_warnings(scenario, not_held), *self._warnings_of_data()],
@@ -145,7 +157,7 @@ def _interest_rate(snapshot: Snapshot) -> float:
     return INTEREST_RATE
 
 
-def _largest_first(effects: list[Effect]) -> list[Effect]:
+def largest_first(effects: list[Effect]) -> list[Effect]:
     known = [effect for effect in effects if effect.pl]
     known.sort(key=lambda effect: abs(effect.pl or Decimal(0)), reverse=True)
     return [*known, *(effect for effect in effects if effect.pl is None)]

@@ -12,6 +12,7 @@ from schemas.instruments import Instrument
 from schemas.orders import Order
 from schemas.rules import arguments
 from schemas.rules.order_validation import validate_order
+from schemas.rules.tool_arguments import account_named
 from schemas.rules.what_if.scenario import ZERO, Scenario
 from schemas.symbols import symbol_key
 
@@ -26,11 +27,23 @@ MAX_CHAINS = 10
 _MOVE_FIELDS = ("symbol", "price_change_pct")
 
 
+class TradeItem(NamedTuple):
+    """One item of `trades`."""
+
+    place: int
+    order: Order
+    account: str | None = None
+
+
 class WhatIfRequest(NamedTuple):
     """The `trades` are made first, in their order, and then the `scenario` happens."""
 
     scenario: Scenario
-    trades: tuple[Order, ...] = ()
+    items: tuple[TradeItem, ...] = ()
+
+    @property
+    def trades(self) -> tuple[Order, ...]:
+        return tuple(item.order for item in self.items)
 
 
 def parse_request(given: Mapping[str, object]) -> WhatIfRequest:
@@ -82,19 +95,20 @@ def _moves(value: object) -> dict[str, Decimal]:
     return moves
 
 
-def _trades(value: object) -> tuple[Order, ...]:
-    orders = []
+def _trades(value: object) -> tuple[TradeItem, ...]:
+    items = []
     for index, item in _objects("trades", value, "{symbol, side, quantity, ...} as for plan_trade", MAX_TRADES):
         try:
-            orders.append(validate_order(item))
+            terms = {name: term for name, term in item.items() if name != "account"}
+            items.append(TradeItem(index, validate_order(terms), account_named("account", item.get("account"))))
         except Failure as failure:
             raise of_trade(index, failure) from None
-    traded = [instrument.key for order in orders for instrument in instruments_of(order)]
+    traded = [instrument.key for item in items for instrument in instruments_of(item.order)]
     chains = {(option.symbol, option.expiration) for option in traded if option.is_option}
     if len(chains) > MAX_CHAINS:
         message = f"`trades` takes options of at most {MAX_CHAINS} pairs of symbol and expiration, not {len(chains)}."
         raise Failure("invalid_request", message)
-    return tuple(orders)
+    return tuple(items)
 
 
 def _objects(name: str, value: object, shape: str, most: int) -> list[tuple[int, dict[str, object]]]:

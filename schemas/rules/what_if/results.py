@@ -31,6 +31,8 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     price_after: Decimal | None
     pl: Decimal | None
     """With what its trades lose to the spread between bid and ask."""
+    account: str | None = None
+    """Only in a group's what-if."""
 
 
 class Fill(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -43,6 +45,8 @@ class Fill(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     side: Side
     quantity: Decimal
     price: Decimal
+    account: str | None = None
+    """Only in a group's what-if."""
 
 
 class WhatIf(msgspec.Struct, frozen=True, kw_only=True):

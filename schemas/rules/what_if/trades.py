@@ -1,6 +1,7 @@
 """Making a what-if's trades on a copy of the snapshot's positions."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from decimal import ROUND_DOWN, Decimal
 
 from msgspec.structs import replace
@@ -31,8 +32,8 @@ class TradedPositions:
     the snapshot gives no gain or loss, and a trade costs only its share of the spread.
     """
 
-    def __init__(self, snapshot: Snapshot, orders: tuple[Order, ...], prices: MarketPrices) -> None:
-        """Raises a `Failure` that names the first order that cannot be made."""
+    def __init__(self, snapshot: Snapshot, orders: Mapping[int, Order], prices: MarketPrices) -> None:
+        """`orders` are by their index in `trades`. Raises a `Failure` that names the first that cannot be made."""
         self.balance = snapshot.account.balance
         self.fills: list[Fill] = []
         self.spread_costs: dict[Instrument, Decimal] = {}
@@ -46,7 +47,7 @@ class TradedPositions:
             self._rows[key_of(position)].append(position)
         self._would_rest: list[str] = []
         self._without_spread: list[Instrument] = []
-        for index, order in enumerate(orders):
+        for index, order in orders.items():
             try:
                 self._make(index, order)
             except Failure as failure:

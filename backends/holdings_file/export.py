@@ -1,0 +1,55 @@
+"""What a positions export says. `reading.read_export` gives one."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from schemas.instruments import Instrument
+from schemas.times import UtcTime
+
+HoldingKind = Literal["stock", "option", "bond", "other"]
+"""A fund is a `stock`. `other` is anything whose value may not be its quantity times a quote, such as a future."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportedHolding:
+    """One row. An instrument can have several. Amounts are dollars, and what the file does not say is None."""
+
+    line: int
+    instrument: Instrument
+    """A row with no symbol has its description for one."""
+    kind: HoldingKind
+    quantity: Decimal | None
+    """Negative when short. An option's is contracts, and a bond's its face value."""
+    price: Decimal | None
+    """Per share. A bond's is per 100 of face value."""
+    value: Decimal | None
+    """Negative when short. It is the file's own figure if it has one."""
+    cost: Decimal | None
+    """Of the whole row, and negative when short."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnreadRow:
+    """A row that may hold money, and could not be understood at all."""
+
+    line: int
+    problem: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """One account of a file, or all of them as one."""
+
+    holdings: tuple[ExportedHolding, ...]
+    cash: Decimal | None
+    """With pending cash and the settlement fund. None if the file has no row for any."""
+    unread: tuple[UnreadRow, ...]
+    """While there is one, the account's total is unknown."""
+    remarks: tuple[str, ...]
+    """What was only partly understood, each with its line."""
+    as_of: UtcTime | None
+    """When the file says that it was made."""
+    modified_at: UtcTime
+    accounts: tuple[str, ...]
+    """All that the file names, whichever was picked."""

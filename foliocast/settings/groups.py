@@ -1,0 +1,113 @@
+"""The `[[group]]` tables of the accounts file, and the names by which they list their accounts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import msgspec
+
+from foliocast.settings.accounts import AccountSettings
+from runtime.variables import Variables
+from schemas.errors import Misconfigured, printable
+from schemas.groups import MAX_MEMBERS, MAX_NAME_LENGTH, name_key
+from schemas.rules.arguments import says_nothing
+
+MOST_NAMES_SHOWN = 20
+
+
+class GroupTable(msgspec.Struct, forbid_unknown_fields=True):
+    """One `[[group]]` table, as the user wrote it."""
+
+    name: str
+    accounts: list[str]
+    token_env: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupSettings:
+    """Several accounts that are read as one."""
+
+    name: str
+    members: tuple[AccountSettings, ...]
+    """Each has a name."""
+    token_env: str | None = None
+    token: str | None = field(default=None, repr=False)
+    """Only an HTTP gateway needs it, so any other command runs even if `token_env` is not set."""
+
+    @property
+    def member_names(self) -> tuple[str, ...]:
+        return tuple(str(member.name) for member in self.members)
+
+    @property
+    def can_trade(self) -> bool:
+        return any(member.can_trade for member in self.members)
+
+
+def checked_name(key: str, text: str) -> str:
+    name = text.strip()
+    if not name.isprintable() or len(name) > MAX_NAME_LENGTH or says_nothing(name):
+        raise Misconfigured(
+            f"`{key}` must have 1 to {MAX_NAME_LENGTH} printable characters, and be no word for nothing, such as null. "
+            f"It is {printable(name, MAX_NAME_LENGTH)!r}."
+        )
+    return name
+
+
+def accounts_by_name(accounts: Sequence[AccountSettings]) -> dict[str, AccountSettings]:
+    """By the key of each name, and of each paper account's id. Raises `Misconfigured` if one could mean two."""
+    found: dict[str, AccountSettings] = {}
+    for account in accounts:
+        names = [account.name] if account.name else []
+        if account.paper:
+            names.append(account.paper.account_id)
+        for name in names:
+            earlier = found.setdefault(name_key(name), account)
+            if earlier is not account:
+                raise Misconfigured(
+                    f"{earlier.label} and {account.label} are both called {name!r}. "
+                    "List each account once, and give each a `name` of its own."
+                )
+    return found
+
+
+def group_of(table: GroupTable, by_name: dict[str, AccountSettings], variables: Variables) -> GroupSettings:
+    name = checked_name("name", table.name)
+    if name_key(name) in by_name:
+        raise Misconfigured(f"An account is called {name!r} too. Give the group another `name`.")
+    if not 1 <= len(table.accounts) <= MAX_MEMBERS:
+        raise Misconfigured(f"`accounts` must have from 1 to {MAX_MEMBERS} names, not {len(table.accounts):,}.")
+    members = [_member(member_name, by_name) for member_name in table.accounts]
+    for one, other in combinations(members, 2):
+        _refuse_overlap(one, other)
+    token_env = (table.token_env or "").strip() or None
+    token = variables.secret(token_env) if token_env else None
+    return GroupSettings(name=name, members=tuple(members), token_env=token_env, token=token)
+
+
+def listed_names(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:MOST_NAMES_SHOWN]) or "none"
+    return shown if len(names) <= MOST_NAMES_SHOWN else f"{shown} and {len(names) - MOST_NAMES_SHOWN:,} more"
+
+
+def _member(name: str, by_name: dict[str, AccountSettings]) -> AccountSettings:
+    account = by_name.get(name_key(name))
+    if account is None:
+        known = list(dict.fromkeys(each.name for each in by_name.values() if each.name))
+        raise Misconfigured(
+            f"`accounts` has {printable(name, MAX_NAME_LENGTH)!r}, and no [[account]] has that `name`. "
+            f"The names are: {listed_names(known)}."
+        )
+    return account
+
+
+def _refuse_overlap(one: AccountSettings, other: AccountSettings) -> None:
+    """What is in a group twice would be counted twice."""
+    if one is other:
+        raise Misconfigured(f"`accounts` has {one.name!r} twice.")
+    if one.holdings and other.holdings and one.holdings.path.resolve() == other.holdings.path.resolve():
+        parts = one.holdings.part, other.holdings.part
+        if None in parts or parts[0] == parts[1]:
+            raise Misconfigured(
+                f"{one.name!r} and {other.name!r} read the same file, which would be counted twice. "
+                "Give each a `holdings_account` of its own."
+            )

@@ -1,0 +1,39 @@
+"""Which member gives a group its quotes, chains and pulse."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from portfolio.deadline import Deadline
+from schemas.errors import Failure
+
+if TYPE_CHECKING:
+    from portfolio.groups.service import GroupService
+    from portfolio.service import AccountService
+
+T = TypeVar("T")
+
+
+async def from_best_source(
+    group: "GroupService", question: Callable[["AccountService", Deadline], Awaitable[T]], deadline: Deadline
+) -> tuple[str, T]:
+    """The name and the answer of the first member that has real prices and answers.
+
+    Simulated prices are used only if no member has real ones. They never stand in for a source that is failing.
+    """
+    simulated = []
+    failures: dict[str, Failure] = {}
+    for place, (name, member) in enumerate(group.members.items(), start=1):
+        own_deadline = deadline if place == len(group.members) else deadline.halved()
+        try:
+            await member.token_check.account_id(own_deadline)
+            if member.account_kind == "paper_simulated":
+                simulated.append(name)
+                continue
+            return name, await question(member, own_deadline)
+        except Failure as failure:
+            failures[name] = failure
+    of_real_sources = {name: failure for name, failure in failures.items() if failure.code != "unsupported"}
+    if simulated and not of_real_sources:
+        return simulated[0], await question(group.members[simulated[0]], deadline)
+    name, first = next(iter((of_real_sources or failures).items()))
+    raise Failure(first.code, f"{name}: {first}", first.retry_after_s)
