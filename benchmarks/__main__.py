@@ -6,7 +6,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import chart, cost, fixture, history, latency, paper, replay, scale
+from benchmarks import chart, cost, fixture, groups, history, latency, paper, replay, scale
 from benchmarks.lab import laboratory
 
 MEASUREMENTS = {
@@ -16,6 +16,7 @@ MEASUREMENTS = {
         latency.after_a_change,
         latency.trading_rounds,
         latency.start_up,
+        groups.group_reads,
         cost.readers,
         cost.two_workers,
         scale.backlog,

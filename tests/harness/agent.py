@@ -51,7 +51,8 @@ class Agent:
 
     async def trade(self, side="buy", quantity=1, symbol="SPY", **option):
         plan = await self.plan(side, quantity, symbol, **option)
-        return await self.call("execute_trade", trade_id=plan["trade_id"], action="confirm")
+        where = {"account": option["account"]} if "account" in option else {}
+        return await self.call("execute_trade", trade_id=plan["trade_id"], action="confirm", **where)
 
 
 @contextlib.asynccontextmanager

@@ -63,6 +63,21 @@ class Rig:
         (self.folder / "accounts.toml").write_text("\n".join(entries))
         self.variables["FOLIOCAST_CONFIG"] = self.folder / "accounts.toml"
 
+    def with_group(self, *names, outside=()):
+        """The group `home`, whose token is `home-token`. The account NAME has the id `id-NAME` and `NAME-token`."""
+        entries = []
+        for name in *names, *outside:
+            self.platform.open_account(f"id-{name}", f"{name}-token")
+            self.variables[f"TOKEN_{name}"] = f"{name}-token"
+            entries.append(f'[[account]]\nname = "{name}"\nurl = "{self.platform.url}"\ntoken_env = "TOKEN_{name}"\n')
+        entries.append(f'[[group]]\nname = "home"\naccounts = {list(names)}\ntoken_env = "HOME_TOKEN"\n')
+        (self.folder / "accounts.toml").write_text("\n".join(entries))
+        self.variables |= {
+            "FOLIOCAST_CONFIG": self.folder / "accounts.toml",
+            "FOLIOCAST_GROUP": "home",
+            "HOME_TOKEN": "home-token",
+        }
+
     # In this process: quick, for what does not depend on being a process.
 
     async def worker(self, **variables):
@@ -90,15 +105,17 @@ class Rig:
             return connections.own_service
 
         def account_kind():
-            return connections.own_service.token_check.account_kind
+            return connections.own_service.account_kind
 
         options = connections.settings.service
+        group = connections.settings.group
         caller_of = one_scope(
             find_service,
             read_only=options.read_only,
             has_database=connections.own_service.has_database,
             account_kind=account_kind,
             timeout=options.timeout,
+            members=group.member_names if group else (),
         )
         try:
             async with Client(create_server(caller_of, version="0")) as client:

@@ -16,7 +16,7 @@ from schemas.rules.history.returns import Point, Transfer
 from schemas.times import UtcTime
 
 ONE_MOMENT = timedelta(minutes=1)
-"""Records of different members that are this close make one point. Else a hedge would show as a fall and a rise."""
+"""Records that are this close make one point. Otherwise a hedge in another member would show as a fall and a rise."""
 
 
 class EquityRecords(NamedTuple):
@@ -115,16 +115,15 @@ def _steps(name: str, records: EquityRecords, *, joins: bool) -> Iterator[_Step]
 def _moments(steps: Iterator[_Step]) -> Iterator[list[_Step]]:
     """A step that moves money stands alone, so that gains before and after it each count on their own base."""
     moment: list[_Step] = []
-    names: set[str] = set()
     for step in steps:
-        if moment:
-            is_apart = step.name in names or step.at - moment[0].at > ONE_MOMENT
-            moves_money = bool(step.movements or moment[-1].movements) and step.at != moment[-1].at
-            if is_apart or moves_money:
-                yield moment
-                moment = []
-                names = set()
+        if moment and _is_apart(step, moment):
+            yield moment
+            moment = []
         moment.append(step)
-        names.add(step.name)
     if moment:
         yield moment
+
+
+def _is_apart(step: _Step, moment: list[_Step]) -> bool:
+    moves_money = bool(step.movements or moment[-1].movements)
+    return step.at - moment[0].at > ONE_MOMENT or (moves_money and step.at != moment[-1].at)
