@@ -1,110 +1,64 @@
-"""Reads a positions export."""
+"""Reads a positions export from disk. Only this module of the reader touches a file or raises `Failure`."""
 
-import csv
-import io
-import re
-from datetime import date
-from decimal import Decimal
+import os
+import stat
 from pathlib import Path
 
-from backends.holdings_file.export import Export, ExportedHolding, HoldingKind, UnreadRow
-from schemas.errors import Failure
-from schemas.instruments import Instrument
+from backends.holdings_file.export import Export
+from backends.holdings_file.parsing.accounts import select
+from backends.holdings_file.parsing.problems import BadExport
+from backends.holdings_file.parsing.rows import split_rows
+from backends.holdings_file.parsing.statements import is_statement, read_statements
+from backends.holdings_file.parsing.tables import read_tables
+from schemas.errors import Failure, printable
 from schemas.times import UtcTime
 
-_COLUMNS = {
-    "account": ("account number",),
-    "symbol": ("symbol",),
-    "quantity": ("quantity", "qty (quantity)", "shares"),
-    "price": ("price", "last price", "last price $", "share price", "close price"),
-    "value": ("value", "value $", "current value", "total value", "market value", "mkt val (market value)"),
-    "cost": ("cost basis", "cost basis total"),
-    "unit_cost": ("average cost", "price paid $"),
-}
-_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM905
-_OPTIONS = (
-    r"-(?P<root>[A-Z]+)(?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)(?P<type>[CP])(?P<strike>[\d.]+)",
-    r"(?P<root>[A-Z]+) *(?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)(?P<type>[CP])0*(?P<strike>\d+)000",
-    r"(?P<root>\S+) (?P<m>\d\d)/(?P<d>\d\d)/20(?P<y>\d\d) (?P<strike>[\d.]+) (?P<type>[CP])",
-    r"(?P<root>\S+) (?P<m>[A-Z]{3}) (?P<d>\d\d) '(?P<y>\d\d) \$(?P<strike>[\d.]+) (?P<type>[CP])[A-Z]+",
-    r"(?P<root>\S+) (?P<d>\d\d)(?P<m>[A-Z]{3})(?P<y>\d\d) (?P<strike>[\d.]+) (?P<type>[CP])",
-)
+MAX_BYTES = 20_000_000
+
+_SAVE_AS_CSV = 'Export it as CSV, or save it from a spreadsheet as "CSV UTF-8".'
 
 
 def read_export(path: Path, part: str | None = None) -> Export:
-    """One account of the file, or all of them as one. It blocks, and raises `Failure`."""
+    """The account that `part` names, or all of the file's accounts as one. It blocks.
+
+    The `Failure` is `backend_unavailable` if the file cannot be opened, and `bad_backend_reply` for its contents.
+    """
+    data, modified_at = _load(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        modified_at = UtcTime.at(path.stat().st_mtime)
+        sheet = split_rows(_decode(data))
+        contents = read_statements(sheet) if is_statement(sheet) else read_tables(sheet)
+        return select(contents, part, modified_at)
+    except BadExport as problem:
+        raise Failure("bad_backend_reply", f"{printable(str(path))}: {problem}") from None
+
+
+def _load(path: Path) -> tuple[bytes, UtcTime]:
+    try:
+        with open(path, "rb", opener=_open_without_waiting) as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode):
+                return file.read(MAX_BYTES + 1), UtcTime.at(status.st_mtime)
+        cause = "it is not an ordinary file"
     except OSError as error:
-        raise Failure("backend_unavailable", f"{path} cannot be opened: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise Failure("bad_backend_reply", f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    header: dict[str, int] = {}
-    holdings, unread, cash, accounts = [], [], [], {}
-    for line, cells in enumerate(csv.reader(io.StringIO(text)), 1):
-        names = [cell.strip().lower() for cell in cells]
-        found = {key: names.index(name) for key, known in _COLUMNS.items() for name in known if name in names}
-        if "trade date" in names:
-            break
-        if names[2:4] == ["ending cash", "base currency summary"]:
-            cash.append(Decimal(cells[4]))
-        if "symbol" in found and "quantity" in found:
-            header = found
-            continue
-        row = {key: cells[index].strip().upper() for key, index in header.items() if index < len(cells)}
-        if len(row) < 2 or not row.get("symbol") or "TOTAL" in row["symbol"]:
-            continue
-        if "account" in row:
-            accounts[row["account"]] = True
-        if part and not row.get("account", "").endswith(part.upper()):
-            continue
-        try:
-            if re.search(r"CASH|PENDING|\*\*|VMFXX", row["symbol"]):
-                cash.append(Decimal(re.sub("[$,]", "", row.get("value") or row["quantity"])))
-            else:
-                holdings.append(_holding(line, row))
-        except (ArithmeticError, KeyError, ValueError):
-            unread.append(UnreadRow(line=line, problem="its figures cannot be read"))
-    if not holdings and not cash:
-        raise Failure("bad_backend_reply", f"{path} has no table of positions. Export the positions again.")
-    return Export(
-        holdings=tuple(holdings),
-        cash=sum(cash, Decimal(0)) if cash else None,
-        unread=tuple(unread),
-        remarks=(),
-        as_of=None,
-        modified_at=modified_at,
-        accounts=tuple(accounts),
+        cause = (error.strerror or "unknown error").lower()
+    raise Failure(
+        "backend_unavailable",
+        f"{printable(str(path))} cannot be opened: {cause}. Save the positions export there, or correct the path.",
     )
 
 
-def _holding(line: int, row: dict[str, str]) -> ExportedHolding:
-    figures = {
-        key: Decimal(re.sub("[$,]", "", text))
-        for key, text in row.items()
-        if key not in ("account", "symbol") and text not in ("", "--", "N/A")
-    }
-    instrument = Instrument(row["symbol"])
-    kind: HoldingKind = "bond" if row["symbol"][0].isdigit() else "stock"
-    for pattern in _OPTIONS:
-        match = re.fullmatch(pattern, row["symbol"])
-        if match:
-            month = int(match["m"]) if match["m"].isdigit() else _MONTHS.index(match["m"]) + 1
-            day = date(2000 + int(match["y"]), month, int(match["d"]))
-            strike = Decimal(match["strike"])
-            instrument = Instrument(match["root"], "call" if match["type"] == "C" else "put", strike, day)
-            kind = "option"
-    quantity = figures["quantity"]
-    for total, unit in (("value", "price"), ("cost", "unit_cost")):
-        if total not in figures and unit in figures:
-            figures[total] = figures[unit] * quantity * instrument.multiplier
-    return ExportedHolding(
-        line=line,
-        instrument=instrument,
-        kind=kind,
-        quantity=quantity,
-        price=figures.get("price"),
-        value=figures.get("value"),
-        cost=figures["cost"].copy_sign(quantity) if "cost" in figures else None,
-    )
+def _open_without_waiting(path: str, flags: int) -> int:
+    """Opening a named pipe would otherwise wait for a writer."""
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def _decode(data: bytes) -> str:
+    if len(data) > MAX_BYTES:
+        raise BadExport(f"It is larger than the limit of {MAX_BYTES // 1_000_000} MB. Export only the positions.")
+    if b"\0" in data:
+        raise BadExport(f"It is not UTF-8 text, and may be a workbook, a PDF or UTF-16. {_SAVE_AS_CSV}")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadExport(f"Line {line} is not UTF-8 text. {_SAVE_AS_CSV}") from None

@@ -1,0 +1,86 @@
+"""Which rows are cash, and how much."""
+
+import re
+from decimal import Decimal
+
+from backends.holdings_file.parsing.columns import FIGURES, FOREIGN_CURRENCY, MONEY
+from backends.holdings_file.parsing.numbers import Number
+from backends.holdings_file.parsing.problems import BadExport, quoted
+from backends.holdings_file.parsing.records import Record
+
+_CASH = re.compile(
+    r"CASH (&|AND) (CASH INVESTMENTS|CASH EQUIVALENTS|MONEY MARKET|SWEEP VEHICLE)|(FUTURES|USD|PENDING|SWEEP) CASH"
+    r"|CASH (BALANCE|SWEEP|USD|\(USD\))|SETTLEMENT FUND|US DOLLARS?|\$CASH|\$|FCASH|VMFXX|\w+\*\*"
+)
+_PENDING = "PENDING ACTIVITY"
+_ALSO_TICKERS = ("CASH", "USD")
+_FOREIGN_CASH = re.compile(rf"(?:CASH )?\(?({FOREIGN_CURRENCY})\)?(?: CASH)?")
+_MONEY_MARKET_FUND = re.compile("[A-Z]{3}XX")
+_LABELS = ("symbol", "cusip", "description", "account_number", "account_name")
+
+
+def is_pending(record: Record) -> bool:
+    return _PENDING in (record.upper("symbol"), record.upper("description"))
+
+
+def is_cash(record: Record) -> bool:
+    name = record.name
+    if _CASH.fullmatch(name) or is_pending(record):
+        return True
+    if name in _ALSO_TICKERS or _FOREIGN_CASH.fullmatch(name):
+        return not _is_priced_as_a_security(record)
+    if not record.text("quantity") and record.text("value"):
+        return bool(_MONEY_MARKET_FUND.fullmatch(name)) or record.upper("asset_type").startswith("CASH")
+    return False
+
+
+def could_be_a_ticker(record: Record) -> bool:
+    """Whether a row that `is_cash` has no column that would have shown it to be the stock of that name."""
+    return record.name in _ALSO_TICKERS and not record.header.has(*MONEY, "asset_type", "type", "description")
+
+
+def cash_amount(record: Record) -> tuple[Decimal, str]:
+    """The amount and its currency."""
+    number = _find_amount(record)
+    if number is None:
+        raise unreadable_cash(record)
+    foreign = _FOREIGN_CASH.fullmatch(record.name)
+    if foreign and not record.text("currency"):
+        return number.amount, foreign[1]
+    return number.amount, number.currency or record.currency
+
+
+def unreadable_cash(record: Record) -> BadExport:
+    return BadExport(
+        f"Line {record.line} is cash, and its amount cannot be read: {quoted(record.row.text)}. "
+        "Correct the amount, or export the file again."
+    )
+
+
+def _is_priced_as_a_security(record: Record) -> bool:
+    if not record.text("quantity"):
+        return False
+    if re.search("STOCK|EQUITY|ETF|STK", f"{record.upper('asset_type')} {record.upper('type')}"):
+        return True
+    for role in ("price", "unit_cost"):
+        if record.amount(role):
+            return record.amount(role) != 1
+    amounts = [record.amount(role) for role in ("value", "total_cost", "bare_cost")]
+    quantity = record.amount("quantity")
+    return quantity not in (0, 1) and any(amount not in (None, 0, 1, quantity) for amount in amounts)
+
+
+def _find_amount(record: Record) -> Number | None:
+    if record.text("value"):
+        return record.parse(record.text("value"))
+    if record.text("quantity"):
+        return record.parse(record.text("quantity"))
+    if is_pending(record):  # Its amount can stand in a neighbouring column.
+        labels = {record.header.index.get(role) for role in _LABELS}
+        cells = [cell for position, cell in enumerate(record.row.cells) if position not in labels]
+    elif record.header.has("value"):
+        return None
+    else:
+        cells = [record.text(role) for role in FIGURES]
+    figures = [cell for cell in cells if re.search("[0-9]", cell)]
+    return record.parse(figures[0]) if len(figures) == 1 else None

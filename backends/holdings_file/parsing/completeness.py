@@ -1,0 +1,99 @@
+"""Tells half of an ordinary file from a whole one, as far as its layout allows."""
+
+from collections import defaultdict
+from decimal import Decimal
+
+from backends.holdings_file.parsing.accounts import Contents
+from backends.holdings_file.parsing.cash import is_cash, is_pending
+from backends.holdings_file.parsing.columns import FIGURES
+from backends.holdings_file.parsing.numbers import parse_number
+from backends.holdings_file.parsing.outline import Outline
+from backends.holdings_file.parsing.problems import cut_short
+from backends.holdings_file.parsing.records import Record
+from backends.holdings_file.parsing.rows import Sheet
+from backends.holdings_file.parsing.totals import is_total
+
+NO_LINE_BREAK = "the file ends here with no line break, so it may be cut short. If it is whole, add one."
+
+
+def check_end(sheet: Sheet, outline: Outline, records: list[Record], contents: Contents) -> None:
+    """`records` are those of the last table."""
+    last = sheet.rows[-1]
+    table = outline.tables[-1]
+    if not records and last.line <= (table.rows[-1].line if table.rows else table.header.line):
+        raise cut_short(f"no row follows the header on line {table.header.line}")
+    if records and records[-1].row is last:
+        _check_last_record(sheet, outline, records, contents)
+    elif outline.transactions and outline.transactions.line > table.header.line:
+        if not sheet.ends_with_line_break and len(last.cells) < outline.transactions.width:
+            raise cut_short(f"it ends in the middle of line {last.line}")
+    elif outline.lists_accounts:
+        raise cut_short(f"no table follows the account on line {last.line}")
+    if outline.ending == "download_date" and not outline.has_download_date:
+        contents.remark(last.line, 'the closing line "Date downloaded" is missing, so later rows may be missing too.')
+    has_transactions = outline.transactions is not None and outline.transactions.line > table.header.line
+    if outline.ending == "transactions" and not has_transactions:
+        contents.remark(last.line, "the usual table of transactions does not follow, so later rows may be missing too.")
+
+
+def check_percentages(outline: Outline, records: list[Record], contents: Contents) -> None:
+    """Each account's rows should make up all of it. A row of totals is the better check, where there is one."""
+    if not records or not records[0].header.has("percent") or any(is_total(record) for record in records):
+        return
+    by_account = defaultdict(list)
+    for record in records:
+        by_account[record.text("account_number"), record.text("account_name")].append(record)
+    for rows in by_account.values():
+        covered = _percentage_covered(rows)
+        if covered is None:
+            continue
+        evidence = f"the rows of the account that ends on line {rows[-1].line} make up only {covered:.2f}% of it"
+        if rows[-1] is records[-1] and not outline.has_download_date:
+            raise cut_short(evidence, "Export it again. If you deleted rows, delete the column of percentages too.")
+        contents.account(rows[0].text("account_number"), rows[0].text("account_name")).remark(
+            rows[-1].line, f"this account's rows make up only {covered:.2f}% of it."
+        )
+
+
+def _percentage_covered(records: list[Record]) -> Decimal | None:
+    """None if it is all of the account, or if that cannot be told."""
+    covered = listed = unlisted = Decimal(0)
+    for record in records:
+        cell = record.text("percent")
+        percent = parse_number(cell.removesuffix("%").strip(), "," if "," in cell else ".")
+        value = record.amount("value") or Decimal(0)
+        if cell.endswith("%") and percent:
+            covered += percent.amount
+            listed += value
+        else:
+            unlisted += abs(value)
+    if covered <= 0:
+        return None
+    allowance = Decimal("0.05") + Decimal("0.01") * len(records)
+    if listed > 0:
+        allowance += covered * unlisted / listed
+    return covered if covered < 100 - allowance else None
+
+
+def _check_last_record(sheet: Sheet, outline: Outline, records: list[Record], contents: Contents) -> None:
+    last = records[-1]
+    header = last.header
+    cells = last.row.cells
+    if is_total(last) or (is_pending(last) and not cells[-1] and len(cells) > header.index.get("value", 0)):
+        return
+    usual_width = min(len(record.row.cells) for record in records[:-1]) if len(records) > 1 else len(header.names)
+    if outline.ending:
+        if sheet.ends_with_line_break:
+            needed = 1 + max(header.index.get(role, 0) for role in FIGURES)
+        else:
+            needed = max(header.width, min(len(header.names), usual_width))
+        if len(cells) < needed and not (sheet.ends_with_line_break and is_pending(last)):
+            raise cut_short(f"it ends in the middle of line {last.line}")
+        return
+    if sheet.ends_with_line_break:
+        return
+    if len(cells) < min(header.width, usual_width) and not is_cash(last):
+        raise cut_short(
+            f"it ends in the middle of line {last.line}", "If that line is whole, end it with a line break."
+        )
+    contents.remark(last.line, NO_LINE_BREAK)

@@ -1,0 +1,118 @@
+"""The figures of one holding."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+from backends.holdings_file.export import ExportedHolding
+from backends.holdings_file.parsing.accounts import Account
+from backends.holdings_file.parsing.columns import FIGURES
+from backends.holdings_file.parsing.kinds import Identity, identify, is_settled_daily
+from backends.holdings_file.parsing.problems import quoted
+from backends.holdings_file.parsing.records import Record
+
+_PRICE_TOLERANCE = Decimal("0.05")
+"""A broker may take the price and the value at different moments."""
+
+
+def read_holding(record: Record, account: Account) -> ExportedHolding:
+    """The holding in the row's own currency. Remarks go to `account`."""
+    identity = identify(record)
+    if identity.doubt:
+        account.remark(record.line, identity.doubt)
+    for role in FIGURES:
+        if record.text(role) and record.amount(role) is None:
+            column = quoted(record.header.name_of(role))
+            account.remark(record.line, f"{quoted(record.text(role))} under {column} cannot be read as a number.")
+    quantity = _quantity(record, identity, account)
+    price = record.amount("price")
+    if price is not None and price < 0:
+        account.remark(record.line, "the price is negative, so it is left unknown.")
+        price = None
+    holding = ExportedHolding(
+        line=record.line,
+        instrument=identity.instrument,
+        kind=identity.kind,
+        quantity=quantity,
+        price=price,
+        value=None,
+        cost=None,
+    )
+    if is_settled_daily(record):
+        account.remark(record.line, f"{quoted(record.name)} is a future or a CFD, whose value is left unknown.")
+        return holding
+    holding = replace(holding, value=_signed(_value(record, holding, identity, account), quantity))
+    return replace(holding, cost=_signed(_cost(record, holding, identity, account), quantity))
+
+
+def _quantity(record: Record, identity: Identity, account: Account) -> Decimal | None:
+    quantity = record.amount("quantity")
+    if quantity is None:
+        if not record.text("quantity"):
+            account.remark(record.line, f"{quoted(record.name)} has no quantity.")
+        return None
+    if "SHORT" in (record.upper("side"), record.upper("type")) or record.upper("side") == "S":
+        return -abs(quantity)
+    value = record.amount("value")
+    if value and (quantity == 0 or (value < 0 < quantity and identity.kind != "other")):
+        account.remark(record.line, "the quantity contradicts the value, so it is left unknown.")
+        return None
+    return quantity
+
+
+def _value(record: Record, holding: ExportedHolding, identity: Identity, account: Account) -> Decimal | None:
+    worked_out = None
+    if holding.quantity is not None and holding.price is not None and identity.scale:
+        worked_out = holding.quantity * holding.price * identity.scale
+    if not record.text("value"):
+        if holding.price is not None and identity.scale is None:
+            account.remark(record.line, f"{quoted(record.name)} has no value, and may not be priced per share.")
+        return worked_out
+    value = record.amount("value")
+    if value is not None and worked_out is not None and holding.kind != "bond":
+        difference = abs(abs(value) - abs(worked_out))
+        if difference > max(Decimal(1), abs(value) * _PRICE_TOLERANCE):
+            account.remark(record.line, f"the value of {quoted(record.name)} is not its quantity times its price.")
+    return value
+
+
+def _cost(record: Record, holding: ExportedHolding, identity: Identity, account: Account) -> Decimal | None:
+    if record.text("total_cost"):
+        return record.amount("total_cost")
+    if record.header.has("unit_cost") and record.text("bare_cost"):
+        return record.amount("bare_cost")
+    unit_cost = record.amount("unit_cost")
+    if record.text("bare_cost"):
+        unit_cost = record.amount("bare_cost")
+    if unit_cost is None or holding.quantity is None:
+        return None
+    if identity.scale:
+        units = holding.quantity * identity.scale
+    elif holding.value is not None and holding.price:
+        units = holding.value / holding.price
+    else:
+        return None
+    if record.text("bare_cost") and _looks_like_a_total(abs(unit_cost), holding, abs(units)):
+        account.remark(
+            record.line,
+            '"cost" is per share, but this one looks like a total, so it is left unknown. '
+            'Name the column "total cost" or "average cost".',
+        )
+        return None
+    cost = unit_cost * units
+    return cost if identity.scale else Decimal(f"{cost:.2f}")
+
+
+def _looks_like_a_total(cost: Decimal, holding: ExportedHolding, units: Decimal) -> bool:
+    """Whether it is nearer, by ratio, to the row's value than to its price."""
+    if not holding.value or not units or not cost or units == 1:
+        return False
+    value = abs(holding.value)
+    price = value / units
+    return max(cost / value, value / cost) < max(cost / price, price / cost)
+
+
+def _signed(amount: Decimal | None, quantity: Decimal | None) -> Decimal | None:
+    """Some brokers write a short's cost without a sign."""
+    if amount is not None and quantity is not None and quantity < 0:
+        return -abs(amount)
+    return amount

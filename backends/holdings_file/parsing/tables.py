@@ -1,0 +1,206 @@
+"""Reads an ordinary file: one table of positions, or one for each account."""
+
+import re
+from dataclasses import replace
+from decimal import Decimal
+from itertools import pairwise
+from statistics import median_low
+
+from backends.holdings_file.parsing.accounts import Account, Contents
+from backends.holdings_file.parsing.cash import is_cash, is_pending, unreadable_cash
+from backends.holdings_file.parsing.columns import FIGURES
+from backends.holdings_file.parsing.completeness import check_end, check_percentages
+from backends.holdings_file.parsing.dates import find_moment
+from backends.holdings_file.parsing.entries import Rates, enter, leave_unread
+from backends.holdings_file.parsing.kinds import TICKER
+from backends.holdings_file.parsing.lots import is_dated_in_place_of_a_symbol, repeating_lines
+from backends.holdings_file.parsing.numbers import DecimalMark, about_equal, find_decimal_mark, is_number
+from backends.holdings_file.parsing.options import parse_option
+from backends.holdings_file.parsing.outline import Outline, Table, outline_of
+from backends.holdings_file.parsing.problems import BadExport, cut_short, quoted
+from backends.holdings_file.parsing.records import Record, figure_cells
+from backends.holdings_file.parsing.rows import Sheet
+from backends.holdings_file.parsing.totals import Sum, difference, is_total
+
+_TRADES = {"BUY", "SELL", "BOUGHT", "SOLD", "BOT", "SLD", "WITHDRAWAL"}
+_WORDS_IN_A_SENTENCE = 4
+
+
+def read_tables(sheet: Sheet) -> Contents:
+    return _TablesReader(sheet, outline_of(sheet)).read()
+
+
+class _TablesReader:
+    def __init__(self, sheet: Sheet, outline: Outline) -> None:
+        self._sheet = sheet
+        self._outline = outline
+        self._ending = outline.ending
+        self._contents = Contents()
+        self._whole_file = Sum()
+        cells = (cell for table in outline.tables for cell in figure_cells(table.header, table.rows))
+        self._mark: DecimalMark | None = find_decimal_mark(cells, sheet.delimiter)
+
+    def read(self) -> Contents:
+        tables = [(table, self._records_of(table)) for table in self._outline.tables]
+        check_end(self._sheet, self._outline, tables[-1][1], self._contents)
+        for table, records in tables:
+            has_total = self._read_table(table, records)
+            check_percentages(self._outline, records, self._contents)
+            if self._ending == "totals" and not has_total and not self._matches_summary():
+                last_line = records[-1].line if records else table.header.line
+                raise cut_short(f"the row of totals that should follow line {last_line} is missing")
+        self._check_summaries()
+        if self._outline.made_at:
+            line, text = self._outline.made_at
+            self._contents.as_of = find_moment(text)
+            if self._contents.as_of is None:
+                self._contents.remark(line, f"the file's date {quoted(text.strip())} cannot be read.")
+        return self._contents
+
+    def _records_of(self, table: Table) -> list[Record]:
+        """Leaves out the lines of text. Those that are not clearly a footer get a remark."""
+        records: list[Record] = []
+        notes = []
+        for row in table.rows:
+            record = Record(row, table.header, self._mark)
+            if _is_text(record):
+                notes.append(row)
+            else:
+                _refuse_a_trade(record)
+                records.append(record)
+        in_footer = False
+        for row in notes:
+            if records and row.line > records[-1].line and (row.after_blank or self._ending):
+                in_footer = True
+            if not in_footer and not row.text.startswith("#"):
+                self._contents.remark(row.line, f"{quoted(row.text)} is only text, and is left out.")
+        return records
+
+    def _read_table(self, table: Table, records: list[Record]) -> bool:
+        """Returns whether it ends with a row of totals."""
+        lots = repeating_lines(records)
+        rates = _rates_of(records)
+        usual_width = median_low([len(record.row.cells) for record in records] or [0])
+        since_total = Sum()
+        in_table = Sum()
+        account = None
+        for record in records:
+            if record.line in lots:
+                continue
+            is_bare_sum = not record.name and not record.text("quantity") and in_table.equals(record.amount("value"))
+            if is_total(record) or is_bare_sum:
+                self._check_total(record, account, [since_total, in_table, self._whole_file])
+                since_total = Sum()
+                continue
+            account = self._account_of(record, table)
+            amount = self._enter(record, account, rates, usual_width)
+            for running in (since_total, in_table, self._whole_file):
+                running.add(amount)
+        if account and table.header.has("bare_cost") and not table.header.has("price", "value", "unit_cost"):
+            self._contents.remark(
+                table.header.line, '"cost" is read as per share. To be clear, name it "average cost" or "total cost".'
+            )
+        return any(is_total(record) for record in records)
+
+    def _account_of(self, record: Record, table: Table) -> Account:
+        number = record.text("account_number")
+        name = record.text("account_name")
+        if number or name:
+            return self._contents.account(number, name)
+        return self._contents.labelled(table.label)
+
+    def _enter(self, record: Record, account: Account, rates: Rates, usual_width: int) -> Decimal | None:
+        problem = self._fault_in_shape(record, usual_width)
+        if not problem:
+            return enter(record, account, rates)
+        if is_cash(record) or record.name == "CASH":
+            raise unreadable_cash(record)
+        leave_unread(record.row, account, problem)
+        return None
+
+    def _fault_in_shape(self, record: Record, usual_width: int) -> str:
+        """Why the row's cells may not stand under their columns. It is empty if they do."""
+        cells = record.row.cells
+        header = record.header
+        if any(cells[header.width :]) and not is_pending(record):
+            return "it has more cells than the header"
+        if (
+            self._sheet.delimiter == ","
+            and len(cells) > max(len(header.names), usual_width)
+            and _splits_a_number(cells)
+        ):
+            return "a comma in one of its numbers may have split the number in two"
+        if any("\n" in cell and cell.count(self._sheet.delimiter) >= header.width - 1 for cell in cells):
+            return "a stray quote joins it to the next lines"
+        if self._ending and len(cells) <= header.index.get("value", 0) and not is_pending(record):
+            return "it has fewer cells than the header"
+        if is_dated_in_place_of_a_symbol(record):
+            return "it seems to be a lot, but the lots do not add up to the position above"
+        return ""
+
+    def _check_total(self, record: Record, account: Account | None, sums: list[Sum]) -> None:
+        stated = record.amount("value")
+        if stated is None or account is None or any(each.equals(stated) for each in sums):
+            return
+        rows = sums[0] if sums[0].rows else sums[1]
+        if rows.known:
+            account.remark(record.line, f"{difference(stated, rows.amount)}.")
+
+    def _stated_value(self) -> Decimal | None:
+        """The net value of the accounts, if the file has a summary above its positions."""
+        summaries = [replace(summary, decimal_mark=self._mark) for summary in self._outline.summaries]
+        values = [value for value in (summary.amount("account_value") for summary in summaries) if value is not None]
+        return sum(values, Decimal(0)) if values else None
+
+    def _matches_summary(self) -> bool:
+        return self._whole_file.equals(self._stated_value())
+
+    def _check_summaries(self) -> None:
+        stated = self._stated_value()
+        rows = self._whole_file
+        if stated is not None and rows.known and not about_equal(rows.amount, stated, rows=rows.rows):
+            self._contents.remark(self._outline.summaries[0].line, f"{difference(stated, rows.amount)}.")
+
+
+def _is_text(record: Record) -> bool:
+    """Whether the row is a caption, a note or legal text, which holds no money."""
+    row = record.row
+    if row.filled[0].startswith("#") and not any(map(is_number, row.filled)):
+        return True
+    if len(row.filled) > 1 and any(is_number(record.text(role)) for role in FIGURES):
+        return False
+    if TICKER.fullmatch(record.upper("symbol")) or is_cash(record) or is_total(record) or parse_option(record.name):
+        return False
+    if len(row.filled) == 1 and not re.search("[0-9]", row.text):
+        return True
+    has_label = len(row.filled) > 1 and record.name and len(row.filled[0].split()) < _WORDS_IN_A_SENTENCE
+    words = re.findall(r"\b[^\W\d]{2,}(?= )", f"{row.text} ")
+    return len(words) >= _WORDS_IN_A_SENTENCE and not has_label and not any(map(is_number, row.filled))
+
+
+def _refuse_a_trade(record: Record) -> None:
+    for role in ("side", "type", "transaction_if_dated"):
+        if record.upper(role) in _TRADES:
+            raise BadExport(
+                f"It is a history of transactions ({quoted(record.text(role))} on line {record.line}), not a "
+                "positions export. Export the broker's page of positions or holdings."
+            )
+
+
+def _splits_a_number(cells: list[str]) -> bool:
+    return any(
+        re.fullmatch(r"[-$(]*[0-9]{1,3}", first) and re.fullmatch(r"[0-9]{3}(\.[0-9]+)?\)?", second)
+        for first, second in pairwise(cells)
+    )
+
+
+def _rates_of(records: list[Record]) -> Rates:
+    """The rates are to the account's base currency, which is not named. A row in dollars relates that to dollars."""
+    to_base = {}
+    for record in records:
+        rate = record.amount("rate_to_base")
+        if rate and rate > 0:
+            to_base[record.currency] = rate
+    if "USD" not in to_base:
+        return {}
+    return {currency: rate / to_base["USD"] for currency, rate in to_base.items()}

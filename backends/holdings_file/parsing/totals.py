@@ -1,0 +1,42 @@
+"""Compares a file's own totals with its rows."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from backends.holdings_file.parsing.numbers import about_equal, dollars
+from backends.holdings_file.parsing.records import Record
+
+_TOTAL = re.compile(r"((ACCOUNT|POSITIONS|PORTFOLIO|GRAND|SUB)[ -]?)?TOTALS?:?|SUM:?")
+_NAMED_TOTAL = re.compile(r"(SUB)?TOTALS? .*|.* (SUB)?TOTALS?:?")
+
+
+@dataclass
+class Sum:
+    """The rows since some point."""
+
+    amount: Decimal = Decimal(0)
+    rows: int = 0
+    known: bool = True
+
+    def add(self, amount: Decimal | None) -> None:
+        self.rows += 1
+        if amount is None:
+            self.known = False
+        else:
+            self.amount += amount
+
+    def equals(self, stated: Decimal | None) -> bool:
+        return self.known and stated is not None and about_equal(self.amount, stated, rows=self.rows)
+
+
+def is_total(record: Record) -> bool:
+    name = record.name or record.row.filled[0].upper()
+    if _TOTAL.fullmatch(name):
+        return not (name == "SUM" and record.text("quantity"))  # SUM is a ticker too.
+    # A fund's name can begin with "Total", and then it has a quantity.
+    return bool(_NAMED_TOTAL.fullmatch(name)) and not record.text("quantity")
+
+
+def difference(stated: Decimal, total: Decimal) -> str:
+    return f"the file states a total of {dollars(stated)}, but its rows add up to {dollars(total)}"
