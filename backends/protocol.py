@@ -128,6 +128,8 @@ class StreamUpdate(NamedTuple):
     time: UtcTime | None = None
     connected: bool = False
     """The stream has just opened, and anything may have happened while it was closed."""
+    may_be_early: bool = True
+    """Whether the backend's replies may not show the change yet."""
 
 
 @runtime_checkable

@@ -176,3 +176,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def positions(self) -> list[Position]:
         return [*self.stock_positions, *self.option_positions]
+
+    @property
+    def is_from_a_file(self) -> bool:
+        return any(warning.code == FROM_A_FILE for warning in self.summary.warnings)

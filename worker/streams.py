@@ -1,4 +1,4 @@
-"""Turns a broker's own stream of order updates into trade events."""
+"""Turns a backend's own updates into events: a broker's stream of orders, or the changes of a file."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ ANNOUNCE_AGAIN_AFTER = (3.0, 7.0, 20.0)
 
 
 class OrderStream:
-    """One connection to a broker, for the accounts that share it. The worker that has its lease holds it."""
+    """One stream of updates, for the accounts that share it. The worker that has its lease listens to it."""
 
     def __init__(self, key: str, backend: StreamingBackend, store: Store, clocks: Clocks) -> None:
         self._lease_key = f"stream of {key}"
@@ -89,7 +89,7 @@ class OrderStream:
             except Failure as failure:
                 log.warning("%s Until it is back, a change shows within the TTL.", failure)
             except Exception:
-                log.exception("An order stream hit a bug.")
+                log.exception("A stream of updates hit a bug.")
             if self._clocks.monotonic() - began > BACKOFF.longest:
                 failures = 0  # the connection worked for a good while
             failures += 1
@@ -104,7 +104,7 @@ class OrderStream:
                 await self._publish(trade_event(step, account_id, data, source=SOURCE, time=time))
             else:
                 await self._publish(account_changed(account_id, "stream", source=SOURCE, time=time))
-            if not update.connected:
+            if update.may_be_early and not update.connected:
                 self._schedule_later_announcement(account_id)
 
     def _schedule_later_announcement(self, account_id: str) -> None:

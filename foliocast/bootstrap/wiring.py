@@ -1,8 +1,11 @@
 """From settings to the objects that talk to NATS, to the database and to backends."""
 
 import time
+from functools import lru_cache
 
 from backends.broker import Login
+from backends.holdings_file.backend import FileBackend
+from backends.holdings_file.shared_prices import SharedPrices
 from backends.http import HttpPool
 from backends.platform import PlatformBackend, Routes
 from backends.protocol import Backend, PriceFeed
@@ -14,7 +17,9 @@ from schemas.times import Clock
 from snapshot_store import NatsOptions
 
 PRICE_FEED_PERCENT = 80
-"""How much of a broker's rate limit the paper backend may spend on prices."""
+"""How much of a broker's rate limit a process may spend on prices for paper accounts or files."""
+FILE_PRICES_PERCENT = 40
+"""How much of it keeps the prices of files fresh. The rest of their feed's share is for quotes, splits and closes."""
 
 
 def nats_options(settings: Settings) -> NatsOptions:
@@ -35,6 +40,9 @@ def database(settings: Settings) -> Database | None:
 
 def backend(account: AccountSettings, pool: HttpPool) -> Backend:
     """The adapter for one account. For the embedded paper account, pass the settings that the running stack gives."""
+    if account.holdings is not None:
+        login = account.holdings.price_login
+        return FileBackend(account.holdings, _shared_prices(login, pool) if login else None, time.time)
     if account.login is not None:
         return broker_of(account.login).backend(account.login, pool, time.time)
     assert account.url and account.platform_token
@@ -42,8 +50,15 @@ def backend(account: AccountSettings, pool: HttpPool) -> Backend:
 
 
 def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:
-    """A broker's prices, for the paper backend."""
+    """A broker's prices, for the paper backend or for files."""
     broker = broker_of(login)
     assert broker.price_feed, "FOLIOCAST_PRICES accepts only the brokers that have a price feed"
     limit = broker.rate_limit * PRICE_FEED_PERCENT // 100
     return broker.price_feed(login, pool, clock, limit)
+
+
+@lru_cache(maxsize=8)
+def _shared_prices(login: Login, pool: HttpPool) -> SharedPrices:
+    """The same object for all the files of a process, which has one pool."""
+    requests_a_minute = broker_of(login).rate_limit * FILE_PRICES_PERCENT / 100
+    return SharedPrices(price_feed(login, pool, time.time), time.time, requests_a_minute=requests_a_minute)

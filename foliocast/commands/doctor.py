@@ -18,6 +18,7 @@ from backends.registry import BROKERS
 from database.access import Database
 from database.urls import sqlite_path
 from foliocast.bootstrap import wiring
+from foliocast.commands.doctor_files import check_file
 from foliocast.home import databases
 from foliocast.settings import AccountSettings, Settings
 from foliocast.stack import nats_server
@@ -68,9 +69,15 @@ async def examine(settings: Settings) -> None:
     for group in settings.groups:
         report.add("ok", "group", f"{group.name} has {', '.join(group.member_names)}.")
 
+    for account in settings.accounts:
+        if account.holdings:
+            for finding in await check_file(account.label, account.holdings):
+                report.add(finding.verdict, finding.check, finding.message)
+
     logins = [account.login for account in settings.accounts if account.login]
-    price_login = settings.price_login() if settings.embedded_paper else None
-    if price_login:
+    uses_prices = settings.embedded_paper or any(account.holdings for account in settings.accounts)
+    price_login = settings.price_login() if uses_prices else None
+    if price_login and price_login not in logins:
         logins.append(price_login)
     _check_logins(logins, report)
     if price_login:
@@ -149,7 +156,7 @@ async def _check_services(settings: Settings, report: Report) -> None:
             backend = wiring.backend(account, pool)
             account_id = await _check_backend(account, backend, timeout, report)
             if account_id and nats_works:
-                await _check_worker(account_id, backend, store, timeout, report)
+                await _check_worker(account.label, account_id, backend, store, timeout, report)
 
     try:
         nats_works = await _check_nats(store, report)
@@ -229,22 +236,25 @@ async def _check_backend(account: AccountSettings, backend: Backend, timeout: fl
     return account_id
 
 
-async def _check_worker(account_id: str, backend: Backend, store: NatsStore, timeout: float, report: Report) -> None:
+async def _check_worker(
+    label: str, account_id: str, backend: Backend, store: NatsStore, timeout: float, report: Report
+) -> None:
     """Have a worker rebuild the snapshot. Its timestamps then show the worker's clock and the NATS server's."""
+    named = f"{account_id} ({label})"
     asked_at = time.time()
     try:
         result = await store.refresh(account_id, RefreshRequest(max_age_s=0, must_store=True), timeout + 1)
     except NatsUnavailable:
         advice = "Run `foliocast worker` with the same NATS_URL, namespace and account."
-        report.add("FAIL", "worker", f"No worker serves {account_id}, so each read calls the backend. {advice}")
+        report.add("FAIL", "worker", f"No worker serves {named}, so each read calls the backend. {advice}")
         return
     if not isinstance(result, Snapshot):
         cause = result.message if isinstance(result, Problem) else "it does not answer. Restart it."
-        report.add("FAIL", "worker", f"The worker built no snapshot of {account_id}: {cause}")
+        report.add("FAIL", "worker", f"The worker built no snapshot of {named}: {cause}")
         return
     milliseconds = (time.time() - asked_at) * 1000
-    await _check_same_backend(result, backend, timeout, report)
-    report.add("ok", "worker", f"Rebuilt {account_id} in {milliseconds:.0f} ms.")
+    await _check_same_backend(named, result, backend, timeout, report)
+    report.add("ok", "worker", f"Rebuilt {named} in {milliseconds:.0f} ms.")
     _check_clock("the worker", result.freshness.built_at.timestamp(), asked_at, time.time(), report)
     with contextlib.suppress(NatsUnavailable):
         written_at = await store.written_at(account_id)
@@ -252,16 +262,15 @@ async def _check_worker(account_id: str, backend: Backend, store: NatsStore, tim
             _check_clock("the NATS server", written_at.timestamp(), asked_at, time.time(), report)
 
 
-async def _check_same_backend(snapshot: Snapshot, backend: Backend, timeout: float, report: Report) -> None:
+async def _check_same_backend(named: str, snapshot: Snapshot, backend: Backend, timeout: float, report: Report) -> None:
     """Silent if the worker is known to use our backend, or is of the first release, which does not say."""
-    account_id = snapshot.account.account_id
     origin = snapshot.freshness.origin
     same = True if origin is None else same_backend(origin, origin_of(backend.server))
     if same is None and not await _differs_from_direct_read(snapshot, backend, timeout):
-        message = f"The worker reaches {account_id} at another address, and nothing shows whether that is this backend."
+        message = f"The worker reaches {named} at another address, and nothing shows whether that is this backend."
         report.add("warn", "worker", f"{message} If it is not: {ADVICE}")
     elif not same:
-        message = f"The worker builds {account_id} from another backend, so each read calls the backend."
+        message = f"The worker builds {named} from another backend, so each read calls the backend."
         if same is None:
             message += " (Or a trade was made just now; run this again to tell.)"
         report.add("FAIL", "worker", f"{message} {ADVICE}")

@@ -10,7 +10,7 @@ from schemas.rules.assembly import total
 from schemas.rules.holdings import cents
 from schemas.snapshot import OptionPosition, Position, Snapshot, StockPosition
 from schemas.symbols import symbol_key
-from schemas.times import UtcTime
+from schemas.times import NewYorkTime, UtcTime
 from schemas.wire import is_amount
 
 _LARGEST_PERCENT = Decimal("1e20")
@@ -111,7 +111,9 @@ def _days_to_expiration(snapshot: Snapshot, held: list[Position]) -> Decimal | N
     expirations = [row.expiration for row in held if isinstance(row, OptionPosition)]
     if not expirations:
         return None
-    return Decimal((min(expirations) - snapshot.account.as_of.date()).days)
+    # A file's `as_of` stands still, and its options expire all the same.
+    now = NewYorkTime.of(snapshot.freshness.built_at) if snapshot.is_from_a_file else snapshot.account.as_of
+    return Decimal((min(expirations) - now.date()).days)
 
 
 def _percent(part: Decimal | None, whole: Decimal | None) -> Decimal | None:

@@ -56,6 +56,8 @@ class AccountReplies:
     """By pending trade, where executions have ids of their own."""
     unsummable: Collection[str] = ()
     """Underlyings whose greeks cannot be totalled. The adapter has warned of each."""
+    is_of_one_moment: bool = False
+    """Whether it all came in one piece and there are no trades, so that there is nothing to verify."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +83,7 @@ def assemble(
     event: EventMark | None,
     origin: str | None = None,
 ) -> Snapshot:
-    """The snapshot, not yet verified. `event` is the account's last one at `began`."""
+    """The snapshot, not yet verified unless it needs no proof. `event` is the account's last one at `began`."""
     pending = list(_still_pending(holdings, history))
     return Snapshot(
         account=holdings.account,
@@ -91,7 +93,7 @@ def assemble(
             fresh_until=fresh_until(began, ttl, pending),
             event_seq=event.seq if event else 0,
             event_time=event.time if event else None,
-            verified=False,
+            verified=holdings.is_of_one_moment,
             origin=origin,
         ),
         stock_positions=holdings.stocks,

@@ -34,7 +34,7 @@ class Books(NamedTuple):
         held: dict[Instrument, Held] = {}
         for position in snapshot.positions:
             key = key_of(position)
-            row = Held(position.quantity, _cost(position, key.multiplier), position.market_value)
+            row = Held(_quantity(position, snapshot), _cost(position, key.multiplier), position.market_value)
             if key in held:
                 row = Held(*map(total, zip(held[key], row, strict=True)))
             held[key] = row
@@ -43,12 +43,19 @@ class Books(NamedTuple):
 
 def holdings_digest(snapshot: Snapshot, newest_trade_id: str | None) -> str:
     """Equal for two records that differ only in their prices and their pending trades."""
-    quantities = sorted(f"{key_of(row)} {_plain(row.quantity)}" for row in snapshot.positions)
+    quantities = sorted(f"{key_of(row)} {_plain(_quantity(row, snapshot))}" for row in snapshot.positions)
     return _digest([_plain(snapshot.account.balance), newest_trade_id, quantities])
 
 
 def orders_digest(snapshot: Snapshot) -> str:
     return _digest(sorted(f"{trade.trade_id} {trade.stage}" for trade in snapshot.pending_trades))
+
+
+def _quantity(position: Position, snapshot: Snapshot) -> Decimal | None:
+    """A file's row that has only a value is counted in dollars, since a change in it may as well be a purchase."""
+    if position.quantity is None and snapshot.is_from_a_file:
+        return position.market_value
+    return position.quantity
 
 
 def _cost(position: Position, multiplier: int) -> Decimal | None:

@@ -49,6 +49,7 @@ class WhatIfAccount:
         )
         self._unsummable = position_kinds.unsummable_underlyings(snapshot)
         self._unreadable = position_kinds.unreadable_options(snapshot)
+        self._doubts = position_kinds.doubtful_stocks(snapshot)
         positions = self._traded.positions
         self.stocks = [row for row in positions if isinstance(row, StockPosition)]
         """After the trades."""
@@ -62,7 +63,12 @@ class WhatIfAccount:
         """A position that the scenario does not touch keeps its figures, whatever they are."""
         snapshot = self._snapshot
         stocks = [
-            reprice_stock(stock, scenario, is_unreadable_option=stock.symbol in self._unreadable)
+            reprice_stock(
+                stock,
+                scenario,
+                is_unreadable_option=stock.symbol in self._unreadable,
+                doubt=self._doubts.get(stock.symbol),
+            )
             for stock in self.stocks
         ]
         options = [repricer.under(scenario) for repricer in self._repricers]

@@ -3,10 +3,14 @@
 import re
 from decimal import Decimal
 
-from schemas.instruments import Instrument
+from schemas.instruments import SYMBOL, Instrument
 from schemas.rules.holdings import CENT
+from schemas.rules.what_if.notices import Remark
 from schemas.snapshot import Position, Snapshot, StockPosition
-from schemas.symbols import symbol_key
+from schemas.symbols import is_bond, symbol_key
+
+OTHER_KIND = "not_stocks"
+"""The code of the warning that names a file's rows that are no stock, bond or option, each as its `quoted_name`."""
 
 _CASH_LIKE = re.compile(r"[A-Z]{3}XX|MMDA[0-9]*|USD[CGT]USD")
 """A money-market fund's ticker, a bank sweep, or a coin that stands for a dollar."""
@@ -54,6 +58,34 @@ def unsummable_underlyings(snapshot: Snapshot) -> set[str]:
 def unreadable_options(snapshot: Snapshot) -> set[str]:
     """The symbols among the stocks that are really options."""
     return _in_odd_rows(snapshot, _UNREADABLE_WARNING)
+
+
+def quoted_name(symbol: str) -> str:
+    return f"`{symbol[:60]}`"
+
+
+def doubtful_stocks(snapshot: Snapshot) -> dict[str, Remark]:
+    """By symbol, the rows among a file's stocks that are none, or may be none. A bond shows by its own symbol."""
+    if not snapshot.is_from_a_file:
+        return {}
+    named = " ".join(warning.message for warning in snapshot.summary.warnings if warning.code == OTHER_KIND)
+    doubts = {}
+    for stock in snapshot.stock_positions:
+        if quoted_name(stock.symbol) in named:
+            doubts[stock.symbol] = Remark.NOT_A_STOCK
+        elif not is_bond(stock.symbol) and not _looks_like_shares(stock):
+            doubts[stock.symbol] = Remark.NO_TICKER
+    return doubts
+
+
+def _looks_like_shares(stock: StockPosition) -> bool:
+    has_another_unit = stock.current_price is not None and price_per_share(stock) is None
+    return has_ticker(stock.symbol) and not has_another_unit
+
+
+def has_ticker(symbol: str) -> bool:
+    """False for a description or a CUSIP. Some files set a share class apart by a space, as in `BRK B`."""
+    return SYMBOL.fullmatch(re.sub(" (?=[A-Z]$)", ".", symbol)) is not None and not is_bond(symbol)
 
 
 def _in_odd_rows(snapshot: Snapshot, pattern: re.Pattern[str]) -> set[str]:

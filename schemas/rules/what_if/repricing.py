@@ -30,14 +30,18 @@ class Repriced(NamedTuple, Generic[P]):
     has_expired: bool = False
 
 
-def reprice_stock(stock: StockPosition, scenario: Scenario, *, is_unreadable_option: bool) -> Repriced[StockPosition]:
+def reprice_stock(
+    stock: StockPosition, scenario: Scenario, *, is_unreadable_option: bool, doubt: Remark | None = None
+) -> Repriced[StockPosition]:
     """The market value is moved, not the price times the quantity, because a bond's price is in percent of face."""
     if is_unreadable_option and scenario.changes_anything:
         return _unknown_stock(stock, Remark.NOT_STANDARD)
+    is_named = scenario.move_of(stock.symbol) is not None
+    if doubt is Remark.NOT_A_STOCK and scenario.changes_anything and not is_named:
+        return _unknown_stock(stock, doubt)
     change_pct = scenario.change_pct_of(stock.symbol)
     if not change_pct or stock.quantity == 0:
         return Repriced(stock, Decimal(0))
-    is_named = scenario.move_of(stock.symbol) is not None
     if not is_named and position_kinds.is_cash_like(stock):
         return Repriced(stock, Decimal(0), (Remark.CASH_LIKE,))
     if stock.quantity is None:
@@ -46,7 +50,8 @@ def reprice_stock(stock: StockPosition, scenario: Scenario, *, is_unreadable_opt
         return _unknown_stock(stock, Remark.NO_PRICE)
     value = cents(moved(stock.market_value, change_pct))
     price = None if stock.current_price is None else _shown(moved(stock.current_price, change_pct))
-    remarks = (Remark.BOND,) if not is_named and is_bond(stock.symbol) else ()
+    remark = Remark.BOND if is_bond(stock.symbol) else doubt
+    remarks = (remark,) if remark and not is_named else ()
     return Repriced(replace(stock, current_price=price, market_value=value), value - stock.market_value, remarks)
 
 
