@@ -13,16 +13,18 @@ from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import LATEST_MARKET, AccountRepository, AccountRow, PriceKind
 from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.cash_movements import CashMovementRepository
+from paper_backend.repository.copies import Copy, CopyRepository
 from paper_backend.repository.day_totals import DayTotalRepository
 from paper_backend.repository.defaults import DefaultRepository
 from paper_backend.repository.fills import FillRepository
-from paper_backend.repository.known_prices import KnownPriceRepository
+from paper_backend.repository.known_prices import KnownPrice, KnownPriceRepository
 from paper_backend.repository.orders import OrderRepository
 from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
 from paper_backend.repository.positions import PositionRepository
 from paper_backend.repository.splits import SplitRepository
 from schemas.errors import printable
 from schemas.events import account_changed
+from schemas.instruments import Instrument
 from schemas.rules.holdings import Holding
 from schemas.times import UtcTime
 
@@ -38,6 +40,9 @@ class InitialState(NamedTuple):
     starting_balance: Decimal
     equity: Decimal
     holdings: Sequence[Holding] = ()
+    copy: Copy | None = None
+    known_prices: Sequence[tuple[Instrument, KnownPrice]] = ()
+    """By key: the real prices with which later ones are compared, to notice a split."""
 
 
 CASH_ONLY = InitialState(balance=OPENING_BALANCE, starting_balance=OPENING_BALANCE, equity=OPENING_BALANCE)
@@ -75,18 +80,8 @@ def add_account(
     db: sqlite3.Connection, token: str, prices: PriceKind, now: float, account_id: str, start: InitialState
 ) -> None:
     """Call it inside a transaction."""
-    account = AccountRow(
-        account_id=account_id,
-        prices=prices,
-        starting_balance=start.starting_balance,
-        balance=start.balance,
-        opening_equity=start.equity,
-        opened_at=UtcTime.at(now),
-    )
-    AccountRepository(db).add(account, hash_of(token))
-    BooksRepository(db).open(account_id, start.balance, start.holdings)
-    for holding in start.holdings:
-        PositionRepository(db).save(account_id, holding)
+    AccountRepository(db).add(_opened(account_id, prices, start, now), hash_of(token))
+    _open_books(db, account_id, start)
 
 
 def find_by_token(db: sqlite3.Connection, token: str) -> AccountRow | None:
@@ -105,19 +100,20 @@ def keep_only_token(db: sqlite3.Connection, account_id: str, token: str) -> None
 
 
 def opening_cash(db: sqlite3.Connection, account: AccountRow) -> Decimal:
-    """What the account was opened with, before any deposit or withdrawal."""
+    """What the account was opened with, before any deposit or withdrawal. For a copy, that includes its holdings."""
     return account.starting_balance - CashMovementRepository(db).net_deposits(account.account_id)
 
 
-def reset(db: sqlite3.Connection, account_id: str, now: float) -> None:
-    """Go back to the opening cash, with no positions, orders or history, in the latest market. The token stays."""
-    accounts = AccountRepository(db)
+def reset(db: sqlite3.Connection, account_id: str, now: float, start: InitialState | None = None) -> None:
+    """Begin again with `start`, or else with the opening cash alone, in the latest market. The token stays."""
     with transaction(db):
         account = _existing(db, account_id)
-        cash = opening_cash(db, account)
-        accounts.update(AccountRow(account_id, account.prices, cash, cash, cash, UtcTime.at(now), LATEST_MARKET))
+        if start is None:
+            cash = opening_cash(db, account)
+            start = InitialState(balance=cash, starting_balance=cash, equity=cash)
+        AccountRepository(db).update(_opened(account_id, account.prices, start, now))
         _erase_books(db, account_id)
-        BooksRepository(db).open(account_id, cash)
+        _open_books(db, account_id, start)
         announce_change(db, account_id, RESET_REASON, now)
 
 
@@ -155,6 +151,28 @@ def _existing(db: sqlite3.Connection, account_id: str) -> AccountRow:
     return account
 
 
+def _opened(account_id: str, prices: PriceKind, start: InitialState, now: float) -> AccountRow:
+    return AccountRow(
+        account_id=account_id,
+        prices=prices,
+        starting_balance=start.starting_balance,
+        balance=start.balance,
+        opening_equity=start.equity,
+        opened_at=UtcTime.at(now),
+        market=LATEST_MARKET,
+    )
+
+
+def _open_books(db: sqlite3.Connection, account_id: str, start: InitialState) -> None:
+    BooksRepository(db).open(account_id, start.balance, start.holdings)
+    for holding in start.holdings:
+        PositionRepository(db).save(account_id, holding)
+    for key, known in start.known_prices:
+        KnownPriceRepository(db).save(account_id, key, known)
+    if start.copy is not None:
+        CopyRepository(db).add(account_id, start.copy)
+
+
 def _erase_books(db: sqlite3.Connection, account_id: str) -> None:
     PositionRepository(db).delete_all(account_id)
     OrderRepository(db).delete_all(account_id)
@@ -163,6 +181,7 @@ def _erase_books(db: sqlite3.Connection, account_id: str) -> None:
     CashMovementRepository(db).delete_all(account_id)
     SplitRepository(db).delete_all(account_id)
     KnownPriceRepository(db).delete_all(account_id)
+    CopyRepository(db).delete(account_id)
 
 
 def hash_of(token: str) -> str:

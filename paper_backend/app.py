@@ -130,7 +130,7 @@ class PaperRoutes:
                 f"has {self._source.kind} ones. Change FOLIOCAST_PRICES, or run `foliocast account new`.",
                 409,
             )
-        return Caller(Ledger(self._db, account.account_id), self._source.for_market(account.market))
+        return Caller(Ledger(self._db, account.account_id), self.matcher.markets.of(account))
 
     async def _account(self, request: Request, caller: Caller) -> object:
         # Cash needs no prices, and a gateway must be able to identify the account while the source is down.
@@ -147,7 +147,7 @@ class PaperRoutes:
 
     async def _statement(self, caller: Caller, *, needs_prices: bool) -> Statement:
         now = self._clock()
-        key = self._statements.key_of(caller.ledger.account_id)
+        key = self._statements.key_of(caller)
         kept = self._statements.find(key, now)
         if kept is not None:
             return kept

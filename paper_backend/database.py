@@ -58,7 +58,7 @@ def change_mark(db: sqlite3.Connection) -> tuple[int, int]:
 
 
 def _prepare(db: sqlite3.Connection, path: Path, durable: bool) -> None:
-    if _checked_version(db, path) < VERSION or not tables.has_past(db):
+    if _checked_version(db, path) < VERSION or not tables.has_past(db) or not tables.has_copies(db):
         _bring_up_to_date(db, path)
     # Two processes that switch to WAL together can deadlock. SQLite then fails one at once, and the other switches.
     with contextlib.suppress(sqlite3.OperationalError):
@@ -89,6 +89,8 @@ def _bring_up_to_date(db: sqlite3.Connection, path: Path) -> None:
             migration.from_format_1(db)
         if not tables.has_past(db):
             migration.add_past(db)
+        if not tables.has_copies(db):
+            tables.create(db, tables.COPIES)
         db.execute(f"PRAGMA user_version = {VERSION}")
 
 

@@ -1,6 +1,7 @@
 """An account's books: its cash, its holdings and its fills."""
 
 import sqlite3
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import AccountRepository, AccountRow
 from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.cash_movements import TRANSFER_KINDS, CashMovementRepository, MovementKind
+from paper_backend.repository.copies import CopyRepository, OpeningPrice
 from paper_backend.repository.day_totals import DayTotalRepository, NetTrades
 from paper_backend.repository.fills import FillRepository, FillRow, HistoryOrder
 from paper_backend.repository.positions import PositionRepository
@@ -44,6 +46,10 @@ class Ledger:
 
     def books_id(self) -> str:
         return self._existing(BooksRepository(self.db).books_id(self.account_id))
+
+    def opening_prices(self) -> Mapping[Instrument, OpeningPrice]:
+        """By the instrument's key. Only a copy has any."""
+        return CopyRepository(self.db).opening_prices(self.account_id)
 
     def holdings(self) -> list[Holding]:
         return self._positions.holdings(self.account_id)

@@ -1,5 +1,7 @@
 """The platform's routes for market data, answered from the price source."""
 
+from weakref import WeakKeyDictionary
+
 from starlette.requests import Request
 
 from paper_backend.caller import Caller
@@ -16,7 +18,7 @@ class MarketRoutes:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._last_pulses: dict[PriceSource, Pulse] = {}
+        self._last_pulses: WeakKeyDictionary[PriceSource, Pulse] = WeakKeyDictionary()
 
     async def quote(self, request: Request, caller: Caller) -> object:
         symbol = arguments.symbol("symbol", request.path_params["symbol"])

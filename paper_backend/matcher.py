@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from paper_backend import order_prices, settlement
+from paper_backend.account_markets import AccountMarkets
 from paper_backend.database import transaction
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
@@ -46,6 +47,7 @@ class Matcher:
         self._clock = clock
         self._changed = changed
         self._orders = OrderRepository(db)
+        self.markets = AccountMarkets(db, source)
         self.watch = SplitWatch(db, source, clock, changed)
 
     async def run(self) -> None:
@@ -178,7 +180,7 @@ class Matcher:
         return OrderBook(Ledger(self._db, account_id))
 
     def _timeline_of(self, ledger: Ledger) -> Timeline | None:
-        return self._source.for_market(ledger.account().market).timeline
+        return self.markets.of(ledger.account()).timeline
 
 
 def _prices_at(timeline: Timeline, instruments: list[Instrument], at: float) -> Prices:

@@ -78,6 +78,8 @@ class Statement:
             self._first_order_ends = min(map(_end_of, orders), default=math.inf)
             self._holdings = {holding.instrument.key: holding for holding in ledger.holdings()}
             self._traded_today = ledger.traded_since(self._day_began)
+            self._opened_today = self._account.opened_at >= UtcTime.at(self._day_began)
+            self._opening_prices = ledger.opening_prices() if self._opened_today else {}
             self._income_today = ledger.income_since(self._day_began)
 
     async def fetch_prices(self) -> None:
@@ -145,7 +147,10 @@ class Statement:
         return {key: self._figures_of(key) for key in self._holdings | self._traded_today}
 
     def _figures_of(self, key: Instrument) -> _Figures:
-        """The day's gain is the value now and the cash from today's trades, less the value at the previous close."""
+        """The day's gain is the value now and the cash from today's trades, less the value at the previous close.
+
+        On the day that a copy is opened, its opening takes the place of that close.
+        """
         price = self._prices.get(key, NO_PRICE)
         holding = self._holdings.get(key)
         if holding is None:
@@ -156,6 +161,8 @@ class Statement:
             value = worth(key, holding.quantity, price.mark)
         traded = self._traded_today.get(key)
         day_pl = value if traded is None else value + traded.cash_flow
+        if key in self._opening_prices:
+            return _Figures(value, day_pl - self._opening_prices[key].value)
         overnight = self._quantity_overnight(key)
         if not overnight:
             return _Figures(value, day_pl)
@@ -188,7 +195,7 @@ class Statement:
 
     def _day_pl(self) -> Decimal | None:
         """The day's gain on all that is held or was traded today, and its income. Deposits are no part of it."""
-        if self._account.opened_at < UtcTime.at(self._day_began):
+        if not self._opened_today:
             gains = [figures.day_pl for figures in self._figures.values()]
             return total([*gains, self._income_today])
         # An account that opened today has no previous close.

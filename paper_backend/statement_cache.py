@@ -3,14 +3,17 @@
 import sqlite3
 from typing import NamedTuple
 
+from paper_backend.caller import Caller
 from paper_backend.database import change_mark
+from paper_backend.prices import PriceSource
 from paper_backend.statement import Statement
 
 
 class StatementKey(NamedTuple):
-    """An account, and the state of the whole database before its statement was read."""
+    """An account, its market, and the state of the whole database before its statement was read."""
 
     account_id: str
+    source: PriceSource
     change_mark: tuple[int, int]
 
 
@@ -24,9 +27,9 @@ class StatementCache:
         self._db = db
         self._last: tuple[StatementKey, Statement] | None = None
 
-    def key_of(self, account_id: str) -> StatementKey:
+    def key_of(self, caller: Caller) -> StatementKey:
         """Take it before reading the books, so that a write in between leaves the statement unused."""
-        return StatementKey(account_id, change_mark(self._db))
+        return StatementKey(caller.ledger.account_id, caller.source, change_mark(self._db))
 
     def find(self, key: StatementKey, now: float) -> Statement | None:
         if self._last is None:

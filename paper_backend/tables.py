@@ -162,12 +162,32 @@ ALTER TABLE splits ADD COLUMN after_fill INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE splits ADD COLUMN after_movement INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE splits ADD COLUMN holdings_added TEXT NOT NULL DEFAULT '[]'
 """
+
+# Only an account that was opened from a positions export has a row. The three values are JSON, as `repository.copies`
+# describes them. A file of format 2 may lack this table too.
+COPIES = """
+CREATE TABLE copies (
+    account_id TEXT PRIMARY KEY REFERENCES accounts,
+    anchors BLOB NOT NULL,
+    opening_prices BLOB NOT NULL,
+    original BLOB NOT NULL
+)
+"""
+
 LAST_FILL = "(SELECT coalesce(max(number), 0) FROM fills WHERE account_id = :account_id)"
 LAST_MOVEMENT = "(SELECT coalesce(max(number), 0) FROM cash_movements WHERE account_id = :account_id)"
 
 
 def has_past(db: sqlite3.Connection) -> bool:
-    return db.execute("SELECT 1 FROM sqlite_master WHERE name = 'books'").fetchone() is not None
+    return _has_table(db, "books")
+
+
+def has_copies(db: sqlite3.Connection) -> bool:
+    return _has_table(db, "copies")
+
+
+def _has_table(db: sqlite3.Connection, name: str) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone() is not None
 
 
 def create(db: sqlite3.Connection, *groups: str) -> None:

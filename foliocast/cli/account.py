@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import click
 
@@ -18,13 +19,28 @@ def account() -> None:
 
 
 @account.command("new", epilog=example("foliocast account new --cash 25,000"))
-@click.option("--cash", type=AmountType(may_be_zero=True), help="Its opening cash. The default is 100,000.")
+@click.option(
+    "--cash", type=AmountType(may_be_zero=True), help="Its opening cash. The default is 100,000, or the file's."
+)
+@click.option(
+    "--from",
+    "path",
+    type=click.Path(readable=False, path_type=Path),
+    metavar="FILE",
+    help="A broker's positions export, whose holdings and cash it copies.",
+)
+@click.option("--holdings-account", "part", metavar="NAME", help="Which account to copy, of a file that has several.")
 @click.option("--json", "as_json", is_flag=True, help="Print account_id and token as JSON.")
-def account_new(cash: Decimal | None, as_json: bool) -> None:
+def account_new(cash: Decimal | None, path: Path | None, part: str | None, as_json: bool) -> None:
     """Open a paper account, and print its token once."""
-    from foliocast.commands.account import new
+    from foliocast.commands.account import new, new_copy
 
-    new(load_settings(), cash, as_json=as_json)
+    if path is not None:
+        new_copy(load_settings(), path.expanduser(), part=part, cash=cash, as_json=as_json)
+    elif part is not None:
+        raise click.UsageError("--holdings-account picks an account of a file, so it needs --from FILE.")
+    else:
+        new(load_settings(), cash, as_json=as_json)
 
 
 @account.command("list", epilog=example("foliocast account list"))
@@ -100,7 +116,7 @@ def account_rotate(account: str, as_json: bool) -> None:
 @click.argument("account", required=False)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def account_reset(account: str | None, yes: bool) -> None:
-    """Erase an account's positions, orders and history, and restore its opening cash."""
+    """Erase an account's positions, orders and history, and restore its opening cash, or what it copied."""
     from foliocast.commands.account import reset
 
     reset(load_settings(), account, ask=not yes)

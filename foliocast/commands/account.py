@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
+from foliocast.commands import account_copy
 from foliocast.home import default_account, token_files
 from foliocast.home.databases import paper_database
 from foliocast.home.files import locked
@@ -21,6 +22,7 @@ from foliocast.terminal import json_lines, tables
 from paper_backend import accounts, transfers
 from paper_backend.errors import RequestRefused
 from paper_backend.repository.accounts import AccountRepository, AccountRow
+from paper_backend.repository.copies import CopyRepository, Original
 from paper_backend.repository.defaults import DefaultRepository
 from schemas import wire
 from schemas.errors import CommandFailed, Misconfigured, printable
@@ -29,13 +31,20 @@ from schemas.errors import CommandFailed, Misconfigured, printable
 def new(settings: Settings, cash: Decimal | None = None, *, as_json: bool = False) -> None:
     if cash is None:
         cash = accounts.OPENING_BALANCE
-    asyncio.run(replace_older_stacks(settings))
-    token = accounts.new_token()
     start = accounts.InitialState(balance=cash, starting_balance=cash, equity=cash)
-    with locked(settings.home), paper_database(settings.database) as db:
-        account_id = accounts.open_account(db, token, accounts.kind_of(settings.prices), time.time(), start=start)
-        DefaultRepository(db).note_handed_out(account_id)
+    account_id, token = _open(settings, start, time.time())
     headline = f"Opened {account_id} with {cash:,}. Its token is shown only this once:"
+    _print_token(account_id, token, headline, as_json=as_json)
+
+
+def new_copy(
+    settings: Settings, path: Path, *, part: str | None = None, cash: Decimal | None = None, as_json: bool = False
+) -> None:
+    """Open a copy of a positions export. `part` picks one of its accounts, and `cash` replaces its cash."""
+    opening = account_copy.from_file(settings, path, part, cash)
+    account_id, token = _open(settings, opening.start, opening.at)
+    account_copy.print_remarks(opening)
+    headline = f"Opened {account_id} with {account_copy.describe(opening.start)}. Its token is shown only this once:"
     _print_token(account_id, token, headline, as_json=as_json)
 
 
@@ -93,17 +102,17 @@ def rotate(settings: Settings, account_id: str, *, as_json: bool) -> None:
 def reset(settings: Settings, account_id: str | None, *, ask: bool) -> None:
     account = _account_to_reset(settings, account_id)
     with paper_database(settings.database) as db:
+        original = CopyRepository(db).original(account.account_id)
         if ask:
-            click.confirm(
-                f"Erase the positions, orders and history of {account.account_id}, "
-                f"and set its cash to the {accounts.opening_cash(db, account):,} that it opened with?",
-                abort=True,
-            )
+            click.confirm(_reset_question(db, account, is_copy=original is not None), abort=True)
         try:
-            accounts.reset(db, account.account_id, time.time())
+            if original is None:
+                accounts.reset(db, account.account_id, time.time())
+                print(f"Reset {account.account_id}. Its token is unchanged.", flush=True)
+            else:
+                _reset_copy(settings, db, account, original)
         except RequestRefused as refusal:
             raise CommandFailed(str(refusal)) from None
-        print(f"Reset {account.account_id}. Its token is unchanged.", flush=True)
         wait_until_published(settings, db)
 
 
@@ -141,6 +150,31 @@ def named_account(settings: Settings, account_id: str) -> AccountRow:
 def wait_until_published(settings: Settings, db: sqlite3.Connection) -> None:
     for folder in waiting.wait_until_published(settings.home, db):
         click.echo(f"A running stack has not announced this yet, so its reads may lack it. See {folder.log}.", err=True)
+
+
+def _open(settings: Settings, start: accounts.InitialState, now: float) -> tuple[str, str]:
+    """Returns the new account's id and its token."""
+    asyncio.run(replace_older_stacks(settings))
+    token = accounts.new_token()
+    with locked(settings.home), paper_database(settings.database) as db:
+        account_id = accounts.open_account(db, token, accounts.kind_of(settings.prices), now, start=start)
+        DefaultRepository(db).note_handed_out(account_id)
+    return account_id, token
+
+
+def _reset_question(db: sqlite3.Connection, account: AccountRow, *, is_copy: bool) -> str:
+    erase = f"Erase the positions, orders and history of {account.account_id}"
+    if not is_copy:
+        return f"{erase}, and set its cash to the {accounts.opening_cash(db, account):,} that it opened with?"
+    prices = "the file's" if account.prices == "simulated" else "the broker's present"
+    return f"{erase}, and go back to the holdings and cash that were copied into it, at {prices} prices?"
+
+
+def _reset_copy(settings: Settings, db: sqlite3.Connection, account: AccountRow, original: Original) -> None:
+    opening = account_copy.again(settings, account, original)
+    accounts.reset(db, account.account_id, opening.at, opening.start)
+    account_copy.print_remarks(opening)
+    print(f"Reset {account.account_id} to {account_copy.describe(opening.start)}. Its token is unchanged.", flush=True)
 
 
 def _default_account_has_alerts(settings: Settings) -> bool:

@@ -12,6 +12,7 @@ from foliocast.commands.account import named_account, wait_until_published
 from foliocast.home.databases import paper_database
 from foliocast.settings import Settings
 from paper_backend import accounts, order_prices, transfers
+from paper_backend.account_markets import AccountMarkets
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.real_prices import RealPrices
@@ -54,7 +55,7 @@ async def _prices_of_short_stocks(settings: Settings, ledger: Ledger) -> Prices:
         return {}
     account = ledger.account()
     if account.prices == "simulated":
-        return await order_prices.fetch(SimulatedPrices(time.time).for_market(account.market), shorts)
+        return await order_prices.fetch(AccountMarkets(ledger.db, SimulatedPrices(time.time)).of(account), shorts)
     refusal = f"No cash was moved. {account.account_id} has short stock, so its buying power needs real prices."
     if accounts.kind_of(settings.prices) == "simulated":
         raise Misconfigured(f"{refusal} Set FOLIOCAST_PRICES to its broker.")

@@ -30,7 +30,7 @@ class _Basis(NamedTuple):
 
     day: date
     price: Decimal | None
-    """None for a holding that the account opened with."""
+    """For a holding that the account opened with, it is the opening price, or None if that was not kept."""
 
 
 class RealPast:
@@ -60,17 +60,25 @@ class RealPast:
         moment = at.timestamp()
         day = _last_closed_day(moment)
         prices: dict[Instrument, Price] = {}
+        opened_at = ledger.account().opened_at
+        opening_prices = {key: opening.price for key, opening in ledger.opening_prices().items()}
+        if at == opened_at and opening_prices:
+            prices = {key: Price(bid=None, ask=None, mark=price) for key, price in opening_prices.items()}
+            return lambda instrument: prices.get(instrument.key)
         if calendar.session(moment) == "OPEN" or _final_at(day) > self._clock():
             return prices.get
-        opening = _Basis(day_of(ledger.account().opened_at.timestamp()), None)
+        opening_day = day_of(opened_at.timestamp())
         bases = {}
         for key, holding in books.holdings.items():
             fill = books.last_fills.get(key)
-            basis = opening if fill is None else _Basis(day_of(fill.executed_at.timestamp()), fill.ticket.price)
+            if fill is None:
+                basis = _Basis(opening_day, opening_prices.get(key))
+            else:
+                basis = _Basis(day_of(fill.executed_at.timestamp()), fill.ticket.price)
             if not key.is_option and basis.day <= day:
                 bases[holding.instrument] = basis
         # From the opening, so that one history serves all of the account's past.
-        wanted = {stock.symbol: min(opening.day, basis.day) for stock, basis in bases.items()}
+        wanted = {stock.symbol: min(opening_day, basis.day) for stock, basis in bases.items()}
         histories = await self._closes.histories(wanted, fetched_since=_final_at(day))
         applied = SplitRepository(ledger.db).by_symbol(ledger.account_id)
         for stock, basis in bases.items():

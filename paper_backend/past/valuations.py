@@ -11,6 +11,7 @@ from paper_backend.database import read_transaction
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.past.protocol import Past, Walk
+from paper_backend.prices import PriceSource
 from schemas.activity import Valuation, ValuationPage
 from schemas.errors import Failure
 from schemas.times import UtcTime
@@ -125,14 +126,14 @@ class Valuations:
 
     def __init__(self, past: Past) -> None:
         self._past = past
-        self._checkpoints: LRUCache[str, _Checkpoints] = LRUCache(ACCOUNTS_KEPT)
-        """By `books_id`."""
+        self._checkpoints: LRUCache[tuple[str, PriceSource], _Checkpoints] = LRUCache(ACCOUNTS_KEPT)
+        """By `books_id` and market, because a reset changes both and may come between the reads of the two."""
 
     async def page(self, caller: Caller, after: UtcTime, before: UtcTime) -> ValuationPage:
         """Those strictly between the two times. Raises `Failure` if not even the first can be priced just now."""
         with read_transaction(caller.ledger.db):
-            books_id = caller.ledger.books_id()
-            if books_id not in self._checkpoints:
-                self._checkpoints[books_id] = _Checkpoints(self._past.opening(caller))
-            page = _Page(caller.ledger, self._checkpoints[books_id], after, before)
+            key = caller.ledger.books_id(), caller.source
+            if key not in self._checkpoints:
+                self._checkpoints[key] = _Checkpoints(self._past.opening(caller))
+            page = _Page(caller.ledger, self._checkpoints[key], after, before)
         return await page.fill()

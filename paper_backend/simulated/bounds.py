@@ -1,11 +1,11 @@
-"""A lower bound on a weighted sum of bids and asks over a window of time. Everything is in cents.
+"""A lower bound on a weighted sum of bids and asks over a window of time. Everything is in ticks.
 
 Bounding each leg by a number would be far too loose for a spread, whose legs move together. So each leg is bounded by
 a function of the stock's price, the functions are added, and only their sum is minimized. There are two such bounds:
 
-- The exercise value plus a whole number of cents. This is exact, rounding included, far in or out of the money.
+- The exercise value plus a whole number of ticks. This is exact, rounding included, far in or out of the money.
 - A straight line. An option's value is convex in the stock's price, so it lies above a tangent and below a chord. This
-  is close near the money, but must allow half a cent for rounding.
+  is close near the money, but must allow half a tick for rounding.
 """
 
 import math
@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from paper_backend.simulated.model import YEAR_SECONDS, MarketModel, Range
-from paper_backend.simulated.pricing import STOCK_HALF_SPREAD, Option, option_half_spread
+from paper_backend.simulated.pricing import Option, option_half_spread
 from schemas.rules.black_scholes import value_and_delta
 
 _MARGIN = 1e-11
@@ -46,7 +46,7 @@ class _TermBound(NamedTuple):
 def least_sum(model: MarketModel, symbol: str, terms: Sequence[Term], start: int, end: int) -> float:
     """The terms all belong to `symbol`, and none has expired by `end`."""
     spots = model.spot_range(symbol, start, end)
-    bounds = _bounds(model, terms, spots, start, end)
+    bounds = _bounds(model, symbol, terms, spots, start, end)
     # The sums are straight between strikes, so they are least at a strike or at an end.
     low = round(spots[0])
     high = round(spots[1])
@@ -67,12 +67,15 @@ def least_sum(model: MarketModel, symbol: str, terms: Sequence[Term], start: int
     return max(least_by_premiums, least_by_lines)
 
 
-def _bounds(model: MarketModel, terms: Sequence[Term], spots: Range, start: int, end: int) -> list[_TermBound]:
+def _bounds(
+    model: MarketModel, symbol: str, terms: Sequence[Term], spots: Range, start: int, end: int
+) -> list[_TermBound]:
     bounds = []
     windows = []
     for term in terms:
         if term.option is None:
-            bounds.append(_TermBound(term, STOCK_HALF_SPREAD if term.at_ask else -STOCK_HALF_SPREAD, line=None))
+            half_spread = model.grid(symbol).half_spread
+            bounds.append(_TermBound(term, half_spread if term.at_ask else -half_spread, line=None))
         else:
             windows.append(_OptionWindow(model, term, spots, start, end))
     while windows:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from paper_backend.simulated import market_factor
 from paper_backend.simulated.implied_volatility import Surface
-from paper_backend.simulated.model import VOLATILITY_SECONDS, YEAR_SECONDS, Range, scaled
+from paper_backend.simulated.model import CENTS, VOLATILITY_SECONDS, YEAR_SECONDS, Grid, Range, scaled
 from paper_backend.simulated.profiles import VIX, WELL_KNOWN, profile_of
 from paper_backend.simulated.walk import shared_walk
 from schemas.symbols import symbol_key
@@ -91,6 +91,15 @@ class FactorMarket:
     # make some puts worth less the later they expire.
     interest_rate = 0.0
     quote_error = 0.0
+
+    def grid(self, symbol: str) -> Grid:
+        return CENTS
+
+    def unrounded_spot(self, symbol: str, second: int) -> float:
+        return _stock(symbol).at(second)
+
+    def unrounded_spot_range(self, symbol: str, start: int, end: int) -> Range:
+        return _price_range(symbol, start, end)
 
     def spot(self, symbol: str, second: int) -> float:
         cents = round(_stock(symbol).at(second))

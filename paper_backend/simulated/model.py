@@ -1,6 +1,7 @@
-"""What a version of the simulated market must say. Prices are in cents, and times in whole seconds."""
+"""What a version of the simulated market must say. Prices are in ticks, and times in whole seconds."""
 
-from typing import Protocol
+from decimal import Decimal
+from typing import NamedTuple, Protocol
 
 YEAR_SECONDS = 365 * 86_400
 VOLATILITY_SECONDS = 300
@@ -10,15 +11,29 @@ Range = tuple[float, float]
 """A lower and an upper bound. They need not be reached, but the closer they are the faster a search is."""
 
 
+class Grid(NamedTuple):
+    """The prices at which a stock and its options are quoted."""
+
+    tick: Decimal
+    """The step between prices, in dollars. It is a cent, or a cent divided by a power of ten."""
+    half_spread: int
+    """The ticks from the stock's price to its bid and to its ask."""
+
+
+CENTS = Grid(Decimal("0.01"), half_spread=1)
+
+
 class MarketModel(Protocol):
     """Each `_range` method bounds its namesake over the seconds from `start` up to and including `end`."""
 
     interest_rate: float
     quote_error: float
-    """How far `spot` can be from a whole number of cents."""
+    """How far `spot` can be from a whole number of ticks."""
+
+    def grid(self, symbol: str) -> Grid: ...
 
     def spot(self, symbol: str, second: int) -> float:
-        """The stock's price, which is at least 2 cents."""
+        """The stock's price, which is high enough for a bid above 0."""
 
     def spot_range(self, symbol: str, start: int, end: int) -> Range: ...
 

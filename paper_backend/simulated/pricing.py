@@ -1,6 +1,7 @@
-"""Bids, asks and marks in whole cents, from what a market's model says. `bounds` mirrors these rules."""
+"""Bids, asks and marks in whole ticks, from what a market's model says. `bounds` mirrors these rules."""
 
 import math
+from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,10 +10,8 @@ from paper_backend.simulated.model import YEAR_SECONDS, MarketModel
 from schemas.instruments import Instrument
 from schemas.rules.black_scholes import Valuation, american_valuation, value_and_delta
 
-STOCK_HALF_SPREAD = 1
 
-
-class Cents(NamedTuple):
+class Ticks(NamedTuple):
     """An instrument's prices, per share."""
 
     bid: int
@@ -28,17 +27,21 @@ class Option(NamedTuple):
     """1 for a call, and -1 for a put."""
     strike: float
     whole_strike: int
-    """The strike in whole cents. A fraction is rounded in the holder's favour."""
+    """The strike in whole ticks. A fraction is rounded in the holder's favour."""
     expiry: int
 
     def exercise_value(self, spot: float) -> float:
         return max(0, self.sign * (spot - self.whole_strike))
 
 
+def option_of(model: MarketModel, instrument: Instrument) -> Option:
+    return _option_of(instrument, model.grid(instrument.symbol).tick)
+
+
 @lru_cache(maxsize=16_384)
-def option_of(instrument: Instrument) -> Option:
+def _option_of(instrument: Instrument, tick: Decimal) -> Option:
     assert instrument.strike and instrument.expiration
-    strike = 100 * instrument.strike
+    strike = instrument.strike / tick
     expiry = expiry_of(instrument.expiration)
     if instrument.option_type == "call":
         return Option(instrument.symbol, 1, float(strike), math.floor(strike), expiry)
@@ -49,14 +52,15 @@ def option_half_spread(value: float) -> int:
     return max(1, round(value / 200))
 
 
-def price_in_cents(model: MarketModel, instrument: Instrument, second: int) -> Cents:
+def price_in_ticks(model: MarketModel, instrument: Instrument, second: int) -> Ticks:
     if instrument.is_option:
-        return _option_price(model, option_of(instrument), second)
+        return _option_price(model, option_of(model, instrument), second)
     mark = round(model.spot(instrument.symbol, second))
-    return Cents(bid=mark - STOCK_HALF_SPREAD, ask=mark + STOCK_HALF_SPREAD, mark=mark)
+    half_spread = model.grid(instrument.symbol).half_spread
+    return Ticks(bid=mark - half_spread, ask=mark + half_spread, mark=mark)
 
 
-def _option_price(model: MarketModel, option: Option, second: int) -> Cents:
+def _option_price(model: MarketModel, option: Option, second: int) -> Ticks:
     """After its expiry, an option keeps the price that it had then."""
     spot = model.spot(option.symbol, min(second, option.expiry))
     if second < option.expiry:
@@ -69,17 +73,18 @@ def _option_price(model: MarketModel, option: Option, second: int) -> Cents:
     exercise_value = int(option.exercise_value(round(spot)))
     mark = max(round(value), exercise_value)
     half_spread = option_half_spread(value)
-    return Cents(bid=max(mark - half_spread, exercise_value), ask=mark + half_spread, mark=mark)
+    return Ticks(bid=max(mark - half_spread, exercise_value), ask=mark + half_spread, mark=mark)
 
 
 def volatility_and_greeks(model: MarketModel, option: Option, second: int) -> tuple[float, Valuation]:
     """The greeks are for prices in dollars."""
     second = min(second, option.expiry)
     volatility = model.volatility(option.symbol, option.strike, option.expiry, second)
+    ticks_per_dollar = int(1 / model.grid(option.symbol).tick)
     return volatility, american_valuation(
         call=option.sign > 0,
-        spot=model.spot(option.symbol, second) / 100,
-        strike=option.strike / 100,
+        spot=model.spot(option.symbol, second) / ticks_per_dollar,
+        strike=option.strike / ticks_per_dollar,
         years=(option.expiry - second) / YEAR_SECONDS,
         volatility=volatility,
         rate=model.interest_rate,

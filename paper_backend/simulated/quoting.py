@@ -4,14 +4,12 @@ from collections.abc import Collection
 from decimal import Decimal
 
 from paper_backend.simulated.model import MarketModel
-from paper_backend.simulated.pricing import STOCK_HALF_SPREAD, option_of, price_in_cents, volatility_and_greeks
+from paper_backend.simulated.pricing import option_of, price_in_ticks, volatility_and_greeks
 from schemas.instruments import Instrument
 from schemas.market import Price
-from schemas.rules.holdings import CENT
 from schemas.times import new_york_midnight
 
 _MAX_CACHED = 50_000
-_STOCK_HALF_SPREAD = STOCK_HALF_SPREAD * CENT
 
 
 def greek(value: float) -> Decimal:
@@ -48,7 +46,7 @@ class Quoter:
         return self._price(instrument, second, self.mark_at(instrument, int(new_york_midnight(second))))
 
     def mark_at(self, instrument: Instrument, second: int) -> Decimal:
-        return price_in_cents(self._model, instrument, second).mark * CENT
+        return price_in_ticks(self._model, instrument, second).mark * self._model.grid(instrument.symbol).tick
 
     def _move_to(self, second: int) -> None:
         if second == self._second and len(self._prices) < _MAX_CACHED:
@@ -61,18 +59,18 @@ class Quoter:
             self._closes = {}
 
     def _price(self, instrument: Instrument, second: int, previous_close: Decimal) -> Price:
+        tick, half_spread = self._model.grid(instrument.symbol)
         if instrument.option_type is None:
-            # The same as `price_in_cents`, but quicker, for a read of thousands of stocks.
-            mark = round(self._model.spot(instrument.symbol, second)) * CENT
-            return Price(
-                bid=mark - _STOCK_HALF_SPREAD, ask=mark + _STOCK_HALF_SPREAD, mark=mark, previous_close=previous_close
-            )
-        cents = price_in_cents(self._model, instrument, second)
-        volatility, greeks = volatility_and_greeks(self._model, option_of(instrument), second)
+            # The same as `price_in_ticks`, but quicker, for a read of thousands of stocks.
+            mark = round(self._model.spot(instrument.symbol, second)) * tick
+            to_quote = half_spread * tick
+            return Price(bid=mark - to_quote, ask=mark + to_quote, mark=mark, previous_close=previous_close)
+        ticks = price_in_ticks(self._model, instrument, second)
+        volatility, greeks = volatility_and_greeks(self._model, option_of(self._model, instrument), second)
         return Price(
-            bid=cents.bid * CENT,
-            ask=cents.ask * CENT,
-            mark=cents.mark * CENT,
+            bid=ticks.bid * tick,
+            ask=ticks.ask * tick,
+            mark=ticks.mark * tick,
             previous_close=previous_close,
             delta=greek(greeks.delta),
             gamma=greek(greeks.gamma),

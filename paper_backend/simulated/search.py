@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from paper_backend.simulated.bounds import Term, least_sum
 from paper_backend.simulated.model import VOLATILITY_SECONDS, MarketModel
-from paper_backend.simulated.pricing import option_of, price_in_cents
+from paper_backend.simulated.pricing import option_of, price_in_ticks
 from schemas.instruments import Instrument
 from schemas.rules.matching import Trigger
 from schemas.symbols import symbol_key
@@ -17,7 +17,7 @@ _SCANNED_SECONDS = 6
 
 def first_reach(model: MarketModel, trigger: Trigger, start: int, end: int) -> int | None:
     """The window is cut at each expiry, because an option's price stands still from then on."""
-    expiries = {option_of(instrument).expiry for instrument, _ in trigger.basket if instrument.is_option}
+    expiries = {option_of(model, instrument).expiry for instrument, _ in trigger.basket if instrument.is_option}
     cuts = [start, *sorted(expiry for expiry in expiries if start < expiry <= end), end + 1]
     for first, after_last in pairwise(cuts):
         found = _Search(model, trigger, first).first_in(first, after_last - 1)
@@ -29,17 +29,20 @@ def first_reach(model: MarketModel, trigger: Trigger, start: int, end: int) -> i
 class _Search:
     """Halves a window that begins at `start` and holds no later expiry, and skips each part that a bound rules out.
 
-    A trigger that waits for a rise has its signs turned, so that a sum in cents always has to fall to a target.
+    A trigger that waits for a rise has its signs turned, so that a sum always has to fall to a target. The sum is
+    in the smallest tick of its instruments.
     """
 
     def __init__(self, model: MarketModel, trigger: Trigger, start: int) -> None:
         self._model = model
         self._sign = 1 if trigger.direction == "down" else -1
-        self._target = math.floor(self._sign * trigger.level * 100)
+        tick = min(model.grid(instrument.symbol).tick for instrument, _ in trigger.basket)
+        self._target = math.floor(self._sign * trigger.level / tick)
         self._moving: list[tuple[Instrument, int]] = []
         self._terms: dict[str, list[Term]] = defaultdict(list)
-        for instrument, weight in trigger.basket:
-            option = option_of(instrument) if instrument.is_option else None
+        for instrument, quantity in trigger.basket:
+            weight = quantity * int(model.grid(instrument.symbol).tick / tick)
+            option = option_of(model, instrument) if instrument.is_option else None
             if option and option.expiry <= start:
                 self._target -= self._signed_cost(instrument, weight, start)
                 continue
@@ -63,7 +66,7 @@ class _Search:
         return sum(self._signed_cost(instrument, weight, second) for instrument, weight in self._moving) <= self._target
 
     def _signed_cost(self, instrument: Instrument, weight: int, second: int) -> int:
-        price = price_in_cents(self._model, instrument, second)
+        price = price_in_ticks(self._model, instrument, second)
         return self._sign * weight * (price.ask if weight > 0 else price.bid)
 
 

@@ -7,7 +7,9 @@ from decimal import Decimal
 
 from paper_backend.prices import PriceSource, Timeline
 from paper_backend.repository.accounts import LATEST_MARKET, PriceKind
+from paper_backend.repository.copies import Anchors
 from paper_backend.simulated import search
+from paper_backend.simulated.anchored_market import AnchoredMarket
 from paper_backend.simulated.factor_market import FactorMarket
 from paper_backend.simulated.hours import SimulatedHours
 from paper_backend.simulated.listing import expiry_of, listed_expirations, strikes_around
@@ -30,11 +32,14 @@ class SimulatedPrices(SimulatedHours):
     name = "simulated"
     kind: PriceKind = "simulated"
 
-    def __init__(self, clock: Clock, market: int = LATEST_MARKET) -> None:
+    def __init__(self, clock: Clock, market: int = LATEST_MARKET, anchors: Anchors | None = None) -> None:
         if market not in _MODELS:
             raise ValueError(f"There is no simulated market {market}. This version has 1 to {LATEST_MARKET}.")
         self._clock = clock
         self._model = _MODELS[market]
+        if anchors:
+            assert isinstance(self._model, FactorMarket), "Accounts have had anchors only since market 2."
+            self._model = AnchoredMarket(self._model, anchors)
         self._quoter = Quoter(self._model)
         self._by_market = {market: self}
         """Shared with the sources of the other markets, so that each is made once and keeps its caches."""
@@ -50,8 +55,15 @@ class SimulatedPrices(SimulatedHours):
             self._by_market[market] = other
         return self._by_market[market]
 
+    def anchored(self, market: int, anchors: Anchors) -> "SimulatedPrices":
+        """A new source, for one account."""
+        return SimulatedPrices(self._clock, market, anchors)
+
     def price_at(self, instrument: Instrument, at: float) -> Price:
         return self._quoter.price_at(instrument, math.floor(at))
+
+    def mark_at(self, instrument: Instrument, at: float) -> Decimal:
+        return self._quoter.mark_at(instrument, math.floor(at))
 
     def first_reach(self, trigger: Trigger, start: int, end: int) -> int | None:
         return search.first_reach(self._model, trigger, start, end)
@@ -105,7 +117,7 @@ class SimulatedPrices(SimulatedHours):
     def _contract(self, option: Instrument, second: int) -> Contract:
         assert option.strike
         price = self.price_at(option, second)
-        _, greeks = volatility_and_greeks(self._model, option_of(option), second)
+        _, greeks = volatility_and_greeks(self._model, option_of(self._model, option), second)
         # Gamma is highest at the money, and in a real chain so is open interest.
         open_interest = int(200_000 * (price.gamma or 0))
         return Contract(

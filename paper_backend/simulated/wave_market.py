@@ -5,7 +5,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from paper_backend.simulated.model import Range
+from paper_backend.simulated.model import CENTS, Grid, Range
 from schemas.symbols import symbol_key
 
 # Well-known symbols get a familiar price level; any other gets one from its hash.
@@ -57,6 +57,9 @@ class WaveMarket:
 
     interest_rate = 0.04
     quote_error = 0.5
+
+    def grid(self, symbol: str) -> Grid:
+        return CENTS
 
     def spot(self, symbol: str, second: int) -> float:
         traits = _traits(symbol)

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from paper_backend.simulated import SimulatedPrices
+from paper_backend.simulated.fitting import fit_anchors
 from paper_backend.simulated.listing import expiry_of, strikes_around
 from schemas.instruments import Instrument
 from schemas.rules.holdings import CENT
@@ -90,6 +91,33 @@ def test_a_search_over_months_never_passes_a_second_that_reaches_the_level(marke
             found = market.first_reach(trigger, start, end)
             assert start <= found <= second
             assert trigger.is_reached(prices_at(market, basket, found))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("price", ["0.4312", "33.265", "4100"])
+def test_the_search_agrees_with_a_scan_where_a_stock_and_its_options_are_anchored(clock, shape, price):
+    random = Random(shape + price)
+    stock = Instrument(random.choice(SYMBOLS)).key
+    expiration = date(2027, 3, 19)
+    strikes = strikes_around(Decimal(price), 7)
+    start = expiry_of(expiration) - random.choice([200, 40 * DAY])
+    targets = {
+        stock: Decimal(price),
+        Instrument(stock.symbol, "put", strikes[1], expiration): round(Decimal(price) / 50, 2),
+        Instrument(stock.symbol, "call", strikes[5], expiration): round(Decimal(price) / 20, 2),
+    }
+    source = SimulatedPrices(clock, anchors=fit_anchors(targets, start))
+    basket = []
+    for option_type, above, weeks, weight in SHAPES[shape]:
+        option = Instrument(stock.symbol, option_type, strikes[3 + above], expiration + timedelta(weeks=weeks))
+        basket.append((option if option_type else stock, weight))
+    compare_with_a_scan(random, source, tuple(basket), start, 400)
+
+
+def test_the_search_agrees_with_a_scan_for_two_symbols_with_different_ticks(clock):
+    cheap = Instrument("TSLA")
+    source = SimulatedPrices(clock, anchors=fit_anchors({cheap: Decimal("0.75")}, int(clock())))
+    compare_with_a_scan(Random(0), source, ((SPY, 1), (cheap, -300)), int(clock()), 1000)
 
 
 def test_the_search_agrees_with_a_scan_across_a_gap(clock):
