@@ -1,6 +1,7 @@
 """The accounts of a file, and the choice of one."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -50,7 +51,7 @@ class Contents:
     as_of: UtcTime | None = None
 
     def account(self, number: str, name: str = "") -> Account:
-        key = (number.casefold(), name.casefold())
+        key = (_folded(number), _folded(name))
         if key not in self.accounts:
             self.accounts[key] = Account(number, name)
         return self.accounts[key]
@@ -97,7 +98,7 @@ def _pick(accounts: list[Account], part: str) -> Account:
         raise BadExport(f"It names no accounts, so {quoted(part)} cannot be picked. Leave the choice of account out.")
     wanted = _folded(part)
     matches = [each for each in accounts if wanted in map(_folded, (each.label, each.number, each.name))]
-    last_digits = re.sub(r"^[.…*x -]+", "", wanted)
+    last_digits = re.sub(r"^[.*x -]+", "", wanted)
     if not matches and re.search("[0-9]", last_digits):
         matches = [each for each in accounts if _folded(each.label).endswith(last_digits)]
     if len(matches) == 1:
@@ -110,7 +111,9 @@ def _pick(accounts: list[Account], part: str) -> Account:
 
 
 def _folded(text: str) -> str:
-    return " ".join(text.casefold().replace("_", " ").split())
+    """Equal for the ways in which one name gets typed."""
+    words = unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split()
+    return " ".join(words).rstrip(".")
 
 
 def _as_unread(unnamed: Account) -> Account:

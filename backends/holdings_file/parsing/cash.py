@@ -10,8 +10,9 @@ from backends.holdings_file.parsing.records import Record
 
 _CASH = re.compile(
     r"CASH (&|AND) (CASH INVESTMENTS|CASH EQUIVALENTS|MONEY MARKET|SWEEP VEHICLE)|(FUTURES|USD|PENDING|SWEEP) CASH"
-    r"|CASH (BALANCE|SWEEP|USD|\(USD\))|SETTLEMENT FUND|US DOLLARS?|\$CASH|\$|FCASH|VMFXX|\w+\*\*"
+    r"|CASH (BALANCE|SWEEP|USD|\(USD\))|SETTLEMENT FUND|US DOLLARS?|\$CASH|\$|FCASH|VMFXX"
 )
+_CORE_POSITION = re.compile(r"\w+\*\*")
 _PENDING = "PENDING ACTIVITY"
 _ALSO_TICKERS = ("CASH", "USD")
 _FOREIGN_CASH = re.compile(rf"(?:CASH )?\(?({FOREIGN_CURRENCY})\)?(?: CASH)?")
@@ -27,16 +28,31 @@ def is_cash(record: Record) -> bool:
     name = record.name
     if _CASH.fullmatch(name) or is_pending(record):
         return True
-    if name in _ALSO_TICKERS or _FOREIGN_CASH.fullmatch(name):
+    if name in _ALSO_TICKERS or _CORE_POSITION.fullmatch(name):
         return not _is_priced_as_a_security(record)
+    if _FOREIGN_CASH.fullmatch(name):  # A currency's bare code can be a ticker, as NOK is.
+        is_marked = "CASH" in f"{name} {record.upper('asset_type')}" or record.upper("currency") == name
+        return (is_marked or not record.text("quantity")) and not _is_priced_as_a_security(record)
     if not record.text("quantity") and record.text("value"):
         return bool(_MONEY_MARKET_FUND.fullmatch(name)) or record.upper("asset_type").startswith("CASH")
     return False
 
 
-def could_be_a_ticker(record: Record) -> bool:
-    """Whether a row that `is_cash` has no column that would have shown it to be the stock of that name."""
-    return record.name in _ALSO_TICKERS and not record.header.has(*MONEY, "asset_type", "type", "description")
+def doubt_about_cash(record: Record) -> str:
+    """What to tell the author of a plain table whose row could be either cash or the stock of that name."""
+    name = record.name
+    if name not in _ALSO_TICKERS or any(record.text(role) for role in ("asset_type", "type", "description")):
+        return ""
+    if is_cash(record):
+        if record.header.has(*MONEY):
+            return ""
+        return f"{name} is read as dollars. Write $CASH to confirm that, or add the stock's price."
+    if record.amount("quantity") == 1:
+        raise BadExport(
+            f"Line {record.line} can be cash, or one share of the stock {name}. For cash, give the amount as the "
+            'quantity, with no price. For the stock, add a column "type" that says "stock".'
+        )
+    return f"{name} has a price or a cost, so it is read as the stock of that name. For dollars, write $CASH."
 
 
 def cash_amount(record: Record) -> tuple[Decimal, str]:

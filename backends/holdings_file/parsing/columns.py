@@ -123,6 +123,8 @@ def read_header(line: int, names: list[str]) -> Header:
         if role not in index:
             index[role] = position
             table_currency = table_currency or currency
+        elif plain(names[position]) == "position":  # Beside a quantity, it says "long" or "short".
+            index.setdefault("side", position)
     return Header(line, names, index, table_currency)
 
 

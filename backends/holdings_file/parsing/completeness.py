@@ -29,6 +29,8 @@ def check_end(sheet: Sheet, outline: Outline, records: list[Record], contents: C
             raise cut_short(f"it ends in the middle of line {last.line}")
     elif outline.lists_accounts:
         raise cut_short(f"no table follows the account on line {last.line}")
+    elif not outline.ending and not sheet.ends_with_line_break and not last.after_blank:
+        contents.remark(last.line, NO_LINE_BREAK)
     if outline.ending == "download_date" and not outline.has_download_date:
         contents.remark(last.line, 'the closing line "Date downloaded" is missing, so later rows may be missing too.')
     has_transactions = outline.transactions is not None and outline.transactions.line > table.header.line
@@ -42,7 +44,7 @@ def check_percentages(outline: Outline, records: list[Record], contents: Content
         return
     by_account = defaultdict(list)
     for record in records:
-        by_account[record.text("account_number"), record.text("account_name")].append(record)
+        by_account[record.text("account_number") or record.text("account_name")].append(record)
     for rows in by_account.values():
         covered = _percentage_covered(rows)
         if covered is None:
@@ -50,9 +52,7 @@ def check_percentages(outline: Outline, records: list[Record], contents: Content
         evidence = f"the rows of the account that ends on line {rows[-1].line} make up only {covered:.2f}% of it"
         if rows[-1] is records[-1] and not outline.has_download_date:
             raise cut_short(evidence, "Export it again. If you deleted rows, delete the column of percentages too.")
-        contents.account(rows[0].text("account_number"), rows[0].text("account_name")).remark(
-            rows[-1].line, f"this account's rows make up only {covered:.2f}% of it."
-        )
+        contents.remark(rows[-1].line, f"the rows of the account that ends here make up only {covered:.2f}% of it.")
 
 
 def _percentage_covered(records: list[Record]) -> Decimal | None:

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from backends.holdings_file.export import ExportedHolding, UnreadRow
 from backends.holdings_file.parsing.accounts import Account
-from backends.holdings_file.parsing.cash import cash_amount, could_be_a_ticker, is_cash
+from backends.holdings_file.parsing.cash import cash_amount, is_cash
 from backends.holdings_file.parsing.columns import FIGURES
 from backends.holdings_file.parsing.holdings import read_holding
 from backends.holdings_file.parsing.problems import quoted
@@ -23,10 +23,6 @@ def enter(record: Record, account: Account, rates: Rates) -> Decimal | None:
     """Returns the dollars that the row adds to the account, or None if they are unknown."""
     if not is_cash(record):
         return enter_holding(record, account, rates)
-    if could_be_a_ticker(record):
-        account.remark(
-            record.line, f"{record.name} is read as dollars. Write $CASH to confirm that, or add the stock's price."
-        )
     amount, currency = cash_amount(record)
     return enter_cash(record.line, amount, currency, account, rates)
 

@@ -22,6 +22,7 @@ Ending = Literal["totals", "download_date", "transactions"]
 
 _TITLE = re.compile(r"Positions for (?:account (?P<account>.+)|.+) as of (?P<time>.*\bET\b.*)", re.I)
 _DATE_OF_FILE = re.compile(r"(?:Date downloaded|Generated at)\b(?P<time>.*)", re.I)
+_MASKED_NUMBER = re.compile(r"(\.\.\.|XXXX-)[0-9]{3,4}$")
 _LONGEST_TITLE = 300
 
 
@@ -86,7 +87,9 @@ def outline_of(sheet: Sheet) -> Outline:
             outline.has_download_date = True
         elif header and header.of_positions:
             refuse_repeated_columns(header)
-            if outline.lists_accounts and previous and _is_label(previous):
+            if plain(header.name_of("detail")) == "datadiscriminator":
+                raise BadExport(f"Line {row.line} is from a statement whose columns were moved. Export it again.")
+            if previous and _is_label(previous) and (outline.lists_accounts or _MASKED_NUMBER.search(previous.text)):
                 label = previous.text
                 if table and table.rows and table.rows[-1] is previous:
                     table.rows.pop()
@@ -100,7 +103,7 @@ def outline_of(sheet: Sheet) -> Outline:
             table = None
         elif table:
             table.rows.append(row)
-        elif summary and _is_summary(Record(row, summary), previous):
+        elif summary and previous and previous.line == summary.line:
             outline.summaries.append(Record(row, summary))
             label = outline.summaries[-1].text("account_number")
         else:
@@ -123,10 +126,6 @@ def _is_label(row: Row) -> bool:
     return len(row.filled) <= 3 and not _TITLE.match(row.text) and not any(map(is_number, row.filled[1:]))
 
 
-def _is_summary(record: Record, previous: Row | None) -> bool:
-    return previous is not None and previous.line == record.header.line
-
-
 def _no_positions(outline: Outline, nearest: Header | None) -> BadExport:
     if outline.transactions:
         line = outline.transactions.line
@@ -140,7 +139,7 @@ def _no_positions(outline: Outline, nearest: Header | None) -> BadExport:
             "Export the broker's page of positions or holdings."
         )
     if outline.titled or outline.summaries:
-        return cut_short("no header with a symbol and a quantity follows its title")
+        return cut_short("no header with a symbol and a quantity follows its title", "Export it again with both.")
     missing = "No row names the columns symbol and quantity"
     if nearest and nearest.has("symbol", *FIGURES):
         missing = f"The header on line {nearest.line} has no {'symbol' if nearest.has('quantity') else 'quantity'}"

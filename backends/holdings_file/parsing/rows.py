@@ -15,6 +15,7 @@ _DELIMITERS = ",;\t|"
 _LINES_SEARCHED_FOR_A_HEADER = 1_000
 _END = "\0"
 """Read as one more line. A quote that is still open swallows it, and no file that gets this far contains it."""
+_FULL_WIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,12 @@ def split_rows(text: str) -> Sheet:
     return Sheet(rows, delimiter, ends_with_line_break=text.rstrip(" ").endswith(("\n", "\r")))
 
 
+def _cleaned(cell: str) -> str:
+    if not cell.isascii():
+        cell = cell.translate(_FULL_WIDTH_TO_ASCII).removeprefix("\ufeff")
+    return cell.strip()
+
+
 def _find_delimiter(lines: list[str]) -> str:
     """The first that splits a line into names of columns. Counting them would be misled by decimal commas."""
     for line in lines[:_LINES_SEARCHED_FOR_A_HEADER]:
@@ -79,7 +86,7 @@ def _read(lines: list[str], delimiter: str) -> list[Row]:
         for cells in reader:
             if len(cells) > MAX_COLUMNS:
                 raise BadExport(f"Line {line} has more than the limit of {MAX_COLUMNS:,} columns. Export it again.")
-            trimmed = [cell.strip().removeprefix("\ufeff") for cell in cells]
+            trimmed = [_cleaned(cell) for cell in cells]
             if any(trimmed):
                 rows.append(Row(line, trimmed, after_blank))
             after_blank = not any(trimmed)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median_low
 
 from backends.holdings_file.parsing.accounts import Account, Contents
-from backends.holdings_file.parsing.cash import is_cash, is_pending, unreadable_cash
+from backends.holdings_file.parsing.cash import doubt_about_cash, is_cash, is_pending, unreadable_cash
 from backends.holdings_file.parsing.columns import FIGURES
 from backends.holdings_file.parsing.completeness import check_end, check_percentages
 from backends.holdings_file.parsing.dates import find_moment
@@ -20,10 +20,12 @@ from backends.holdings_file.parsing.outline import Outline, Table, outline_of
 from backends.holdings_file.parsing.problems import BadExport, cut_short, quoted
 from backends.holdings_file.parsing.records import Record, figure_cells
 from backends.holdings_file.parsing.rows import Sheet
-from backends.holdings_file.parsing.totals import Sum, difference, is_total
+from backends.holdings_file.parsing.totals import Sum, difference, is_total, may_be_a_fund
 
 _TRADES = {"BUY", "SELL", "BOUGHT", "SOLD", "BOT", "SLD", "WITHDRAWAL"}
 _WORDS_IN_A_SENTENCE = 4
+_RULE = re.compile(r"[-=_*`$%,. ]+")
+"""A row that is only decoration."""
 
 
 def read_tables(sheet: Sheet) -> Contents:
@@ -62,6 +64,8 @@ class _TablesReader:
         records: list[Record] = []
         notes = []
         for row in table.rows:
+            if _RULE.fullmatch(row.text):
+                continue
             record = Record(row, table.header, self._mark)
             if _is_text(record):
                 notes.append(row)
@@ -77,7 +81,7 @@ class _TablesReader:
         return records
 
     def _read_table(self, table: Table, records: list[Record]) -> bool:
-        """Returns whether it ends with a row of totals."""
+        """Returns whether it has a row of totals."""
         lots = repeating_lines(records)
         rates = _rates_of(records)
         usual_width = median_low([len(record.row.cells) for record in records] or [0])
@@ -89,7 +93,8 @@ class _TablesReader:
                 continue
             is_bare_sum = not record.name and not record.text("quantity") and in_table.equals(record.amount("value"))
             if is_total(record) or is_bare_sum:
-                self._check_total(record, account, [since_total, in_table, self._whole_file])
+                sums = [since_total, in_table, self._whole_file]
+                self._check_total(record, account or self._account_of(record, table), sums)
                 since_total = Sum()
                 continue
             account = self._account_of(record, table)
@@ -112,6 +117,9 @@ class _TablesReader:
     def _enter(self, record: Record, account: Account, rates: Rates, usual_width: int) -> Decimal | None:
         problem = self._fault_in_shape(record, usual_width)
         if not problem:
+            doubt = "" if self._ending else doubt_about_cash(record)
+            if doubt:
+                account.remark(record.line, doubt)
             return enter(record, account, rates)
         if is_cash(record) or record.name == "CASH":
             raise unreadable_cash(record)
@@ -138,9 +146,12 @@ class _TablesReader:
             return "it seems to be a lot, but the lots do not add up to the position above"
         return ""
 
-    def _check_total(self, record: Record, account: Account | None, sums: list[Sum]) -> None:
+    def _check_total(self, record: Record, account: Account, sums: list[Sum]) -> None:
         stated = record.amount("value")
-        if stated is None or account is None or any(each.equals(stated) for each in sums):
+        if stated is None or any(each.equals(stated) for each in sums):
+            return
+        if may_be_a_fund(record):
+            leave_unread(record.row, account, "it has no quantity, and is not the sum of the rows above")
             return
         rows = sums[0] if sums[0].rows else sums[1]
         if rows.known:

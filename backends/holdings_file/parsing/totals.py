@@ -38,5 +38,10 @@ def is_total(record: Record) -> bool:
     return bool(_NAMED_TOTAL.fullmatch(name)) and not record.text("quantity")
 
 
+def may_be_a_fund(total: Record) -> bool:
+    """Whether a row that `is_total` has a name of its own, such as "Total Market Index"."""
+    return bool(total.name) and not _TOTAL.fullmatch(total.name)
+
+
 def difference(stated: Decimal, total: Decimal) -> str:
     return f"the file states a total of {dollars(stated)}, but its rows add up to {dollars(total)}"
