@@ -1,5 +1,6 @@
 """The warnings of a file account. None changes more often than once a day, unless the file or a quote's use does."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from backends.brokerage.rows import MAX_WARNINGS
@@ -18,6 +19,8 @@ COMPUTED_GREEKS = Notice(
     "computed_greeks", "The greeks and `iv` of options at the file's prices are computed from those prices."
 )
 DELAYED = Notice("delayed_prices", "Some of the prices are not real-time.")
+_LIKE_AN_OPTION = re.compile(r"[-+ ]*(?P<root>[A-Z][A-Z./]*).*[0-9]")
+"""However a file writes an option, its underlying comes first and a figure follows."""
 
 
 def of_the_file(name: str, age: FileAge, quoted: BrokerPrices | None) -> Notice:
@@ -50,9 +53,15 @@ def of_the_rows(export: Export, age: FileAge) -> list[Notice]:
 
 
 def odd_underlyings(export: Export) -> set[str]:
-    """Those with an option that has a quantity, but is not worth 100 shares for each contract."""
+    """Those with an option that is not worth 100 shares for each contract, or is not known to be."""
     options = [holding for holding in export.holdings if holding.instrument.is_option]
-    return {shown_symbol(each) for each in options if each.quantity is not None and not can_be_quoted(each)}
+    odd = {shown_symbol(each) for each in options if each.quantity is not None and not can_be_quoted(each)}
+    held = {symbol_key(each.instrument.symbol): shown_symbol(each) for each in export.holdings}
+    for holding in export.holdings:
+        option = _LIKE_AN_OPTION.match(holding.instrument.symbol)
+        if holding.kind == "other" and option and symbol_key(option["root"]) in held:
+            odd.add(held[symbol_key(option["root"])])
+    return odd
 
 
 def of_broker_prices(export: Export, quoted: BrokerPrices) -> list[Notice]:
@@ -87,7 +96,9 @@ def _other_kinds(holdings: Iterable[ExportedHolding]) -> Notice:
     shown = ", ".join(names[:MOST_NAMED])
     if len(names) > MOST_NAMED:
         shown += f" and {len(names) - MOST_NAMED:,} more"
-    return Notice(OTHER_KIND, f"Listed among the stocks at the file's value, though they are something else: {shown}.")
+    return Notice(
+        OTHER_KIND, f"Listed among the stocks at the file's value, though they may be something else: {shown}."
+    )
 
 
 def _named(holdings: Iterable[ExportedHolding]) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from backends.holdings_file.export import Export
 from backends.holdings_file.reading import read_export
 from runtime.clocks import Clocks
-from schemas.errors import Code, Failure, printable
+from schemas.errors import Failure, printable
 
 LOOK_EVERY = 0.5
 QUIET_FOR = 1.0
@@ -50,17 +50,11 @@ class WatchedExport:
 
     async def read(self) -> Export:
         """It parses only a file that has changed. If that fails, so does this: the earlier export is never given."""
-        async with self._lock:
-            stamp = await self._stamp()
-            last = self._last
-            if last is None or last.stamp != stamp or self._clocks.monotonic() >= last.good_until:
-                last = await self._read_when_whole(stamp)
-                self._last = last
-        if isinstance(last.outcome, Failure):
-            # The worker takes some codes to mean that trying again is of no use, but any file can be replaced.
-            code: Code = "backend_unavailable" if last.stamp is None else "bad_backend_reply"
-            raise Failure(code, str(last.outcome), RETRY_AFTER)
-        return last.outcome
+        # The work goes on if the caller gives up, so a file that takes longer than one read is there for the next.
+        outcome = (await asyncio.shield(self._present_reading())).outcome
+        if isinstance(outcome, Failure):
+            raise Failure(outcome.code, str(outcome), RETRY_AFTER)
+        return outcome
 
     async def changes(self) -> AsyncGenerator[None]:
         """Yields once as it begins to watch, and then whenever the file is written, replaced or removed."""
@@ -73,6 +67,15 @@ class WatchedExport:
                 known = stamp
                 yield
 
+    async def _present_reading(self) -> _Reading:
+        async with self._lock:
+            stamp = await self._stamp()
+            last = self._last
+            if last is None or last.stamp != stamp or self._clocks.monotonic() >= last.good_until:
+                last = await self._read_when_whole(stamp)
+                self._last = last
+            return last
+
     async def _read_when_whole(self, stamp: Stamp | None) -> _Reading:
         give_up_at = self._clocks.monotonic() + LONGEST_WAIT
         while True:
@@ -83,7 +86,7 @@ class WatchedExport:
                     return reading
             if self._clocks.monotonic() >= give_up_at:
                 message = f"{printable(str(self._path))} is still being written. Try again when it is whole."
-                raise Failure("backend_unavailable", message, RETRY_AFTER)
+                return _Reading(None, Failure("backend_unavailable", message), good_until=-math.inf)
             stamp = await self._stamp()
 
     def _wait_for(self, stamp: Stamp | None) -> float:

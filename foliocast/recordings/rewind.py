@@ -18,8 +18,9 @@ from schemas.errors import CommandFailed, printable
 from schemas.events import Event, EventMark
 from schemas.instruments import Instrument
 from schemas.names import account_key
-from schemas.rules.holdings import Holding, Ticket, merged, worth
-from schemas.snapshot import Snapshot
+from schemas.rules.holdings import Holding, Ticket, merged, tidy, worth
+from schemas.rules.what_if.position_kinds import price_per_share
+from schemas.snapshot import Position, Snapshot
 from schemas.times import CLOCK_SKEW, UtcTime
 
 log = logging.getLogger(__name__)
@@ -148,11 +149,20 @@ def _holdings(snapshot: Snapshot) -> dict[Instrument, Holding]:
             raise CommandFailed(
                 printable(f"The backend does not say how much {instrument} is held, so it cannot be recorded.")
             )
+        quantity = position.quantity
+        if snapshot.is_from_a_file and price_per_share(position) is None:
+            quantity = _quantity_at_its_price(position)
         price = position.avg_price or position.current_price or Decimal(0)
-        lots.append(
-            Holding.at_exact_cost(instrument, position.quantity, position.quantity * price * instrument.multiplier)
-        )
+        lots.append(Holding.at_exact_cost(instrument, quantity, quantity * price * instrument.multiplier))
     return merged(lots)
+
+
+def _quantity_at_its_price(position: Position) -> Decimal:
+    """A replay values all by quantity times price. So a bond, which is priced per 100, is counted in hundreds."""
+    instrument = Instrument.of(position)
+    if not position.current_price or position.market_value is None:
+        raise CommandFailed(printable(f"The file gives no price for {instrument}, so it cannot be recorded."))
+    return tidy(round(position.market_value / position.current_price / instrument.multiplier, 9))
 
 
 def _holding_before(holding: Holding, ticket: Ticket) -> Holding:

@@ -35,6 +35,8 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
             if growth is None:
                 warnings.append(NO_RETURN)
     realized = timeline.realized(first, last)
+    # A file lists no trades, so after a new one nothing says what its sales realized.
+    sales_are_unknown = timeline.snapshot.is_from_a_file and profit is None
     from_ = to_the_second(timeline.time_of(first))
     to = to_the_second(timeline.time_of(last))
     ends = {first.at: from_, last.at: to}
@@ -46,7 +48,7 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
         net_deposits=deposits,
         pl=profit,
         return_pct=None if growth is None else percent(growth - 1),
-        realized_pl=None if realized.unknown else realized.known,
+        realized_pl=None if realized.unknown or sales_are_unknown else realized.known,
         max_drawdown_pct=None if deepest_fall is None else percent(deepest_fall),
         benchmark=None,
         points=[

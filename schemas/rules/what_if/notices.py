@@ -42,7 +42,7 @@ class Remark(Enum):
     )
     CASH_LIKE = ("not_moved", "Kept at one dollar, like cash: {}. To move one, name it in `moves`.")
     BOND = ("bond_moved", "Moved as far as the stocks, though it seems to be a bond: {}. Give it its own in `moves`.")
-    NO_TICKER = ("moved_as_stock", "Moved as far as the stocks, though it may be a bond or something else: {}.")
+    MAYBE_NO_STOCK = ("moved_as_stock", "Moved as far as the stocks, though it may be something else: {}.")
     NOT_A_STOCK = ("not_repriced", "{} is no stock, bond or standard option, so the totals that need it are null.")
 
 

@@ -72,9 +72,11 @@ def doubtful_stocks(snapshot: Snapshot) -> dict[str, Remark]:
     doubts = {}
     for stock in snapshot.stock_positions:
         if quoted_name(stock.symbol) in named:
-            doubts[stock.symbol] = Remark.NOT_A_STOCK
+            # A plan's fund is worth its units times their price, or has only a value. An option or a future is not.
+            is_like_a_fund = stock.quantity is None or price_per_share(stock) is not None
+            doubts[stock.symbol] = Remark.MAYBE_NO_STOCK if is_like_a_fund else Remark.NOT_A_STOCK
         elif not is_bond(stock.symbol) and not _looks_like_shares(stock):
-            doubts[stock.symbol] = Remark.NO_TICKER
+            doubts[stock.symbol] = Remark.MAYBE_NO_STOCK
     return doubts
 
 
