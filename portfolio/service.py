@@ -1,6 +1,7 @@
 """`AccountService`: everything that a caller can do with one account."""
 
 import contextlib
+import math
 import time
 from collections.abc import AsyncGenerator, Callable
 from decimal import Decimal
@@ -127,6 +128,11 @@ class AccountService:
             raise
         metrics.note_read(read)
         return read
+
+    def aged(self, read: SnapshotRead) -> SnapshotRead:
+        """With its present age, for an answer that had more to wait for after the read."""
+        age = self._shared.clocks.wall() - read.snapshot.freshness.built_at.timestamp()
+        return read._replace(age_ms=max(read.age_ms, math.ceil(age * 1000)))
 
     async def stored_snapshot(self, account_id: str) -> Snapshot | None:
         """What the bucket holds, however old. None if it holds nothing, or NATS is away."""

@@ -43,7 +43,7 @@ async def what_if(service: "AccountService", request: WhatIfRequest, deadline: D
         if item.account is not None:
             await service.select(item.account, deadline, f"trades[{item.place}].account")
     with_shares, read = await what_if_with_shares(service, request, deadline)
-    return Answered(with_shares.result, read)
+    return Answered(with_shares.result, service.aged(read))
 
 
 async def what_if_with_shares(

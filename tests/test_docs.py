@@ -100,6 +100,7 @@ def test_the_settings_table_has_every_variable_and_its_real_default(monkeypatch)
 
     monkeypatch.setattr(Variables, "text", note_and_read)
     unset = everything_read()
+    read_settings({"FOLIOCAST_BACKEND": "file", "FOLIOCAST_HOLDINGS": "positions.csv"})
     rows = dict(re.findall(r"^\| `([A-Z_]+)` \| (.*?) \|", SETTINGS, re.M))
     assert set(rows) == asked
     defaults = {name: default.strip("`") for name, default in rows.items() if re.fullmatch("`[^`]*`", default)}

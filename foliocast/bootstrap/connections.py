@@ -27,8 +27,8 @@ class Connections:
         self._store = NatsStore(NatsConnection(wiring.nats_options(settings), "gateway", timeout=timeout))
         self._database = wiring.database(settings)
         self._shared = SharedResources(self._store, settings.service, time.time, database=self._database)
-        # By label. An account's own token and its groups share one service, and so its checks and its snapshot.
-        self._services: dict[str, AccountService] = {}
+        # By the `id` of each account's settings. Its own token and its groups share its checks and its snapshot.
+        self._services: dict[int, AccountService] = {}
 
     @property
     def nats_connected(self) -> bool:
@@ -75,9 +75,9 @@ class Connections:
         return BearerAuth(configured, service_for_token)
 
     def _configured(self, account: AccountSettings) -> AccountService:
-        if account.label not in self._services:
-            self._services[account.label] = self._service(account)
-        return self._services[account.label]
+        if id(account) not in self._services:
+            self._services[id(account)] = self._service(account)
+        return self._services[id(account)]
 
     def _service(
         self, account: AccountSettings, before_first_check: Callable[[], None] | None = None

@@ -14,8 +14,8 @@ from foliocast.commands.own_scope import selected_service
 from foliocast.settings import Settings
 from foliocast.terminal import json_lines, tables
 from foliocast.terminal.live_view import LiveView
-from portfolio.feed import SnapshotFeed
-from portfolio.groups.feed import GroupFeed
+from portfolio.follower import AccountFollower
+from portfolio.groups.follower import GroupFollower
 from portfolio.groups.service import Scope
 from runtime.tasks import first_of, together
 from schemas import wire
@@ -67,9 +67,9 @@ async def _follow(
     service: Scope, on_snapshot: Callable[[AnySnapshot], None], on_error: Callable[[Failure], None]
 ) -> None:
     if service.is_group:
-        await GroupFeed(service, on_snapshot, on_error).run()
+        await GroupFollower(service, on_snapshot, on_error).run()
     else:
-        await SnapshotFeed(service, on_snapshot, on_error).run()
+        await AccountFollower(service, on_snapshot, on_error).run()
 
 
 def _print_json(snapshot: AnySnapshot) -> None:

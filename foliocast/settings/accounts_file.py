@@ -129,10 +129,10 @@ def _account(
     elif rate_limit is None or backend == FILE:
         rate_limit = default_rate_limit(backend)
 
-    name = None if table.name is None else checked_name("name", table.name)
-    called = name or table.token_env
+    name = _name(backend, table)
+    label = f"entry {number} ({table.token_env})" if table.token_env else f"entry {number}"
     account = AccountSettings(
-        label=f"entry {number} ({called})" if called else f"entry {number}",
+        label=name or label,
         name=name,
         backend=backend,
         url=None,
@@ -168,6 +168,19 @@ def _check_keys(backend: str, table: _AccountTable) -> None:
             raise Misconfigured(f"`{key}` is missing.")
 
 
+def _name(backend: str, table: _AccountTable) -> str | None:
+    """A file and a paper account are called by their ids, unless they have a name."""
+    if table.name is not None:
+        return checked_name("name", table.name)
+    if backend == PAPER:
+        return _paper_id(table)
+    return DEFAULT_ACCOUNT_ID if backend == FILE else None
+
+
+def _paper_id(table: _AccountTable) -> str:
+    return checked_name("account_id", table.account_id or "").lower()
+
+
 def _url(table: _AccountTable) -> str | None:
     return checked_url("`url`", table.url.strip(), ("http", "https")) if table.url else None
 
@@ -190,26 +203,23 @@ def _at_a_broker(account: AccountSettings, table: _AccountTable, variables: Vari
 
 def _of_a_file(account: AccountSettings, table: _AccountTable, folder: Path, variables: Variables) -> AccountSettings:
     """A relative path begins at the accounts file's folder, because an MCP client may start the gateway anywhere."""
-    assert table.path
+    assert table.path and account.name
     if not table.path.isprintable():
         raise Misconfigured("`path` holds a control character. In double quotes, a backslash must be written twice.")
     try:
         path = folder / Path(table.path.strip()).expanduser()
     except RuntimeError:
         raise Misconfigured("`path` begins with the home of a user who is not known.") from None
-    name = account.name or DEFAULT_ACCOUNT_ID
     part = None if table.holdings_account is None else str(table.holdings_account).strip() or None
-    source = HoldingsSource(path=path, account_id=name, part=part, price_login=read_price_login(variables))
-    return replace(account, name=name, holdings=source)
+    source = HoldingsSource(path=path, account_id=account.name, part=part, price_login=read_price_login(variables))
+    return replace(account, holdings=source)
 
 
 def _on_paper(account: AccountSettings, table: _AccountTable, variables: Variables) -> AccountSettings:
-    assert table.account_id
-    account_id = checked_name("account_id", table.account_id).lower()
+    account_id = _paper_id(table)
     token = stack_tokens.parsed(variables.text(stack_tokens.VARIABLE)).get(account_id)
     return replace(
         account,
-        name=account.name or account_id,
         url=variables.url("TRADING_API_URL") if token else None,
         paper=PaperSource(account_id=account_id, prices=read_prices(variables), stack_token=token),
     )

@@ -64,8 +64,7 @@ def accounts_by_name(accounts: Sequence[AccountSettings]) -> dict[str, AccountSe
             earlier = found.setdefault(name_key(name), account)
             if earlier is not account:
                 raise Misconfigured(
-                    f"{earlier.label} and {account.label} are both called {name!r}. "
-                    "List each account once, and give each a `name` of its own."
+                    f"Two accounts are called {name!r}. List each account once, and give each a `name` of its own."
                 )
     return found
 

@@ -108,7 +108,7 @@ class GroupService:
             ids = {name: member.token_check.known_id for name, member in self.members.items()}
             snapshot = combine(self.name, self._parts(reads), ids)
             self._last = (snapshots, snapshot) if snapshot.is_whole else None
-        oldest = max(found, key=lambda read: read.age_ms)
+        oldest = self._any_member.aged(min(found, key=lambda read: read.snapshot.freshness.built_at))
         is_stale = any(read.source == "stale" for read in found)
         return GroupRead(snapshot, "stale" if is_stale else oldest.source, oldest.age_ms)
 

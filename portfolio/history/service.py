@@ -51,7 +51,7 @@ class AccountHistory:
         (result, clock), read = await self.ask(question, deadline)
         if request.benchmark is not None:
             result = await with_benchmark(result, request.benchmark, self._service, clock, deadline)
-        return Answered(result, read)
+        return Answered(result, self._service.aged(read))
 
     async def ask(self, question: Callable[[Timeline], T], deadline: Deadline) -> Answered[T]:
         """`question` runs in a thread."""
@@ -60,4 +60,4 @@ class AccountHistory:
         waits = read.source == "snapshot"
         why_behind = self._service.database_problem
         answer = await consult(self._database, read.snapshot, question, deadline, waits=waits, why_behind=why_behind)
-        return Answered(answer, read)
+        return Answered(answer, self._service.aged(read))

@@ -72,12 +72,12 @@ def test_only_an_http_gateway_needs_the_group_s_token(read):
 
 def test_over_http_a_file_needs_a_token_of_its_own_or_of_its_group(read):
     read(HOUSEHOLD_TOKEN="secret").require_bearers()
-    with pytest.raises(Misconfigured, match=r"entry 1 \(Roth IRA\) needs a secret"):
+    with pytest.raises(Misconfigured, match="Roth IRA needs a secret"):
         read(HOUSEHOLD.replace('token_env = "HOUSEHOLD_TOKEN"', "")).require_bearers()
 
 
 def test_a_group_cannot_have_an_account_s_token(read):
-    with pytest.raises(Misconfigured, match=r"\(desk\) and the group household have the same token"):
+    with pytest.raises(Misconfigured, match="desk and the group household have the same token"):
         read(HOUSEHOLD_TOKEN="desk").require_bearers()
 
 
@@ -108,8 +108,8 @@ def test_groups_and_names_do_not_move_the_stack_but_another_paper_account_does(r
         ("accounts =", "members =", "unknown field `members`"),
         ("[[group]]", "[group]", "each of which begins with [[group]]"),
         ('"household"', '"DESK"', "An account is called 'DESK' too"),
-        ('"desk"', '"roth ira"', "are both called 'roth ira'"),
-        ('"desk"', '"paper-002"', "are both called 'paper-002'"),
+        ('"desk"', '"roth ira"', "Two accounts are called 'roth ira'"),
+        ('"desk"', '"paper-002"', "Two accounts are called 'paper-002'"),
         ('"desk"', '"null"', "account 3: `name` must have 1 to 64 printable characters"),
         ('"desk"', r'"a\u001b[2J"', r"It is 'a\\x1b[2J'"),
         ('path = "exports/ira.csv"', "", "account 1: `path` is missing"),

@@ -120,6 +120,7 @@ async def test_a_member_that_hangs_costs_the_others_nothing_but_the_wait(home):
         with home.platform.holding(token="play-token"):
             status = await agent.status()
     assert held(status) == 3
+    assert status["freshness"]["age_ms"] > 1000  # the wait is part of the age
     assert status["accounts"][1]["error"]["code"] == "backend_unavailable"
 
 

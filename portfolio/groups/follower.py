@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from portfolio.feed import READ_EVERY, SnapshotFeed
+from portfolio.follower import READ_EVERY, AccountFollower
 from portfolio.groups.service import GroupService
 from portfolio.results import SnapshotRead
 from runtime.tasks import together
@@ -13,7 +13,7 @@ from schemas.groups import GroupSnapshot
 from schemas.snapshot import Snapshot
 
 
-class GroupFeed:
+class GroupFollower:
     """It begins once every member has been heard of. `on_error` is called only while none can be read."""
 
     def __init__(
@@ -31,9 +31,9 @@ class GroupFeed:
 
     async def _follow(self, name: str) -> None:
         while True:
-            feed = SnapshotFeed(self._group.members[name], partial(self._note, name), partial(self._note, name))
+            follower = AccountFollower(self._group.members[name], partial(self._note, name), partial(self._note, name))
             try:
-                await feed.run()
+                await follower.run()
             except Failure as refusal:
                 self._note(name, refusal)
             await asyncio.sleep(READ_EVERY)

@@ -15,7 +15,7 @@ READ_EVERY = 5.0
 """The most often that an expired snapshot is read again. Without a worker, each such read costs five calls."""
 
 
-class SnapshotFeed:
+class AccountFollower:
     """Each snapshot once: from the bucket, and from a read whenever the bucket's has expired."""
 
     def __init__(
