@@ -17,7 +17,7 @@ class ExportedHolding:
 
     line: int
     instrument: Instrument
-    """A row with no symbol has its description for one."""
+    """A row with no symbol has its description for one. An adjusted option has its terms, and the kind `other`."""
     kind: HoldingKind
     quantity: Decimal | None
     """Negative when short. An option's is contracts, and a bond's its face value."""
@@ -49,7 +49,7 @@ class Export:
     remarks: tuple[str, ...]
     """What was only partly understood, each with its line."""
     as_of: UtcTime | None
-    """When the file says that it was made."""
+    """When the file says that it was made. For a statement of a period, it is the last day's close."""
     modified_at: UtcTime
     accounts: tuple[str, ...]
-    """All that the file names, whichever was picked."""
+    """The name and number of each that the file names, whichever was picked."""

@@ -5,6 +5,7 @@ import io
 import os
 import random
 import re
+import unicodedata
 
 import pytest
 
@@ -38,6 +39,7 @@ SAVED_AGAIN = {
     "no final line break": lambda text: text.rstrip("\n"),
     "blank rows": lambda text: text.replace("\n", "\n\n"),
     "a title": lambda text: "My holdings, for the agent\n\n" + text,
+    "decomposed accents": lambda text: unicodedata.normalize("NFD", text),
     "lower case": str.lower,
     "padded rows": saved_by_a_spreadsheet,
     "tabs": lambda text: saved_by_a_spreadsheet(text, "\t", lambda cell: cell.replace("2,000", "2000")),

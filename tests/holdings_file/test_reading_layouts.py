@@ -143,6 +143,16 @@ def test_cash_in_a_base_currency_without_a_rate_is_refused(tmp_path):
     assert 'The cash on line 15 is in "CHF"' in refusal(tmp_path, text)
 
 
+def test_a_statement_whose_currency_column_is_not_known_is_refused(tmp_path):
+    text = sample_text("ibkr_german").replace(",Währung,Symbol", ",Valuta,Symbol")
+    assert "The columns of the position on line 8 are not known" in refusal(tmp_path, text)
+
+
+def test_a_note_between_an_account_and_its_header_is_not_its_name(tmp_path):
+    export = read_text(tmp_path, sample_text("schwab_all_accounts").replace("...914\n", "...914\nChecked today\n"))
+    assert export.accounts == ("Individual ...207", "Roth_IRA ...914")
+
+
 def test_a_future_s_contract_size_is_not_taken_for_its_value(tmp_path):
     future = "Open Positions,Data,Summary,Futures,USD,ESH9,1,50,6000,300000,6010,300500,500,\nCodes,Header"
     export = read_text(tmp_path, sample_text("ibkr").replace("Codes,Header", future))

@@ -57,7 +57,7 @@ def test_an_option_is_read_from_its_own_columns(tmp_path, day):
         ("SPY JAN 600 CALL,1,5,,,", "SPY JAN 600 CALL"),
         ("SPY291341C00600000,1,5,,,", "SPY291341C00600000"),
         ("SPY290119C0060,1,5,,,", "SPY290119C0060"),
-        ("XOM1290119C00100000,1,5,,,", "XOM1290119C00100000"),
+        ("XOM1290119C00100000,1,5,,,", "XOM 2029-01-19 100 call"),
     ],
 )
 def test_an_unclear_or_adjusted_option_does_not_pass_for_a_stock(tmp_path, row, expected):
@@ -131,6 +131,11 @@ def test_a_remark_names_the_line_and_the_cause(tmp_path, row, remark):
     assert export.remarks == (f"Line 3: {remark}",)
 
 
+def test_a_sentence_under_a_plain_table_is_not_dropped_in_silence(tmp_path):
+    export = read_text(tmp_path, "symbol,quantity\nVTI,1\n\nalso 100 shares of Apple\n")
+    assert export.remarks == ('Line 4: "also 100 shares of Apple" is only text, and is left out.',)
+
+
 def test_a_repeated_symbol_keeps_its_rows_and_a_closed_position_has_none(tmp_path):
     export = read_text(tmp_path, "symbol,quantity\nVTI,1\nKO,0\nVTI,1\n")
     assert [row.line for row in export.holdings] == [2, 4]
@@ -183,6 +188,10 @@ def test_what_is_no_number_is_unknown(tmp_path, cell):
 def test_other_numbers_settle_the_decimal_mark(tmp_path, price, quantity):
     export = read_text(tmp_path, f"symbol;quantity;price\nVTI;1.234;{price}\n")
     assert export.holdings[0].quantity == Decimal(quantity)
+
+
+def test_a_quantity_with_another_decimal_mark_than_the_amounts_is_unknown(tmp_path):
+    assert read_text(tmp_path, "symbol;quantity;price;value\nKO;5.000;$60.00;$300000.00\n").holdings[0].quantity is None
 
 
 def test_a_decimal_mark_that_nothing_settles_is_not_guessed(tmp_path):

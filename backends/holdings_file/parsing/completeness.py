@@ -28,8 +28,10 @@ def check_end(sheet: Sheet, outline: Outline, records: list[Record], contents: C
         if not sheet.ends_with_line_break and len(last.cells) < outline.transactions.width:
             raise cut_short(f"it ends in the middle of line {last.line}")
     elif outline.lists_accounts:
-        raise cut_short(f"no table follows the account on line {last.line}")
-    elif not outline.ending and not sheet.ends_with_line_break and not last.after_blank:
+        if not sheet.ends_with_line_break:
+            raise cut_short(f"it ends in the middle of line {last.line}")
+        contents.remark(last.line, "if this names an account, its rows are missing.")
+    elif not outline.ending and not sheet.ends_with_line_break:
         contents.remark(last.line, NO_LINE_BREAK)
     if outline.ending == "download_date" and not outline.has_download_date:
         contents.remark(last.line, 'the closing line "Date downloaded" is missing, so later rows may be missing too.')

@@ -1,5 +1,6 @@
 """The figures of one holding."""
 
+import re
 from dataclasses import replace
 from decimal import Decimal
 
@@ -7,9 +8,12 @@ from backends.holdings_file.export import ExportedHolding
 from backends.holdings_file.parsing.accounts import Account
 from backends.holdings_file.parsing.columns import FIGURES
 from backends.holdings_file.parsing.kinds import Identity, identify, is_settled_daily
+from backends.holdings_file.parsing.numbers import parse_number
 from backends.holdings_file.parsing.problems import quoted
 from backends.holdings_file.parsing.records import Record
 
+_USUAL_SCALES = (Decimal(1), Decimal(100), Decimal("0.01"))
+"""Those of a stock, an option and a bond."""
 _PRICE_TOLERANCE = Decimal("0.05")
 """A broker may take the price and the value at different moments."""
 
@@ -53,10 +57,26 @@ def _quantity(record: Record, identity: Identity, account: Account) -> Decimal |
     if "SHORT" in (record.upper("side"), record.upper("type")) or record.upper("side") == "S":
         return -abs(quantity)
     value = record.amount("value")
+    if _fits_with_the_other_mark(record):
+        account.remark(record.line, "the quantity has another decimal mark than the amounts, so it is left unknown.")
+        return None
     if value and (quantity == 0 or (value < 0 < quantity and identity.kind != "other")):
         account.remark(record.line, "the quantity contradicts the value, so it is left unknown.")
         return None
     return quantity
+
+
+def _fits_with_the_other_mark(record: Record) -> bool:
+    """Whether a quantity such as `5.000` must mean five thousand, to agree with the row's price and value."""
+    if not re.search("[.,][0-9]{3}$", record.text("quantity")):
+        return False
+    other = parse_number(record.text("quantity"), "." if record.decimal_mark == "," else ",")
+    price = record.amount("price")
+    value = record.amount("value")
+    if not (other and other.amount and price and value):
+        return False
+    scale = abs(value / (other.amount * price))
+    return any(abs(scale / usual - 1) < _PRICE_TOLERANCE for usual in _USUAL_SCALES)
 
 
 def _value(record: Record, holding: ExportedHolding, identity: Identity, account: Account) -> Decimal | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from backends.holdings_file.export import HoldingKind
 from backends.holdings_file.parsing.dates import find_dates
-from backends.holdings_file.parsing.options import OPTION_TYPES, parse_option, standard_option
+from backends.holdings_file.parsing.options import OPTION_TYPES, is_adjusted, on_underlying, parse_option
 from backends.holdings_file.parsing.problems import quoted
 from backends.holdings_file.parsing.records import Record
 from schemas.errors import printable
@@ -21,7 +21,7 @@ _ON_MARGIN_TYPE = re.compile(r"FUTURES?|FUT|CFDS?|FOREX CFDS|CONTRATS À TERME")
 _OTHER_TYPE = re.compile(r"FUTURE|^FOP$|WARRANT|^WAR$|FOREX")
 _BOND_TYPE = re.compile(r"BOND|FIXED INCOME|BILL|^CDS?$|ANLEIHEN|OBLIGATIONS")
 _BOND_NAME = re.compile(r"\b(CPN|CD|DUE|T-?BILL|TREAS(URY)? (BILL|NOTE|BOND)S?)\b|[0-9] ?%")
-_OPTION_NAME = re.compile(r"\b(CALL|PUT)\b|[0-9] ?[CP]\b|[0-9][CP][0-9]")
+_OPTION_NAME = re.compile(r"\b(CALL|PUT)\b|[0-9] ?[CP]\b|[0-9]{5}[CP]")
 
 
 class Identity(NamedTuple):
@@ -99,11 +99,10 @@ def _identify_option(record: Record, option: Instrument | None, as_written: Inst
         if not (days and option_type and strike and strike > 0 and TICKER.fullmatch(record.name)):
             return _unknown_option(as_written)
         option = Instrument(record.name, option_type, strike, days[0])
-    standard = standard_option(option)
-    if standard is None or record.amount("multiplier") not in (None, SHARES_PER_CONTRACT):
+    if is_adjusted(option) or record.amount("multiplier") not in (None, SHARES_PER_CONTRACT):
         doubt = f"{quoted(as_written.symbol)} is not an option on 100 shares, so only the file can value it."
-        return Identity(_not_a_ticker(as_written), "other", None, doubt)
-    return Identity(standard, "option", Decimal(SHARES_PER_CONTRACT))
+        return Identity(on_underlying(option), "other", None, doubt)
+    return Identity(on_underlying(option), "option", Decimal(SHARES_PER_CONTRACT))
 
 
 def _unknown_option(as_written: Instrument) -> Identity:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from backends.holdings_file.parsing.columns import FOREIGN_CURRENCY
@@ -12,6 +13,8 @@ DecimalMark = Literal[".", ","]
 _BLANKS = {"", "-", "--", "---", "\u2013", "\u2014", "n/a", "na", "#n/a", "null", "none", "incomplete", "unknown"}
 _CURRENCY = re.compile(rf"US ?\$|USD|{FOREIGN_CURRENCY}|[A-Z]{{1,2}}\$|[$€£¥₹₩₪]", re.I)
 _SIGNED = re.compile(r"\((?P<enclosed>[^()+-]+)\)|(?P<sign>[+-]?) *(?P<body>[^()]+?)(?P<trailing>-?)")
+_BARE = re.compile(r"\$?[0-9]{1,12}(\.[0-9]{1,12})?")
+"""Most numbers, which need no further look."""
 _EXPONENT = r"(?:[eE][+-]?[0-9]{1,2})?"
 _DIGITS = {
     ".": re.compile(rf"(?:[1-9][0-9]{{0,2}}(?:[, '\u2019][0-9]{{3}})+|[0-9]*)(?:\.[0-9]*)?{_EXPONENT}"),
@@ -35,8 +38,13 @@ def is_blank(text: str) -> bool:
 
 
 def parse_number(text: str, mark: DecimalMark) -> Number | None:
-    if len(text) > _LONGEST:
-        return None
+    return _parse(text, mark) if 0 < len(text) <= _LONGEST else None
+
+
+@lru_cache(maxsize=256)  # Each cell of a row is asked for several times.
+def _parse(text: str, mark: DecimalMark) -> Number | None:
+    if mark == "." and _BARE.fullmatch(text):
+        return Number(Decimal(text.replace("$", "")), "")
     text = text.translate(_SPACES_AND_MINUSES)
     currency = ""
     stated = _CURRENCY.search(text)

@@ -42,8 +42,12 @@ def parse_option(name: str) -> Instrument | None:
     return None
 
 
-def standard_option(option: Instrument) -> Instrument | None:
-    """The option under its underlying's symbol. None for an adjusted contract, whose root ends in a digit."""
-    if option.symbol[-1].isdigit():
-        return None
-    return option._replace(symbol=occ.INDEX_OF_ROOT.get(option.symbol, option.symbol))
+def is_adjusted(option: Instrument) -> bool:
+    """The root of a contract that does not deliver 100 shares ends in a digit."""
+    return option.symbol[-1].isdigit()
+
+
+def on_underlying(option: Instrument) -> Instrument:
+    """The option with its underlying's symbol in place of its root."""
+    root = option.symbol[:-1] if is_adjusted(option) else option.symbol
+    return option._replace(symbol=occ.INDEX_OF_ROOT.get(root, root))

@@ -22,7 +22,7 @@ Ending = Literal["totals", "download_date", "transactions"]
 
 _TITLE = re.compile(r"Positions for (?:account (?P<account>.+)|.+) as of (?P<time>.*\bET\b.*)", re.I)
 _DATE_OF_FILE = re.compile(r"(?:Date downloaded|Generated at)\b(?P<time>.*)", re.I)
-_MASKED_NUMBER = re.compile(r"(\.\.\.|XXXX-)[0-9]{3,4}$")
+_MASKED_LABEL = re.compile(r".{0,200}(\.\.\.|XXXX-)[0-9]{3,4}\b", re.I)
 _LONGEST_TITLE = 300
 
 
@@ -72,6 +72,7 @@ def outline_of(sheet: Sheet) -> Outline:
     summary: Header | None = None
     nearest: Header | None = None
     label = ""
+    loose_rows: list[Row] = []
     previous: Row | None = None
     for row in sheet.rows:
         header = _as_header(row, table)
@@ -89,10 +90,9 @@ def outline_of(sheet: Sheet) -> Outline:
             refuse_repeated_columns(header)
             if plain(header.name_of("detail")) == "datadiscriminator":
                 raise BadExport(f"Line {row.line} is from a statement whose columns were moved. Export it again.")
-            if previous and _is_label(previous) and (outline.lists_accounts or _MASKED_NUMBER.search(previous.text)):
-                label = previous.text
-                if table and table.rows and table.rows[-1] is previous:
-                    table.rows.pop()
+            above = table.rows if table else loose_rows
+            label = _take_label(above, required=outline.lists_accounts) or label
+            loose_rows.clear()
             table = Table(header, label)
             outline.tables.append(table)
         elif header and header.of_transactions:
@@ -108,6 +108,7 @@ def outline_of(sheet: Sheet) -> Outline:
             label = outline.summaries[-1].text("account_number")
         else:
             nearest = header or nearest
+            loose_rows.append(row)
         previous = row
     if not outline.tables:
         raise _no_positions(outline, nearest)
@@ -122,8 +123,19 @@ def _as_header(row: Row, table: Table | None) -> Header | None:
     return read_header(row.line, row.cells)
 
 
-def _is_label(row: Row) -> bool:
-    return len(row.filled) <= 3 and not _TITLE.match(row.text) and not any(map(is_number, row.filled[1:]))
+def _take_label(above: list[Row], *, required: bool) -> str:
+    """Removes an account's label from the end of the rows above a header, and returns it."""
+    start = len(above)
+    while start and len(above[start - 1].filled) <= 3 and not any(map(is_number, above[start - 1].filled[1:])):
+        start -= 1
+    for position in reversed(range(start, len(above))):
+        masked = _MASKED_LABEL.match(above[position].text)
+        if masked:
+            del above[position]
+            return masked[0]
+    if required and start < len(above):
+        return above.pop().text
+    return ""
 
 
 def _no_positions(outline: Outline, nearest: Header | None) -> BadExport:

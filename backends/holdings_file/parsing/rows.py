@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from dataclasses import dataclass
 from itertools import islice
 
@@ -24,7 +25,6 @@ class Row:
 
     line: int
     cells: list[str]
-    after_blank: bool = False
 
     def cell(self, index: int) -> str:
         return self.cells[index] if index < len(self.cells) else ""
@@ -64,7 +64,7 @@ def split_rows(text: str) -> Sheet:
 
 def _cleaned(cell: str) -> str:
     if not cell.isascii():
-        cell = cell.translate(_FULL_WIDTH_TO_ASCII).removeprefix("\ufeff")
+        cell = unicodedata.normalize("NFC", cell).translate(_FULL_WIDTH_TO_ASCII).removeprefix("\ufeff")
     return cell.strip()
 
 
@@ -81,15 +81,13 @@ def _read(lines: list[str], delimiter: str) -> list[Row]:
     reader = csv.reader([*lines, _END], delimiter=delimiter, skipinitialspace=True)
     rows = []
     line = 1
-    after_blank = False
     try:
         for cells in reader:
             if len(cells) > MAX_COLUMNS:
                 raise BadExport(f"Line {line} has more than the limit of {MAX_COLUMNS:,} columns. Export it again.")
             trimmed = [_cleaned(cell) for cell in cells]
             if any(trimmed):
-                rows.append(Row(line, trimmed, after_blank))
-            after_blank = not any(trimmed)
+                rows.append(Row(line, trimmed))
             line = reader.line_num + 1
     except csv.Error:
         raise BadExport(f"Line {line} has a very long cell, or a quote that is not closed. Export it again.") from None

@@ -128,7 +128,7 @@ class _StatementReader:
         lots = repeating_lines([record for record in self._positions if row_type(record.row) == "data"])
         block = Sum()
         for record in self._positions:
-            if not record.header.of_positions:
+            if not record.header.of_positions or not record.header.has("currency"):
                 raise BadExport(f"The columns of the position on line {record.line} are not known. {_DOWNLOAD}")
             if row_type(record.row) == "total":
                 stated = record.amount("value")

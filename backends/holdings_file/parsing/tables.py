@@ -24,6 +24,7 @@ from backends.holdings_file.parsing.totals import Sum, difference, is_total, may
 
 _TRADES = {"BUY", "SELL", "BOUGHT", "SOLD", "BOT", "SLD", "WITHDRAWAL"}
 _WORDS_IN_A_SENTENCE = 4
+_WORDS_IN_LEGAL_TEXT = 10
 _RULE = re.compile(r"[-=_*`$%,. ]+")
 """A row that is only decoration."""
 
@@ -60,7 +61,7 @@ class _TablesReader:
         return self._contents
 
     def _records_of(self, table: Table) -> list[Record]:
-        """Leaves out the lines of text. Those that are not clearly a footer get a remark."""
+        """Leaves out the lines of text. Each gets a remark, unless it is a comment or a broker's footer."""
         records: list[Record] = []
         notes = []
         for row in table.rows:
@@ -72,10 +73,8 @@ class _TablesReader:
             else:
                 _refuse_a_trade(record)
                 records.append(record)
-        in_footer = False
         for row in notes:
-            if records and row.line > records[-1].line and (row.after_blank or self._ending):
-                in_footer = True
+            in_footer = self._ending and records and row.line > records[-1].line
             if not in_footer and not row.text.startswith("#"):
                 self._contents.remark(row.line, f"{quoted(row.text)} is only text, and is left out.")
         return records
@@ -182,6 +181,8 @@ def _is_text(record: Record) -> bool:
         return False
     if TICKER.fullmatch(record.upper("symbol")) or is_cash(record) or is_total(record) or parse_option(record.name):
         return False
+    if len(row.filled[0].split()) >= _WORDS_IN_LEGAL_TEXT:
+        return True
     if len(row.filled) == 1 and not re.search("[0-9]", row.text):
         return True
     has_label = len(row.filled) > 1 and record.name and len(row.filled[0].split()) < _WORDS_IN_A_SENTENCE
