@@ -162,12 +162,16 @@ async def test_what_if_reprices_an_option_whose_underlying_is_held(read):
         ("91282CZZ7,10000,98.5,9850,9700", "bond_moved"),
         ("TARGET DATE 2050 TRUST,100,98.5,9850,9700", "moved_as_stock"),
         ("STABLE VALUE POOL,,,9850,", "not_repriced"),
-        ("XOM1270115C00100000,1,12,600,500", "not_repriced"),
     ],
 )
 async def test_what_if_names_each_row_that_is_no_stock(read, row, code):
     warnings = warnings_of(what_if(await read(SHARES, row), price_change_pct=-10))
     assert row.split(",")[0] in warnings[code]
+
+
+async def test_what_if_names_an_option_with_an_adjusted_root(read):
+    warnings = warnings_of(what_if(await read(SHARES, "XOM1270115C00100000,1,12,600,500"), price_change_pct=-10))
+    assert "XOM 2027-01-15 100 call may not be for 100 shares" in warnings["not_repriced"]
 
 
 async def test_a_row_with_only_a_value_changes_the_holdings_when_it_changes(read):
