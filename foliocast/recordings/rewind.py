@@ -1,7 +1,7 @@
 """Makes one account's recording: its events, after an opening line that is worked back from its snapshot."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from foliocast.recordings import lines
 from foliocast.recordings.contents import CashMove, Opening, OpeningPosition, PriceChange
 from foliocast.recordings.fields import InvalidLine
+from foliocast.recordings.holdings import average_price, held_in_other_units, holdings_of
 from foliocast.recordings.lines import CASH_MOVED, CHANGED, OPENED, Line, ticket_from_event
 from paper_backend.accounts import RESET_REASON
 from paper_backend.repository.cash_movements import MOVEMENT_KINDS, TRANSFER_KINDS
 from paper_backend.splits.adjustment import SPLIT_REASON
-from schemas.errors import CommandFailed, printable
 from schemas.events import Event, EventMark
 from schemas.instruments import Instrument
 from schemas.names import account_key
-from schemas.rules.holdings import Holding, Ticket, merged, tidy, worth
-from schemas.rules.what_if.position_kinds import price_per_share
-from schemas.snapshot import Position, Snapshot
+from schemas.rules.holdings import Holding, Ticket, worth
+from schemas.snapshot import Snapshot
+from schemas.symbols import is_bond
 from schemas.times import CLOCK_SKEW, UtcTime
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,8 @@ def recording(snapshot: Snapshot, shown: list[Line]) -> list[Line]:
     """Undo the trades and the movements of cash, newest first, as far back as a replay could make them."""
     balance = snapshot.account.balance
     starting_balance = snapshot.account.starting_balance
-    holdings = _holdings(snapshot)
+    holdings = holdings_of(snapshot)
+    other_units = held_in_other_units(snapshot)
     prices = {Instrument.of(position).key: position.current_price for position in snapshot.positions}
     first_kept = len(shown)
     for line in reversed(shown):
@@ -74,7 +75,8 @@ def recording(snapshot: Snapshot, shown: list[Line]) -> list[Line]:
         # Trades from before a split are in other shares than the snapshot's, and a replay applies no split.
         if event.data.reason in (RESET_REASON, SPLIT_REASON):
             break
-        if _needs_margin(line, balance, holdings):
+        is_fill = event.type == "trade.executed"
+        if _needs_margin(line, balance, holdings) or (is_fill and _is_not_in_shares(line, other_units)):
             note = "The first %d lines of %r are part of its opening line: a paper account cannot replay them."
             log.warning(note, first_kept, event.subject)
             break
@@ -84,14 +86,17 @@ def recording(snapshot: Snapshot, shown: list[Line]) -> list[Line]:
                 starting_balance -= line.content.amount
         elif isinstance(line.content, PriceChange):
             prices[Instrument.of(line.content).key] = line.content.price
-        elif event.type == "trade.executed":
+        elif is_fill:
             ticket = ticket_from_event(event)
             key = ticket.instrument.key
             balance -= ticket.cash_flow
             holdings[key] = _holding_before(holdings.get(key, Holding(ticket.instrument)), ticket)
             prices[key] = ticket.price
         first_kept -= 1
-    kept = shown[first_kept:]
+    kept = []
+    for line in shown[first_kept:]:
+        # An order for a bond would reserve, or fill for, the wrong amount.
+        kept.append(Line(as_signal(line.event)) if _is_not_in_shares(line, other_units) else line)
     time = kept[0].event.time if kept else snapshot.freshness.built_at
     account_id = snapshot.account.account_id
     # Every account's opening line has the same id, and CloudEvents takes events with equal `source` and `id` for one.
@@ -140,29 +145,13 @@ def _needs_margin(line: Line, balance_after: Decimal, holdings_after: Mapping[In
     return balance_after < 0 < after and not is_leg
 
 
-def _holdings(snapshot: Snapshot) -> dict[Instrument, Holding]:
-    """The snapshot's positions, by key. Several lots of one instrument are added up."""
-    lots = []
-    for position in snapshot.positions:
-        instrument = Instrument.of(position)
-        if position.quantity is None:
-            raise CommandFailed(
-                printable(f"The backend does not say how much {instrument} is held, so it cannot be recorded.")
-            )
-        quantity = position.quantity
-        if snapshot.is_from_a_file and price_per_share(position) is None:
-            quantity = _quantity_at_its_price(position)
-        price = position.avg_price or position.current_price or Decimal(0)
-        lots.append(Holding.at_exact_cost(instrument, quantity, quantity * price * instrument.multiplier))
-    return merged(lots)
-
-
-def _quantity_at_its_price(position: Position) -> Decimal:
-    """A replay values all by quantity times price. So a bond, which is priced per 100, is counted in hundreds."""
-    instrument = Instrument.of(position)
-    if not position.current_price or position.market_value is None:
-        raise CommandFailed(printable(f"The file gives no price for {instrument}, so it cannot be recorded."))
-    return tidy(round(position.market_value / position.current_price / instrument.multiplier, 9))
+def _is_not_in_shares(line: Line, other_units: Collection[Instrument]) -> bool:
+    """Whether it is of a trade that does not cost its quantity times its price, such as a bond's."""
+    data = line.event.data
+    if not line.event.type.startswith("trade.") or data.symbol is None:
+        return False
+    instrument = Instrument(data.symbol, data.option_type, data.strike, data.expiration)
+    return is_bond(data.symbol) or instrument.key in other_units
 
 
 def _holding_before(holding: Holding, ticket: Ticket) -> Holding:
@@ -190,7 +179,7 @@ def _opening(
     positions = [
         OpeningPosition(
             quantity=holding.quantity,
-            avg_price=abs(holding.avg_price or Decimal(0)),
+            avg_price=average_price(holding),
             current_price=prices.get(holding.instrument.key),
             **holding.instrument.fields(),
         )

@@ -18,9 +18,10 @@ from schemas.times import UtcTime
 from tests.harness.adapters import pick
 from tests.harness.agent import exact
 from tests.harness.processes import ROOT
-from tests.harness.samples import snapshot, stock
+from tests.harness.samples import option, snapshot, stock
 
 DAY = (ROOT / "examples" / "recordings" / "ordinary-day.jsonl").read_text()
+BOND = "91282CZZ7"
 
 
 @pytest.fixture
@@ -144,7 +145,7 @@ def test_the_opening_line_is_worked_back_through_the_trades(tmp_path):
 
 def test_a_sale_from_long_to_short_and_what_came_before_it_go_into_the_opening_line(tmp_path, player):
     trades = [event(trade_id="1", side="sell", quantity=12), event(trade_id="2", quantity=4)]
-    now = snapshot(1000, [stock(quantity=-6)])
+    now = snapshot(1000, [stock(quantity=-6, value=-600)])
     recording = rewind.recording(now, read(tmp_path, "\n".join(trades)))
     for line in recording:
         player.apply(line)
@@ -152,6 +153,47 @@ def test_a_sale_from_long_to_short_and_what_came_before_it_go_into_the_opening_l
     assert len(recording) == 2
     assert ledger.balance() == 1000
     assert ledger.holdings()[0].quantity == -6
+
+
+def bond(quantity=10_000, value=9850):
+    return replace(stock(BOND, quantity, value, gain=150), avg_price=Decimal(97), current_price=Decimal("98.5"))
+
+
+@pytest.mark.parametrize("quantity", [10_000, 10], ids=["in face value", "in thousands"])
+async def test_a_broker_s_bond_replays_at_its_value_and_its_gain(player, quantity):
+    [row] = (await replayed(player, rewind.recording(snapshot(1000, [bond(quantity)]), [])))["positions"]
+    assert pick(row, "market_value", "unrealized_pl") == (9850, 150)
+
+
+def test_an_option_on_ten_shares_replays_at_its_value(player):
+    [opening] = rewind.recording(snapshot(1000, options=[option(quantity=2, value=80)]), [])
+    player.apply(opening)
+    assert player.accounts["a"].ledger.account().opening_equity == 1080
+
+
+@pytest.mark.parametrize(("side", "held"), [("buy", [bond()]), ("sell", [])])
+def test_a_bond_s_trade_goes_into_the_opening_line(tmp_path, side, held):
+    trades = [event(trade_id="1", symbol=BOND, side=side, quantity=10_000, price=97), event(trade_id="2")]
+    opening, *rest = rewind.recording(snapshot(1000, [stock(), *held]), read(tmp_path, "\n".join(trades)))
+    assert opening.content.balance == 1100
+    assert [line.event.data.trade_id for line in rest] == ["2"]
+
+
+def test_an_order_for_a_bond_reserves_nothing_in_a_replay(tmp_path, player):
+    planned = read(tmp_path, event("planned", symbol=BOND, quantity=1000, price=97))
+    for line in rewind.recording(snapshot(100_000), planned):
+        player.apply(line)
+    assert OrderBook(player.accounts["a"].ledger).open_orders(player.accounts["a"].market.now) == []
+
+
+def test_a_bond_with_no_price_is_not_recorded():
+    with pytest.raises(CommandFailed, match=f"no price for {BOND}"):
+        rewind.recording(snapshot(1000, [replace(bond(value=None), current_price=None)]), [])
+
+
+def test_a_broker_s_stock_with_no_price_is_recorded_at_its_cost():
+    [opening] = rewind.recording(snapshot(1000, [replace(stock(value=None), current_price=None)]), [])
+    assert [(each.quantity, each.avg_price) for each in opening.content.stock_positions] == [(10, 100)]
 
 
 async def test_a_recording_may_spell_one_company_in_several_ways(tmp_path, player):
@@ -170,7 +212,9 @@ def test_the_opening_line_is_worked_back_through_a_trade_under_another_spelling(
 
 async def test_what_an_account_had_gained_before_its_recording_is_not_that_day_s_profit(tmp_path, player):
     [line] = read(tmp_path, event(price=500))
-    now = snapshot(1000, [replace(stock(), avg_price=Decimal(140), current_price=Decimal(500))])
+    now = snapshot(
+        1000, [replace(stock(), avg_price=Decimal(140), current_price=Decimal(500), market_value=Decimal(5000))]
+    )
     assert (await replayed(player, rewind.recording(now, [line])))["day_pl"] == 0
 
 
@@ -198,7 +242,7 @@ def test_no_trade_from_before_a_split_is_undone_even_if_the_split_s_event_follow
     split = json.dumps({"type": "account.changed", "subject": "a", "time": time, "data": {"reason": reason}})
     bodies = [event(quantity=10, price=400), split]
     messages = [(EventMark(seq, UtcTime.parse(time)), body.encode()) for seq, body in enumerate(bodies, start=1)]
-    now = snapshot(1000, [stock(quantity=40)])
+    now = snapshot(1000, [stock(quantity=40, value=4000)])
     now = replace(
         now, account=replace(now.account, account_id="a"), freshness=replace(now.freshness, event_seq=event_seq)
     )
