@@ -171,7 +171,7 @@ def _reset_question(db: sqlite3.Connection, account: AccountRow, *, is_copy: boo
 
 
 def _reset_copy(settings: Settings, db: sqlite3.Connection, account: AccountRow, original: Original) -> None:
-    opening = account_copy.again(settings, account, original)
+    opening = account_copy.for_reset(settings, db, account, original)
     accounts.reset(db, account.account_id, opening.at, opening.start)
     account_copy.print_remarks(opening)
     print(f"Reset {account.account_id} to {account_copy.describe(opening.start)}. Its token is unchanged.", flush=True)

@@ -1,6 +1,7 @@
 """The state in which a copy opens, at first and after each reset."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ from schemas.rules.buying_power import BuyingPower
 from schemas.rules.holdings import Holding, cents, tidy, worth
 from schemas.times import Clock
 
+_VALUE_MISMATCH = re.compile(r"Line (\d+): the value of .* is not its quantity times its price\.")
+"""A remark of the reader of exports."""
+
 
 class Opening(NamedTuple):
     """A copy that is ready to be stored. Its equity is that of the moment `at`, so it must be opened as of then."""
@@ -30,19 +34,24 @@ class Opening(NamedTuple):
     remarks: list[str]
 
 
-async def opening_of(original: Original, source: PriceSource, clock: Clock) -> Opening:
-    """Raises `RequestRefused` if no account can be made of it, and `Failure` if a broker cannot be asked."""
+async def opening_of(
+    original: Original, source: PriceSource, clock: Clock, file_remarks: Sequence[str] = ()
+) -> Opening:
+    """Its remarks begin with `file_remarks`, less those that one of its own repeats.
+
+    Raises `RequestRefused` if no account can be made of it, and `Failure` if a broker cannot be asked.
+    """
     now = clock()
     rows = by_instrument(original.lots)
     problems = {key: _why_not_held(key, _quantity(lots), source, now) for key, lots in rows.items()}
     wanted = {key: lots for key, lots in rows.items() if problems[key] is None and _quantity(lots)}
     if source.kind == "simulated":
-        prices = starting_prices.simulated(wanted, now)
+        prices = starting_prices.simulated(wanted, original.underlying_prices, now)
     else:
         prices = await starting_prices.real(wanted, source, clock)
 
     cash = original.cash
-    remarks = []
+    remarks = [remark for remark in file_remarks if not _is_repeated(remark, prices.revalued_lines)]
     held = {}
     for key, lots in rows.items():
         if key in prices.marks:
@@ -66,6 +75,11 @@ async def opening_of(original: Original, source: PriceSource, clock: Clock) -> O
     return Opening(start, prices.at, remarks)
 
 
+def _is_repeated(file_remark: str, revalued_lines: Collection[int]) -> bool:
+    mismatch = _VALUE_MISMATCH.fullmatch(file_remark)
+    return mismatch is not None and int(mismatch[1]) in revalued_lines
+
+
 def _quantity(lots: Sequence[Lot]) -> Decimal:
     return tidy(sum((lot.quantity for lot in lots), Decimal(0)))
 
@@ -77,7 +91,9 @@ def _why_not_held(key: Instrument, quantity: Decimal, source: PriceSource, now: 
         return None
     if key.is_option:
         return "has a fraction of a contract"
-    return "is short by a fraction of a share" if quantity < 0 else None
+    if quantity < 0:
+        return "is short by a fraction of a share"
+    return None
 
 
 def _initial_state(original: Original, cash: Decimal, held: Positions, prices: StartingPrices) -> InitialState:

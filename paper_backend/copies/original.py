@@ -1,13 +1,15 @@
 """What a paper account can hold of a positions export. The rest becomes cash."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from backends.holdings_file.export import Export, ExportedHolding
 from paper_backend.errors import RequestRefused
 from paper_backend.repository.copies import Lot, Original
-from paper_backend.simulated.fitting import SMALLEST_TICK
+from paper_backend.repository.splits import SplitRow
+from paper_backend.simulated.fitting import LOWEST_PRICE, SMALLEST_TICK
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.orders import SHARE_FRACTION
@@ -41,7 +43,18 @@ def original_of(export: Export, cash: Decimal | None) -> tuple[Original, list[st
             value, remark = as_cash([lot], problem)
             balance += value
             remarks.append(remark)
-    return Original(balance, lots), remarks
+    return Original(balance, lots, _underlying_prices(export, lots)), remarks
+
+
+def check_none_has_split(original: Original, splits: Mapping[str, Sequence[SplitRow]]) -> None:
+    """`splits` are the account's, by the symbol's key. After one, the copied quantities are of other shares."""
+    copied = {lot.instrument.key.symbol for lot in original.lots}
+    symbols = sorted(symbol for symbol in copied if math.prod(row.ratio for row in splits.get(symbol, ())) != 1)
+    if symbols:
+        raise RequestRefused(
+            f"The copied quantities are from before a split of {listed(symbols)}. "
+            "Export the file again, and open a new copy with `foliocast account new --from FILE`."
+        )
 
 
 def by_instrument(lots: Iterable[Lot]) -> dict[Instrument, list[Lot]]:
@@ -107,6 +120,16 @@ def _lot(row: ExportedHolding) -> Lot:
         elif price is None and value is not None and quantity:
             price = _price_from_value(value / quantity / instrument.multiplier)
     return Lot(row.line, instrument, quantity, price, value, row.cost)
+
+
+def _underlying_prices(export: Export, lots: Sequence[Lot]) -> dict[str, Decimal]:
+    underlyings = {lot.instrument.key.symbol for lot in lots if lot.instrument.is_option}
+    prices: dict[str, Decimal] = {}
+    for row in export.holdings:
+        symbol = row.instrument.key.symbol
+        if row.kind == "stock" and symbol in underlyings and row.price is not None and row.price >= LOWEST_PRICE:
+            prices.setdefault(symbol, row.price)
+    return prices
 
 
 def _price_from_value(quotient: Decimal) -> Decimal:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -40,16 +40,19 @@ class StartingPrices(NamedTuple):
     spellings: Mapping[Instrument, Instrument]
     """Where the source knows a stock under another spelling than the file's."""
     known_prices: Sequence[tuple[Instrument, KnownPrice]] = ()
+    revalued_lines: Collection[int] = ()
+    """The rows of which a remark gives both the file's value and the copy's."""
 
 
-def simulated(positions: Positions, now: float) -> StartingPrices:
+def simulated(positions: Positions, underlying_prices: Mapping[str, Decimal], now: float) -> StartingPrices:
     """No option of the `positions` has expired."""
-    targets = {}
+    targets: dict[Instrument, Decimal | None] = {}
     for key, lots in positions.items():
         price = _price_in_file(lots)
         if key.is_option or price is None or price >= LOWEST_PRICE:
             targets[key] = price
-    anchors = fit_anchors(targets, math.floor(now))
+    with_stocks = {Instrument(symbol): price for symbol, price in underlying_prices.items()} | targets
+    anchors = fit_anchors(with_stocks, math.floor(now))
     market = SimulatedPrices(lambda: now, anchors=anchors)
     marks = {key: market.mark_at(key, now) for key in targets}
 
@@ -59,12 +62,29 @@ def simulated(positions: Positions, now: float) -> StartingPrices:
         remarks.append(f"With no price in the file, these start at a simulated one: {listed(without_price)}.")
     priced_options = [key for key, price in targets.items() if key.is_option and price is not None]
     for stock in dict.fromkeys(Instrument(option.symbol) for option in priced_options):
-        if targets.get(stock) is None:
+        if with_stocks.get(stock) is None:
             level = market.mark_at(stock, now)
-            remarks.append(f"The file has no price for {stock}. It starts at {level:,f}, to suit its options' prices.")
+            remarks.append(
+                f"The file has no price for {stock}. It starts at {level:,f}, to suit its options' prices. "
+                "A row for it with a quantity of 0 can give it one."
+            )
+    revalued_lines: set[int] = set()
     for key, mark in marks.items():
-        remarks += _differences_from_file(positions[key], mark)
-    return StartingPrices(now, marks, "has too low a price to be simulated", remarks, anchors, spellings={})
+        if targets[key] not in (None, mark):
+            remarks.append(_remark_on_price(positions[key], mark))
+        else:
+            by_line = _remarks_on_values(positions[key], mark)
+            remarks += by_line.values()
+            revalued_lines.update(by_line)
+    return StartingPrices(
+        at=now,
+        marks=marks,
+        why_unpriced="has too low a price to be simulated",
+        remarks=remarks,
+        anchors=anchors,
+        spellings={},
+        revalued_lines=revalued_lines,
+    )
 
 
 async def real(positions: Positions, source: PriceSource, clock: Clock) -> StartingPrices:
@@ -90,25 +110,34 @@ async def real(positions: Positions, source: PriceSource, clock: Clock) -> Start
             )
     # Without these, a cost of years ago would be taken for the last price, and a gain for a split.
     known = [(key, with_price(KnownPrice(now, None, now), price, now)) for key, price in prices.items()]
-    return StartingPrices(now, marks, f"has no price at {source.name}", remarks, {}, spellings, known)
+    return StartingPrices(
+        at=now,
+        marks=marks,
+        why_unpriced=f"has no price at {source.name}",
+        remarks=remarks,
+        anchors={},
+        spellings=spellings,
+        known_prices=known,
+    )
 
 
 def _price_in_file(lots: Sequence[Lot]) -> Decimal | None:
     return next((lot.price for lot in lots if lot.price is not None), None)
 
 
-def _differences_from_file(lots: Sequence[Lot], mark: Decimal) -> list[str]:
+def _remark_on_price(lots: Sequence[Lot], mark: Decimal) -> str:
     price = _price_in_file(lots)
-    if price is not None and mark != price:
-        return [
-            f"{named(lots)} starts at {mark:,f}, the nearest that the simulated market has to the file's {price:,f}."
-        ]
-    remarks = []
+    return f"{named(lots)} starts at {mark:,f}, the nearest that the simulated market has to the file's {price:,f}."
+
+
+def _remarks_on_values(lots: Sequence[Lot], mark: Decimal) -> dict[int, str]:
+    """By line."""
+    remarks = {}
     for lot in lots:
         value = worth(lot.instrument, lot.quantity, mark)
         # Brokers round a row's value in several ways.
         if lot.value is not None and abs(value - cents(lot.value)) > CENT:
-            remarks.append(
+            remarks[lot.line] = (
                 f"{named([lot])} is worth {value:,} at a price of {mark:,f}, and the file says {cents(lot.value):,}."
             )
     return remarks

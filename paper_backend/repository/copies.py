@@ -32,6 +32,8 @@ class Original(msgspec.Struct, frozen=True):
 
     cash: Decimal
     lots: list[Lot]
+    underlying_prices: dict[str, Decimal] = {}
+    """By the symbol's key: the file's price of each option's stock, even from a row that is not held."""
 
 
 class VolatilityFactor(msgspec.Struct, frozen=True, order=True):

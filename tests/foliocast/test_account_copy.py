@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import json
 import time
+from datetime import date
 from decimal import Decimal
+from fractions import Fraction
 
 import click
 import pytest
@@ -13,6 +15,7 @@ from foliocast.commands import account, transfer
 from foliocast.settings import read_settings
 from paper_backend import database
 from paper_backend.ledger import Ledger
+from paper_backend.splits.by_hand import apply_by_hand
 from schemas.errors import CommandFailed, Misconfigured
 from tests.harness.alpaca import AlpacaStandIn
 from tests.harness.processes import ROOT
@@ -79,6 +82,21 @@ def test_a_real_export_is_copied_at_its_prices(settings, reference, capsys, name
     assert "At the file's values it would be worth" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("row", "remark"),
+    [
+        ("VT,10,80.50,8050", "VT (line 2) is worth 805.00 at a price of 80.50, and the file says 8,050.00."),
+        ("VT,-1.5,80.50,-8050", 'Line 2: the value of "VT" is not its quantity times its price.'),
+    ],
+    ids=["held", "turned into cash"],
+)
+def test_a_value_that_is_not_quantity_times_price_is_remarked_once(settings, tmp_path, capsys, row, remark):
+    (tmp_path / "holdings.csv").write_text(f"symbol,quantity,price,value\n{row}\n")
+    account.new_copy(settings, tmp_path / "holdings.csv", cash=Decimal(10_000))
+    remarks = capsys.readouterr().err.splitlines()
+    assert [each for each in remarks if "quantity times" in each or "the file says" in each] == [remark]
+
+
 def test_with_json_the_output_is_one_line_and_the_remarks_go_to_standard_error(settings, table, capsys):
     account.new_copy(settings, table("KO,10,70"), as_json=True)
     output = capsys.readouterr()
@@ -139,3 +157,14 @@ async def test_with_a_broker_s_prices_a_copy_and_its_reset_need_that_broker(sett
         assert books(settings) == (400, 5600, {"KO": 10})
         await asyncio.to_thread(account.reset, with_broker, None, ask=False)
     assert books(settings) == (400, 5600, {"KO": 10})
+
+
+async def test_a_copy_is_not_reset_to_quantities_from_before_a_split(settings, table, tmp_path):
+    async with AlpacaStandIn(tmp_path).running() as broker:
+        with_broker = settings.with_variables(broker.variables | {"FOLIOCAST_PRICES": "alpaca"})
+        await asyncio.to_thread(account.new_copy, with_broker, table("KO,10,500"))
+        with contextlib.closing(database.connect(settings.database)) as db, database.transaction(db):
+            apply_by_hand(Ledger(db, "paper-001"), "KO", Fraction(4), date(2026, 1, 5), time.time())
+        with pytest.raises(CommandFailed, match=r"Nothing was reset\. .* before a split of KO"):
+            await asyncio.to_thread(account.reset, with_broker, None, ask=False)
+    assert books(settings)[2] == {"KO": 40}

@@ -34,5 +34,4 @@ def export(*rows, cash="1000", unread=()):
 async def copy_of(exported, source, clock, cash=None):
     """Its `Opening`, with all the remarks."""
     original, remarks = original_of(exported, cash)
-    opening = await opening_of(original, source, clock)
-    return opening._replace(remarks=remarks + opening.remarks)
+    return await opening_of(original, source, clock, remarks)

@@ -1,26 +1,32 @@
 """A paper copy of a positions export: what it opens with, and how it is then priced."""
 
+import contextlib
 from datetime import date
 from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 
+from backends.fanout import fetch_snapshot
 from backends.holdings_file.export import UnreadRow
 from backends.platform import PlatformBackend
-from paper_backend import accounts
+from foliocast.playback.player import Player
+from foliocast.recordings import lines, rewind
+from paper_backend import accounts, database
 from paper_backend.copies.opening import opening_of
 from paper_backend.errors import RequestRefused
 from paper_backend.real_prices import RealPrices
 from paper_backend.repository.copies import CopyRepository
 from paper_backend.simulated import SimulatedPrices
 from paper_backend.simulated.listing import expiry_of
+from schemas import wire
+from schemas.events import EventMark
 from schemas.instruments import Instrument
 from schemas.rules.splits import Close
 from schemas.times import UtcTime
 from tests.harness.adapters import failure_of, snapshot_of, warnings_of
 from tests.harness.exports import copy_of, export, row
-from tests.harness.paper import Feed, all_valuations, option, trade, whole_activity
+from tests.harness.paper import Feed, all_valuations, announced, option, trade, whole_activity
 
 DAY = 86_400
 KO = Instrument("KO")
@@ -98,6 +104,13 @@ async def test_a_value_that_is_not_quantity_times_price_is_named_and_the_price_h
         "VT (line 2) is worth 805.00 at a price of 80.50, and the file says 8,050.00.",
         "The copy is worth 1,805.00. At the file's values it would be worth 9,050.00.",
     ]
+
+
+@pytest.mark.parametrize("quantities", [["0"], ["5", "-5"], ["-2.5"]])
+async def test_a_stock_that_is_not_held_still_gives_its_options_its_price(opening, clock, quantities):
+    copy = await opening(*(row(KO, quantity, 500) for quantity in quantities), row(CALL, 1, 60))
+    market = SimulatedPrices(clock, anchors=copy.start.copy.anchors)
+    assert (market.mark_at(KO, clock()), market.mark_at(CALL, clock())) == (500, 60)
 
 
 async def test_an_option_that_cannot_start_at_its_price_is_named(opening):
@@ -247,6 +260,24 @@ async def test_a_reset_turns_an_option_that_has_expired_since_into_what_it_was_f
     copy = await open_copy(export(row(KO, 1, 500), row(CALL, 1)))
     clock.now += 60 * DAY
     assert (await reset(paper, clock)).start.balance == copy.opening.start.equity - 500
+
+
+async def test_a_recording_of_a_copy_replays_to_its_cash_holdings_and_costs(open_copy, paper, clock, tmp_path):
+    pennies = [row("PENNY", 1_000_000, "0.0035", cost=349), row("TINY", 1_000_000, "0.000035", cost=40)]
+    copy = await open_copy(export(*SAMPLE.holdings, *pennies, row("F", 3333, 12, cost=20_000)))
+    await trade(copy, "sell", 500_000, "TINY")
+    events = [event for event in announced(paper) if event.subject == "copy"]
+    messages = [(EventMark(seq, event.time), wire.encode(event)) for seq, event in enumerate(events, 1)]
+    snapshot = await fetch_snapshot(copy.client, began=UtcTime.at(clock()), ttl=0, event=messages[-1][0])
+    recording = rewind.recording(snapshot, rewind.events_shown_by(snapshot, messages, None))
+    assert recording[-1].event.type == "trade.executed"
+    with contextlib.closing(database.connect(tmp_path / "replay.db", durable=False)) as db:
+        player = Player(db)
+        for line in recording:
+            player.apply(lines.parse(line.encoded().decode(), "unused"))
+        replayed = player.accounts["copy"].ledger
+        assert replayed.balance() == paper.ledger("copy").balance()
+        assert replayed.holdings() == paper.ledger("copy").holdings()
 
 
 async def test_a_deleted_copy_leaves_nothing_of_its_file(open_copy, paper, clock):
