@@ -132,9 +132,17 @@ class PlatformBackend:
     forwards_token = True
 
     def __init__(
-        self, pool: HttpPool, url: str, token: str, routes: Routes | None = None, *, clock: Clock = time.time
+        self,
+        pool: HttpPool,
+        url: str,
+        token: str,
+        routes: Routes | None = None,
+        *,
+        clock: Clock = time.time,
+        token_env: str = "TRADING_TOKEN",
     ) -> None:
-        advice = "Check the token (TRADING_TOKEN)."
+        """`token_env` is the variable that the token is from."""
+        advice = f"Check the token ({token_env})."
         self._api = ApiClient(pool, url, name="The backend", advice=advice, secrets=[token], clock=clock)
         self._headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
         self._routes = routes or Routes()

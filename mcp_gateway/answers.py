@@ -16,7 +16,7 @@ from schemas.instruments import key_of
 from schemas.snapshot import FROM_A_FILE, Position
 
 if TYPE_CHECKING:
-    from portfolio.groups.service import Scope
+    from portfolio.groups.service import AccountOrGroup
 
 LONG_ANSWER_BYTES = 58_000
 """Clients cut off a long answer. Past this size, one that omits positions also omits two fields of each option."""
@@ -37,11 +37,11 @@ class EncodedStatus:
         return f'{self._head},"age_ms":{read.age_ms},"source":"{read.source}"}},{self._tail}'
 
 
-_last_encoded: "WeakKeyDictionary[Scope, EncodedStatus]" = WeakKeyDictionary()
+_last_encoded: "WeakKeyDictionary[AccountOrGroup, EncodedStatus]" = WeakKeyDictionary()
 """Each service's last snapshot. The keys are weak, so an entry goes when the gateway forgets a token's service."""
 
 
-async def read_status(service: "Scope", deadline: Deadline) -> str:
+async def read_status(service: "AccountOrGroup", deadline: Deadline) -> str:
     """Read the account or the group, and return the answer of `portfolio_status`."""
     read = await service.read(deadline)
     encoded = _last_encoded.get(service)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from cachetools import LRUCache, TTLCache
 
 from portfolio.deadline import Deadline
-from portfolio.groups.service import Scope
+from portfolio.groups.service import AccountOrGroup
 from portfolio.service import AccountService
 from schemas.errors import Failure
 
@@ -28,7 +28,7 @@ class BearerAuth:
 
     def __init__(
         self,
-        configured: Mapping[str, Scope],
+        configured: Mapping[str, AccountOrGroup],
         service_for_token: ServiceForToken | None,
         monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -42,7 +42,7 @@ class BearerAuth:
         # Unknown tokens that the backend is being asked about. Requests that bring the same one share the answer.
         self._being_checked: dict[bytes, AccountService] = {}
 
-    async def authenticate(self, token: str, deadline: Deadline) -> Scope:
+    async def authenticate(self, token: str, deadline: Deadline) -> AccountOrGroup:
         digest = _digest(token)
         if digest in self._refused or not re.fullmatch("[!-~]{1,8192}", token):
             raise _refusal()

@@ -10,10 +10,10 @@ from portfolio.deadline import Deadline
 from schemas.account_kind import AccountKind
 
 if TYPE_CHECKING:
-    from portfolio.groups.service import Scope
+    from portfolio.groups.service import AccountOrGroup
 
 Context = ServerRequestContext[Any, Any]
-FindService = Callable[[Deadline], Awaitable["Scope"]]
+FindService = Callable[[Deadline], Awaitable["AccountOrGroup"]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +27,12 @@ class Caller:
     account_kind: AccountKind
     """What is known when the request begins. Listing the tools never waits to learn more."""
     find_service: FindService
-    find_again: Callable[[], Awaitable["Scope"]]
+    find_again: Callable[[], Awaitable["AccountOrGroup"]]
     """For a stream that outlives its service, which is replaced when the embedded stack is started anew."""
-    members: tuple[str, ...] = ()
+    member_names: tuple[str, ...] = ()
     """The names of a group's accounts. Empty for one account."""
 
-    async def service(self) -> "Scope":
+    async def service(self) -> "AccountOrGroup":
         """On stdio, the first request may have to wait here for the embedded stack to start."""
         return await self.find_service(self.deadline)
 
@@ -47,16 +47,16 @@ def one_scope(
     has_database: bool = False,
     account_kind: Callable[[], AccountKind],
     timeout: float,
-    members: tuple[str, ...] = (),
+    member_names: tuple[str, ...] = (),
 ) -> CallerOf:
     """For a server whose every request is for the same account or group."""
 
-    async def find_again() -> "Scope":
+    async def find_again() -> "AccountOrGroup":
         return await find_service(Deadline.after(timeout))
 
     def caller_of(context: Context) -> Caller:
         return Caller(
-            Deadline.after(timeout), read_only, has_database, account_kind(), find_service, find_again, members
+            Deadline.after(timeout), read_only, has_database, account_kind(), find_service, find_again, member_names
         )
 
     return caller_of

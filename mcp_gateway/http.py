@@ -15,7 +15,7 @@ from mcp_gateway.callers import Caller, Context
 from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.server import MAX_REQUEST_BYTES, create_server
 from portfolio.deadline import Deadline
-from portfolio.groups.service import Scope as ServiceScope
+from portfolio.groups.service import AccountOrGroup
 from schemas import wire
 from schemas.errors import Failure
 
@@ -23,7 +23,7 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 CALLER_KEY = "foliocast.caller"
 """Where authentication leaves the `Caller` in a request's ASGI scope."""
 
-Authenticate = Callable[[str, Deadline], Awaitable[ServiceScope]]
+Authenticate = Callable[[str, Deadline], Awaitable[AccountOrGroup]]
 
 
 @contextlib.asynccontextmanager
@@ -44,10 +44,10 @@ async def http_app(
         deadline = Deadline.after(timeout)
         service = await authenticate(token, deadline)
 
-        async def find_service(deadline: Deadline) -> ServiceScope:
+        async def find_service(deadline: Deadline) -> AccountOrGroup:
             return service
 
-        async def find_again() -> ServiceScope:
+        async def find_again() -> AccountOrGroup:
             return await authenticate(token, Deadline.after(timeout))
 
         return Caller(
@@ -57,7 +57,7 @@ async def http_app(
             account_kind=service.account_kind,
             find_service=find_service,
             find_again=find_again,
-            members=tuple(service.members) if service.is_group else (),
+            member_names=tuple(service.members) if service.is_group else (),
         )
 
     async def route(request: Request) -> ASGIApp:

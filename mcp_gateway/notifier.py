@@ -55,10 +55,13 @@ class ChangeNotifier:
                     return
 
     async def run_for_member(self, find_again: FindAgain) -> None:
-        """A group's client keeps its stream while one login is dead, and hears of that account when it is back."""
+        """A group's client keeps its stream while one login is dead. It hears when that begins, and when it ends."""
         while True:
             await self.run(find_again)
-            self._account_id = None
+            if self._account_id is not None:
+                self._account_id = None
+                self._seen = None
+                await self._notify()
 
     async def _move_to(self, service: "AccountService") -> None:
         # On the new stack, the embedded paper account may be another one.

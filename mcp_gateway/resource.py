@@ -21,7 +21,7 @@ from schemas import wire
 from schemas.errors import Failure, printable
 
 if TYPE_CHECKING:
-    from portfolio.groups.service import GroupService, Scope
+    from portfolio.groups.service import AccountOrGroup, GroupService
     from portfolio.service import AccountService
 
 URI = "portfolio://status"
@@ -97,7 +97,7 @@ class StatusResource:
             scope = await caller.service()
             if scope.is_group:
                 listened_to: object = (scope.name, uri)
-                run = await _begin_with_members(scope, [member] if member else caller.members, caller, notify)
+                run = await _begin_with_members(scope, [member] if member else caller.member_names, caller, notify)
             else:
                 notifier = ChangeNotifier(scope, notify)
                 listened_to = await notifier.begin(caller.deadline)
@@ -135,13 +135,13 @@ async def _account_again(caller: Caller, member: str | None) -> "AccountService"
     return scope
 
 
-def _narrowed(scope: "Scope", member: str | None) -> "Scope":
+def _narrowed(scope: "AccountOrGroup", member: str | None) -> "AccountOrGroup":
     return scope.members[member] if scope.is_group and member is not None else scope
 
 
 def _members_by_uri(caller: Caller) -> dict[str, str | None]:
     """Each of the caller's resources, with the name of its account. The first is of all that the caller reaches."""
-    return {URI: None} | {f"{URI}/{quote(name, safe='')}": name for name in caller.members}
+    return {URI: None} | {f"{URI}/{quote(name, safe='')}": name for name in caller.member_names}
 
 
 def _listing(uri: str, member: str | None) -> types.Resource:
@@ -158,7 +158,7 @@ def _member_at(context: Context, caller: Caller, uri: str) -> str | None:
     members = _members_by_uri(caller)
     if uri not in members:
         code = types.INVALID_PARAMS if context.protocol_version in MODERN_PROTOCOL_VERSIONS else NOT_FOUND_BEFORE_2026
-        others = "resources/list has them all." if caller.members else f"The only one is {URI}."
+        others = "resources/list has them all." if caller.member_names else f"The only one is {URI}."
         raise MCPError(code, f"Resource not found: {printable(uri, 100)}. {others}", {"uri": uri})
     return members[uri]
 

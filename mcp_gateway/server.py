@@ -22,7 +22,7 @@ from schemas.errors import Failure, printable
 from schemas.rules.tool_arguments import sort_arguments
 
 if TYPE_CHECKING:
-    from portfolio.groups.service import Scope
+    from portfolio.groups.service import AccountOrGroup
 
 MAX_REQUEST_BYTES = 2**20
 INSTRUCTIONS = (
@@ -46,7 +46,7 @@ def create_server(
             read_only=caller.read_only,
             account_kind=caller.account_kind,
             has_database=caller.has_database,
-            members=caller.members,
+            member_names=caller.member_names,
         )
         return types.ListToolsResult.model_validate({"tools": tools})
 
@@ -91,19 +91,19 @@ async def _call(tool: Tool[Any], given: Arguments, caller: Caller) -> str:
         scope = await _selected(await caller.service(), arguments.accounts, caller.deadline)
     with unexpected_as_failure(tool.name, may_have_traded=tool.trades):
         answer = await _run(tool, scope, request, caller.deadline)
-    if caller.members and tool.trades:
+    if caller.member_names and tool.trades:
         answer = answers.with_field(answer, "account", scope.name)  # execute_trade needs it again
     return answers.with_field(answer, "ignored_arguments", arguments.ignored) if arguments.ignored else answer
 
 
-async def _selected(scope: "Scope", accounts: Mapping[str, str], deadline: Deadline) -> "Scope":
+async def _selected(scope: "AccountOrGroup", accounts: Mapping[str, str], deadline: Deadline) -> "AccountOrGroup":
     """`accounts` are the arguments that say which account is meant. The second is held to what the first selects."""
     for argument, account in accounts.items():
         scope = await scope.select(account, deadline, argument)
     return scope
 
 
-async def _run(tool: Tool[Any], scope: "Scope", request: object, deadline: Deadline) -> str:
+async def _run(tool: Tool[Any], scope: "AccountOrGroup", request: object, deadline: Deadline) -> str:
     if not scope.is_group:
         return await tool.run(scope, request, deadline)
     if tool.run_for_group is not None:

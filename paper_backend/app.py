@@ -55,8 +55,10 @@ class PaperRoutes:
         catches_up: bool = True,
         past: Past | None = None,
         stack_tokens: Mapping[str, str] | None = None,
+        before_answer: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`changed` is called after each request that may have written to the outbox.
+        """`changed` is called after each request that may have written to the outbox. Its answer then waits for
+        `before_answer`.
 
         Turn `catches_up` off if the clock is not every account's. Whoever moves it must then do what falls due.
         `past` is for a source that is neither simulated nor a broker's. Without it, such a source values no past.
@@ -66,6 +68,7 @@ class PaperRoutes:
         self._source = source
         self._clock = clock
         self._changed = changed
+        self._before_answer = before_answer
         self._guards = guards
         self._authenticator = Authenticator(db, stack_tokens or {})
         self._history_order = history_order
@@ -118,6 +121,8 @@ class PaperRoutes:
             answer = await handler(request, self._authenticate(request))
             if method != "GET":
                 self._changed()
+                if self._before_answer:
+                    await self._before_answer()
             return Response(wire.encode(answer), media_type="application/json")
 
         return Route(path, endpoint, methods=[method])

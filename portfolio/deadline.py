@@ -25,6 +25,9 @@ class Deadline:
         """For a step that must leave half of the remaining time to the next."""
         return replace(self, at=self.at - max(0, self.left()) / 2)
 
+    def within(self, seconds: float) -> Self:
+        return replace(self, at=min(self.at, self.clock() + seconds))
+
     def left(self) -> float:
         """The seconds that remain, which are negative once the deadline has passed."""
         return self.at - self.clock()

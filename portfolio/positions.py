@@ -43,13 +43,9 @@ def page(snapshot: AnySnapshot, symbols: Collection[str], offset: int, size: int
 
     The order is by name, stocks first, so that moving prices do not shuffle the pages.
     """
-    rows: list[Position] = [
-        *sorted(snapshot.stock_positions, key=Instrument.of),
-        *sorted(snapshot.option_positions, key=Instrument.of),
-    ]
-    if symbols:
-        wanted = {symbol_key(symbol) for symbol in symbols}
-        rows = [row for row in rows if symbol_key(row.symbol) in wanted]
+    wanted = {symbol_key(symbol) for symbol in symbols}
+    rows = [row for row in snapshot.positions if not wanted or symbol_key(row.symbol) in wanted]
+    rows.sort(key=lambda row: (isinstance(row, OptionPosition), Instrument.of(row)))
     held = {symbol_key(row.symbol) for row in rows}
     end = offset + size if size else len(rows)
     return PositionsPage(

@@ -20,6 +20,8 @@ RECHECK_AFTER = 25.0
 """A call that finds the last check older than this starts another, without waiting for it."""
 TRUST_FOR = 55.0
 """A call that finds the last check older than this waits for the next."""
+REFUSE_FOR = 2.0
+"""For this long, refused credentials are not tried again. Each read of a group would otherwise try its dead login."""
 
 
 class _Success(NamedTuple):
@@ -52,6 +54,8 @@ class TokenCheck:
         self._checked: _Success | None = None
         # The latest check, which all callers share. Its result is the account's id, or why there is none.
         self._checking: asyncio.Task[str | Failure] | None = None
+        # The last refusal, and its monotonic time.
+        self._refused: tuple[Failure, float] | None = None
 
     @property
     def trusted(self) -> bool:
@@ -119,6 +123,8 @@ class TokenCheck:
             return self._checked.account_id
 
         began = self._clocks.now()
+        if self._refused and began.monotonic - self._refused[1] < REFUSE_FOR:
+            return self._refused[0]
         try:
             if self._before_first_check and self._checked is None:
                 self._before_first_check()
@@ -130,6 +136,7 @@ class TokenCheck:
         except Failure as failure:
             if failure.code == "unauthorized":
                 self._checked = None
+                self._refused = failure, began.monotonic
             return failure
         self._checked = _Success(account_id, began, self._backend.server.account_kind)
         return account_id

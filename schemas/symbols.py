@@ -7,6 +7,9 @@ A symbol is always shown as its backend spells it, and always compared by its ke
 import re
 from functools import lru_cache
 
+UNKNOWN_SYMBOL = "UNKNOWN"
+"""The symbol of a position that has none. Its value still counts."""
+
 _INDEX_MARKS = re.compile(r"^\$(.*?)(?:\.X)?$|^\^(.*)$")
 _SEPARATORS = re.compile(r"(?<=.)[./\- ]")
 """Not at the start: `/ES` is a future, and `ES` a stock."""

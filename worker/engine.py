@@ -82,7 +82,7 @@ class Engine:
         if duplicate:
             raise Misconfigured(
                 f"{duplicate.config.label} and {config.label} are both the account {printable(duplicate.id)!r}. "
-                "Remove one, or give it a FOLIOCAST_NAMESPACE of its own."
+                "Remove one, or give it a FOLIOCAST_NAMESPACE of its own. A file's id is its `name`, so change that."
             )
         now = self._clocks.now()
         # Nobody may have heard the account's events while no worker ran, so an expired snapshot is replaced now.

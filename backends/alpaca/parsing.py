@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from backends.brokerage import occ
 from backends.brokerage.positions import Positions
-from backends.brokerage.rows import UNKNOWN_SYMBOL, Row, RowWarnings
+from backends.brokerage.rows import Row, RowWarnings
 from schemas.instruments import SHARES_PER_CONTRACT, Instrument
 from schemas.rules.assembly import RecentTrades
 from schemas.snapshot import StockPosition, Trade
-from schemas.symbols import symbol_key
+from schemas.symbols import UNKNOWN_SYMBOL, symbol_key
 from schemas.times import NewYorkTime
 
 

@@ -13,8 +13,6 @@ from schemas.wire import is_amount, is_negligible
 T = TypeVar("T", bound=Time)
 
 MAX_WARNINGS = 10
-UNKNOWN_SYMBOL = "UNKNOWN"
-"""The symbol of a position that has none. Its value still counts."""
 
 
 class RowWarnings:

@@ -5,7 +5,6 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from backends.brokerage import calendar
-from backends.brokerage.rows import UNKNOWN_SYMBOL
 from backends.holdings_file import notices, positions
 from backends.holdings_file.age import FileAge
 from backends.holdings_file.export import Export, ExportedHolding
@@ -14,7 +13,7 @@ from backends.holdings_file.source import HoldingsSource
 from schemas.rules.assembly import AccountReplies, total
 from schemas.rules.option_model import Moment
 from schemas.snapshot import Account, OptionPosition, Position, StockPosition
-from schemas.symbols import symbol_key
+from schemas.symbols import UNKNOWN_SYMBOL, symbol_key
 from schemas.times import NewYorkTime
 
 _UNREAD = StockPosition(

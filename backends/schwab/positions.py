@@ -5,12 +5,13 @@ from decimal import Decimal
 
 from backends.brokerage import occ
 from backends.brokerage.positions import Positions
-from backends.brokerage.rows import UNKNOWN_SYMBOL, Row, RowWarnings
+from backends.brokerage.rows import Row, RowWarnings
 from backends.schwab.parsing import divide, instrument, symbol_or_cusip
 from schemas.instruments import SHARES_PER_CONTRACT
 from schemas.rules.assembly import total
 from schemas.rules.holdings import CENT
 from schemas.snapshot import StockPosition
+from schemas.symbols import UNKNOWN_SYMBOL
 
 # What one unit of a bond gains when its price, a percentage of face value, rises by 1.
 _PER_THOUSAND_OF_FACE = Decimal(10)

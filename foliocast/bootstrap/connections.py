@@ -10,8 +10,9 @@ from backends.http import HttpPool
 from backends.protocol import TradingBackend
 from foliocast.bootstrap import wiring
 from foliocast.settings import AccountSettings, GroupSettings, Settings
+from foliocast.settings.accounts import SIMULATED
 from mcp_gateway.auth import BearerAuth
-from portfolio.groups.service import GroupService, Scope
+from portfolio.groups.service import AccountOrGroup, GroupService
 from portfolio.service import AccountService, SharedResources
 from snapshot_store import NatsConnection, NatsStore
 
@@ -45,17 +46,17 @@ class Connections:
             await self._database.close()
 
     @cached_property
-    def own_service(self) -> Scope:
+    def own_service(self) -> AccountOrGroup:
         """For a gateway on stdio."""
         return self.service_of(self.settings.own_scope())
 
-    def service_of(self, scope: AccountSettings | GroupSettings) -> Scope:
+    def service_of(self, scope: AccountSettings | GroupSettings) -> AccountOrGroup:
         """For one of the accounts or groups in `settings`."""
         if isinstance(scope, AccountSettings):
             return self._configured(scope)
-        return GroupService(
-            scope.name, dict(zip(scope.member_names, map(self._configured, scope.members), strict=True))
-        )
+        members = dict(zip(scope.member_names, map(self._configured, scope.members), strict=True))
+        simulated = [str(each.name) for each in scope.members if each.paper and each.paper.prices == SIMULATED]
+        return GroupService(scope.name, members, simulated=simulated)
 
     @cached_property
     def bearer_auth(self) -> BearerAuth:

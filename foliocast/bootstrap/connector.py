@@ -45,7 +45,7 @@ class Connector:
         """For a gateway on stdio: what is known now of the accounts that it trades on, without asking anyone."""
         scope = self._settings.own_scope()
         accounts = scope.members if isinstance(scope, GroupSettings) else (scope,)
-        if all(account.awaits_paper_backend for account in accounts if account.can_trade):
+        if {account.awaits_paper_backend for account in accounts if account.can_trade} == {True}:
             return kind_of(self._settings.prices)
         if self._connections is None:
             return "unknown"

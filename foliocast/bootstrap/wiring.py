@@ -46,7 +46,9 @@ def backend(account: AccountSettings, pool: HttpPool) -> Backend:
     if account.login is not None:
         return broker_of(account.login).backend(account.login, pool, time.time)
     assert account.url and account.platform_token
-    return PlatformBackend(pool, account.url, account.platform_token, Routes(**account.routes))
+    return PlatformBackend(
+        pool, account.url, account.platform_token, Routes(**account.routes), token_env=account.token_env
+    )
 
 
 def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:

@@ -16,7 +16,7 @@ from mcp_gateway.stdio import serve_stdio
 from portfolio.deadline import Deadline
 
 if TYPE_CHECKING:
-    from portfolio.groups.service import Scope
+    from portfolio.groups.service import AccountOrGroup
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     read_only = not scope.can_trade or settings.service.read_only
     async with _connector(settings, metrics) as connector:
 
-        async def find_service(deadline: Deadline) -> "Scope":
+        async def find_service(deadline: Deadline) -> "AccountOrGroup":
             connections = await connector.connections(deadline)
             return connections.own_service
 
@@ -37,7 +37,7 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
             has_database=settings.database_url is not None,
             account_kind=connector.account_kind,
             timeout=settings.service.timeout,
-            members=scope.member_names if isinstance(scope, GroupSettings) else (),
+            member_names=scope.member_names if isinstance(scope, GroupSettings) else (),
         )
         # The stack starts after the handshake is answered, so as not to compete with it.
         await serve_stdio(create_server(caller_of, version=__version__), answered=connector.prepare)
@@ -54,7 +54,7 @@ async def on_http(settings: Settings, address: Address, metrics: Address | None)
         connector = await stack.enter_async_context(_connector(settings, metrics))
         await connector.open()
 
-        async def authenticate(token: str, deadline: Deadline) -> "Scope":
+        async def authenticate(token: str, deadline: Deadline) -> "AccountOrGroup":
             connections = await connector.connections(deadline)
             return await connections.bearer_auth.authenticate(token, deadline)
 

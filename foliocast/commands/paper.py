@@ -5,6 +5,7 @@ import contextlib
 import logging
 import sqlite3
 import time
+from functools import partial
 
 from backends.http import HttpPool
 from foliocast.bootstrap import wiring
@@ -13,6 +14,7 @@ from foliocast.process import serving
 from foliocast.process.lifecycle import report_ready
 from foliocast.settings import Settings, stack_tokens
 from foliocast.stack.client import replace_older_stacks
+from foliocast.stack.waiting import until_others_have_published
 from paper_backend import publisher
 from paper_backend.app import PaperRoutes
 from paper_backend.file_guard import FileGuard
@@ -32,6 +34,7 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
     if ready_fd is None:  # otherwise a stack's supervisor has started this process, and has seen to it
         await replace_older_stacks(settings)
     options = wiring.nats_options(settings)
+    destination = destination_of(options.address, settings.namespace)
     pool = HttpPool()
     source = _price_source(settings, pool)
     async with contextlib.AsyncExitStack() as stack:
@@ -43,7 +46,10 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         stack.push_async_callback(pool.close)
         changed = asyncio.Event()
         tokens = stack_tokens.parsed(settings.environ.get(stack_tokens.VARIABLE))
-        routes = PaperRoutes(db, source, time.time, changed.set, guards=guards, stack_tokens=tokens)
+        others_know = partial(until_others_have_published, settings.home, db, destination)
+        routes = PaperRoutes(
+            db, source, time.time, changed.set, guards=guards, stack_tokens=tokens, before_answer=others_know
+        )
         await stack.enter_async_context(serving.serving(routes.app(), listener))
         log.info("The paper backend is at %s, on %s prices.", serving.origin(listener), source.name)
         store = None
@@ -53,7 +59,6 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
             await store.open()
         else:
             log.info("NATS_URL is not set, so its events are not published.")
-        destination = destination_of(options.address, settings.namespace)
         async with asyncio.TaskGroup() as group:
             group.create_task(keep_checking(guards))
             if store is not None:

@@ -1,6 +1,6 @@
 """`foliocast status`."""
 
-from foliocast.commands.own_scope import own_service
+from foliocast.commands.account_choice import chosen_service
 from foliocast.settings import Settings
 from foliocast.terminal import json_lines, tables
 from mcp_gateway import answers
@@ -11,7 +11,7 @@ from schemas.rules.history.times import When
 
 async def show(settings: Settings, account: str | None, at: When | None, *, as_json: bool) -> None:
     read: AnyRead
-    async with own_service(settings, account, as_json=as_json, needs_database=at is not None) as service:
+    async with chosen_service(settings, account, as_json=as_json, needs_database=at is not None) as service:
         if at is None:
             read = await service.read(service.new_deadline())
         else:

@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.live import Live
 
 from foliocast.bootstrap.connector import Connector
-from foliocast.commands.own_scope import selected_service
+from foliocast.commands.account_choice import selected_service
 from foliocast.settings import Settings
 from foliocast.terminal import json_lines, tables
 from foliocast.terminal.live_view import LiveView
 from portfolio.follower import AccountFollower
 from portfolio.groups.follower import GroupFollower
-from portfolio.groups.service import Scope
+from portfolio.groups.service import AccountOrGroup
 from runtime.tasks import first_of, together
 from schemas import wire
 from schemas.errors import Failure, printable
@@ -36,7 +36,7 @@ async def watch(settings: Settings, account: str | None, *, as_json: bool) -> No
             await first_of(_show(service, as_json=as_json), connector.until_token_changes())
 
 
-async def _show(service: Scope, *, as_json: bool) -> None:
+async def _show(service: AccountOrGroup, *, as_json: bool) -> None:
     console = Console()
     if as_json:
         await _follow(service, _print_json, _log_error)
@@ -46,7 +46,7 @@ async def _show(service: Scope, *, as_json: bool) -> None:
         await _follow(service, _print_tables, _log_error)
 
 
-async def _show_live(service: Scope, console: Console) -> None:
+async def _show_live(service: AccountOrGroup, console: Console) -> None:
     logging.disable(logging.WARNING)  # the view shows trouble itself, and a log line would tear it
     view = LiveView(time.time)
 
@@ -64,7 +64,7 @@ async def _show_live(service: Scope, console: Console) -> None:
 
 
 async def _follow(
-    service: Scope, on_snapshot: Callable[[AnySnapshot], None], on_error: Callable[[Failure], None]
+    service: AccountOrGroup, on_snapshot: Callable[[AnySnapshot], None], on_error: Callable[[Failure], None]
 ) -> None:
     if service.is_group:
         await GroupFollower(service, on_snapshot, on_error).run()

@@ -41,6 +41,8 @@ class AccountSettings:
     """The address of the platform API, if it has one. That of the embedded paper backend is None until it runs."""
     token: str | None = field(repr=False)
     """The secret that selects this account at a gateway over HTTP. A `PLATFORM` also takes it as its bearer token."""
+    token_env: str = "TRADING_TOKEN"
+    """The variable that holds it."""
     rate_limit: float
     """Requests a minute, or 0 for no limit."""
     rate_limit_is_default: bool = False

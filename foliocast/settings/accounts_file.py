@@ -83,11 +83,11 @@ def read_accounts_file(path: Path, variables: Variables, rate_limit: float | Non
 
 
 @contextlib.contextmanager
-def _errors_of(place: str) -> Iterator[None]:
+def _errors_of(where: str) -> Iterator[None]:
     try:
         yield
     except (msgspec.ValidationError, Misconfigured) as error:
-        raise Misconfigured(f"{place}: {printable(str(error), 2000)}") from None
+        raise Misconfigured(f"{where}: {printable(str(error), 2000)}") from None
 
 
 def _read_tables(path: Path, where: str) -> tuple[list[Any], list[Any]]:
@@ -137,6 +137,7 @@ def _account(
         backend=backend,
         url=None,
         token=_named_secret("token_env", table.token_env, variables) if table.token_env else None,
+        token_env=(table.token_env or "").strip(),
         rate_limit=rate_limit,
         rate_limit_is_default=rate_limit_is_default,
         routes=table.routes,
@@ -146,8 +147,8 @@ def _account(
     if backend == PAPER:
         return _on_paper(account, table, variables)
     account = _on_a_platform(account, table) if backend == PLATFORM else _at_a_broker(account, table, variables)
-    place = f"FOLIOCAST_CONFIG ({path}), account {number}"
-    return replace(account, warnings=tuple(f"{place}: {sentence}" for sentence in account.warnings))
+    where = f"FOLIOCAST_CONFIG ({path}), account {number}"
+    return replace(account, warnings=tuple(f"{where}: {sentence}" for sentence in account.warnings))
 
 
 def _check_keys(backend: str, table: _AccountTable) -> None:

@@ -89,6 +89,17 @@ class Settings:
     def with_variables(self, more: Mapping[str, str]) -> "Settings":
         return read_settings({**self.environ, **more})
 
+    def require_unchanged_accounts(self) -> None:
+        """A connection's tools list the accounts that it began with, so a name must not come to mean another."""
+        if self._bindings() != read_settings(self.environ)._bindings():
+            raise Misconfigured(
+                "The accounts in FOLIOCAST_CONFIG have changed. Restart the MCP client, or this program."
+            )
+
+    def _bindings(self) -> list[object]:
+        accounts = [(account.name, account.identity()) for account in self.accounts]
+        return [accounts, self.group and self.group.member_names]
+
     def require_backend(self, *, token: bool = True) -> None:
         """Check what a command that uses an account needs. Pass `token=False` if each request brings its own."""
         if self.nats_urls and self.names_no_backend:
@@ -132,11 +143,14 @@ class Settings:
             if token and labels_by_token.setdefault(token, label) != label:
                 raise Misconfigured(f"In FOLIOCAST_CONFIG, {labels_by_token[token]} and {label} have the same token.")
 
+    def account_named(self, name: str) -> AccountSettings | None:
+        return accounts_by_name(self.accounts).get(name_key(name))
+
     def own_scope(self, account_name: str | None = None) -> AccountSettings | GroupSettings:
         """What a command or a stdio gateway is bound to. Without FOLIOCAST_GROUP, a command may name any account."""
         if self.group:
             return self.group
-        named = accounts_by_name(self.accounts).get(name_key(account_name)) if account_name else None
+        named = self.account_named(account_name) if account_name else None
         if named:
             return named
         if len(self.accounts) == 1:

@@ -1,8 +1,9 @@
 """The `[[group]]` tables of the accounts file, and the names by which they list their accounts."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from pathlib import Path
 
 import msgspec
 
@@ -76,8 +77,7 @@ def group_of(table: GroupTable, by_name: dict[str, AccountSettings], variables: 
     if not 1 <= len(table.accounts) <= MAX_MEMBERS:
         raise Misconfigured(f"`accounts` must have from 1 to {MAX_MEMBERS} names, not {len(table.accounts):,}.")
     members = [_member(member_name, by_name) for member_name in table.accounts]
-    for one, other in combinations(members, 2):
-        _refuse_overlap(one, other)
+    _refuse_overlaps(members)
     token_env = (table.token_env or "").strip() or None
     token = variables.secret(token_env) if token_env else None
     return GroupSettings(name=name, members=tuple(members), token_env=token_env, token=token)
@@ -99,14 +99,18 @@ def _member(name: str, by_name: dict[str, AccountSettings]) -> AccountSettings:
     return account
 
 
-def _refuse_overlap(one: AccountSettings, other: AccountSettings) -> None:
+def _refuse_overlaps(members: Sequence[AccountSettings]) -> None:
     """What is in a group twice would be counted twice."""
-    if one is other:
-        raise Misconfigured(f"`accounts` has {one.name!r} twice.")
-    if one.holdings and other.holdings and one.holdings.path.resolve() == other.holdings.path.resolve():
-        parts = one.holdings.part, other.holdings.part
-        if None in parts or parts[0] == parts[1]:
+    [(name, count)] = Counter(member.name for member in members).most_common(1)
+    if count > 1:
+        raise Misconfigured(f"`accounts` has {name!r} twice.")
+    parts_by_path: dict[Path, dict[str | None, str | None]] = defaultdict(dict)
+    for member in members:
+        if member.holdings:
+            parts_by_path[member.holdings.path.resolve()][member.name] = member.holdings.part
+    for parts in parts_by_path.values():
+        if len(parts) > 1 and len(set(parts.values()) - {None}) < len(parts):
             raise Misconfigured(
-                f"{one.name!r} and {other.name!r} read the same file, which would be counted twice. "
+                f"{' and '.join(map(repr, parts))} read the same file, which would be counted twice. "
                 "Give each a `holdings_account` of its own."
             )

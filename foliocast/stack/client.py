@@ -82,6 +82,7 @@ class StackClient:
         folder = self._folder
         if folder is None:
             return self._settings
+        self._settings.require_unchanged_accounts()
         folder.create()
         with home_errors(folder.path):
             while not folder.clients.take(shared=True):

@@ -41,6 +41,7 @@ class Supervisor:
         self._jetstream = JetStreamWatch(folder.path, self._log)
         # The environment of the children. A change to it reaches each at its next start.
         self._environ = {**settings.environ, HOLD_VARIABLE: str(hold_file(folder))}
+        self._environ.pop("FOLIOCAST_GROUP", None)  # it is the first client's, and the stack serves every group
         # Whether the files of the folder are behind `_state`, as they are while the disk is full.
         self._unsaved = False
 

@@ -73,7 +73,7 @@ class LiveView:
             parts.append(Text(self.trouble, "red"))
         if self._equities:
             parts.append(self._trend(width))
-        return [*parts, "", tables.totals(snapshot), *tables.members(snapshot)]
+        return [*parts, "", tables.totals(snapshot), *tables.member_totals(snapshot)]
 
     def _age(self, snapshot: AnySnapshot) -> Text:
         now = self._clock()

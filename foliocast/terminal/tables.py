@@ -53,9 +53,9 @@ def print_snapshot(snapshot: AnySnapshot, note: Cell, now: float, console: Conso
     parts = [
         heading(snapshot, note),
         totals(snapshot),
-        *members(snapshot),
+        *member_totals(snapshot),
         *positions(snapshot.positions),
-        *combined(snapshot),
+        *combined_positions(snapshot),
         *greeks(snapshot),
         *pending(snapshot.pending_trades, now),
         *recent(snapshot.recent_trades),
@@ -88,7 +88,7 @@ def totals(snapshot: AnySnapshot) -> Table:
     return table(list(cells), [list(cells.values())], left=0)
 
 
-def members(snapshot: AnySnapshot) -> list[RenderableType]:
+def member_totals(snapshot: AnySnapshot) -> list[RenderableType]:
     """A warning has the cause for each that is missing."""
     if not isinstance(snapshot, GroupSnapshot):
         return []
@@ -103,7 +103,7 @@ def members(snapshot: AnySnapshot) -> list[RenderableType]:
     return ["", table(["Account", "Mode", "Equity", "Cash", "Day P&L"], rows, left=2)]
 
 
-def combined(snapshot: AnySnapshot) -> list[RenderableType]:
+def combined_positions(snapshot: AnySnapshot) -> list[RenderableType]:
     if not isinstance(snapshot, GroupSnapshot) or not snapshot.combined_positions:
         return []
     rows: list[list[Cell]] = [

@@ -12,10 +12,10 @@ from schemas.rules import arguments
 from schemas.rules.history.times import When, optional_when
 
 if TYPE_CHECKING:
-    from portfolio.groups.service import Scope
+    from portfolio.groups.service import AccountOrGroup
 
 
-async def _portfolio_status(service: "Scope", request: None, deadline: Deadline) -> str:
+async def _portfolio_status(service: "AccountOrGroup", request: None, deadline: Deadline) -> str:
     return await answers.read_status(service, deadline)
 
 
@@ -58,7 +58,7 @@ def _parse_page_request(given: Arguments) -> _PageRequest:
     return _PageRequest(symbols, offset_of(given), wants_pending, optional_when("at", given.get("at")))
 
 
-async def _list_positions(service: "Scope", request: _PageRequest, deadline: Deadline) -> str:
+async def _list_positions(service: "AccountOrGroup", request: _PageRequest, deadline: Deadline) -> str:
     read: AnyRead
     if request.at is None:
         read = await service.read(deadline)

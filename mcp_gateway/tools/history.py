@@ -12,10 +12,10 @@ from schemas.rules import arguments
 from schemas.rules.history.times import PERIODS, When, optional_when
 
 if TYPE_CHECKING:
-    from portfolio.groups.service import Scope
+    from portfolio.groups.service import AccountOrGroup
 
 
-async def _portfolio_changes(service: "Scope", since: When | None, deadline: Deadline) -> str:
+async def _portfolio_changes(service: "AccountOrGroup", since: When | None, deadline: Deadline) -> str:
     return answers.with_freshness(*await service.history().changes(since, deadline))
 
 
@@ -49,7 +49,7 @@ def _parse_performance_request(given: Arguments) -> PerformanceRequest:
     return PerformanceRequest(period, benchmark=benchmark)
 
 
-async def _portfolio_history(service: "Scope", request: PerformanceRequest, deadline: Deadline) -> str:
+async def _portfolio_history(service: "AccountOrGroup", request: PerformanceRequest, deadline: Deadline) -> str:
     return answers.with_freshness(*await service.history().performance(request, deadline))
 
 
@@ -85,7 +85,7 @@ def _parse_trades_request(given: Arguments) -> TradesRequest:
     )
 
 
-async def _list_trades(service: "Scope", request: TradesRequest, deadline: Deadline) -> str:
+async def _list_trades(service: "AccountOrGroup", request: TradesRequest, deadline: Deadline) -> str:
     return answers.with_freshness(*await service.history().trades(request, deadline))
 
 

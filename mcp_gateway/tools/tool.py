@@ -58,15 +58,15 @@ class Tool(Generic[Parsed]):
         return self.may_trade and not self.read_only
 
     def listing(
-        self, account_kind: AccountKind, *, has_database: bool = True, members: Sequence[str] = ()
+        self, account_kind: AccountKind, *, has_database: bool = True, member_names: Sequence[str] = ()
     ) -> dict[str, Any]:
-        """The tool's entry in `tools/list`. `members` are the names of a group's accounts."""
+        """The tool's entry in `tools/list`. `member_names` are the names of a group's accounts."""
         hidden = () if has_database else self.database_arguments
         properties = {name: schema for name, schema in self.properties.items() if name not in hidden}
         required = list(self.required)
         sentences = [self.description, self.account_notes.get(account_kind)]
-        if members:
-            properties |= {**self.group_properties, "account": self._account_schema(members)}
+        if member_names:
+            properties |= {**self.group_properties, "account": self._account_schema(member_names)}
             sentences.append(self.group_note)
             if self.run_for_group is None:
                 required.append("account")
@@ -85,8 +85,8 @@ class Tool(Generic[Parsed]):
             },
         }
 
-    def _account_schema(self, members: Sequence[str]) -> dict[str, Any]:
-        names = ", ".join(members) if len(members) <= MOST_NAMES_LISTED else "see portfolio_status"
+    def _account_schema(self, member_names: Sequence[str]) -> dict[str, Any]:
+        names = ", ".join(member_names) if len(member_names) <= MOST_NAMES_LISTED else "see portfolio_status"
         default = "" if self.run_for_group is None else ". Leave it out for all"
         return {"type": "string", "description": f"An account's name or id: {names}{default}"}
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from portfolio.alerts import AccountAlerts, AlertList
 from portfolio.deadline import Deadline
-from schemas.errors import Failure
+from portfolio.groups.reads import none_answered, split
 from schemas.groups import MemberAlert
-from schemas.rules.groups.parts import Parts
+from schemas.rules.groups.member_answers import MemberAnswers
 from schemas.rules.groups.snapshots import of_member
 
 if TYPE_CHECKING:
@@ -14,13 +14,11 @@ if TYPE_CHECKING:
 
 
 async def group_alerts(group: "GroupService", deadline: Deadline) -> AlertList:
-    outcomes = await group.each(lambda member: AccountAlerts(member).listed(deadline))
-    found = {name: each for name, each in outcomes.items() if not isinstance(each, Failure)}
-    failures = {name: each for name, each in outcomes.items() if isinstance(each, Failure)}
+    found, failures = split(await group.each(lambda member: AccountAlerts(member).listed(deadline)))
     if not found:
-        raise group.none_answered(failures)
+        raise none_answered(group.name, failures)
     return AlertList(
         alerts=[alert for name, listed in found.items() for alert in of_member(MemberAlert, name, listed.alerts)],
         values={alert_id: value for listed in found.values() for alert_id, value in listed.values.items()},
-        warnings=Parts(found, failures, modes={}).warnings(lambda listed: listed.warnings),
+        warnings=MemberAnswers(found, failures, modes={}).warnings(lambda listed: listed.warnings),
     )

@@ -52,7 +52,7 @@ class GroupFollower:
             await self._changed.wait()
             self._changed.clear()
             try:
-                read = self._group.combined({name: self._latest[name] for name in self._group.members})
+                read = self._group.read_from({name: self._latest[name] for name in self._group.members})
             except Failure as failure:
                 self._on_error(failure)
             else:

@@ -1,5 +1,6 @@
 """`GroupHistory`: what a caller can ask about a group's past. It has the methods of `AccountHistory`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from portfolio.deadline import Deadline
 from portfolio.groups.performance import MemberPast, group_performance
+from portfolio.groups.reads import none_answered, split
 from portfolio.history import notices
 from portfolio.history.benchmark import with_benchmark
 from portfolio.history.changes import MOST_ROWS
@@ -17,13 +19,16 @@ from portfolio.results import GroupAnswered, GroupRead
 from schemas.errors import Failure
 from schemas.history import Changes, Performance, TradesPage
 from schemas.rules.groups.changes import add_changes, add_trades
-from schemas.rules.groups.parts import Parts
+from schemas.rules.groups.member_answers import MemberAnswers
 from schemas.rules.history.times import When
 
 if TYPE_CHECKING:
     from portfolio.groups.service import GroupService
 
 T = TypeVar("T")
+
+MAX_OFFSET = 10_000
+"""A page is merged from all the newer trades of every member."""
 
 
 class GroupHistory:
@@ -33,26 +38,31 @@ class GroupHistory:
         self._group = group
 
     async def changes(self, since: When | None, deadline: Deadline) -> GroupAnswered[Changes]:
-        parts, read = self._group.gathered(await self._each(lambda history: history.changes(since, deadline)))
-        return GroupAnswered(add_changes(parts, most_trades=TRADES_IN_A_PAGE, most_rows=MOST_ROWS), read)
+        answers, read = self._group.gathered(await self._each(lambda history: history.changes(since, deadline)))
+        return GroupAnswered(add_changes(answers, most_trades=TRADES_IN_A_PAGE, most_rows=MOST_ROWS), read)
 
     async def trades(self, request: TradesRequest, deadline: Deadline) -> GroupAnswered[TradesPage]:
+        if request.offset > MAX_OFFSET:
+            message = f"For a group, `offset` goes up to {MAX_OFFSET:,}. Reach older trades with `end` or `account`."
+            raise Failure("invalid_request", message)
         through_the_page = request._replace(offset=0, size=request.offset + request.size)
-        parts, read = self._group.gathered(await self._each(lambda history: history.trades(through_the_page, deadline)))
-        return GroupAnswered(add_trades(parts, request.offset, request.size), read)
+        answers, read = self._group.gathered(
+            await self._each(lambda history: history.trades(through_the_page, deadline))
+        )
+        return GroupAnswered(add_trades(answers, request.offset, request.size), read)
 
     async def read_at(self, when: When, deadline: Deadline) -> GroupRead:
         """A member that has no record of that time is missing."""
-        return self._group.combined(await self._each(lambda history: history.read_at(when, deadline)))
+        return self._group.read_from(await self._each(lambda history: history.read_at(when, deadline)))
 
     async def performance(self, request: PerformanceRequest, deadline: Deadline) -> GroupAnswered[Performance]:
         question = partial(MemberPast.of, request=request)
-        parts, read = self._group.gathered(await self._each(lambda history: history.ask(question, deadline)))
-        pasts = {name: past for name, past in parts.found.items() if isinstance(past, MemberPast)}
-        not_yet = {name: past for name, past in parts.found.items() if isinstance(past, Failure)}
+        answers, read = self._group.gathered(await self._each(lambda history: history.ask(question, deadline)))
+        pasts, not_yet = split(answers.found)
         if not pasts:
-            raise self._group.none_answered({**not_yet, **parts.failures})
-        result = group_performance(Parts(pasts, parts.failures, {name: parts.modes[name] for name in pasts}))
+            raise none_answered(self._group.name, {**not_yet, **answers.failures})
+        modes = {name: answers.modes[name] for name in pasts}
+        result = await asyncio.to_thread(group_performance, MemberAnswers(pasts, answers.failures, modes))
         left_out = [notices.gap(f"{name}: It is left out. {why}") for name, why in not_yet.items()]
         result = replace(result, warnings=[*result.warnings, *left_out])
         if request.benchmark is not None:

@@ -25,15 +25,23 @@ async def from_best_source(
     for place, (name, member) in enumerate(group.members.items(), start=1):
         own_deadline = deadline if place == len(group.members) else deadline.halved()
         try:
-            await member.token_check.account_id(own_deadline)
-            if member.account_kind == "paper_simulated":
+            if name in group.simulated or await _says_it_is_simulated(member, own_deadline):
                 simulated.append(name)
                 continue
             return name, await question(member, own_deadline)
         except Failure as failure:
             failures[name] = failure
-    of_real_sources = {name: failure for name, failure in failures.items() if failure.code != "unsupported"}
-    if simulated and not of_real_sources:
-        return simulated[0], await question(group.members[simulated[0]], deadline)
-    name, first = next(iter((of_real_sources or failures).items()))
+    of_sources = {name: failure for name, failure in failures.items() if failure.code != "unsupported"}
+    if simulated and not of_sources:
+        for name in simulated:
+            try:
+                return name, await question(group.members[name], deadline)
+            except Failure as failure:
+                of_sources[name] = failure
+    name, first = next(iter((of_sources or failures).items()))
     raise Failure(first.code, f"{name}: {first}", first.retry_after_s)
+
+
+async def _says_it_is_simulated(member: "AccountService", deadline: Deadline) -> bool:
+    await member.token_check.account_id(deadline)
+    return member.account_kind == "paper_simulated"

@@ -19,7 +19,7 @@ from portfolio.history.performance import (
 )
 from portfolio.history.requests import PerformanceRequest
 from schemas.history import MemberPerformance, Performance
-from schemas.rules.groups.parts import Parts
+from schemas.rules.groups.member_answers import MemberAnswers
 from schemas.rules.groups.returns import EquityRecords, GroupRecords, merge, sampled
 from schemas.rules.history.returns import Stretch
 from schemas.snapshot import Notice
@@ -43,26 +43,26 @@ class MemberPast(NamedTuple):
             return not_yet
 
 
-def group_performance(parts: Parts[MemberPast]) -> Performance:
+def group_performance(answers: MemberAnswers[MemberPast]) -> Performance:
     """Its profit is the sum of the members'. So neither a member that joins nor money between two is any."""
-    members = {name: part.performance for name, part in parts.found.items()}
+    members = {name: answer.performance for name, answer in answers.found.items()}
     unmerged = Performance(
         from_=min(member.from_ for member in members.values()),
         to=max(member.to for member in members.values()),
         start_equity=None,
-        end_equity=parts.total(lambda part: part.performance.end_equity),
+        end_equity=answers.total(lambda answer: answer.performance.end_equity),
         net_deposits=None,
-        pl=parts.total(lambda part: part.performance.pl),
+        pl=answers.total(lambda answer: answer.performance.pl),
         return_pct=None,
-        realized_pl=parts.total(lambda part: part.performance.realized_pl),
+        realized_pl=answers.total(lambda answer: answer.performance.realized_pl),
         max_drawdown_pct=None,
         benchmark=None,
         points=[],
-        warnings=parts.warnings(lambda part: part.performance.warnings),
+        warnings=answers.warnings(lambda answer: answer.performance.warnings),
         accounts=[_line_of(name, member) for name, member in members.items()],
     )
-    records = {name: part.records for name, part in parts.found.items() if part.records is not None}
-    if parts.failures or len(records) < len(members):
+    records = {name: answer.records for name, answer in answers.found.items() if answer.records is not None}
+    if answers.failures or len(records) < len(members):
         return unmerged
     return _with_curve(unmerged, merge(records))
 
@@ -74,10 +74,9 @@ def _with_curve(result: Performance, merged: GroupRecords) -> Performance:
     result = replace(result, start_equity=first.equity, warnings=[*result.warnings, *joined])
     if result.end_equity is None:
         return result
-    points = [
-        (min(max(result.from_, to_the_second(at)), result.to), equity)
-        for at, equity, *_ in sampled(merged.points, MOST_POINTS)
-    ]
+    points = [(min(to_the_second(at), result.to), equity) for at, equity, *_ in sampled(merged.points, MOST_POINTS)]
+    points[0] = result.from_, first.equity
+    points[-1] = result.to, result.end_equity
     result = replace(result, points=points)
     if result.pl is None:
         return result
@@ -88,7 +87,8 @@ def _with_curve(result: Performance, merged: GroupRecords) -> Performance:
     result = replace(result, net_deposits=stretch.deposits)
     if growth is None or deepest_fall is None:
         return replace(result, warnings=[*result.warnings, NO_RETURN])
-    estimates = [notices.estimated(stretch.estimated_at)] if stretch.estimated_at else []
+    estimated_at = stretch.estimated_at or merged.estimated_at
+    estimates = [notices.estimated(estimated_at)] if estimated_at else []
     return replace(
         result,
         return_pct=percent(growth - 1),

@@ -1,19 +1,18 @@
 """`GroupService`: several accounts, read as one."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
-from backends.origin import account_ref
 from portfolio.deadline import Deadline
-from portfolio.results import Answered, GroupAnswered, GroupRead, SnapshotRead
+from portfolio.groups.reads import Reads, SnapshotSummer, split
+from portfolio.results import Answered, GroupAnswered, GroupRead
 from portfolio.service import AccountService
 from runtime.tasks import together
 from schemas.account_kind import AccountKind, common_kind
 from schemas.errors import Failure, printable
-from schemas.groups import GroupSnapshot, name_key
-from schemas.rules.groups.parts import Parts
-from schemas.rules.groups.snapshots import combine
+from schemas.groups import name_key
+from schemas.rules.groups.member_answers import MemberAnswers
 from schemas.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -21,21 +20,25 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+WAIT_FOR_IDS = 1.0
+"""How long the first call that names a member waits to learn whether that is also another member's id."""
+
 
 class GroupService:
     """What goes wrong for the whole group is raised as a `Failure`. One member's trouble is part of the answer."""
 
     is_group: Literal[True] = True
 
-    def __init__(self, name: str, members: Mapping[str, AccountService]) -> None:
-        """`members` are by name, and there is at least one."""
+    def __init__(self, name: str, members: Mapping[str, AccountService], *, simulated: Collection[str] = ()) -> None:
+        """`members` are by name, and there is at least one. `simulated` are those known to have such prices."""
         self.name = name
         self.members = members
+        self.simulated = simulated
         self._any_member = next(iter(members.values()))
         self.options = self._any_member.options
         self._by_key = {name_key(member_name): member for member_name, member in members.items()}
-        # The last group snapshot, and those that it was made of. It is kept only if no member was missing.
-        self._last: tuple[list[Snapshot], GroupSnapshot] | None = None
+        self._summer = SnapshotSummer(name)
+        self._has_asked_for_ids = False
 
     @property
     def read_only(self) -> bool:
@@ -54,12 +57,14 @@ class GroupService:
         return self._any_member.new_deadline()
 
     async def select(self, account: str, deadline: Deadline, argument: str = "account") -> AccountService | Self:
-        """The member of that name or id, or the group itself. A name needs no backend to answer."""
+        """The member of that name or id, or the group itself."""
         if name_key(account) == name_key(self.name):
             return self
         named = self._by_key.get(name_key(account))
         if named is None and not self._with_known_id(account):
-            await together(*(_learn_id(member, deadline) for member in self.members.values()))
+            await self._learn_ids(deadline.halved())  # a member that hangs must leave time for the one that is meant
+        elif not self._has_asked_for_ids:
+            await self._learn_ids(deadline.halved().within(WAIT_FOR_IDS))
         matching = self._with_known_id(account)
         if named is not None and named not in matching:
             matching.append(named)
@@ -73,7 +78,7 @@ class GroupService:
 
     async def read(self, deadline: Deadline) -> GroupRead:
         """Each member is read at once, as `AccountService.read` does it."""
-        return self.combined(await self.each(lambda member: member.read(deadline)))
+        return self.read_from(await self.each(lambda member: member.read(deadline)))
 
     async def each(self, question: Callable[[AccountService], Awaitable[T]]) -> dict[str, T | Failure]:
         """Ask all members at once. By name."""
@@ -87,30 +92,18 @@ class GroupService:
         outcomes = await together(*map(ask, self.members.values()))
         return dict(zip(self.members, outcomes, strict=True))
 
-    def gathered(self, outcomes: Mapping[str, Answered[T] | Failure]) -> GroupAnswered[Parts[T]]:
+    def gathered(self, outcomes: Mapping[str, Answered[T] | Failure]) -> GroupAnswered[MemberAnswers[T]]:
         """What the members answered, and the group as they read it for that."""
         reads = {name: each if isinstance(each, Failure) else each.read for name, each in outcomes.items()}
-        parts = self._parts(reads)
-        answers = {
-            name: each.answer
-            for name, each in outcomes.items()
-            if name in parts.found and not isinstance(each, Failure)
-        }
-        return GroupAnswered(Parts(answers, parts.failures, parts.modes), self.combined(reads))
+        read, answers = self._summed(reads)
+        answered, _ = split(outcomes)
+        own = {name: answered[name].answer for name in answers.found}
+        return GroupAnswered(MemberAnswers(own, answers.failures, answers.modes), read)
 
-    def combined(self, reads: Mapping[str, SnapshotRead | Failure]) -> GroupRead:
-        """`reads` has every member. While they bring the same snapshots, the group's is the same object too."""
-        found = [read for read in reads.values() if not isinstance(read, Failure)]
-        snapshots = [read.snapshot for read in found]
-        if self._last is not None and _are_the_same(self._last[0], snapshots):
-            snapshot = self._last[1]
-        else:
-            ids = {name: member.token_check.known_id for name, member in self.members.items()}
-            snapshot = combine(self.name, self._parts(reads), ids)
-            self._last = (snapshots, snapshot) if snapshot.is_whole else None
-        oldest = self._any_member.aged(min(found, key=lambda read: read.snapshot.freshness.built_at))
-        is_stale = any(read.source == "stale" for read in found)
-        return GroupRead(snapshot, "stale" if is_stale else oldest.source, oldest.age_ms)
+    def read_from(self, reads: Reads) -> GroupRead:
+        """For reads of the members that were made already."""
+        read, _ = self._summed(reads)
+        return read
 
     def history(self) -> "GroupHistory":
         """Raises `unsupported` if there is no database."""
@@ -119,49 +112,25 @@ class GroupService:
         self._any_member.require_database()
         return GroupHistory(self)
 
-    def none_answered(self, failures: Mapping[str, Failure]) -> Failure:
-        """An outage must not look like an empty group."""
-        first = next(iter(failures.values()))
-        if all(str(failure) == str(first) for failure in failures.values()):
-            return first
-        causes = " ".join(f"{name}: {failure}" for name, failure in failures.items())
-        message = f"No account of {self.name} could be read. {causes}"
-        if all(failure.code == first.code for failure in failures.values()):
-            return Failure(first.code, message, first.retry_after_s)
-        return Failure("backend_unavailable", message)
+    def _summed(self, reads: Reads) -> tuple[GroupRead, MemberAnswers[Snapshot]]:
+        ids = {name: member.token_check.known_id for name, member in self.members.items()}
+        snapshot, answers = self._summer.of(reads, ids)
+        found = [read for read in reads.values() if not isinstance(read, Failure)]
+        oldest = self._any_member.aged(min(found, key=lambda read: read.snapshot.freshness.built_at))
+        is_stale = any(read.source == "stale" for read in found)
+        return GroupRead(snapshot, "stale" if is_stale else oldest.source, oldest.age_ms), answers
 
-    def _parts(self, reads: Mapping[str, SnapshotRead | Failure]) -> Parts[Snapshot]:
-        found: dict[str, Snapshot] = {}
-        failures: dict[str, Failure] = {}
-        names_by_account: dict[object, str] = {}
-        for name, read in reads.items():
-            if isinstance(read, Failure):
-                failures[name] = read
-                continue
-            account = account_ref(read.snapshot) or read.snapshot.account.account_id
-            earlier = names_by_account.setdefault(account, name)
-            if earlier == name:
-                found[name] = read.snapshot
-            else:
-                message = f"It is the same account as {earlier}. Correct or remove one of them in FOLIOCAST_CONFIG."
-                failures[name] = Failure("invalid_request", message)
-        if not found:
-            raise self.none_answered(failures)
-        return Parts(found, failures, {name: snapshot.account.mode for name, snapshot in found.items()})
+    async def _learn_ids(self, deadline: Deadline) -> None:
+        async def learn(member: AccountService) -> None:
+            with contextlib.suppress(Failure):
+                await member.token_check.account_id(deadline)
+
+        await together(*map(learn, self.members.values()))
+        self._has_asked_for_ids = True
 
     def _with_known_id(self, account_id: str) -> list[AccountService]:
         return [member for member in self.members.values() if member.token_check.known_id == account_id]
 
 
-Scope = AccountService | GroupService
+AccountOrGroup = AccountService | GroupService
 """What a connection or a command is bound to."""
-
-
-async def _learn_id(member: AccountService, deadline: Deadline) -> None:
-    """A member that hangs gets half of the time, so that the rest is left for the one that is meant."""
-    with contextlib.suppress(Failure):
-        await member.token_check.account_id(deadline.halved())
-
-
-def _are_the_same(earlier: list[Snapshot], later: list[Snapshot]) -> bool:
-    return len(earlier) == len(later) and all(one is other for one, other in zip(earlier, later, strict=True))

@@ -36,6 +36,8 @@ def past_trade(stored: StoredFill) -> PastTrade:
 
 
 def _missing(timeline: Timeline, start: UtcTime | None, end: UtcTime | None) -> list[Notice]:
+    if timeline.snapshot.is_from_a_file:
+        return [notices.gap("A positions export lists no trades, so none are known.")]
     if timeline.progress is None:
         return []
     oldest = timeline.first(with_books=True)

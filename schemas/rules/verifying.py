@@ -15,6 +15,7 @@ from schemas.instruments import Instrument, key_of, signed
 from schemas.rules.holdings import CENT
 from schemas.snapshot import RECENT_TRADES, Notice, PendingTrade, Snapshot, Trade
 
+UNVERIFIED = Notice("unverified", "A trade may have landed while the account was read. Call again before you act.")
 LISTS_LAG = Notice(
     "lists_lag",
     "The backend's cash, positions, orders and history disagree about a fill, so it may be counted twice or not "

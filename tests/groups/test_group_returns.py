@@ -14,7 +14,7 @@ from portfolio.groups.performance import MemberPast, group_performance
 from portfolio.history.requests import PerformanceRequest
 from schemas.account_ref import AccountRef
 from schemas.errors import Failure
-from schemas.rules.groups.parts import Parts
+from schemas.rules.groups.member_answers import MemberAnswers
 from tests.harness.histories import MONDAY, BlockingDatabase, HandMovedAccount, codes
 
 
@@ -48,7 +48,7 @@ class Household:
     def history(self, period="all", failures=None, **request):
         question = partial(MemberPast.of, request=PerformanceRequest(None if request else period, **request))
         pasts = {name: account.ask(question) for name, account in self.accounts.items()}
-        return group_performance(Parts(pasts, failures or {}, {}))
+        return group_performance(MemberAnswers(pasts, failures or {}, {}))
 
 
 @pytest.fixture
@@ -99,16 +99,58 @@ def test_money_that_moves_between_members_is_no_profit_no_deposit_and_no_fall(ho
     assert (history.return_pct, history.max_drawdown_pct) == (0, 0)
 
 
-def test_a_hedge_in_another_account_shows_no_fall(home):
+@pytest.mark.parametrize(("recorded_first", "seconds"), [("long", 0), ("long", 8), ("other", 58)])
+def test_a_hedge_in_another_account_shows_no_fall(home, recorded_first, seconds):
     long = home.open("long", 0, SPY=100)
     short = home.open("short", 20_000, SPY=-100)
+    home.open("other", 100)
     home.wait(days=1)
     long.price("SPY", 80)
+    short.price("SPY", 80)
+    home.accounts[recorded_first].record()
+    home.wait(seconds=seconds)
     long.record()
     home.wait(seconds=4)
-    short.price("SPY", 80)
     short.record()
     assert home.history().max_drawdown_pct == 0
+
+
+def test_a_group_of_one_has_its_account_s_figures(home):
+    only = home.open("only", 0, SPY=100)
+    for price in 70, 100, 104:
+        home.wait(seconds=20)
+        only.price("SPY", price)
+        only.record()
+    history = home.history()
+    assert (history.return_pct, history.max_drawdown_pct) == (4, 30)
+
+
+@pytest.mark.parametrize("gain_is_recorded_first", [True, False])
+def test_a_gain_of_days_is_not_measured_against_money_that_came_a_moment_ago(home, gain_is_recorded_first):
+    first = home.open("first", 0, SPY=100)
+    home.wait(days=3)
+    first.price("SPY", 110)
+    if gain_is_recorded_first:
+        first.record()
+    home.open("late", 90_000)
+    home.wait(milliseconds=1)
+    first.record()
+    history = home.history()
+    assert history.return_pct == 10
+    assert codes(history) == ["joined"]
+
+
+def test_a_gain_that_may_have_come_before_or_after_a_large_deposit_makes_the_return_an_estimate(home):
+    a = home.open("a", 0, SPY=100)
+    b = home.open("b", 0)
+    home.wait(days=1)
+    b.move("deposit", 90_000)
+    b.record()
+    home.wait(days=1)
+    a.price("SPY", 110)
+    history = home.history()
+    assert history.pl == 1000
+    assert "the return and the drawdown are estimates" in history.warnings[-1].message
 
 
 def test_a_period_begins_with_each_member_s_last_record_before_it(home):
@@ -145,7 +187,7 @@ def test_with_a_member_missing_there_is_no_figure_and_no_curve(home):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_return_is_that_of_one_account_which_holds_it_all(home, seed):
-    """The expected return is chained here from the household's true equity, with a member recorded at each step."""
+    """The expected return is chained here from the household's true equity, which the records show at each step."""
     chance = random.Random(seed)
     growth = Decimal(1)
 
@@ -164,7 +206,7 @@ def test_the_return_is_that_of_one_account_which_holds_it_all(home, seed):
         else:
             before = equity()
             account.price("SPY", chance.randrange(80, 120))
-            account.record()
+            home.record()
             growth *= equity() / before
     history = home.history()
     assert history.return_pct == round(100 * (growth - 1), 2)

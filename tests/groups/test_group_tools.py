@@ -49,7 +49,8 @@ def rows(answer, name, *fields):
 
 def test_a_group_s_tools_have_one_more_argument_and_one_account_s_have_none():
     alone, grouped = (
-        listing(read_only=False, account_kind="unknown", has_database=True, members=members) for members in ((), "ab")
+        listing(read_only=False, account_kind="unknown", has_database=True, member_names=members)
+        for members in ((), "ab")
     )
     for one, other in zip(alone, grouped, strict=True):
         assert list(other["inputSchema"]["properties"]) == [*one["inputSchema"]["properties"], "account"]
@@ -74,7 +75,6 @@ async def test_no_account_or_the_group_s_name_means_them_all(home, account):
 async def test_a_name_that_is_another_member_s_id_trades_in_neither(rig):
     rig.with_group("a", "id-a")
     async with rig.agent() as agent:
-        await agent.status()
         assert "could mean a and id-a" in (await agent.error("plan_trade", **BUY, account="id-a"))["message"]
 
 
@@ -115,13 +115,32 @@ async def test_while_a_member_is_missing_nothing_is_said_to_be_not_held(home):
 
 async def test_a_member_that_hangs_costs_the_others_nothing_but_the_wait(home):
     home.platform.fill("buy", 3, account_id="id-ira")
-    async with home.agent(FOLIOCAST_TIMEOUT=2) as agent:
-        await agent.call("portfolio_status", account="ira")
+    async with home.agent(FOLIOCAST_TIMEOUT=5) as agent:
         with home.platform.holding(token="play-token"):
             status = await agent.status()
     assert held(status) == 3
     assert status["freshness"]["age_ms"] > 1000  # the wait is part of the age
     assert status["accounts"][1]["error"]["code"] == "backend_unavailable"
+
+
+async def test_a_dead_login_is_not_tried_on_each_read_and_its_variable_is_named(home):
+    home.platform.revoke("id-play")
+    async with home.agent() as agent:
+        statuses = await asyncio.gather(*(agent.status() for _ in range(3)))
+        for _ in range(30):
+            await agent.call("list_positions")
+    assert len(home.platform.calls(token="play-token")) < 15
+    assert statuses[0]["summary"]["warnings"][0]["message"].endswith("Check the token (TOKEN_play).")
+
+
+async def test_a_stale_member_is_named(home):
+    await home.worker()
+    async with home.agent(FOLIOCAST_STALE_IF_ERROR=600, CACHE_TTL_PORTFOLIO=0) as agent:
+        await agent.status()
+        with home.platform.answering(reply({}, 503), token="play-token"):
+            status = await agent.status()
+    assert status["freshness"]["source"] == "stale"
+    assert [each["message"][:5] for each in status["summary"]["warnings"] if each["code"] == "stale"] == ["play:"]
 
 
 async def test_with_no_member_readable_it_is_an_error_and_not_an_empty_group(home):
@@ -249,6 +268,18 @@ async def test_a_dead_login_does_not_end_the_group_s_notifications(home):
     async with home.agent() as agent, agent.client.listen(resource_subscriptions=["portfolio://status"]) as changes:
         await home.announce("id-play")
         assert (await asyncio.wait_for(anext(changes), 20)).uri == "portfolio://status"
+
+
+async def test_a_listener_hears_when_a_member_s_login_dies(home, monkeypatch):
+    monkeypatch.setattr("portfolio.token_check.RECHECK_AFTER", 0)
+    monkeypatch.setattr("portfolio.token_check.TRUST_FOR", 1)
+    await home.worker()
+    async with home.agent() as agent:
+        await agent.status()
+        async with agent.client.listen(resource_subscriptions=["portfolio://status"]) as changes:
+            home.platform.revoke("id-ira")
+            await asyncio.wait_for(anext(changes), 40)
+        assert (await agent.status())["summary"]["equity"] is None
 
 
 def test_every_tool_that_only_reads_answers_for_a_group():

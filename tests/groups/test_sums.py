@@ -9,19 +9,24 @@ from portfolio import pending as pending_pages
 from portfolio.capping import capped
 from schemas.errors import Failure
 from schemas.rules.assembly import as_verified, with_warning
-from schemas.rules.groups.parts import Parts
+from schemas.rules.groups.member_answers import MemberAnswers
 from schemas.rules.groups.snapshots import combine
 from schemas.snapshot import Greeks, Notice
-from tests.harness.samples import NOW, option, pending, snapshot, stock, trade
+from tests.harness import samples
+from tests.harness.samples import NOW, option, pending, stock, trade
 
 DEAD = Failure("unauthorized", "Log in again.")
+
+
+def snapshot(**contents):
+    return as_verified(samples.snapshot(**contents))
 
 
 def group(**members):
     found = {name: each for name, each in members.items() if not isinstance(each, Failure)}
     failures = {name: each for name, each in members.items() if isinstance(each, Failure)}
     modes = {name: each.account.mode for name, each in found.items()}
-    return combine("home", Parts(found, failures, modes), dict.fromkeys(members))
+    return combine("home", MemberAnswers(found, failures, modes), dict.fromkeys(members))
 
 
 def bought_at(price, symbol="SPY", quantity=10):
@@ -60,6 +65,13 @@ def test_one_unknown_greek_makes_that_total_unknown():
     assert greeks.vega == 168
 
 
+def test_a_row_that_was_not_read_may_hold_anything():
+    unread = snapshot(stocks=[stock(), stock("UNKNOWN", quantity=None, value=None)])
+    both = group(a=unread, b=snapshot(stocks=[stock()], options=[option()]))
+    assert both.summary.greeks["SPY"].delta is None
+    assert both.combined_positions[0].quantity is None
+
+
 def test_one_unknown_value_makes_the_equity_unknown_but_not_the_cash():
     both = group(a=snapshot(), b=snapshot(stocks=[stock(value=None)]))
     assert both.summary.equity is None
@@ -80,8 +92,10 @@ def test_with_a_member_missing_no_figure_passes_for_the_whole():
 
 
 def test_freshness_is_the_oldest_member_s_and_no_better_than_any_other_s():
-    oldest = as_verified(snapshot(at=NOW - 3))
-    freshness = group(a=snapshot(pending=[pending("p", NOW + 2)]), b=oldest).freshness
+    oldest = snapshot(at=NOW - 3)
+    both = group(a=samples.snapshot(pending=[pending("p", NOW + 2)]), b=oldest)
+    freshness = both.freshness
+    assert [(warning.code, warning.message[:2]) for warning in both.summary.warnings] == [("unverified", "a:")]
     assert freshness.built_at == oldest.freshness.built_at
     assert freshness.fresh_until.timestamp() == NOW + 2
     assert not freshness.verified

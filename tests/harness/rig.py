@@ -115,7 +115,7 @@ class Rig:
             has_database=connections.own_service.has_database,
             account_kind=account_kind,
             timeout=options.timeout,
-            members=group.member_names if group else (),
+            member_names=group.member_names if group else (),
         )
         try:
             async with Client(create_server(caller_of, version="0")) as client:

@@ -45,6 +45,8 @@ async def test_no_token_reaches_an_account_or_a_group_beyond_its_own(rig, url):
                     await agent.client.read_resource(f"{URI}/{account}")
     assert [request for request in rig.platform.requests if request.method != "GET"] == []
 
+
+async def test_each_token_sees_the_rows_and_the_arguments_that_are_its_own(rig, url):
     for token, symbols in ("ira-token", {"KO"}), ("home-token", {"KO", "F"}):
         async with http_agent(url, token) as agent:
             resource = exact((await agent.client.read_resource(URI)).contents[0].text)

@@ -160,3 +160,20 @@ async def test_over_http_the_group_s_token_is_enough_and_outlasts_a_paper_accoun
             assert (await agent.status())["summary"]["equity"] == 30_000
             await printed(home, "account", "delete", "paper-001", "--yes")
             assert "There is no paper account paper-001" in (await agent.status())["accounts"][0]["error"]["message"]
+
+
+async def test_a_trade_on_another_stack_shows_in_the_group_s_next_read(home, newcomer):
+    async with stdio_agent(home.environ) as agent, stdio_agent(newcomer | {"TRADING_TOKEN": home.paper_token}) as other:
+        await asyncio.gather(agent.status(), other.status())
+        for shares in range(1, 6):
+            await other.trade(symbol="KO")
+            assert held(await agent.status(), "KO") == shares
+
+
+async def test_after_the_accounts_file_is_edited_a_name_never_means_another_account(home, tmp_path):
+    async with stdio_agent(home.environ) as agent:
+        await agent.status()
+        swapped = ACCOUNTS.replace('= "trading"', '= "x"').replace('= "ira"', '= "trading"').replace('= "x"', '= "ira"')
+        (tmp_path / "accounts.toml").write_text(swapped)
+        await printed(home, "down")
+        assert "Restart the MCP client" in (await agent.error(account="ira"))["message"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from schemas.rules.assembly import total
 from schemas.snapshot import Greeks, StockPosition
-from schemas.symbols import symbol_key
+from schemas.symbols import UNKNOWN_SYMBOL, symbol_key
 
 _ZERO = Decimal(0)
 _UNKNOWN = Greeks(delta=None, gamma=None, theta=None, vega=None)
@@ -17,7 +17,7 @@ class Exposure(NamedTuple):
     """One account's. It has greeks only for the underlyings of its options, and they include its shares of those."""
 
     greeks: Mapping[str, Greeks]
-    stocks: Iterable[StockPosition]
+    stocks: Sequence[StockPosition]
 
 
 def add_greeks(exposures: Sequence[Exposure], *, is_whole: bool) -> dict[str, Greeks]:
@@ -26,7 +26,7 @@ def add_greeks(exposures: Sequence[Exposure], *, is_whole: bool) -> dict[str, Gr
     for exposure in exposures:
         for symbol in exposure.greeks:
             spellings.setdefault(symbol_key(symbol), symbol)
-    if not is_whole or not spellings:
+    if not is_whole or not spellings or any(has_unread_row(exposure.stocks) for exposure in exposures):
         return dict.fromkeys(spellings.values(), _UNKNOWN)
 
     terms: dict[str, list[Greeks]] = defaultdict(list)
@@ -39,6 +39,11 @@ def add_greeks(exposures: Sequence[Exposure], *, is_whole: bool) -> dict[str, Gr
             if key in spellings and key not in own:
                 terms[key].append(Greeks(delta=stock.quantity, gamma=_ZERO, theta=_ZERO, vega=_ZERO))
     return {symbol: _sum_of(terms[key]) for key, symbol in spellings.items()}
+
+
+def has_unread_row(stocks: Iterable[StockPosition]) -> bool:
+    """Such a row may hold anything, so no instrument's total is known."""
+    return any(stock.symbol == UNKNOWN_SYMBOL and stock.quantity is None for stock in stocks)
 
 
 def _sum_of(terms: Sequence[Greeks]) -> Greeks:

@@ -5,18 +5,20 @@ group's curve once, when the member's next record shows it.
 """
 
 import heapq
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal
+from itertools import accumulate
 from typing import NamedTuple
 
 from schemas.activity import Movement
-from schemas.rules.history.returns import Point, Transfer
+from schemas.rules.groups.moments import SHORTLY, Step, moments
+from schemas.rules.history.returns import ESTIMATE_TOLERANCE, Point, Transfer
 from schemas.times import UtcTime
 
-ONE_MOMENT = timedelta(minutes=1)
-"""Records that are this close make one point. Otherwise a hedge in another member would show as a fall and a rise."""
+_MICROSECOND = timedelta(microseconds=1)
 
 
 class EquityRecords(NamedTuple):
@@ -36,37 +38,78 @@ class GroupRecords(NamedTuple):
     """The members' own, and one for each that joined."""
     joined: dict[str, Point]
     """By name: the first record of each member that is not in the first point."""
+    estimated_at: UtcTime | None
+    """If the return depends on when a member gained between two of its records: the last such record."""
 
 
-class _Step(NamedTuple):
-    """A member's record that has an equity, and what was moved in or out since its last."""
+class _Curve:
+    """The group's points, as the steps are counted one after another."""
 
-    at: UtcTime
-    name: str
-    equity: Decimal
-    movements: list[Movement]
+    def __init__(self, at: UtcTime, equity: Decimal, steps: Sequence[Step]) -> None:
+        self.points = [Point(at, equity)]
+        self.transfers: list[Transfer] = []
+        self._equity = equity
+        # What was moved in, less what was moved out: as far as it is counted, and by each time that it really moved.
+        self._counted = Decimal(0)
+        moved = sorted((each.moved_at, each.transferred or Decimal(0)) for step in steps for each in step.movements)
+        self._moved_at = [at for at, _ in moved]
+        self._moved = list(accumulate((amount for _, amount in moved), initial=Decimal(0)))
+        # By how much the return could differ, and the last step that adds to that.
+        self._doubt = Decimal(0)
+        self._doubted_at: UtcTime | None = None
+
+    @property
+    def estimated_at(self) -> UtcTime | None:
+        return self._doubted_at if self._doubt > ESTIMATE_TOLERANCE else None
+
+    def add_gains(self, at: UtcTime, steps: Sequence[Step]) -> None:
+        for step in steps:
+            doubt = self._doubt_of(step)
+            if doubt:
+                self._doubt += doubt
+                self._doubted_at = step.at
+        self._add_point(at, sum((step.change for step in steps), Decimal(0)))
+
+    def add_money(self, step: Step) -> None:
+        at = self._add_point(step.at, step.change)
+        self.transfers += [Transfer(at, movement) for movement in step.movements]
+        self._counted += sum(movement.transferred or 0 for movement in step.movements)
+
+    def _add_point(self, at: UtcTime, change: Decimal) -> UtcTime:
+        """`Stretch.follow` gives a transfer to the first point at its time, so no two points may share one."""
+        at = max(at, self.points[-1].at + _MICROSECOND)
+        self._equity += change
+        self.points.append(Point(at, self._equity))
+        return at
+
+    def _doubt_of(self, step: Step) -> Decimal:
+        """How much the gain's share of the equity would differ, had it come early or late between its two records."""
+        if not step.change or step.at - step.after <= 2 * SHORTLY or self._equity <= 0:
+            return Decimal(0)
+        doubts = []
+        for time in step.after + SHORTLY, step.at - SHORTLY:
+            equity_then = self._equity - self._counted + self._moved[bisect_right(self._moved_at, time)]
+            doubts.append(
+                abs(step.change / equity_then - step.change / self._equity) if equity_then > 0 else Decimal(1)
+            )
+        return max(doubts)
 
 
 def merge(members: dict[str, EquityRecords]) -> GroupRecords:
     """A member that joins brings its equity as a deposit."""
     firsts = {name: records.points[0] for name, records in members.items()}
     founders = _founders(members)
-    equities = {name: firsts[name].equity or Decimal(0) for name in founders}
-    points = [Point(min(firsts[name].at for name in founders), sum(equities.values(), Decimal(0)))]
-    transfers: list[Transfer] = []
-
-    steps = heapq.merge(
-        *(_steps(name, records, joins=name not in founders) for name, records in members.items()),
-        key=lambda step: step.at,
-    )
-    for moment in _moments(steps):
-        for step in moment:
-            equities[step.name] = step.equity
-        # `Stretch.follow` gives a transfer to the first point at its time, so no two points may share one.
-        at = max(moment[-1].at, points[-1].at + timedelta(microseconds=1))
-        points.append(Point(at, sum(equities.values(), Decimal(0))))
-        transfers += [Transfer(at, movement) for step in moment for movement in step.movements]
-    return GroupRecords(points, transfers, {name: first for name, first in firsts.items() if name not in founders})
+    of_each = [_steps(name, records, joins=name not in founders) for name, records in members.items()]
+    steps = list(heapq.merge(*of_each, key=lambda step: step.at))
+    opening_equity = sum((firsts[name].equity or Decimal(0) for name in founders), Decimal(0))
+    curve = _Curve(min(firsts[name].at for name in founders), opening_equity, steps)
+    for moment in moments(steps):
+        if moment.gains:
+            curve.add_gains(moment.at, moment.gains)
+        if moment.with_money:
+            curve.add_money(moment.with_money)
+    joined = {name: first for name, first in firsts.items() if name not in founders}
+    return GroupRecords(curve.points, curve.transfers, joined, curve.estimated_at)
 
 
 def sampled(points: Sequence[Point], most: int) -> list[Point]:
@@ -85,7 +128,7 @@ def _founders(members: dict[str, EquityRecords]) -> list[str]:
         return early
     began_at = min(records.points[0].at for records in members.values())
     changes = [_first_change(records) for records in members.values()]
-    until = min([began_at + ONE_MOMENT, *filter(None, changes)])
+    until = min([began_at + SHORTLY, *filter(None, changes)])
     return [name for name, records in members.items() if records.points[0].at <= until]
 
 
@@ -94,14 +137,15 @@ def _first_change(records: EquityRecords) -> UtcTime | None:
     return next((point.at for point in records.points if point.equity != first.equity), None)
 
 
-def _steps(name: str, records: EquityRecords, *, joins: bool) -> Iterator[_Step]:
+def _steps(name: str, records: EquityRecords, *, joins: bool) -> Iterator[Step]:
     first, *later = records.points
-    assert first.equity is not None
+    last_at, last_equity = first.at, first.equity
+    assert last_equity is not None
     if joins:
         brought = Movement(
-            movement_id=name, kind="transfer", moved_at=first.at, cash=Decimal(0), transferred=first.equity
+            movement_id=name, kind="transfer", moved_at=last_at, cash=Decimal(0), transferred=last_equity
         )
-        yield _Step(first.at, name, first.equity, [brought])
+        yield Step(name, last_at, last_at, last_equity, [brought])
     transfers = deque(records.transfers)
     for point in later:
         if point.equity is None:
@@ -109,21 +153,5 @@ def _steps(name: str, records: EquityRecords, *, joins: bool) -> Iterator[_Step]
         movements = []
         while transfers and transfers[0].shown_at <= point.at:
             movements.append(transfers.popleft().movement)
-        yield _Step(point.at, name, point.equity, movements)
-
-
-def _moments(steps: Iterator[_Step]) -> Iterator[list[_Step]]:
-    """A step that moves money stands alone, so that gains before and after it each count on their own base."""
-    moment: list[_Step] = []
-    for step in steps:
-        if moment and _is_apart(step, moment):
-            yield moment
-            moment = []
-        moment.append(step)
-    if moment:
-        yield moment
-
-
-def _is_apart(step: _Step, moment: list[_Step]) -> bool:
-    moves_money = bool(step.movements or moment[-1].movements)
-    return step.at - moment[0].at > ONE_MOMENT or (moves_money and step.at != moment[-1].at)
+        yield Step(name, last_at, point.at, point.equity - last_equity, movements)
+        last_at, last_equity = point.at, point.equity

@@ -23,46 +23,47 @@ from schemas.groups import (
 )
 from schemas.instruments import Instrument, key_of
 from schemas.rules.assembly import total
-from schemas.rules.groups.greeks import Exposure, add_greeks
-from schemas.rules.groups.parts import Parts
+from schemas.rules.groups.greeks import Exposure, add_greeks, has_unread_row
+from schemas.rules.groups.member_answers import MemberAnswers
 from schemas.rules.holdings import tidy
-from schemas.snapshot import RECENT_TRADES, Freshness, Snapshot, Summary
+from schemas.rules.verifying import UNVERIFIED
+from schemas.snapshot import RECENT_TRADES, Freshness, Notice, Snapshot, Summary
 
 Row = TypeVar("Row")
 MemberPosition = MemberStock | MemberOption
 
 
-def combine(name: str, parts: Parts[Snapshot], ids: Mapping[str, str | None]) -> GroupSnapshot:
+def combine(name: str, answers: MemberAnswers[Snapshot], ids: Mapping[str, str | None]) -> GroupSnapshot:
     """`ids` has every member, in the group's order, with its account's id if that is known."""
-    snapshots = parts.found.values()
-    stocks = _rows(MemberStock, parts, lambda snapshot: snapshot.stock_positions)
-    options = _rows(MemberOption, parts, lambda snapshot: snapshot.option_positions)
+    snapshots = answers.found.values()
+    stocks = _rows(MemberStock, answers, lambda snapshot: snapshot.stock_positions)
+    options = _rows(MemberOption, answers, lambda snapshot: snapshot.option_positions)
     exposures = [Exposure(snapshot.summary.greeks, snapshot.stock_positions) for snapshot in snapshots]
     return GroupSnapshot(
         account=GroupAccount(
             account_id=name,
-            balance=parts.total(lambda snapshot: snapshot.account.balance),
-            starting_balance=parts.total(lambda snapshot: snapshot.account.starting_balance),
-            buying_power=parts.total(lambda snapshot: snapshot.account.buying_power),
+            balance=answers.total(lambda snapshot: snapshot.account.balance),
+            starting_balance=answers.total(lambda snapshot: snapshot.account.starting_balance),
+            buying_power=answers.total(lambda snapshot: snapshot.account.buying_power),
             as_of=min(snapshot.account.as_of for snapshot in snapshots),
-            mode="live" if "live" in parts.modes.values() else "paper",
+            mode="live" if "live" in answers.modes.values() else "paper",
         ),
         summary=Summary(
-            equity=parts.total(lambda snapshot: snapshot.summary.equity),
-            market_value=parts.total(lambda snapshot: snapshot.summary.market_value),
-            unrealized_pl=parts.total(lambda snapshot: snapshot.summary.unrealized_pl),
-            total_pl=parts.total(lambda snapshot: snapshot.summary.total_pl),
-            day_pl=parts.total(lambda snapshot: snapshot.summary.day_pl),
-            greeks=add_greeks(exposures, is_whole=not parts.failures),
-            warnings=parts.warnings(lambda snapshot: snapshot.summary.warnings),
+            equity=answers.total(lambda snapshot: snapshot.summary.equity),
+            market_value=answers.total(lambda snapshot: snapshot.summary.market_value),
+            unrealized_pl=answers.total(lambda snapshot: snapshot.summary.unrealized_pl),
+            total_pl=answers.total(lambda snapshot: snapshot.summary.total_pl),
+            day_pl=answers.total(lambda snapshot: snapshot.summary.day_pl),
+            greeks=add_greeks(exposures, is_whole=not answers.failures),
+            warnings=answers.warnings(_warnings_of),
         ),
         freshness=_freshness([snapshot.freshness for snapshot in snapshots]),
-        accounts=[_member(member, account_id, parts) for member, account_id in ids.items()],
-        combined_positions=_combined([*stocks, *options], is_whole=not parts.failures),
+        accounts=[_member(member, account_id, answers) for member, account_id in ids.items()],
+        combined_positions=_combined([*stocks, *options], is_whole=not answers.failures and not has_unread_row(stocks)),
         stock_positions=stocks,
         option_positions=options,
-        pending_trades=_rows(MemberPendingTrade, parts, lambda snapshot: snapshot.pending_trades),
-        recent_trades=_recent_trades(parts),
+        pending_trades=_rows(MemberPendingTrade, answers, lambda snapshot: snapshot.pending_trades),
+        recent_trades=_recent_trades(answers),
     )
 
 
@@ -72,9 +73,14 @@ def of_member(kind: Callable[..., Row], name: str, rows: Iterable[msgspec.Struct
 
 
 def _rows(
-    kind: Callable[..., Row], parts: Parts[Snapshot], rows_of: Callable[[Snapshot], Iterable[msgspec.Struct]]
+    kind: Callable[..., Row], answers: MemberAnswers[Snapshot], rows_of: Callable[[Snapshot], Iterable[msgspec.Struct]]
 ) -> list[Row]:
-    return [row for name, snapshot in parts.found.items() for row in of_member(kind, name, rows_of(snapshot))]
+    return [row for name, snapshot in answers.found.items() for row in of_member(kind, name, rows_of(snapshot))]
+
+
+def _warnings_of(snapshot: Snapshot) -> list[Notice]:
+    """The group's `verified` does not say which member is not."""
+    return snapshot.summary.warnings if snapshot.freshness.verified else [*snapshot.summary.warnings, UNVERIFIED]
 
 
 def _freshness(members: Sequence[Freshness]) -> Freshness:
@@ -86,10 +92,10 @@ def _freshness(members: Sequence[Freshness]) -> Freshness:
     )
 
 
-def _member(name: str, account_id: str | None, parts: Parts[Snapshot]) -> MemberTotals | MissingMember:
-    if name in parts.failures:
-        return MissingMember(name=name, account_id=account_id, error=parts.failures[name].reply().error)
-    snapshot = parts.found[name]
+def _member(name: str, account_id: str | None, answers: MemberAnswers[Snapshot]) -> MemberTotals | MissingMember:
+    if name in answers.failures:
+        return MissingMember(name=name, account_id=account_id, error=answers.failures[name].reply().error)
+    snapshot = answers.found[name]
     return MemberTotals(
         name=name,
         account_id=snapshot.account.account_id,
@@ -100,9 +106,9 @@ def _member(name: str, account_id: str | None, parts: Parts[Snapshot]) -> Member
     )
 
 
-def _recent_trades(parts: Parts[Snapshot]) -> list[MemberTrade]:
+def _recent_trades(answers: MemberAnswers[Snapshot]) -> list[MemberTrade]:
     """Merging keeps each account's own order, which its times may not show after a clock was set back."""
-    lists = [of_member(MemberTrade, name, snapshot.recent_trades) for name, snapshot in parts.found.items()]
+    lists = [of_member(MemberTrade, name, snapshot.recent_trades) for name, snapshot in answers.found.items()]
     newest_first = heapq.merge(*lists, key=lambda trade: trade.executed_at, reverse=True)
     return list(islice(newest_first, RECENT_TRADES))
 
@@ -125,7 +131,7 @@ def _combined(positions: Sequence[MemberPosition], *, is_whole: bool) -> list[Co
             day_pl=total(row.day_pl for row in rows),
             accounts=names,
         )
-        if not is_whole:  # the account that is missing may hold more of it
+        if not is_whole:  # what is missing may hold more of it
             summed = replace(summed, quantity=None, avg_price=None, market_value=None, unrealized_pl=None, day_pl=None)
         combined.append(summed)
     return combined

@@ -7,6 +7,7 @@ from schemas.instruments import Instrument, key_of
 from schemas.orders import Order
 from schemas.rules.assembly import greek_totals, total
 from schemas.rules.option_model import INTEREST_RATE
+from schemas.rules.verifying import UNVERIFIED
 from schemas.rules.what_if import position_kinds
 from schemas.rules.what_if.notices import listed, notices_of
 from schemas.rules.what_if.prices import MarketPrices, underlying_prices
@@ -19,7 +20,6 @@ from schemas.symbols import symbol_key
 
 _BESIDE_THE_POINT = ("day_pl_uncertain", "negative_buying_power", "unknown_buying_power")
 """The snapshot's warnings about figures that a what-if does not use. Any other is passed on."""
-_UNVERIFIED = Notice("unverified", "A trade may have landed while the account was read. Call again before you act.")
 _DELAYED = Notice("delayed_prices", "Some of the quotes that were used are not real-time.")
 _WORKING_ORDERS = Notice(
     "working_orders", "The account's working orders, such as stops, were left unfilled, though a move may reach them."
@@ -36,16 +36,16 @@ class WhatIfAccount:
         snapshot: Snapshot,
         trades: Sequence[Order] = (),
         prices: MarketPrices | None = None,
-        indices: Sequence[int] = (),
+        places: Sequence[int] = (),
     ) -> None:
         """`prices` holds what `prices_needed` lists. Raises a `Failure` that names a trade which cannot be made.
 
-        `indices` are the places of the trades in the caller's list, if that has other items too.
+        `places` are the indices of the trades in the caller's list, if that has other items too.
         """
         self._snapshot = snapshot
         self._prices = prices or MarketPrices()
         self._traded = TradedPositions(
-            snapshot, dict(zip(indices or range(len(trades)), trades, strict=True)), self._prices
+            snapshot, dict(zip(places or range(len(trades)), trades, strict=True)), self._prices
         )
         self._unsummable = position_kinds.unsummable_underlyings(snapshot)
         self._unreadable = position_kinds.unreadable_options(snapshot)
@@ -141,7 +141,7 @@ class WhatIfAccount:
     def _warnings_of_data(self) -> list[Notice]:
         notices = [notice for notice in self._snapshot.summary.warnings if notice.code not in _BESIDE_THE_POINT]
         if not self._snapshot.freshness.verified:
-            notices.append(_UNVERIFIED)
+            notices.append(UNVERIFIED)
         is_delayed = any(price.delayed for price in self._prices.found.values())
         if is_delayed and all(notice.code != _DELAYED.code for notice in notices):
             notices.append(_DELAYED)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Parts(Generic[T]):
+class MemberAnswers(Generic[T]):
     """Each mapping is by the members' names, in the group's order. At least one member has answered."""
 
     found: Mapping[str, T]
@@ -27,13 +27,13 @@ class Parts(Generic[T]):
         """Unknown if any member's amount is, or if a member is missing: a part must not pass for the whole."""
         if self.failures:
             return None
-        return total(amount_of(part) for part in self.found.values())
+        return total(amount_of(answer) for answer in self.found.values())
 
     def warnings(self, warnings_of: Callable[[T], Iterable[Notice]]) -> list[Notice]:
         """The group's own, and then the members', each of which begins with whom it is about."""
         names_by_notice: dict[Notice, list[str]] = defaultdict(list)
-        for name, part in self.found.items():
-            for notice in dict.fromkeys(warnings_of(part)):
+        for name, answer in self.found.items():
+            for notice in dict.fromkeys(warnings_of(answer)):
                 names_by_notice[notice].append(name)
         of_members = [
             Notice(notice.code, f"{', '.join(names)}: {notice.message}") for notice, names in names_by_notice.items()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from foliocast.bootstrap.connector import Connector
 from foliocast.settings import Settings
 from foliocast.terminal import json_lines
-from portfolio.groups.service import Scope
+from portfolio.groups.service import AccountOrGroup
 from portfolio.results import no_database
 from schemas import wire
 from schemas.errors import Failure, Misconfigured
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 @contextlib.asynccontextmanager
-async def own_service(
+async def chosen_service(
     settings: Settings, account: str | None, *, as_json: bool, needs_database: bool = False
-) -> AsyncIterator[Scope]:
+) -> AsyncIterator[AccountOrGroup]:
     """With `as_json`, a `Failure` in the block is also printed as a tool would answer it."""
     settings.require_backend()
     settings.own_scope(account)  # refuses several accounts before anything starts
@@ -37,10 +37,10 @@ async def own_service(
             raise
 
 
-async def selected_service(connections: "Connections", account: str | None) -> Scope:
+async def selected_service(connections: "Connections", account: str | None) -> AccountOrGroup:
     """Raises `Misconfigured` if `account` is none that the settings reach."""
     scope = connections.service_of(connections.settings.own_scope(account))
-    if account is None:
+    if account is None or (not scope.is_group and connections.settings.account_named(account)):
         return scope
     try:
         return await scope.select(account, scope.new_deadline(), "--account")

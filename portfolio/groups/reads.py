@@ -1,0 +1,83 @@
+"""From the members' reads to the group's."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+from backends.origin import account_ref
+from portfolio.results import SnapshotRead
+from schemas.errors import Failure
+from schemas.groups import GroupSnapshot
+from schemas.rules.assembly import with_warning
+from schemas.rules.groups.member_answers import MemberAnswers
+from schemas.rules.groups.snapshots import combine
+from schemas.snapshot import Notice, Snapshot
+
+T = TypeVar("T")
+Reads = Mapping[str, SnapshotRead | Failure]
+"""Of every member, by name."""
+
+STALE = Notice("stale", "Its backend is failing, so its figures are old.")
+
+
+class Summed(NamedTuple):
+    """A group's snapshot, and the members' that it is made of."""
+
+    snapshot: GroupSnapshot
+    answers: MemberAnswers[Snapshot]
+
+
+class SnapshotSummer:
+    """Adds the members' snapshots up. While they stay the same it returns the same object, which is encoded once."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._last: tuple[Reads, Summed] | None = None
+
+    def of(self, reads: Reads, ids: Mapping[str, str | None]) -> Summed:
+        """`ids` are those that the backends have told. Raises `Failure` if no member could be read."""
+        if self._last is None or not all(map(_bring_the_same, self._last[0].values(), reads.values())):
+            answers = self._parts(reads)
+            self._last = reads, Summed(combine(self._name, answers, ids), answers)
+        return self._last[1]
+
+    def _parts(self, reads: Reads) -> MemberAnswers[Snapshot]:
+        found: dict[str, Snapshot] = {}
+        failures: dict[str, Failure] = {}
+        names_by_account: dict[object, str] = {}
+        for name, read in reads.items():
+            if isinstance(read, Failure):
+                failures[name] = read
+                continue
+            account = account_ref(read.snapshot) or read.snapshot.account.account_id
+            earlier = names_by_account.setdefault(account, name)
+            if earlier == name:
+                found[name] = with_warning(read.snapshot, STALE) if read.source == "stale" else read.snapshot
+            else:
+                message = f"It is the same account as {earlier}. Correct or remove one of them in FOLIOCAST_CONFIG."
+                failures[name] = Failure("invalid_request", message)
+        if not found:
+            raise none_answered(self._name, failures)
+        return MemberAnswers(found, failures, {name: snapshot.account.mode for name, snapshot in found.items()})
+
+
+def split(outcomes: Mapping[str, T | Failure]) -> tuple[dict[str, T], dict[str, Failure]]:
+    answers = {name: each for name, each in outcomes.items() if not isinstance(each, Failure)}
+    return answers, {name: each for name, each in outcomes.items() if isinstance(each, Failure)}
+
+
+def none_answered(group_name: str, failures: Mapping[str, Failure]) -> Failure:
+    """An outage must not look like an empty group."""
+    first = next(iter(failures.values()))
+    if all(str(failure) == str(first) for failure in failures.values()):
+        return first
+    causes = " ".join(f"{name}: {failure}" for name, failure in failures.items())
+    message = f"No account of {group_name} could be read. {causes}"
+    if all(failure.code == first.code for failure in failures.values()):
+        return Failure(first.code, message, first.retry_after_s)
+    return Failure("backend_unavailable", message)
+
+
+def _bring_the_same(earlier: SnapshotRead | Failure, later: SnapshotRead | Failure) -> bool:
+    if isinstance(earlier, Failure) or isinstance(later, Failure):
+        return isinstance(earlier, Failure) and isinstance(later, Failure) and earlier.reply() == later.reply()
+    return earlier.snapshot is later.snapshot and earlier.source == later.source
