@@ -49,6 +49,13 @@ async def first_of(*work: Work[None]) -> None:
         task.result()
 
 
+def raise_if_cancelled() -> None:
+    """For a loop that has just called nats-py, which swallows a cancel that comes during a flush."""
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError
+
+
 class BackgroundTasks:
     """Tasks that run on by themselves. The event loop holds only weak references to tasks, so this holds them."""
 

@@ -15,6 +15,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
+from runtime.tasks import raise_if_cancelled
 from schemas.errors import NatsUnavailable, printable
 from schemas.names import Names
 from snapshot_store import refusals
@@ -171,6 +172,7 @@ class NatsConnection:
         self._subscriptions.append((subject, queue, handler))
         if self.connects and not self.client.is_closed:
             await self.client.subscribe(subject, queue, handler)
+            raise_if_cancelled()
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from faststream.nats.security import NatsCredentials
 from faststream.security import BaseSecurity
 from nats.aio.msg import Msg
 
+from runtime.tasks import raise_if_cancelled
 from snapshot_store import NatsOptions, denied_subject
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ class Subscriber:
             app = FastStream(self._broker(closed), logger=None)
             try:
                 await app.start()
+                raise_if_cancelled()
                 self.subscribed.set()
                 await closed.wait()
             except Exception as error:
@@ -53,6 +55,7 @@ class Subscriber:
                 with contextlib.suppress(Exception):
                     async with asyncio.timeout(1):
                         await app.stop()
+            raise_if_cancelled()
             await asyncio.sleep(RESTART_AFTER)
 
     def _broker(self, closed: asyncio.Event) -> NatsBroker:

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import time
 from datetime import datetime
 from decimal import Decimal
@@ -8,9 +9,12 @@ import pytest
 
 from paper_backend import recorded_trades
 from schemas.instruments import Instrument
+from schemas.names import Names
 from schemas.rules.holdings import Ticket
+from snapshot_store import NatsOptions
 from tests.harness.agent import held
 from tests.harness.waiting import until
+from worker.subscriber import Subscriber
 
 
 @pytest.fixture
@@ -132,3 +136,19 @@ async def test_a_backlog_of_10_000_events_costs_at_most_two_rebuilds(rig):
     await rig.acknowledged(timeout=90)
     assert (await rig.stored())["freshness"]["event_seq"] == 10_000
     assert 1 <= rig.platform.rebuilds <= 2
+
+
+@pytest.mark.nats
+async def test_a_subscriber_stops_at_whatever_step_of_its_start_it_is_cancelled(server):
+    options = NatsOptions(urls=(server.url,), names=Names("foliocast"))
+    for turns in itertools.count():
+        subscriber = Subscriber(options, "subject", "queue", on_message=None)
+        running = asyncio.create_task(subscriber.run())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        had_started = subscriber.subscribed.is_set()
+        running.cancel()
+        await asyncio.wait([running], timeout=20)
+        assert running.cancelled(), f"after {turns} turns of the loop"
+        if had_started:
+            break
