@@ -76,4 +76,4 @@ def no_database() -> Failure:
 
 
 def read_only_account() -> Failure:
-    return Failure("unsupported", "This account is read-only here, so no trade can be placed through it.")
+    return Failure("unsupported", "This account or group is read-only here, so no trade can be placed through it.")

@@ -112,8 +112,8 @@ class AccountService:
         if account == account_id:
             return self
         message = (
-            f"`{argument}` is '{printable(account, 60)}', but this connection reaches only {printable(account_id)}. "
-            "Another account needs its own token or gateway."
+            f"`{argument}` is '{printable(account, 60)}', but this call reaches only {printable(account_id)}. "
+            "Another account needs its own token or gateway, or in a group a call of its own."
         )
         raise Failure("invalid_request", message)
 

@@ -82,7 +82,8 @@ class Engine:
         if duplicate:
             raise Misconfigured(
                 f"{duplicate.config.label} and {config.label} are both the account {printable(duplicate.id)!r}. "
-                "Remove one, or give it a FOLIOCAST_NAMESPACE of its own. A file's id is its `name`, so change that."
+                "Remove one, or have it pick another account. If they are two accounts of one id, give a file another "
+                "`name`, and any other a FOLIOCAST_NAMESPACE of its own."
             )
         now = self._clocks.now()
         # Nobody may have heard the account's events while no worker ran, so an expired snapshot is replaced now.

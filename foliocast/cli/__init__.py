@@ -94,7 +94,7 @@ def up(linger: float | None) -> None:
 @cli.command(epilog=example("foliocast down"))
 def down() -> None:
     """Stop every embedded stack in FOLIOCAST_HOME. Accounts are kept."""
-    settings = load_settings()
+    settings = load_settings(with_accounts=False)
     from foliocast.commands.up import down
 
     run_to_the_end(down(settings))

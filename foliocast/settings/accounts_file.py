@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -35,11 +35,13 @@ ROUTES = ("account", "positions", "option_positions", "pending_trades", "history
 MAX_ACCOUNTS = 10_000
 MAX_FILE_MIB = 8
 
+TableT = TypeVar("TableT", bound=msgspec.Struct)
+
 _KEYS_OF = {FILE: ("path", "holdings_account"), PAPER: ("account_id",)}
 """Only that backend takes these keys. The first is required."""
 
 
-class _AccountTable(msgspec.Struct, forbid_unknown_fields=True):
+class _AccountTable(msgspec.Struct):
     """One `[[account]]` table, as the user wrote it."""
 
     name: str | None = None
@@ -69,17 +71,24 @@ def read_accounts_file(path: Path, variables: Variables, rate_limit: float | Non
     accounts = []
     for number, fields in enumerate(account_tables, start=1):
         with _errors_of(f"{where}, account {number}"):
-            table = msgspec.convert(fields, _AccountTable, strict=False)
+            table = _converted(fields, _AccountTable)
             accounts.append(_account(path, number, table, variables, rate_limit))
     with _errors_of(where):
         by_name = accounts_by_name(accounts)
     groups: dict[str, GroupSettings] = {}
     for number, fields in enumerate(group_tables, start=1):
         with _errors_of(f"{where}, group {number}"):
-            group = group_of(msgspec.convert(fields, GroupTable), by_name, variables)
+            group = group_of(_converted(fields, GroupTable), by_name, variables)
             if groups.setdefault(name_key(group.name), group) is not group:
                 raise Misconfigured(f"An earlier group is called {group.name!r} too.")
     return AccountsFile(tuple(accounts), tuple(groups.values()))
+
+
+def _converted(fields: object, kind: type[TableT]) -> TableT:
+    for key in fields if isinstance(fields, dict) else ():
+        if key not in kind.__struct_fields__:
+            raise Misconfigured(f"It has the unknown field `{key}`. The keys are: {', '.join(kind.__struct_fields__)}.")
+    return msgspec.convert(fields, kind, strict=False)
 
 
 @contextlib.contextmanager
@@ -107,8 +116,10 @@ def _read_tables(path: Path, where: str) -> tuple[list[Any], list[Any]]:
     if not isinstance(accounts, list) or not 1 <= len(accounts) <= MAX_ACCOUNTS:
         raise Misconfigured(f"{where} must have from 1 to {MAX_ACCOUNTS:,} tables that begin with [[account]].")
     groups = document.get("group", [])
-    if not isinstance(groups, list) or len(groups) > MAX_ACCOUNTS:
-        raise Misconfigured(f"{where} may have up to {MAX_ACCOUNTS:,} groups, each of which begins with [[group]].")
+    if not isinstance(groups, list):
+        raise Misconfigured(f"{where} must begin each group with [[group]], in double brackets.")
+    if len(groups) > MAX_ACCOUNTS:
+        raise Misconfigured(f"{where} has over {MAX_ACCOUNTS:,} groups.")
     return accounts, groups
 
 

@@ -158,13 +158,13 @@ class Settings:
         for account in self.accounts:
             if self.token and account.token == self.token:
                 return account
-        message = "FOLIOCAST_CONFIG has several accounts. Set TRADING_TOKEN to the token of the one you mean"
+        ways = ["set TRADING_TOKEN to the token of the one you mean"]
+        names = [account.name for account in self.accounts if account.name]
+        if names:
+            ways.insert(0, f"give a command `--account` and a name ({listed_names(names)})")
         if self.groups:
-            message += f", or FOLIOCAST_GROUP to a group: {listed_names([group.name for group in self.groups])}"
-        if account_name:
-            names = listed_names([account.name for account in self.accounts if account.name])
-            message += f". `--account` takes an account's name: {names}"
-        raise Misconfigured(f"{message}.")
+            ways.insert(0, f"set FOLIOCAST_GROUP to a group ({listed_names([group.name for group in self.groups])})")
+        raise Misconfigured(f"FOLIOCAST_CONFIG has several accounts, so {', or '.join(ways)}.")
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
@@ -254,6 +254,10 @@ def _own_group(variables: Variables, groups: Sequence[GroupSettings]) -> GroupSe
     name = variables.text("FOLIOCAST_GROUP")
     if name is None:
         return None
+    if variables.text("FOLIOCAST_CONFIG") is None:
+        raise Misconfigured(
+            "FOLIOCAST_GROUP is set, so FOLIOCAST_CONFIG must name the accounts file that has the group."
+        )
     for group in groups:
         if name_key(group.name) == name_key(name):
             return group

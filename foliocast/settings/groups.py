@@ -16,7 +16,7 @@ from schemas.rules.arguments import says_nothing
 MOST_NAMES_SHOWN = 20
 
 
-class GroupTable(msgspec.Struct, forbid_unknown_fields=True):
+class GroupTable(msgspec.Struct):
     """One `[[group]]` table, as the user wrote it."""
 
     name: str

@@ -239,7 +239,7 @@ def number(amount: Decimal | None) -> str:
 
 def gain(amount: Decimal | None) -> Text:
     if not amount:
-        return Text(money(amount))
+        return Text(money(amount if amount is None else abs(amount)))  # a zero can have a sign
     return Text(f"{amount:+,.2f}", "green" if amount > 0 else "red")
 
 

@@ -60,7 +60,7 @@ async def _group_what_if(group: "GroupService", request: WhatIfRequest, deadline
 def _answer_text(result: WhatIf, read: AnyRead) -> str:
     answer = asdict(result)
     answer["positions"] = result.positions[:LARGEST_EFFECTS]
-    for name in ("trades", "not_held"):
+    for name in ("trades", "not_held", "pl_by_account"):
         if not answer[name]:
             del answer[name]
     answer["freshness"] = answers.freshness_of(read)

@@ -1,5 +1,6 @@
 """From the members' reads to the group's."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
@@ -68,9 +69,12 @@ def split(outcomes: Mapping[str, T | Failure]) -> tuple[dict[str, T], dict[str, 
 def none_answered(group_name: str, failures: Mapping[str, Failure]) -> Failure:
     """An outage must not look like an empty group."""
     first = next(iter(failures.values()))
-    if all(str(failure) == str(first) for failure in failures.values()):
+    names_by_cause = defaultdict(list)
+    for name, failure in failures.items():
+        names_by_cause[str(failure)].append(name)
+    if len(names_by_cause) == 1:
         return first
-    causes = " ".join(f"{name}: {failure}" for name, failure in failures.items())
+    causes = " ".join(f"{', '.join(names)}: {cause}" for cause, names in names_by_cause.items())
     message = f"No account of {group_name} could be read. {causes}"
     if all(failure.code == first.code for failure in failures.values()):
         return Failure(first.code, message, first.retry_after_s)

@@ -7,6 +7,7 @@ import pytest
 from foliocast.settings import read_settings
 from foliocast.stack.folder import StackFolder
 from schemas.errors import Misconfigured
+from tests.harness.processes import run
 
 HOUSEHOLD = """
 [[account]]
@@ -59,8 +60,21 @@ def test_without_a_group_a_command_may_name_any_account(read):
 
 
 def test_with_neither_the_error_lists_the_groups(read):
-    with pytest.raises(Misconfigured, match="or FOLIOCAST_GROUP to a group: household"):
+    with pytest.raises(
+        Misconfigured, match=r"set FOLIOCAST_GROUP to a group \(household\), or give a command `--account`"
+    ):
         read().own_scope()
+
+
+def test_a_misspelt_group_is_refused_with_those_that_there_are(read):
+    with pytest.raises(Misconfigured, match=r"\(it has: household\), not 'home'"):
+        read(FOLIOCAST_GROUP="home")
+
+
+async def test_a_mistake_in_the_file_does_not_keep_the_stacks_from_being_stopped(tmp_path, newcomer):
+    (tmp_path / "broken.toml").write_text("[[account")
+    environ = newcomer | {"FOLIOCAST_CONFIG": str(tmp_path / "broken.toml"), "FOLIOCAST_GROUP": "household"}
+    assert (await run("down", environ=environ)).stdout == "No stack is running.\n"
 
 
 def test_only_an_http_gateway_needs_the_group_s_token(read):
@@ -105,8 +119,8 @@ def test_groups_and_names_do_not_move_the_stack_but_another_paper_account_does(r
         ('"roth ira",', '"roth ira", "Roth IRA",', "`accounts` has 'Roth IRA' twice"),
         ('["roth ira", "paper-002"]', "[]", "`accounts` must have from 1 to 100 names"),
         ('["roth ira", "paper-002"]', '"roth ira"', "Expected `array`, got `str` - at `$.accounts`"),
-        ("accounts =", "members =", "unknown field `members`"),
-        ("[[group]]", "[group]", "each of which begins with [[group]]"),
+        ("accounts =", "members =", "unknown field `members`. The keys are: name, accounts, token_env."),
+        ("[[group]]", "[group]", "[[group]], in double brackets"),
         ('"household"', '"DESK"', "An account is called 'DESK' too"),
         ('"desk"', '"roth ira"', "Two accounts are called 'roth ira'"),
         ('"desk"', '"paper-002"', "Two accounts are called 'paper-002'"),
@@ -134,7 +148,7 @@ def test_one_file_cannot_count_twice_in_a_group(read, first, second):
 @pytest.mark.parametrize(
     ("environ", "cause"),
     [
-        ({"FOLIOCAST_GROUP": "home"}, "must be the name of a [[group]] in FOLIOCAST_CONFIG (it has: none)"),
+        ({"FOLIOCAST_GROUP": "home"}, "FOLIOCAST_CONFIG must name the accounts file"),
         ({"FOLIOCAST_BACKEND": "file"}, "FOLIOCAST_HOLDINGS must be the path"),
         ({"FOLIOCAST_HOLDINGS": "a.csv"}, "set FOLIOCAST_BACKEND=file too"),
     ],

@@ -163,6 +163,7 @@ async def test_a_what_if_is_the_sum_of_the_members_and_counts_the_shares_of_one_
     scenario = {"price_change_pct": -10, "days": 5}
     ira, play = [await agent.call("what_if", **scenario, account=name) for name in ("ira", "play")]
     both = await agent.call("what_if", **scenario)
+    assert both["pl_by_account"] == {"ira": ira["pl"], "play": play["pl"]}
     assert both["pl"] == ira["pl"] + play["pl"]
     assert both["after"]["equity"] == ira["after"]["equity"] + play["after"]["equity"]
     assert both["after"]["greeks"]["SPY"]["delta"] == 100 + play["after"]["greeks"]["SPY"]["delta"]

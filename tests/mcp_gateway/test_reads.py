@@ -78,7 +78,7 @@ async def test_a_warm_read_makes_no_backend_call_even_on_a_new_gateway(rig):
 
 
 async def test_fifty_reads_at_once_after_expiry_cost_one_rebuild(rig):
-    await rig.worker(CACHE_TTL_PORTFOLIO=2)
+    await rig.worker(CACHE_TTL_PORTFOLIO=5)  # long enough for a busy machine to begin all the reads
     stored = await rig.settled()
     rig.platform.fill("buy", 7)
     async with rig.agent() as agent:

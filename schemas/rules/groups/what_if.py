@@ -37,6 +37,7 @@ def add_what_ifs(answers: MemberAnswers[MemberWhatIf]) -> WhatIf:
         trades=[replace(fill, account=name) for name, result in results.items() for fill in result.trades],
         not_held=not_held,
         warnings=warnings,
+        pl_by_account={name: result.pl for name, result in results.items()},
     )
 
 

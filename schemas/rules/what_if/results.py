@@ -50,7 +50,7 @@ class Fill(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class WhatIf(msgspec.Struct, frozen=True, kw_only=True):
-    """One account under one scenario."""
+    """An account or a group under one scenario."""
 
     as_of: NewYorkTime
     """The account's clock, from which the scenario's days count."""
@@ -63,3 +63,5 @@ class WhatIf(msgspec.Struct, frozen=True, kw_only=True):
     not_held: list[str]
     """The symbols in `moves` that match no position and no trade."""
     warnings: list[Notice]
+    pl_by_account: dict[str, Decimal | None] = {}
+    """Only for a group."""
