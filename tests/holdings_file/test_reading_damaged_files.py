@@ -57,7 +57,8 @@ def test_a_file_that_was_saved_again_gives_the_same_figures(tmp_path, name, chan
 def leaves_a_whole_file(name, kept):
     """The cuts that the manual lists as undetectable. What remains is exactly what a smaller export would be."""
     if name == "plain":
-        return kept.endswith(b"\n")
+        last_row = kept.splitlines()[-1]
+        return kept.endswith(b"\n") or last_row.count(b",") == 3 or last_row.startswith(b"CASH,")
     if name == "schwab_all_accounts":
         return kept.rstrip().splitlines()[-1].startswith(b'"Account Total"')
     if name == "vanguard_plan":
@@ -87,7 +88,7 @@ def test_a_file_cut_at_any_byte_is_refused_whole_or_remarked_on(tmp_path, name):
     [
         ("schwab", '"$28,0', "a quote on line 6 is never closed"),
         ("schwab", '"Asset Type",\n', "no row follows the header on line 3"),
-        ("schwab", 'Money Market",\n', "the row of totals that should follow line 9 is missing"),
+        ("schwab", '"Fixed Income",\n', "ends on line 8 make up only 95.92% of it"),
         ("schwab_all_accounts", "Roth_IRA ...914\n", "it ends in the middle of line 14"),
         ("fidelity", "$165.00,Cash,\n", "ends on line 8 make up only 60.00% of it"),
         ("fidelity", "-$15", "it ends in the middle of line 6"),
@@ -101,6 +102,14 @@ def test_a_file_cut_at_any_byte_is_refused_whole_or_remarked_on(tmp_path, name):
 def test_half_a_file_is_refused_with_the_evidence(tmp_path, name, last_words, cause):
     kept, found, _ = sample_text(name).partition(last_words)
     assert cause in refusal(tmp_path, kept + found)
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "plain"])
+def test_a_broker_s_file_cut_in_a_row_of_positions_is_refused(tmp_path, name):
+    lines = sample_text(name).splitlines(keepends=True)
+    last_holding = read_export(SAMPLES[name]).holdings[-1].line
+    row = lines[last_holding - 1]
+    assert "It is incomplete" in refusal(tmp_path, "".join(lines[: last_holding - 1]) + row[: len(row) // 2])
 
 
 @pytest.mark.parametrize(
@@ -167,4 +176,5 @@ def test_random_damage_raises_nothing_but_a_failure_that_names_the_file(tmp_path
             read_text(tmp_path, "".join(pieces))
         except Failure as failure:
             messages.append(str(failure))
+    assert messages
     assert all("positions.csv" in message for message in messages)

@@ -136,6 +136,22 @@ def test_a_sentence_under_a_plain_table_is_not_dropped_in_silence(tmp_path):
     assert export.remarks == ('Line 4: "also 100 shares of Apple" is only text, and is left out.',)
 
 
+@pytest.mark.parametrize("last_row", ["KO,5,60.00", "KO,5,60.5\nPEP,1,150", "$CASH,500", "$CASH,500,", "# my notes"])
+def test_a_table_needs_no_final_line_break(tmp_path, last_row):
+    assert read_text(tmp_path, f"symbol,quantity,price\nVTI,1,280.00\nBND,2,70.25\n{last_row}").remarks == ()
+
+
+@pytest.mark.parametrize("price", ["", "6", "60.", "60.1"])
+def test_a_last_cell_that_looks_cut_gets_a_remark(tmp_path, price):
+    export = read_text(tmp_path, f"symbol,quantity,price\nVTI,1,280.00\nBND,2,70.25\nKO,5,{price}")
+    assert "may be cut short" in export.remarks[0]
+
+
+def test_a_typed_title_gives_the_date_and_asks_for_no_totals(tmp_path):
+    export = read_text(tmp_path, "Positions for Ann as of 10/21/2026\nsymbol,quantity\nVTI,1\n")
+    assert export.as_of.date().isoformat() == "2026-10-21"
+
+
 def test_a_repeated_symbol_keeps_its_rows_and_a_closed_position_has_none(tmp_path):
     export = read_text(tmp_path, "symbol,quantity\nVTI,1\nKO,0\nVTI,1\n")
     assert [row.line for row in export.holdings] == [2, 4]

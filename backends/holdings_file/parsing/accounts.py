@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from backends.holdings_file.export import Export, ExportedHolding, UnreadRow
+from backends.holdings_file.parsing.numbers import as_money
 from backends.holdings_file.parsing.problems import BadExport, quoted
 from schemas.errors import printable
+from schemas.rules.holdings import tidy
 from schemas.times import UtcTime
 
 _MASKED_NUMBER = re.compile(r"(?P<name>.*?) *(?P<number>(?:\.{2,}|…|[X*]{3,}-?|-)\w{3,})")
@@ -83,13 +85,27 @@ def select(contents: Contents, part: str | None, modified_at: UtcTime) -> Export
             raise BadExport(f"No row can be read. Line {unread[0].line}: {unread[0].problem}. Correct it.")
         raise BadExport("It lists no holding and no cash. Export it again. For an empty account, add a row CASH of 0.")
     return Export(
-        holdings=tuple(holdings),
-        cash=sum(cash, Decimal(0)) if cash else None,
+        holdings=tuple(_without_needless_zeros(holding) for holding in holdings),
+        cash=as_money(sum(cash, Decimal(0))) if cash else None,
         unread=tuple(unread),
         remarks=(*contents.remarks, *(remark for account in chosen for remark in account.remarks)),
         as_of=contents.as_of,
         modified_at=modified_at,
         accounts=tuple(printable(account.label) for account in named),
+    )
+
+
+def _without_needless_zeros(holding: ExportedHolding) -> ExportedHolding:
+    instrument = holding.instrument
+    if instrument.strike is not None:
+        instrument = instrument._replace(strike=tidy(instrument.strike))
+    return replace(
+        holding,
+        instrument=instrument,
+        quantity=None if holding.quantity is None else tidy(holding.quantity),
+        price=None if holding.price is None else as_money(holding.price),
+        value=None if holding.value is None else as_money(holding.value),
+        cost=None if holding.cost is None else as_money(holding.cost),
     )
 
 

@@ -9,10 +9,12 @@ from backends.holdings_file.parsing.problems import BadExport, quoted
 from backends.holdings_file.parsing.records import Record
 
 _CASH = re.compile(
-    r"CASH (&|AND) (CASH INVESTMENTS|CASH EQUIVALENTS|MONEY MARKET|SWEEP VEHICLE)|(FUTURES|USD|PENDING|SWEEP) CASH"
+    r"CASH (&|AND) (CASH INVESTMENTS|CASH EQUIVALENTS|MONEY MARKET|SWEEP VEHICLE)|(USD|PENDING|SWEEP) CASH"
     r"|CASH (BALANCE|SWEEP|USD|\(USD\))|SETTLEMENT FUND|US DOLLARS?|\$CASH|\$|FCASH|VMFXX"
 )
-_CORE_POSITION = re.compile(r"\w+\*\*")
+_FUTURES = ("FUTURES CASH", "FUTURES POSITIONS MARKET VALUE")
+"""The second is the futures' gain or loss of the day, which is settled in cash that night."""
+_CORE_POSITION = re.compile(r"\w*\*\*")
 _PENDING = "PENDING ACTIVITY"
 _ALSO_TICKERS = ("CASH", "USD")
 _FOREIGN_CASH = re.compile(rf"(?:CASH )?\(?({FOREIGN_CURRENCY})\)?(?: CASH)?")
@@ -24,9 +26,13 @@ def is_pending(record: Record) -> bool:
     return _PENDING in (record.upper("symbol"), record.upper("description"))
 
 
+def is_of_futures(record: Record) -> bool:
+    return record.name in _FUTURES
+
+
 def is_cash(record: Record) -> bool:
     name = record.name
-    if _CASH.fullmatch(name) or is_pending(record):
+    if _CASH.fullmatch(name) or is_pending(record) or is_of_futures(record):
         return True
     if name in _ALSO_TICKERS or _CORE_POSITION.fullmatch(name):
         return not _is_priced_as_a_security(record)

@@ -17,7 +17,8 @@ SYNONYMS = {
     "contracts, menge, quantité",
     "price": "price, last price, share price, current price, market price, close price, closing price, mark price, "
     "price per share, unit price, last, mark, schlusskurs, cours de clôture",
-    "value": "market value, mkt val, mkt value, current value, total value, position value, value, wert, valeur",
+    "value": "market value, mkt val, mkt value, current value, total value, position value, ending value, value, "
+    "wert, valeur",
     "total_cost": "cost basis total, total cost basis, total cost, cost total, cost basis money, cost basis, "
     "book value, book cost, kostenbasis, einstandswert, base de coût, coût d'acquisition",
     "unit_cost": "average cost, avg cost, average cost basis, avg cost basis, cost per share, cost/share, "
@@ -33,7 +34,7 @@ SYNONYMS = {
     "option_type": "option type, put/call, call/put, right",
     "strike": "strike, strike price",
     "expiration": "expiration, expiration date, expiry, expiry date, exp date, expires",
-    "multiplier": "multiplier, mult",
+    "multiplier": "multiplier, mult, multipl",
     "currency": "currency, currency primary, ccy, währung, devise",
     "rate_to_base": "fx rate to base",
     "account_number": "account number, account no, account id, client account id, account name/number, plan number, "
@@ -41,7 +42,7 @@ SYNONYMS = {
     "account_name": "account name, account nickname, plan name",
     "detail": "data discriminator, level of detail",
     "acquired": "date acquired, acquired, acquisition date, purchase date, open date",
-    "account_value": "net account value",
+    "account_value": "net account value, total assets",
     "transaction": "trade date, activity date, activity/trade date, run date, settlement date, settle date, "
     "transaction date, transaction type, activity type, trans code, buy/sell, date/time, datum/zeit, date/heure, "
     "date sold, closed date, proceeds, order type, time in force, filled, exec time, trade price",

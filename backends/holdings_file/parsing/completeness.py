@@ -1,5 +1,6 @@
 """Tells half of an ordinary file from a whole one, as far as its layout allows."""
 
+import re
 from collections import defaultdict
 from decimal import Decimal
 
@@ -7,13 +8,14 @@ from backends.holdings_file.parsing.accounts import Contents
 from backends.holdings_file.parsing.cash import is_cash, is_pending
 from backends.holdings_file.parsing.columns import FIGURES
 from backends.holdings_file.parsing.numbers import parse_number
-from backends.holdings_file.parsing.outline import Outline
+from backends.holdings_file.parsing.outline import Outline, Table
 from backends.holdings_file.parsing.problems import cut_short
 from backends.holdings_file.parsing.records import Record
 from backends.holdings_file.parsing.rows import Sheet
 from backends.holdings_file.parsing.totals import is_total
 
 NO_LINE_BREAK = "the file ends here with no line break, so it may be cut short. If it is whole, add one."
+_ROWS_THAT_SHOW_A_PATTERN = 2
 
 
 def check_end(sheet: Sheet, outline: Outline, records: list[Record], contents: Contents) -> None:
@@ -24,6 +26,8 @@ def check_end(sheet: Sheet, outline: Outline, records: list[Record], contents: C
         raise cut_short(f"no row follows the header on line {table.header.line}")
     if records and records[-1].row is last:
         _check_last_record(sheet, outline, records, contents)
+    elif outline.ending and _ends_in_half_a_row(sheet, table):
+        raise cut_short(f"it ends in the middle of line {last.line}")
     elif outline.transactions and outline.transactions.line > table.header.line:
         if not sheet.ends_with_line_break and len(last.cells) < outline.transactions.width:
             raise cut_short(f"it ends in the middle of line {last.line}")
@@ -31,13 +35,39 @@ def check_end(sheet: Sheet, outline: Outline, records: list[Record], contents: C
         if not sheet.ends_with_line_break:
             raise cut_short(f"it ends in the middle of line {last.line}")
         contents.remark(last.line, "if this names an account, its rows are missing.")
-    elif not outline.ending and not sheet.ends_with_line_break:
-        contents.remark(last.line, NO_LINE_BREAK)
     if outline.ending == "download_date" and not outline.has_download_date:
         contents.remark(last.line, 'the closing line "Date downloaded" is missing, so later rows may be missing too.')
     has_transactions = outline.transactions is not None and outline.transactions.line > table.header.line
     if outline.ending == "transactions" and not has_transactions:
         contents.remark(last.line, "the usual table of transactions does not follow, so later rows may be missing too.")
+
+
+def _ends_in_half_a_row(sheet: Sheet, table: Table) -> bool:
+    """A row that is cut before its figures looks like text. Unlike a footer, it has an account number in its column."""
+    last = sheet.rows[-1]
+    if sheet.ends_with_line_break or last not in table.rows[-1:]:
+        return False
+    return bool(re.fullmatch(r"[A-Z]?[0-9-]+", Record(last, table.header).text("account_number")))
+
+
+def check_missing_total(
+    sheet: Sheet, outline: Outline, table: Table, records: list[Record], contents: Contents
+) -> None:
+    """For a table that lacks the row of totals with which its broker ends one. `records` are the table's."""
+    if outline.has_download_date:
+        return
+    line = records[-1].line if records else table.header.line
+    if not records or not _is_closing_cash(sheet, records[-1]):
+        raise cut_short(f"the row of totals that should follow line {line} is missing")
+    contents.remark(line, "the usual row of totals does not follow, so later rows may be missing too.")
+
+
+def _is_closing_cash(sheet: Sheet, record: Record) -> bool:
+    """These brokers list an account's cash last, so no holding comes after a whole row of it."""
+    if not (record.name.startswith("CASH") and is_cash(record)):
+        return False
+    cells_follow_amount = len(record.row.cells) > record.header.index.get("value", record.header.width) + 1
+    return sheet.ends_with_line_break or cells_follow_amount
 
 
 def check_percentages(outline: Outline, records: list[Record], contents: Contents) -> None:
@@ -98,4 +128,22 @@ def _check_last_record(sheet: Sheet, outline: Outline, records: list[Record], co
         raise cut_short(
             f"it ends in the middle of line {last.line}", "If that line is whole, end it with a line break."
         )
-    contents.remark(last.line, NO_LINE_BREAK)
+    if _last_cell_looks_cut(records):
+        contents.remark(last.line, NO_LINE_BREAK)
+
+
+def _last_cell_looks_cut(records: list[Record]) -> bool:
+    """Whether it breaks off at a decimal mark, or lacks the decimals that each of the cells above it has."""
+    cells = records[-1].row.cells
+    if re.fullmatch(r".*[0-9][.,]", cells[-1]):
+        return True
+    above = [record.row.cell(len(cells) - 1) for record in records[:-1]]
+    if len(above) < _ROWS_THAT_SHOW_A_PATTERN or is_cash(records[-1]):
+        return False
+    decimals_above = {_count_decimals(cell) for cell in above}
+    return len(decimals_above) == 1 and _count_decimals(cells[-1]) < min(decimals_above)
+
+
+def _count_decimals(cell: str) -> int:
+    decimals = re.search(r"[.,]([0-9]+)$", cell)
+    return len(decimals[1]) if decimals else 0

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from backends.holdings_file.export import ExportedHolding, UnreadRow
 from backends.holdings_file.parsing.accounts import Account
-from backends.holdings_file.parsing.cash import cash_amount, is_cash
+from backends.holdings_file.parsing.cash import cash_amount, is_cash, is_of_futures
 from backends.holdings_file.parsing.columns import FIGURES
 from backends.holdings_file.parsing.holdings import read_holding
 from backends.holdings_file.parsing.problems import quoted
@@ -23,6 +23,9 @@ def enter(record: Record, account: Account, rates: Rates) -> Decimal | None:
     """Returns the dollars that the row adds to the account, or None if they are unknown."""
     if not is_cash(record):
         return enter_holding(record, account, rates)
+    if is_of_futures(record) and record.amount("value") is None:
+        leave_unread(record.row, account, "it has no amount")
+        return None
     amount, currency = cash_amount(record)
     return enter_cash(record.line, amount, currency, account, rates)
 

@@ -8,9 +8,11 @@ from backends.holdings_file.export import ExportedHolding
 from backends.holdings_file.parsing.accounts import Account
 from backends.holdings_file.parsing.columns import FIGURES
 from backends.holdings_file.parsing.kinds import Identity, identify, is_settled_daily
-from backends.holdings_file.parsing.numbers import parse_number
+from backends.holdings_file.parsing.numbers import LARGEST, parse_number
 from backends.holdings_file.parsing.problems import quoted
 from backends.holdings_file.parsing.records import Record
+from schemas.rules.holdings import cents
+from schemas.rules.what_if.position_kinds import is_same_unit
 
 _USUAL_SCALES = (Decimal(1), Decimal(100), Decimal("0.01"))
 """Those of a stock, an option and a bond."""
@@ -45,7 +47,8 @@ def read_holding(record: Record, account: Account) -> ExportedHolding:
         account.remark(record.line, f"{quoted(record.name)} is a future or a CFD, whose value is left unknown.")
         return holding
     holding = replace(holding, value=_signed(_value(record, holding, identity, account), quantity))
-    return replace(holding, cost=_signed(_cost(record, holding, identity, account), quantity))
+    cost = _unless_too_large(_cost(record, holding, identity, account), record, account)
+    return replace(holding, cost=_signed(cost, quantity))
 
 
 def _quantity(record: Record, identity: Identity, account: Account) -> Decimal | None:
@@ -86,13 +89,30 @@ def _value(record: Record, holding: ExportedHolding, identity: Identity, account
     if not record.text("value"):
         if holding.price is not None and identity.scale is None:
             account.remark(record.line, f"{quoted(record.name)} has no value, and may not be priced per share.")
-        return worked_out
+        worked_out = _unless_too_large(worked_out, record, account)
+        return None if worked_out is None else cents(worked_out)
     value = record.amount("value")
-    if value is not None and worked_out is not None and holding.kind != "bond":
-        difference = abs(abs(value) - abs(worked_out))
-        if difference > max(Decimal(1), abs(value) * _PRICE_TOLERANCE):
-            account.remark(record.line, f"the value of {quoted(record.name)} is not its quantity times its price.")
+    if value is not None and worked_out is not None and not _agrees(abs(value), abs(worked_out), holding):
+        account.remark(record.line, f"the value of {quoted(record.name)} is not its quantity times its price.")
     return value
+
+
+def _agrees(value: Decimal, worked_out: Decimal, holding: ExportedHolding) -> bool:
+    """A bond's value may be indexed to inflation. An option's may be at its mark, while its price is a past trade's."""
+    assert holding.quantity is not None and holding.price is not None
+    if holding.kind == "bond":
+        return True
+    shares = abs(holding.quantity) * holding.instrument.multiplier
+    if holding.kind == "option" and is_same_unit(value, shares, holding.price):
+        return True
+    return abs(value - worked_out) <= max(Decimal(1), value * _PRICE_TOLERANCE)
+
+
+def _unless_too_large(amount: Decimal | None, record: Record, account: Account) -> Decimal | None:
+    if amount is None or abs(amount) < LARGEST:
+        return amount
+    account.remark(record.line, f"{quoted(record.name)} comes to more than ${LARGEST:,}, which is left unknown.")
+    return None
 
 
 def _cost(record: Record, holding: ExportedHolding, identity: Identity, account: Account) -> Decimal | None:

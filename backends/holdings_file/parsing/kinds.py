@@ -18,7 +18,7 @@ TICKER = re.compile(r"[$^]?[A-Z]{1,6}([./' -](?!PUT)[A-Z]{1,3}){0,2}\+?")
 _PER_100 = Decimal("0.01")
 _OPTION_TYPE = re.compile(r"\bOPTIONS?\b|^OPT$|OPTIONEN")
 _ON_MARGIN_TYPE = re.compile(r"FUTURES?|FUT|CFDS?|FOREX CFDS|CONTRATS À TERME")
-_OTHER_TYPE = re.compile(r"FUTURE|^FOP$|WARRANT|^WAR$|FOREX")
+_OTHER_TYPE = re.compile(r"FUTURE|^FOP$|WARRANT|OPTIONSSCHEIN|^WAR$|FOREX")
 _BOND_TYPE = re.compile(r"BOND|FIXED INCOME|BILL|^CDS?$|ANLEIHEN|OBLIGATIONS")
 _BOND_NAME = re.compile(r"\b(CPN|CD|DUE|T-?BILL|TREAS(URY)? (BILL|NOTE|BOND)S?)\b|[0-9] ?%")
 _OPTION_NAME = re.compile(r"\b(CALL|PUT)\b|[0-9] ?[CP]\b|[0-9]{5}[CP]")
@@ -63,7 +63,9 @@ def identify(record: Record) -> Identity:
 
 
 def _asset_type(record: Record) -> str:
-    return record.upper("asset_type") or record.upper("type")
+    """Without the custodian that a statement may add, as in "Futures - Held with ..."."""
+    stated = record.upper("asset_type") or record.upper("type")
+    return re.split(" - (?:HELD|GEHALTEN) ", stated)[0]
 
 
 def _stated_scale(record: Record) -> Decimal | None:

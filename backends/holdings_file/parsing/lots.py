@@ -33,12 +33,19 @@ def _is_marked_as_lot(record: Record) -> bool:
     return record.upper("detail") == "LOT"
 
 
+def _is_lot_of_unknown_date(record: Record) -> bool:
+    symbol_column = record.header.index.get("symbol")
+    if symbol_column is None or record.name:
+        return False
+    return record.row.cell(symbol_column) == "--" and bool(record.text("quantity"))
+
+
 def _holding_of(record: Record) -> tuple[str, str]:
     return record.text("account_number"), record.name
 
 
 def _could_be_lot_of(position: Record, record: Record) -> bool:
-    if is_dated_in_place_of_a_symbol(record):
+    if is_dated_in_place_of_a_symbol(record) or _is_lot_of_unknown_date(record):
         return True
     if is_date(position.text("acquired")) or not is_date(record.text("acquired")):
         return False

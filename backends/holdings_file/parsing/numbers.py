@@ -22,7 +22,7 @@ _DIGITS = {
 }
 _SPACES_AND_MINUSES = str.maketrans("\u00a0\u202f\u2009\u2212\u2013", "   --")
 _LONGEST = 50
-_LARGEST = Decimal(10) ** 13
+LARGEST = Decimal(10) ** 13
 _SMALLEST = Decimal(10) ** -18
 
 
@@ -62,7 +62,7 @@ def _parse(text: str, mark: DecimalMark) -> Number | None:
     if not _DIGITS[mark].fullmatch(digits) or not re.match("[.,]?[0-9]", digits):
         return None
     amount = Decimal(re.sub(f"[^0-9eE+{mark}-]", "", digits).replace(",", "."))
-    if amount and not _SMALLEST <= amount < _LARGEST:
+    if amount and not _SMALLEST <= amount < LARGEST:
         return None
     if parts["enclosed"] or parts["trailing"] or parts["sign"] == "-":
         amount = -amount
@@ -84,6 +84,12 @@ def find_decimal_mark(cells: Iterable[str], delimiter: str) -> DecimalMark | Non
     if lead_of_point > 0 or delimiter == ",":
         return "."
     return None
+
+
+def as_money(amount: Decimal) -> Decimal:
+    """With cents, and with further decimals only if they are not zeros."""
+    in_cents = Decimal(f"{amount:.2f}") + 0  # adding 0 turns -0.00 into 0.00
+    return in_cents if in_cents == amount else amount.normalize()
 
 
 def dollars(amount: Decimal) -> str:

@@ -20,7 +20,9 @@ from backends.holdings_file.parsing.rows import Row, Sheet
 Ending = Literal["totals", "download_date", "transactions"]
 """What follows the positions in a broker's complete file."""
 
-_TITLE = re.compile(r"Positions for (?:account (?P<account>.+)|.+) as of (?P<time>.*\bET\b.*)", re.I)
+_TITLE = re.compile(r"Positions for (?:account (?P<account>.+)|.+) as of (?P<time>.+)", re.I)
+_BROKERS_TIME = re.compile(r"\bET\b", re.I)
+"""A title without it was typed by a person, and promises no row of totals."""
 _DATE_OF_FILE = re.compile(r"(?:Date downloaded|Generated at)\b(?P<time>.*)", re.I)
 _MASKED_LABEL = re.compile(r".{0,200}(\.\.\.|XXXX-)[0-9]{3,4}\b", re.I)
 _LONGEST_TITLE = 300
@@ -46,6 +48,7 @@ class Outline:
     transactions: Header | None = None
     """The last header of transactions."""
     titled: bool = False
+    """It has the title of a broker whose tables end with a row of totals."""
     lists_accounts: bool = False
     """Each table has its account's label on the row above it."""
     made_at: tuple[int, str] | None = None
@@ -79,8 +82,8 @@ def outline_of(sheet: Sheet) -> Outline:
         title = _TITLE.fullmatch(row.text[:_LONGEST_TITLE])
         date_of_file = _DATE_OF_FILE.match(row.text)
         if title:
-            outline.titled = True
-            outline.lists_accounts = title["account"] is None
+            outline.titled = bool(_BROKERS_TIME.search(title["time"]))
+            outline.lists_accounts = outline.titled and title["account"] is None
             outline.made_at = (row.line, title["time"])
             label = title["account"] or ""
         elif date_of_file:
@@ -103,10 +106,11 @@ def outline_of(sheet: Sheet) -> Outline:
             table = None
         elif table:
             table.rows.append(row)
-        elif summary and previous and previous.line == summary.line:
+        elif summary and previous and previous.line == summary.line and len(row.filled) > 1:
             outline.summaries.append(Record(row, summary))
             label = outline.summaries[-1].text("account_number")
         else:
+            outline.titled |= row.text.casefold().startswith("view summary")
             nearest = header or nearest
             loose_rows.append(row)
         previous = row

@@ -21,10 +21,12 @@ _FIELDS = {
     "basiswährung": "base_currency",
     "devisedebase": "base_currency",
 }
-_POSITIONS = re.compile("(long|short)?openpositions|offenepositionen|positionsouvertes")
+_POSITIONS = re.compile("(long|short)?openpositions|offene(long|short)?positionen|positionsouvertes")
+_COLUMNS_OF_POSITIONS = ("detail", "symbol", "quantity", "price", "value", "total_cost")
+_CASH_REPORT = "cashreport"
 _ENDING_CASH = ("endingcash", "endbarsaldo")
 _NET_VALUE = ("netassetvalue", "nettovermögenswert", "nettoinventarwert", "actifnet")
-_CURRENT_TOTAL = ("currenttotal", "total", "aktuellgesamt", "totalactuel")
+_CURRENT_TOTAL = ("currenttotal", "total", "aktuellergesamtwert", "aktuellgesamt", "totalactuel")
 _RATES = "basecurrencyexchangerate"
 
 
@@ -45,6 +47,7 @@ class Statement:
     strays: list[Row] = field(default_factory=list)
     """Rows among the positions that belong to no section."""
     has_trades: bool = False
+    has_cash_report: bool = False
     goes_on: bool = False
     """Another section follows the positions, so the file was not cut among them."""
 
@@ -64,7 +67,7 @@ def split_statements(rows: list[Row]) -> list[Statement]:
         statement = statements[-1]
         section = plain(row.cell(0))
         if row_type(row) not in _ROW_TYPES:
-            if statement.last and _POSITIONS.fullmatch(plain(statement.last.row.cell(0))):
+            if statement.last and _is_among_positions(statement.last):
                 statement.strays.append(row)
             continue
         if row_type(row) == "header":
@@ -74,7 +77,8 @@ def split_statements(rows: list[Row]) -> list[Statement]:
             headers[section] = read_header(row.line, ["", "", *row.cells[2:]])
         record = Record(row, headers.get(section) or read_header(row.line, []))
         statement.last = record
-        if _POSITIONS.fullmatch(section):
+        statement.has_cash_report |= section == _CASH_REPORT
+        if _is_among_positions(record):
             statement.goes_on = False
             if row_type(row) in ("data", "total"):
                 statement.positions.append(record)
@@ -83,6 +87,13 @@ def split_statements(rows: list[Row]) -> list[Statement]:
         if row_type(row) == "data":
             _sort(record, section, statement)
     return statements
+
+
+def _is_among_positions(record: Record) -> bool:
+    """In a language that is not known, the section's columns tell."""
+    if _POSITIONS.fullmatch(plain(record.row.cell(0))):
+        return True
+    return record.header.of_positions and all(map(record.header.has, _COLUMNS_OF_POSITIONS))
 
 
 def _sort(record: Record, section: str, statement: Statement) -> None:

@@ -163,6 +163,9 @@ class _StatementReader:
         elif by_currency:
             for code, record in by_currency:
                 self._enter_cash(record, record.row.cell(4), code)
+        elif sums and not self._base and any(record.currency == "USD" for record in self._positions):
+            self._account.remark(sums[0][0].line, "the file names no base currency, so this cash is taken as dollars.")
+            self._enter_cash(*sums[0], "USD")
         elif sums:
             currency = quoted(self._base) if self._base else "a currency that it does not name"
             raise BadExport(
@@ -170,8 +173,15 @@ class _StatementReader:
             )
         elif self._statement.has_trades and not self._positions:
             raise BadExport(f"It has trades, and no open positions or cash that can be read. {_DOWNLOAD}")
-        else:
+        elif self._statement.has_cash_report:
+            raise cut_short("its Cash Report has no Ending Cash", _DOWNLOAD)
+        elif not self._positions or (self._statement.fields and self._ends_on_a_position()):
             raise BadExport(f"It has no Cash Report, so it is incomplete or in another language. {_DOWNLOAD}")
+        else:
+            self._account.remark(self._positions[-1].line, f"no Cash Report follows, so cash is left out. {_DOWNLOAD}")
+
+    def _ends_on_a_position(self) -> bool:
+        return not self._statement.goes_on and row_type(self._positions[-1].row) == "data"
 
     def _enter_cash(self, record: Record, cell: str, currency: str) -> None:
         amount = self._amount(record, cell)
@@ -207,7 +217,8 @@ class _StatementReader:
             raise cut_short("it has no section Open Positions", _DOWNLOAD)
         elif not self._statement.goes_on:
             last = self._positions[-1]
-            if row_type(last.row) == "data":
+            has_totals = any(row_type(record.row) == "total" for record in self._positions)
+            if has_totals and self._ends_on_a_position():
                 raise cut_short(f"the row of totals that should follow line {last.line} is missing")
             self._account.remark(last.line, "nothing follows the positions, so more of them may be missing.")
 

@@ -9,7 +9,7 @@ from statistics import median_low
 from backends.holdings_file.parsing.accounts import Account, Contents
 from backends.holdings_file.parsing.cash import doubt_about_cash, is_cash, is_pending, unreadable_cash
 from backends.holdings_file.parsing.columns import FIGURES
-from backends.holdings_file.parsing.completeness import check_end, check_percentages
+from backends.holdings_file.parsing.completeness import check_end, check_missing_total, check_percentages
 from backends.holdings_file.parsing.dates import find_moment
 from backends.holdings_file.parsing.entries import Rates, enter, leave_unread
 from backends.holdings_file.parsing.kinds import TICKER
@@ -17,7 +17,7 @@ from backends.holdings_file.parsing.lots import is_dated_in_place_of_a_symbol, r
 from backends.holdings_file.parsing.numbers import DecimalMark, about_equal, find_decimal_mark, is_number
 from backends.holdings_file.parsing.options import parse_option
 from backends.holdings_file.parsing.outline import Outline, Table, outline_of
-from backends.holdings_file.parsing.problems import BadExport, cut_short, quoted
+from backends.holdings_file.parsing.problems import BadExport, quoted
 from backends.holdings_file.parsing.records import Record, figure_cells
 from backends.holdings_file.parsing.rows import Sheet
 from backends.holdings_file.parsing.totals import Sum, difference, is_total, may_be_a_fund
@@ -50,8 +50,7 @@ class _TablesReader:
             has_total = self._read_table(table, records)
             check_percentages(self._outline, records, self._contents)
             if self._ending == "totals" and not has_total and not self._matches_summary():
-                last_line = records[-1].line if records else table.header.line
-                raise cut_short(f"the row of totals that should follow line {last_line} is missing")
+                check_missing_total(self._sheet, self._outline, table, records, self._contents)
         self._check_summaries()
         if self._outline.made_at:
             line, text = self._outline.made_at

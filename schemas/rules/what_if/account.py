@@ -98,7 +98,7 @@ class WhatIfAccount:
         if spot is None or spot <= 0:
             spot = self._spots.get(key)
         now = self._snapshot.account.as_of.timestamp()
-        return OptionRepricer(option, now=now, spot=spot, rate=rate, is_standard=key not in self._unsummable)
+        return OptionRepricer(option, now=now, spot=spot, rate=rate, doubt=self._unsummable.get(key))
 
     def _effect(self, position: Position, repriced: AnyRepriced) -> Effect:
         pl = repriced.gain

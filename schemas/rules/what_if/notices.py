@@ -21,6 +21,7 @@ class Remark(Enum):
         "not_repriced",
         "A contract of {} may not be for 100 shares of the underlying, so the totals that need it are null.",
     )
+    UNREAD_ROW = ("not_repriced", "A row of the file was not read, so the totals that need {} are null.")
     IMPOSSIBLE_PRICE = (
         "not_repriced",
         "The price of {} does not fit its strike and its underlying's price, so the totals that need it are null.",

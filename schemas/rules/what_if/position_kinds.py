@@ -19,6 +19,7 @@ _SAME_UNIT = Decimal("0.25")
 # The `odd_row` warnings with which a broker's adapter reports an option whose exposure cannot be told.
 _UNSUMMABLE_WARNING = re.compile(r" (\S+)'s greeks are null")
 _UNREADABLE_WARNING = re.compile(r"^Position (.+): its option symbol cannot be read")
+_UNREAD_WARNING = re.compile(r"Line ([0-9]+) was not read")
 
 
 def is_cash_like(stock: StockPosition) -> bool:
@@ -35,16 +36,18 @@ def price_per_share(position: Position) -> Decimal | None:
     if price is None or value is None or position.quantity is None:
         return None
     shares = position.quantity * Instrument.of(position).multiplier
-    difference = abs(value - shares * price)
-    if difference <= CENT or not shares:
+    if abs(value - shares * price) <= CENT or not shares:
         return price
-    if difference > abs(shares) * max(CENT, _SAME_UNIT * price):
-        return None
-    return round(value / shares, 6)
+    return round(value / shares, 6) if is_same_unit(value, shares, price) else None
 
 
-def unsummable_underlyings(snapshot: Snapshot) -> set[str]:
-    """The keys of the underlyings with an option that does not deliver 100 shares, or could not be read.
+def is_same_unit(value: Decimal, shares: Decimal, price: Decimal) -> bool:
+    """Whether the value can be that of so many shares, at a price from about the same time."""
+    return abs(value - shares * price) <= abs(shares) * max(CENT, _SAME_UNIT * price)
+
+
+def unsummable_underlyings(snapshot: Snapshot) -> dict[str, Remark]:
+    """By key, the underlyings with an option that does not deliver 100 shares or could not be read, and which it is.
 
     The snapshot does not say which of the options it is. It shows such an underlying by a warning, of which it keeps
     only the first few, and by a null total of greeks that no null among the options explains.
@@ -52,7 +55,14 @@ def unsummable_underlyings(snapshot: Snapshot) -> set[str]:
     warned = {symbol_key(symbol) for symbol in _in_odd_rows(snapshot, _UNSUMMABLE_WARNING)}
     null_totals = {symbol_key(symbol) for symbol, greeks in snapshot.summary.greeks.items() if greeks.gamma is None}
     explained = {symbol_key(row.symbol) for row in snapshot.option_positions if None in (row.gamma, row.quantity)}
-    return {key for key in null_totals if key in warned or key not in explained}
+    # A file's unread row can be an option on anything, so it makes every total null.
+    unwarned_cause = Remark.UNREAD_ROW if _has_unread_rows(snapshot) else Remark.NOT_STANDARD
+    unwarned = dict.fromkeys(null_totals - explained, unwarned_cause)
+    return unwarned | dict.fromkeys(null_totals & warned, Remark.NOT_STANDARD)
+
+
+def _has_unread_rows(snapshot: Snapshot) -> bool:
+    return snapshot.is_from_a_file and bool(_in_odd_rows(snapshot, _UNREAD_WARNING))
 
 
 def unreadable_options(snapshot: Snapshot) -> set[str]:
@@ -69,9 +79,12 @@ def doubtful_stocks(snapshot: Snapshot) -> dict[str, Remark]:
     if not snapshot.is_from_a_file:
         return {}
     named = " ".join(warning.message for warning in snapshot.summary.warnings if warning.code == OTHER_KIND)
+    has_unread_rows = _has_unread_rows(snapshot)
     doubts = {}
     for stock in snapshot.stock_positions:
-        if quoted_name(stock.symbol) in named:
+        if has_unread_rows and (stock.quantity, stock.current_price, stock.market_value) == (None, None, None):
+            doubts[stock.symbol] = Remark.UNREAD_ROW
+        elif quoted_name(stock.symbol) in named:
             # A plan's fund is worth its units times their price, or has only a value. An option or a future is not.
             is_like_a_fund = stock.quantity is None or price_per_share(stock) is not None
             doubts[stock.symbol] = Remark.MAYBE_NO_STOCK if is_like_a_fund else Remark.NOT_A_STOCK

@@ -37,6 +37,8 @@ def reprice_stock(
     if is_unreadable_option and scenario.changes_anything:
         return _unknown_stock(stock, Remark.NOT_STANDARD)
     is_named = scenario.move_of(stock.symbol) is not None
+    if doubt is Remark.UNREAD_ROW and scenario.changes_anything:
+        return _unknown_stock(stock, doubt)
     if doubt is Remark.NOT_A_STOCK and scenario.changes_anything and not is_named:
         return _unknown_stock(stock, doubt)
     change_pct = scenario.change_pct_of(stock.symbol)
@@ -59,15 +61,16 @@ class OptionRepricer:
     """One option position. Its volatility is solved for once, however many scenarios follow."""
 
     def __init__(
-        self, position: OptionPosition, *, now: float, spot: Decimal | None, rate: float, is_standard: bool
+        self, position: OptionPosition, *, now: float, spot: Decimal | None, rate: float, doubt: Remark | None
     ) -> None:
-        """`spot` is the underlying's present price. `is_standard` says that a contract is for 100 shares."""
+        """`spot` is the underlying's present price. `doubt` is why a contract may not be for 100 shares."""
         self._position = position
         self._option = Instrument.of(position)
         self._now = now
         self._spot = spot
         self._rate = rate
-        self._price = position_kinds.price_per_share(position) if is_standard else None
+        self._doubt = doubt
+        self._price = None if doubt else position_kinds.price_per_share(position)
 
     def under(self, scenario: Scenario) -> Repriced[OptionPosition]:
         position = self._position
@@ -96,7 +99,7 @@ class OptionRepricer:
         if position.market_value is None or position.current_price is None:
             return Remark.NO_PRICE
         if self._price is None:
-            return Remark.NOT_STANDARD
+            return self._doubt or Remark.NOT_STANDARD
         if self._spot is None:
             return Remark.NO_UNDERLYING_PRICE
         if self._price < 0 or position.strike <= 0:

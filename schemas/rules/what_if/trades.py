@@ -111,7 +111,7 @@ class TradedPositions:
         elif expiry_of(instrument.expiration) <= self._snapshot.account.as_of.timestamp():
             raise Failure("rejected", f"{instrument} has expired. Choose a later expiration.")
         elif instrument.key.symbol in position_kinds.unsummable_underlyings(self._snapshot):
-            message = f"The account has an adjusted option on {instrument.symbol}, which may be {instrument}."
+            message = f"The account has an adjusted option or an unread row, which may be {instrument}."
             raise Failure("rejected", message)
 
     def _new_position(self, instrument: Instrument) -> Position:
