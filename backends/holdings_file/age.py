@@ -36,4 +36,4 @@ class FileAge(NamedTuple):
         ago = {0: "today", 1: "1 day ago"}.get(days, f"{days:,} days ago")
         if self.known_from == "stated":
             return f"is dated {self.day} ({ago})"
-        return f"states no date that can be used, and was saved on {self.day} ({ago}), so it may be older"
+        return f"was saved on {self.day} ({ago})"

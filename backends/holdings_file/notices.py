@@ -24,14 +24,9 @@ _LIKE_AN_OPTION = re.compile(r"[-+ ]*(?P<root>[A-Z][A-Z./]*).*[0-9]")
 
 
 def of_the_file(name: str, age: FileAge, quoted: BrokerPrices | None) -> Notice:
-    if quoted is None:
-        prices = "Prices are the file's own, and are not live. For a broker's, set FOLIOCAST_PRICES."
-    elif quoted.prices:
-        prices = f"Prices are from {quoted.broker}, where it has them."
-    else:
-        prices = f"Prices are the file's own, and are not live: {quoted.broker} has none that can be used."
-    holdings = f"The holdings are from the file {printable(name, 100)}, which {age.in_words()}."
-    return Notice(FROM_A_FILE, f"{holdings} Later trades are missing. {prices}")
+    """It is short, because every answer has it once for each file. `file_prices` names what the broker cannot price."""
+    prices = f"{quoted.broker}'s" if quoted and quoted.prices else "the file's"
+    return Notice(FROM_A_FILE, f"{printable(name, 100)} {age.in_words()}. Prices are {prices}.")
 
 
 def of_the_rows(export: Export, age: FileAge) -> list[Notice]:

@@ -10,14 +10,17 @@ from backends.holdings_file.quoting import can_be_quoted
 from schemas.errors import printable
 from schemas.instruments import Instrument
 from schemas.market import Price
-from schemas.rules.holdings import Holding, cents, worth
+from schemas.rules.holdings import CENT, Holding, cents, worth
 from schemas.rules.option_model import DAY_SECONDS, LOWEST_VOLATILITY, Moment, OptionModel, expiry_of, greek
+from schemas.rules.what_if.position_kinds import price_per_share
 from schemas.rules.what_if.volatility import fit
 from schemas.snapshot import MAX_ID_LENGTH, OptionPosition, Position, StockPosition
 
 SHORTEST_MODELLED = 3 * DAY_SECONDS
 """A file's prices may be a weekend older than its date. Nearer to expiry than this, that would decide the greeks."""
 _PER_HUNDRED = 100
+_DUST = Decimal("1E-9")
+"""A smaller quantity is left over from a spreadsheet's arithmetic, and has no meaningful price."""
 
 
 def shown_symbol(holding: ExportedHolding) -> str:
@@ -42,10 +45,11 @@ def at_broker_price(holding: ExportedHolding, price: Price, *, held_overnight: b
 
 def with_computed_greeks(option: OptionPosition, moment: Moment) -> OptionPosition:
     """They stay null unless the option's price implies a volatility. `moment` is that of the file's prices."""
-    if not option.current_price or expiry_of(option.expiration) - moment.time < SHORTEST_MODELLED:
+    price = price_per_share(option) or option.current_price
+    if not price or expiry_of(option.expiration) - moment.time < SHORTEST_MODELLED:
         return option
     model = OptionModel.at(Instrument.of(option), moment)
-    fitted = fit(model, float(option.current_price), None)
+    fitted = fit(model, float(price), None)
     if fitted is None or fitted.volatility == LOWEST_VOLATILITY:
         return option
     valuation = model._replace(rate=fitted.rate).valuation(fitted.volatility)
@@ -56,8 +60,9 @@ def _position(holding: ExportedHolding, price: Decimal | None, value: Decimal | 
     gain = None
     gain_pct = None
     if value is not None and holding.cost is not None:
-        gain = value - holding.cost
-        gain_pct = cents(100 * gain / abs(holding.cost)) if holding.cost else None
+        gain = cents(value - holding.cost) + 0  # adding 0 turns -0.00 into 0.00
+        if abs(holding.cost) >= CENT:
+            gain_pct = cents(100 * gain / abs(holding.cost))
     stock = StockPosition(
         symbol=shown_symbol(holding),
         quantity=holding.quantity,
@@ -85,7 +90,7 @@ def _position(holding: ExportedHolding, price: Decimal | None, value: Decimal | 
 
 def _avg_price(holding: ExportedHolding) -> Decimal | None:
     """In the unit of the row's price, and None where that unit is not known."""
-    if holding.quantity is None or holding.cost is None:
+    if holding.quantity is None or holding.cost is None or abs(holding.quantity) < _DUST:
         return None
     if holding.kind == "bond":
         return Holding(holding.instrument, holding.quantity / _PER_HUNDRED, holding.cost).avg_price

@@ -16,7 +16,7 @@ from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.holdings import CENT
 from schemas.rules.splits import JUMP, Close, Split, factor_between, likely_split, times, written
-from schemas.rules.what_if.position_kinds import has_ticker
+from schemas.rules.what_if.position_kinds import has_ticker, is_same_unit
 from schemas.symbols import symbol_key
 
 OLDEST_QUOTE = timedelta(days=7)
@@ -52,6 +52,8 @@ def can_be_quoted(holding: ExportedHolding) -> bool:
     if holding.price is None or holding.value is None:
         return True
     shares = holding.quantity * holding.instrument.multiplier
+    if holding.kind == "option":  # Its value may be at its mark, while its price is a past trade's.
+        return is_same_unit(holding.value, shares, holding.price)
     rounding = CENT * (1 + abs(shares)) + _SAME_UNIT * abs(holding.value)
     return abs(holding.value - shares * holding.price) <= rounding
 

@@ -52,7 +52,7 @@ def account_replies(source: HoldingsSource, export: Export, quoted: BrokerPrices
     return AccountReplies(
         account=Account(
             account_id=source.account_id,
-            balance=Decimal(0) if export.cash is None else export.cash,
+            balance=Decimal("0.00") if export.cash is None else export.cash,
             starting_balance=None,
             buying_power=None,
             as_of=_time_of_prices(age, quoted, now),

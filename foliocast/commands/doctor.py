@@ -232,15 +232,19 @@ async def _check_backend(account: AccountSettings, backend: Backend, timeout: fl
         check = "token" if failure.code == "unauthorized" else "backend"
         report.add("FAIL", check, f"{account.label}: {failure}")
         return None
-    report.add("ok", "backend", f"It answers for {account_id} ({account.label}).")
+    report.add("ok", "backend", f"It answers for {_named(account_id, account.label)}.")
     return account_id
+
+
+def _named(account_id: str, label: str) -> str:
+    return account_id if label == account_id else f"{account_id} ({label})"
 
 
 async def _check_worker(
     label: str, account_id: str, backend: Backend, store: NatsStore, timeout: float, report: Report
 ) -> None:
     """Have a worker rebuild the snapshot. Its timestamps then show the worker's clock and the NATS server's."""
-    named = f"{account_id} ({label})"
+    named = _named(account_id, label)
     asked_at = time.time()
     try:
         result = await store.refresh(account_id, RefreshRequest(max_age_s=0, must_store=True), timeout + 1)

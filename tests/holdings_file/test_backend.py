@@ -82,7 +82,9 @@ def test_a_link_keeps_its_origin_when_it_points_elsewhere(path, clock):
 
 async def test_an_undated_file_is_as_old_as_its_saving(read, clock):
     snapshot = await read(SHARES, CASH)
-    assert "was saved on 2026-05-23 (3 days ago)" in warned(snapshot, "holdings_file")
+    assert warned(snapshot, "holdings_file") == (
+        "positions.csv was saved on 2026-05-23 (3 days ago). Prices are the file's."
+    )
     assert snapshot.account.as_of.timestamp() == clock() - 3 * DAY
 
 
@@ -118,6 +120,56 @@ async def test_an_unread_row_nulls_the_totals_and_is_named(read):
     assert (summary.equity, summary.market_value, summary.unrealized_pl) == (None, None, None)
     assert summary.greeks["AAPL"].delta is None
     assert "Line 4 was not read" in warned(snapshot, "odd_row")
+
+
+@pytest.mark.parametrize("scenario", [{"price_change_pct": -10}, {"vol_change_points": 5}])
+async def test_what_if_gives_an_unread_row_as_the_cause(read, scenario):
+    result = what_if(await read(SHARES, CALL, ",,,777,"), **scenario)
+    causes = [warning.message for warning in result.warnings if warning.code == "not_repriced"]
+    assert causes == [
+        "A row of the file was not read, so the totals that need UNKNOWN, AAPL 2027-01-15 260 call are null."
+    ]
+
+
+async def test_what_if_has_no_result_while_an_unread_row_may_be_an_option(read):
+    assert what_if(await read(SHARES, ",,,777,"), vol_change_points=5).pl is None
+
+
+@pytest.mark.parametrize(
+    ("row", "figures"),
+    [
+        ("AAPL,25.0000,230,5750.0000,4750.0000", "25 190.00 230.00 5750.00 1000.00"),
+        ("AAPL,.1250,681.745,85.2181,57.63", "0.125 461.04 681.745 85.2181 27.59"),
+        ("AAPL,0.333,280.17,,100", "0.333 300.3003 280.17 93.30 -6.70"),
+    ],
+)
+async def test_figures_have_no_needless_decimals(read, row, figures):
+    [stock] = (await read(row)).stock_positions
+    shown = (stock.quantity, stock.avg_price, stock.current_price, stock.market_value, stock.unrealized_pl)
+    assert " ".join(map(str, shown)) == figures
+
+
+async def test_cash_has_cents(read):
+    assert str((await read("CASH,,,543.21000,")).account.balance) == "543.21"
+
+
+@pytest.mark.parametrize(
+    ("row", "field"),
+    [
+        ("AAPL270115C00260000,9999999999999,9999999999999,,", "market_value"),
+        ("AAPL,1E-17,230,,9999999999", "avg_price"),
+        ("AAPL,9999999,230,,1E-17", "unrealized_pl_pct"),
+    ],
+)
+async def test_a_figure_of_absurd_size_is_null(read, row, field):
+    [position] = (await read(row)).positions
+    assert getattr(position, field) is None
+
+
+async def test_an_option_valued_at_its_mark_beside_its_last_price_is_a_standard_one(read):
+    at_mark = await read(SHARES, "AAPL270115C00260000,-1,10.50,-1200,-1500", CASH)
+    assert at_mark.summary.greeks == (await read(SHARES, CALL, CASH)).summary.greeks
+    assert not warned(at_mark, "odd_row")
 
 
 async def test_many_unread_rows_are_counted(read):

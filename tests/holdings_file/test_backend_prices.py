@@ -70,6 +70,14 @@ async def test_stocks_and_options_get_the_brokers_prices(read, clock):
     assert snapshot.account.as_of.timestamp() == clock()
 
 
+async def test_the_warning_names_the_broker(read, broker):
+    assert warned(await read(SPY), "holdings_file").endswith(f"Prices are {broker.name}'s.")
+
+
+async def test_an_option_valued_at_its_mark_beside_its_last_price_is_quoted(read):
+    assert values(await read("SPY360620C00540000,2,3.50,800,600")) == [850]
+
+
 async def test_the_rest_keeps_the_files_value_and_is_named(read):
     snapshot = await read(SPY, "FXAIX,10,200,2000,1", "91282CZZ7,1000,98.5,985,970", "PLAN FUND (A),1,7,7,7")
     assert values(snapshot) == [5200, 2000, 985, 7]

@@ -62,6 +62,15 @@ async def test_doctor_says_what_it_understood(file_rig, path, capsys):
     assert "The total is unknown" in report
 
 
+async def test_doctor_says_a_name_once_if_it_is_also_the_id(file_rig, path, tmp_path, capsys):
+    accounts = tmp_path / "accounts.toml"
+    accounts.write_text(f'[[account]]\nname = "ira"\nbackend = "file"\npath = "{path}"\n')
+    del file_rig.variables["FOLIOCAST_BACKEND"], file_rig.variables["FOLIOCAST_HOLDINGS"]
+    with pytest.raises(CommandFailed):  # No worker runs.
+        await examine(read_settings(file_rig.environ(FOLIOCAST_CONFIG=accounts)))
+    assert "It answers for ira." in capsys.readouterr().out
+
+
 async def test_doctor_fails_a_broken_file_and_a_price_broker_that_refuses(file_rig, path, tmp_path, capsys):
     path.write_text("Please sign in.\n")
     async with AlpacaStandIn(tmp_path).running() as alpaca:
