@@ -111,7 +111,10 @@ def _check_last_record(sheet: Sheet, outline: Outline, records: list[Record], co
     last = records[-1]
     header = last.header
     cells = last.row.cells
-    if is_total(last) or (is_pending(last) and not cells[-1] and len(cells) > header.index.get("value", 0)):
+    # In a layout that has no totals, "Total" is what is left of a fund's name.
+    if is_total(last) and outline.ending in ("totals", None):
+        return
+    if is_pending(last) and not cells[-1] and len(cells) > header.index.get("value", 0):
         return
     usual_width = min(len(record.row.cells) for record in records[:-1]) if len(records) > 1 else len(header.names)
     if outline.ending:
@@ -119,7 +122,8 @@ def _check_last_record(sheet: Sheet, outline: Outline, records: list[Record], co
             needed = 1 + max(header.index.get(role, 0) for role in FIGURES)
         else:
             needed = max(header.width, min(len(header.names), usual_width))
-        if len(cells) < needed and not (sheet.ends_with_line_break and is_pending(last)):
+        may_be_short = sheet.ends_with_line_break and (is_pending(last) or is_total(last))
+        if len(cells) < needed and not may_be_short:
             raise cut_short(f"it ends in the middle of line {last.line}")
         return
     if sheet.ends_with_line_break:
