@@ -24,7 +24,7 @@ def origin_of(server: ServerInfo) -> str:
     host = f"loopback of {socket.gethostname()}" if parts.hostname in _THIS_MACHINE else parts.hostname
     address = _digest(f"{parts.scheme} {host} {parts.port} {parts.path.rstrip('/')}")
     ids = [_digest(each) if each else "" for each in (server.backend_id, server.ledger_id, server.books_id)]
-    return ".".join([address, *ids]).rstrip(".")
+    return ".".join([address, *ids, "+".join(map(_digest, server.covers))]).rstrip(".")
 
 
 class Origin(NamedTuple):
@@ -34,6 +34,8 @@ class Origin(NamedTuple):
     backend: str = ""
     ledger: str = ""
     books: str = ""
+    covers: str = ""
+    """Several, joined by `+`."""
 
     @classmethod
     @lru_cache(maxsize=1024)
@@ -55,6 +57,12 @@ def same_backend(one: str, other: str) -> bool | None:
     if first.address == second.address:
         return True
     return None
+
+
+def covered_accounts(snapshot: Snapshot) -> list[str]:
+    """The digests of `ServerInfo.covers`."""
+    covers = Origin.parse(snapshot.freshness.origin or "").covers
+    return covers.split("+") if covers else []
 
 
 def account_ref(snapshot: Snapshot) -> AccountRef | None:

@@ -39,6 +39,8 @@ class ServerInfo(NamedTuple):
     """Like `backend_id`, but it stays the same when the backend is moved, or restored from a backup."""
     books_id: str | None = None
     """It changes when the account's past is erased or rewritten, as by a reset."""
+    covers: tuple[str, ...] = ()
+    """For a file, a key for each account in it that was last taken. A group must not have one twice."""
 
 
 class Backend(QuoteSource, Protocol):

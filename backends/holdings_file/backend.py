@@ -11,7 +11,7 @@ from pathlib import Path
 from backends.brokerage.pulse import DerivedPulse
 from backends.fingerprint import fingerprint
 from backends.holdings_file.age import FileAge
-from backends.holdings_file.export import Export
+from backends.holdings_file.export import Export, NamedAccount
 from backends.holdings_file.quoting import BrokerPrices, broker_prices
 from backends.holdings_file.shared_prices import SharedPrices
 from backends.holdings_file.source import HoldingsSource
@@ -23,6 +23,9 @@ from schemas.errors import Code, Failure
 from schemas.market import Chain, ChainRequest, Pulse, Quote
 from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.times import Clock, UtcTime
+
+MOST_COVERED = 20
+"""Each makes every snapshot's origin longer."""
 
 
 class FileBackend:
@@ -40,7 +43,8 @@ class FileBackend:
         self._market = DerivedPulse(prices.feed, clock) if prices else None
         # A link is not resolved, because pointing it at a newer export must leave the account the same.
         url = Path(os.path.normpath(source.path)).as_uri()
-        place = ascii((url, source.part))
+        # Each source of prices has a history and alerts of its own, since a change of source is no move of the market.
+        place = ascii((url, source.part, prices and prices.feed.name))
         login = astuple(source.price_login) if source.price_login else None
         self.server = ServerInfo(url, backend_id=place)
         self.fingerprint = fingerprint(ascii(login), place, ascii(source.account_id))
@@ -52,6 +56,7 @@ class FileBackend:
     async def holdings(self) -> AccountReplies:
         export = await self._file.read()
         quoted = await self._broker_prices(export)
+        self.server = self.server._replace(covers=tuple(map(self._key_of, export.taken[:MOST_COVERED])))
         return await asyncio.to_thread(account_replies, self._source, export, quoted, self._clock())
 
     async def history(self) -> RecentTrades:
@@ -77,6 +82,10 @@ class FileBackend:
         if self._prices is None or not isinstance(self._prices.feed, PastPrices):
             raise _no_market_data()
         return await self._prices.feed.prices_at(symbol, times)
+
+    def _key_of(self, account: NamedAccount) -> str:
+        """A name alone, such as IRA, tells an account from others only within its file."""
+        return ascii((account.number or self.server.url, account.name))
 
     def _market_data(self) -> DerivedPulse:
         if self._market is None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from schemas.instruments import Instrument
 from schemas.times import UtcTime
@@ -37,6 +37,13 @@ class UnreadRow:
     problem: str
 
 
+class NamedAccount(NamedTuple):
+    """Either may be empty. A number may be masked but for its last digits."""
+
+    number: str
+    name: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Export:
     """One account of a file, or all of them as one."""
@@ -53,3 +60,5 @@ class Export:
     modified_at: UtcTime
     accounts: tuple[str, ...]
     """The name and number of each that the file names, whichever was picked."""
+    taken: tuple[NamedAccount, ...] = ()
+    """Those of them that the holdings are from."""

@@ -21,6 +21,7 @@ from foliocast.bootstrap import wiring
 from foliocast.commands.doctor_files import check_file
 from foliocast.home import databases
 from foliocast.settings import AccountSettings, Settings
+from foliocast.settings.groups import listed_names
 from foliocast.stack import nats_server
 from foliocast.stack.client import StackClient
 from foliocast.stack.folder import StackFolder
@@ -68,6 +69,10 @@ async def examine(settings: Settings) -> None:
             report.add("warn", "settings", warning)
     for group in settings.groups:
         report.add("ok", "group", f"{group.name} has {', '.join(group.member_names)}.")
+    grouped = {name for group in settings.groups for name in group.member_names}
+    ungrouped = [account.label for account in settings.accounts if account.name not in grouped]
+    if settings.groups and ungrouped:
+        report.add("warn", "group", f"In no group: {listed_names(ungrouped)}.")
 
     for account in settings.accounts:
         if account.holdings:

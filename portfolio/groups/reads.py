@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
-from backends.origin import account_ref
+from portfolio.groups.repeats import repeats_among
 from portfolio.results import SnapshotRead
 from schemas.errors import Failure
 from schemas.groups import GroupSnapshot
@@ -42,20 +42,19 @@ class SnapshotSummer:
         return self._last[1]
 
     def _parts(self, reads: Reads) -> MemberAnswers[Snapshot]:
+        readable, _ = split(reads)
+        repeats = repeats_among({name: read.snapshot for name, read in readable.items()})
         found: dict[str, Snapshot] = {}
         failures: dict[str, Failure] = {}
-        names_by_account: dict[object, str] = {}
         for name, read in reads.items():
+            repeat = repeats.get(name)
             if isinstance(read, Failure):
                 failures[name] = read
-                continue
-            account = account_ref(read.snapshot) or read.snapshot.account.account_id
-            earlier = names_by_account.setdefault(account, name)
-            if earlier == name:
-                found[name] = with_warning(read.snapshot, STALE) if read.source == "stale" else read.snapshot
+            elif isinstance(repeat, Failure):
+                failures[name] = repeat
             else:
-                message = f"It is the same account as {earlier}. Correct or remove one of them in FOLIOCAST_CONFIG."
-                failures[name] = Failure("invalid_request", message)
+                snapshot = with_warning(read.snapshot, STALE) if read.source == "stale" else read.snapshot
+                found[name] = with_warning(snapshot, repeat) if repeat else snapshot
         if not found:
             raise none_answered(self._name, failures)
         return MemberAnswers(found, failures, {name: snapshot.account.mode for name, snapshot in found.items()})

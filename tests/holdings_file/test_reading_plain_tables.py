@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.harness.export_samples import read_text, refusal, rows
+from tests.harness.export_samples import read_text, refusal, rows, total
 
 
 @pytest.mark.parametrize(
@@ -212,3 +212,25 @@ def test_a_quantity_with_another_decimal_mark_than_the_amounts_is_unknown(tmp_pa
 
 def test_a_decimal_mark_that_nothing_settles_is_not_guessed(tmp_path):
     assert 'Line 2 has "1.234"' in refusal(tmp_path, "symbol;quantity\nVTI;1.234\n")
+
+
+@pytest.mark.parametrize(
+    ("last_row", "equity"),
+    [("Sum,20,,5100", 5100), ("Everything,20,,5100", 5100), ("SUM,100,51,5100", 10_200), ("CASH,,,5100", 10_200)],
+)
+def test_a_last_row_of_sums_is_no_holding_whatever_it_is_called(tmp_path, last_row, equity):
+    text = f"symbol,quantity,price,value\nAAPL,10,230,2300\nVTI,10,280,2800\n{last_row}\n"
+    assert total(read_text(tmp_path, text)) == equity
+
+
+@pytest.mark.parametrize(
+    ("description", "kind", "value"),
+    [
+        ("1/19/2029 260 call", "option", 6400),
+        ("Jan 2029 260 call", "other", None),
+        ("Nasdaq 100 Call ETF", "stock", 64),
+    ],
+)
+def test_an_option_that_only_its_description_names_is_never_taken_for_shares(tmp_path, description, kind, value):
+    [row] = read_text(tmp_path, f"symbol,description,quantity,price\nAAPL,{description},2,32\n").holdings
+    assert (row.kind, row.value) == (kind, value)

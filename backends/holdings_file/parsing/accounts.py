@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from backends.holdings_file.export import Export, ExportedHolding, UnreadRow
+from backends.holdings_file.export import Export, ExportedHolding, NamedAccount, UnreadRow
 from backends.holdings_file.parsing.numbers import as_money
 from backends.holdings_file.parsing.problems import BadExport, quoted
 from schemas.errors import printable
@@ -92,6 +92,7 @@ def select(contents: Contents, part: str | None, modified_at: UtcTime) -> Export
         as_of=contents.as_of,
         modified_at=modified_at,
         accounts=tuple(printable(account.label) for account in named),
+        taken=tuple(NamedAccount(account.number, account.name) for account in chosen if account.label),
     )
 
 

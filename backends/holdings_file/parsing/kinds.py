@@ -22,6 +22,7 @@ _OTHER_TYPE = re.compile(r"FUTURE|^FOP$|WARRANT|OPTIONSSCHEIN|^WAR$|FOREX")
 _BOND_TYPE = re.compile(r"BOND|FIXED INCOME|BILL|^CDS?$|ANLEIHEN|OBLIGATIONS")
 _BOND_NAME = re.compile(r"\b(CPN|CD|DUE|T-?BILL|TREAS(URY)? (BILL|NOTE|BOND)S?)\b|[0-9] ?%")
 _OPTION_NAME = re.compile(r"\b(CALL|PUT)\b|[0-9] ?[CP]\b|[0-9]{5}[CP]")
+_STRIKE_AND_TYPE = re.compile(r"[0-9] ?(CALL|PUT)S?$|\b(CALL|PUT)S? \$?[0-9]")
 
 
 class Identity(NamedTuple):
@@ -47,7 +48,10 @@ def identify(record: Record) -> Identity:
     if "CRYPTO" in asset_type:
         return Identity(as_written, "other", Decimal(1))
     option = parse_option(name) or parse_option(record.upper("description"))
-    if option or _has_option_terms(record):
+    is_described = not option and _is_described_as_an_option(record)
+    if is_described:
+        option = parse_option(f"{name} {record.upper('description')}")
+    if option or is_described or _has_option_terms(record):
         return _identify_option(record, option, as_written)
     scale = _stated_scale(record)
     priced_per_100 = scale is not None and _PER_100 / 5 < scale < _PER_100 * 3
@@ -75,6 +79,14 @@ def _stated_scale(record: Record) -> Decimal | None:
     if quantity and price and value:
         return abs(value / (quantity * price))
     return None
+
+
+def _is_described_as_an_option(record: Record) -> bool:
+    """A fund can have such a name too, and its value then shows that it is not for 100 shares."""
+    scale = _stated_scale(record)
+    if scale is not None and scale < SHARES_PER_CONTRACT / 2:
+        return False
+    return bool(TICKER.fullmatch(record.name) and _STRIKE_AND_TYPE.search(record.upper("description")))
 
 
 def _has_option_terms(record: Record) -> bool:

@@ -20,7 +20,7 @@ from backends.holdings_file.parsing.outline import Outline, Table, outline_of
 from backends.holdings_file.parsing.problems import BadExport, quoted
 from backends.holdings_file.parsing.records import Record, figure_cells
 from backends.holdings_file.parsing.rows import Sheet
-from backends.holdings_file.parsing.totals import Sum, difference, is_total, may_be_a_fund
+from backends.holdings_file.parsing.totals import Sum, difference, is_sum_of, is_total, may_be_a_fund
 
 _TRADES = {"BUY", "SELL", "BOUGHT", "SOLD", "BOT", "SLD", "WITHDRAWAL"}
 _WORDS_IN_A_SENTENCE = 4
@@ -89,8 +89,7 @@ class _TablesReader:
         for record in records:
             if record.line in lots:
                 continue
-            is_bare_sum = not record.name and not record.text("quantity") and in_table.equals(record.amount("value"))
-            if is_total(record) or is_bare_sum:
+            if is_total(record) or is_sum_of(record, in_table, is_last=record is records[-1]):
                 sums = [since_total, in_table, self._whole_file]
                 self._check_total(record, account or self._account_of(record, table), sums)
                 since_total = Sum()

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
+from backends.holdings_file.parsing.cash import is_cash
 from backends.holdings_file.parsing.numbers import about_equal, dollars
 from backends.holdings_file.parsing.records import Record
 
@@ -36,6 +37,16 @@ def is_total(record: Record) -> bool:
         return not (name == "SUM" and record.text("quantity"))  # SUM is a ticker too.
     # A fund's name can begin with "Total", and then it has a quantity.
     return bool(_NAMED_TOTAL.fullmatch(name)) and not record.text("quantity")
+
+
+def is_sum_of(record: Record, rows_above: Sum, *, is_last: bool) -> bool:
+    """For a total that is not called one. A spreadsheet's row of sums adds up the quantities too, and has no price."""
+    if not rows_above.equals(record.amount("value")):
+        return False
+    if not record.name and not record.text("quantity"):
+        return True
+    lacks_a_price = not record.text("price") and (record.header.has("price") or record.name in ("SUM", "ALL"))
+    return is_last and rows_above.rows > 1 and lacks_a_price and not is_cash(record)
 
 
 def may_be_a_fund(total: Record) -> bool:
