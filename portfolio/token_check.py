@@ -111,6 +111,9 @@ class TokenCheck:
         return math.inf if self._checked is None else self._clocks.age(self._checked.at)
 
     async def _check(self) -> str | Failure:
+        if self._refused and self._clocks.monotonic() - self._refused[1] < REFUSE_FOR:
+            return self._refused[0]
+
         # A worker with the same credentials has usually just used them, so many agents cost no more calls than one.
         with contextlib.suppress(NatsUnavailable):
             shared = await self._store.read_checked_credentials(self._backend.fingerprint)
@@ -123,8 +126,6 @@ class TokenCheck:
             return self._checked.account_id
 
         began = self._clocks.now()
-        if self._refused and began.monotonic - self._refused[1] < REFUSE_FOR:
-            return self._refused[0]
         try:
             if self._before_first_check and self._checked is None:
                 self._before_first_check()

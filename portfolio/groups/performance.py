@@ -1,6 +1,7 @@
 """`portfolio_history` for a group, but for its benchmark."""
 
 from decimal import Decimal
+from itertools import groupby
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
@@ -77,7 +78,7 @@ def _with_curve(result: Performance, merged: GroupRecords) -> Performance:
     points = [(min(to_the_second(at), result.to), equity) for at, equity, *_ in sampled(merged.points, MOST_POINTS)]
     points[0] = result.from_, first.equity
     points[-1] = result.to, result.end_equity
-    result = replace(result, points=points)
+    result = replace(result, points=[point for point, _ in groupby(points)])
     if result.pl is None:
         return result
 

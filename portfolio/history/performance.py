@@ -1,6 +1,7 @@
 """`portfolio_history`, but for its benchmark."""
 
 from decimal import Decimal
+from itertools import groupby
 
 from database.history.records import Record
 from database.history.timeline import Timeline
@@ -40,6 +41,11 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
     from_ = to_the_second(timeline.time_of(first))
     to = to_the_second(timeline.time_of(last))
     ends = {first.at: from_, last.at: to}
+    points = [
+        (ends.get(point.at) or min(to, to_the_second(point.at)), point.equity)
+        for point in timeline.points(first, last)
+        if point.equity is not None
+    ]
     return Performance(
         from_=from_,
         to=to,
@@ -51,11 +57,7 @@ def performance(timeline: Timeline, request: PerformanceRequest) -> Performance:
         realized_pl=None if realized.unknown or sales_are_unknown else realized.known,
         max_drawdown_pct=None if deepest_fall is None else percent(deepest_fall),
         benchmark=None,
-        points=[
-            (ends.get(point.at) or min(to, to_the_second(point.at)), point.equity)
-            for point in timeline.points(first, last)
-            if point.equity is not None
-        ],
+        points=[point for point, _ in groupby(points)],  # while a sandbox's clock stands, each rebuild repeats one
         warnings=[*warnings, *notices.of_realized(realized), *notices.of_expiries(timeline, first, last)],
     )
 

@@ -283,7 +283,7 @@ def test_a_broker_s_daily_equities_give_the_time_before_the_first_record(opened)
 
     history = account.history("1y")
     assert (history.return_pct, history.net_deposits, history.realized_pl, history.warnings) == (10, 5000, 40, [])
-    assert [equity for _, equity in history.points] == [1000, 1100, 6100, 6100, 6100]
+    assert [equity for _, equity in history.points] == [1000, 1100, 6100, 6100]
 
 
 @pytest.mark.parametrize("lists_its_opening_cash", [True, False])

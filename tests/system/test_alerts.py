@@ -6,6 +6,7 @@ import json
 import threading
 
 import nats
+import nats.js.errors
 import pytest
 
 from database import accounts
@@ -42,7 +43,10 @@ async def account_locked(database):
 
 async def has_in_hand(rig):
     """Whether every snapshot has gone to a worker's alert job, which has not finished with them."""
-    info = await rig.nats.jetstream().consumer_info("KV_foliocast_snapshots", "foliocast_alerts")
+    try:
+        info = await rig.nats.jetstream().consumer_info("KV_foliocast_snapshots", "foliocast_alerts")
+    except nats.js.errors.NotFoundError:  # a worker makes it only once it is ready
+        return False
     return info.num_ack_pending and not info.num_pending
 
 
