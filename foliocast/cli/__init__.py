@@ -1,6 +1,7 @@
 """The commands and their arguments. Each imports what it needs when it runs, so that all start quickly."""
 
 import errno
+import io
 import logging
 import os
 import sys
@@ -213,6 +214,8 @@ def sandbox(file: Path | None) -> None:
 
 def main() -> None:
     """Run a command. An error that we expect is one line, with status 2 for bad settings and 1 for the rest."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's text may not fit the terminal's encoding
     try:
         cli(prog_name="foliocast")
     except Misconfigured as error:

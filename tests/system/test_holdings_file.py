@@ -96,3 +96,10 @@ async def test_on_the_embedded_stack_a_new_export_fires_an_alert_and_is_no_profi
         history = exact((await run("history", "--json", environ=environ)).stdout)
     assert (history["start_equity"], history["end_equity"]) == (6000, 16_000)
     assert (history["pl"], history["return_pct"], history["realized_pl"]) == (None, None, None)
+
+
+async def test_a_name_that_the_terminal_cannot_encode_is_escaped(newcomer, tmp_path):
+    (tmp_path / "plan.csv").write_text("symbol,quantity,value\nNestlé fund,4,100\nCASH,5,\n", encoding="utf-8")
+    variables = {"FOLIOCAST_BACKEND": "file", "FOLIOCAST_HOLDINGS": str(tmp_path / "plan.csv")}
+    result = await run("status", environ=newcomer | variables | {"PYTHONIOENCODING": "ascii"})
+    assert r"NESTL\xc9 FUND" in result.stdout
