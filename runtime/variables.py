@@ -31,6 +31,10 @@ class Variables:
         self.names_read.add(name)
         return self._environ.get(name, "").strip() or None
 
+    def items(self, name: str) -> list[str]:
+        """Separated by commas."""
+        return [item.strip() for item in (self.text(name) or "").split(",") if item.strip()]
+
     def refusal(self, name: str, expected: str) -> Misconfigured:
         """The error to raise for a bad value. It repeats the value, so it is not for a secret."""
         shown = printable(self.text(name) or "", 60)

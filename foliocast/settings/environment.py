@@ -3,28 +3,32 @@
 import os
 import re
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from backends.broker import Login
-from backends.holdings_file.source import HoldingsSource
 from backends.registry import BROKERS
+from foliocast.settings.account_variables import read_accounts, read_own_group
 from foliocast.settings.accounts import (
-    FILE,
     PLATFORM,
     AccountSettings,
-    backend_names,
-    default_rate_limit,
     read_price_login,
     read_prices,
 )
-from foliocast.settings.accounts_file import AccountsFile, read_accounts_file, unset_variable
+from foliocast.settings.accounts_file import unset_variable
 from foliocast.settings.database_url import EMBEDDED_FILE, read_database_url, sqlite_url
 from foliocast.settings.groups import GroupSettings, accounts_by_name, listed_names
+from foliocast.settings.nats_variables import (
+    read_nats_domain,
+    read_nats_max_bytes,
+    read_nats_server,
+    read_nats_tls,
+    read_nats_urls,
+)
 from portfolio.options import ServiceOptions
 from runtime.notifier import NotifyUrl, read_urls
-from runtime.variables import Variables, checked_url
+from runtime.variables import Variables
 from schemas.errors import Misconfigured
 from schemas.groups import name_key
 
@@ -170,22 +174,22 @@ class Settings:
 def read_settings(environ: Mapping[str, str]) -> Settings:
     """Raises `Misconfigured`, which names the first variable that is wrong."""
     variables = Variables(environ)
-    accounts, groups = _accounts(variables)
+    accounts, groups = read_accounts(variables)
     _check_broker_flags(variables)
     return Settings(
         environ=dict(environ),
         accounts=accounts,
         groups=groups,
-        group=_own_group(variables, groups),
+        group=read_own_group(variables, groups),
         namespace=_namespace(variables),
-        nats_server=_nats_server(variables),
+        nats_server=read_nats_server(variables),
         token=variables.secret("TRADING_TOKEN"),
         prices=read_prices(variables),
-        nats_urls=_nats_urls(variables),
+        nats_urls=read_nats_urls(variables),
         nats_creds=variables.file("NATS_CREDS"),
-        nats_tls=_nats_tls(variables),
-        nats_domain=_nats_domain(variables),
-        nats_max_bytes=_nats_max_bytes(variables),
+        nats_tls=read_nats_tls(variables),
+        nats_domain=read_nats_domain(variables),
+        nats_max_bytes=read_nats_max_bytes(variables),
         database_url=_database_url(variables),
         notify=read_urls(variables),
         replicas=variables.whole_number("FOLIOCAST_REPLICAS", 1, low=1, high=5),
@@ -206,63 +210,6 @@ def throwaway_settings(environ: Mapping[str, str], home: str) -> Settings:
         if name == "FOLIOCAST_NATS_SERVER" or not name.startswith(prefixes):
             kept[name] = value
     return read_settings({**kept, "FOLIOCAST_HOME": home})
-
-
-def _accounts(variables: Variables) -> AccountsFile:
-    """The accounts in FOLIOCAST_CONFIG, or else the one that the variables name. Those are checked in either case."""
-    rate_limit = variables.rate_limit("FOLIOCAST_RATE_LIMIT")
-    backend = variables.choice("FOLIOCAST_BACKEND", *backend_names())
-    url = variables.url("TRADING_API_URL")
-    token = variables.secret("TRADING_TOKEN")
-    path = variables.file("FOLIOCAST_CONFIG")
-    if path is not None:
-        return read_accounts_file(path, variables, rate_limit)
-
-    rate_limit_is_default = rate_limit is None
-    if rate_limit is None or backend == FILE:
-        embedded_paper = backend == PLATFORM and url is None
-        rate_limit = 0 if embedded_paper else default_rate_limit(backend)
-    login = None
-    if backend in BROKERS:
-        login = BROKERS[backend].read_login(variables, None)
-    account = AccountSettings(
-        label=f"the {backend} account",
-        backend=backend,
-        url=url if backend == PLATFORM else None,
-        token=token,
-        rate_limit=rate_limit,
-        rate_limit_is_default=rate_limit_is_default,
-        login=login,
-        holdings=_holdings(variables, backend),
-    )
-    return AccountsFile((account,))
-
-
-def _holdings(variables: Variables, backend: str) -> HoldingsSource | None:
-    path = variables.path("FOLIOCAST_HOLDINGS")
-    if backend != FILE:
-        if path is not None and variables.text("FOLIOCAST_BACKEND") is None:
-            raise Misconfigured("FOLIOCAST_HOLDINGS is set, so set FOLIOCAST_BACKEND=file too, or unset it.")
-        return None
-    if path is None:
-        raise Misconfigured("FOLIOCAST_BACKEND is file, so FOLIOCAST_HOLDINGS must be the path of a positions export.")
-    part = variables.text("FOLIOCAST_HOLDINGS_ACCOUNT")
-    return HoldingsSource(path=path, part=part, price_login=read_price_login(variables))
-
-
-def _own_group(variables: Variables, groups: Sequence[GroupSettings]) -> GroupSettings | None:
-    name = variables.text("FOLIOCAST_GROUP")
-    if name is None:
-        return None
-    if variables.text("FOLIOCAST_CONFIG") is None:
-        raise Misconfigured(
-            "FOLIOCAST_GROUP is set, so FOLIOCAST_CONFIG must name the accounts file that has the group."
-        )
-    for group in groups:
-        if name_key(group.name) == name_key(name):
-            return group
-    names = listed_names([group.name for group in groups])
-    raise variables.refusal("FOLIOCAST_GROUP", f"the name of a [[group]] in FOLIOCAST_CONFIG (it has: {names})")
 
 
 def _check_broker_flags(variables: Variables) -> None:
@@ -301,64 +248,8 @@ def _database_url(variables: Variables) -> str | None:
     return url
 
 
-def _nats_server(variables: Variables) -> Path | None:
-    program = variables.file("FOLIOCAST_NATS_SERVER")
-    if program is not None and not os.access(program, os.X_OK):
-        raise variables.refusal("FOLIOCAST_NATS_SERVER", "the path of a program")
-    return program
-
-
-def _nats_urls(variables: Variables) -> tuple[str, ...]:
-    text = variables.text("NATS_URL")
-    if text is None:
-        return ()
-    urls = []
-    for address in _comma_separated(text):
-        url = address if "://" in address else f"nats://{address}"
-        urls.append(checked_url("NATS_URL", url, ("nats", "tls"), credentials=True))
-    if not urls:
-        raise Misconfigured("NATS_URL must be one URL or several, separated by commas.")
-    return tuple(urls)
-
-
-def _nats_domain(variables: Variables) -> str | None:
-    domain = variables.text("FOLIOCAST_NATS_DOMAIN")
-    if domain is not None and not re.fullmatch("[A-Za-z0-9_-]{1,255}", domain):
-        raise variables.refusal("FOLIOCAST_NATS_DOMAIN", "a JetStream domain's name, of letters, digits, _ and -")
-    return domain
-
-
-def _nats_max_bytes(variables: Variables) -> int | None:
-    if variables.text("FOLIOCAST_NATS_MAX_BYTES") is None:
-        return None
-    return variables.whole_number("FOLIOCAST_NATS_MAX_BYTES", 0, low=10_000, high=999_999_999_999)
-
-
-def _nats_tls(variables: Variables) -> ssl.SSLContext | None:
-    authority = variables.file("NATS_CA")
-    certificate = variables.file("NATS_CERT")
-    key = variables.file("NATS_KEY")
-    if key and not certificate:
-        raise Misconfigured("NATS_KEY is set, so NATS_CERT must be too.")
-    if not authority and not certificate:
-        return None
-    try:
-        context = ssl.create_default_context(cafile=authority)
-    except OSError as error:
-        raise Misconfigured(f"NATS_CA must be a PEM file of certificates ({error.strerror}).") from None
-    if certificate:
-        try:
-            # Without a password, OpenSSL would ask at the terminal for that of an encrypted key.
-            context.load_cert_chain(certificate, key, password="")
-        except OSError as error:
-            raise Misconfigured(
-                f"NATS_CERT and NATS_KEY must be a PEM certificate and its unencrypted key ({error.strerror})."
-            ) from None
-    return context
-
-
 def _allowed_hosts(variables: Variables) -> tuple[str, ...]:
-    hosts = _comma_separated(variables.text("FOLIOCAST_ALLOWED_HOSTS") or "")
+    hosts = variables.items("FOLIOCAST_ALLOWED_HOSTS")
     for host in hosts:
         # A name or an IPv6 address in brackets, and perhaps a port.
         if not re.fullmatch(r"([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?", host):
@@ -379,7 +270,3 @@ def _home(variables: Variables) -> Path:
     if not nearest.is_dir():
         raise Misconfigured(f"FOLIOCAST_HOME must be a folder, and {nearest} is a file.")
     return home
-
-
-def _comma_separated(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
