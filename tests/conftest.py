@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -46,6 +47,12 @@ def pytest_collection_modifyitems(config, items):
     items.clear()
     for first in reversed(range(processes)):
         items.extend(slowest_first[first::processes])
+
+
+def pytest_collection_finish():
+    """A full garbage collection over thousands of collected tests would stall the servers that run in this process."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

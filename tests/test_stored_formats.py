@@ -53,10 +53,10 @@ async def test_the_paper_database(folder, tmp_path, clock, pool):
         assert_same_but_for_prices(await snapshot_of(backend), then)
         trade = then["recent_trades"][0]
         announced = [row.event.id for row in OutboxRepository(paper.db).unsent("new")]
-        repeated = await backend.confirm(trade["trade_id"], 5)
+        repeated = await backend.confirm(trade["trade_id"], 30)
         assert repeated.executed_price == trade["price"]
         plan = then["pending_trades"][0]
-        confirmed = await backend.confirm(plan["trade_id"], 5)
+        confirmed = await backend.confirm(plan["trade_id"], 30)
         assert confirmed.new_balance == then["account"]["balance"] - plan["quantity"] * plan["price"] * (
             100 if "strike" in plan else 1
         )

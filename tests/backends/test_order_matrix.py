@@ -93,7 +93,7 @@ async def test_an_order_fills_when_its_price_comes_and_not_before(venue, instrum
     price = START + sign * (course.fills + HALF_SPREAD)
     cash = CASH - sign * 2 * price * instrument.multiplier
     assert await state_of(venue) == (cash, holding(STARTS[start] + sign * 2, instrument), [])
-    repeated = await venue.client.confirm(answer.trade_id, 5)
+    repeated = await venue.client.confirm(answer.trade_id, 30)
     assert (repeated.status, repeated.executed_price) == ("executed", price)
     [fill] = (await snapshot_of(venue.client))["recent_trades"]
     assert pick(fill, "side", "quantity", "price") == ("buy" if side == "buy" else "sell", 2, price)
@@ -107,12 +107,12 @@ async def test_a_cancelled_order_never_fills_and_frees_what_it_reserved(venue, n
     before = (await snapshot_of(venue.client))["account"]["buying_power"]
     course = COURSES[name]
     answer = await trade(venue, "buy", 2, "KO", time_in_force=time_in_force, **arguments_of(course, STOCK, 1))
-    assert (await venue.client.cancel(answer.trade_id, 5)).status == "cancelled"
+    assert (await venue.client.cancel(answer.trade_id, 30)).status == "cancelled"
     for away in (*course.passes, course.fills, 0):
         await venue.move({STOCK: START + away})
     assert await state_of(venue) == (CASH, holding(STARTS[start], STOCK), [])
     assert (await snapshot_of(venue.client))["account"]["buying_power"] == before
-    assert (await failure_of(venue.client.confirm(answer.trade_id, 5))).code == "rejected"
+    assert (await failure_of(venue.client.confirm(answer.trade_id, 30))).code == "rejected"
 
 
 @pytest.mark.parametrize("course", COURSES.values(), ids=COURSES)

@@ -30,6 +30,8 @@ async def agent(home):
     home.platform.fill("buy", 100, "SPY", account_id="id-ira")
     home.platform.fill("buy", 2, "SPY", price=5, account_id="id-play", **A_CALL)
     await home.worker()
+    for account_id in "id-ira", "id-play":
+        await home.settled(account_id=account_id)  # one that is not yet verified is rebuilt, at new prices
     connected = asyncio.Future()
 
     async def stay_connected():  # in a task of its own, because the client must be closed by the task that opened it
@@ -275,6 +277,8 @@ async def test_a_listener_hears_when_a_member_s_login_dies(home, monkeypatch):
     monkeypatch.setattr("portfolio.token_check.RECHECK_AFTER", 0)
     monkeypatch.setattr("portfolio.token_check.TRUST_FOR", 1)
     await home.worker()
+    for account_id in "id-ira", "id-play":
+        await home.settled(account_id=account_id)
     async with home.agent() as agent:
         await agent.status()
         async with agent.client.listen(resource_subscriptions=["portfolio://status"]) as changes:

@@ -17,12 +17,12 @@ FAR_FUTURE = UtcTime.parse("2100-01-01T00:00:00+00:00")
 def plan(paper, side="buy", quantity=2, symbol="SPY", **terms):
     """`terms` are any other arguments of `plan_trade`."""
     arguments = wire.decode(wire.encode({"symbol": symbol, "side": side, "quantity": quantity, **terms}), dict)
-    return paper.client.plan(validate_order(arguments), 5)
+    return paper.client.plan(validate_order(arguments), 30)
 
 
 async def trade(paper, *arguments, **terms):
     planned = await plan(paper, *arguments, **terms)
-    return await paper.client.confirm(planned.trade_id, 5)
+    return await paper.client.confirm(planned.trade_id, 30)
 
 
 def option(instrument):

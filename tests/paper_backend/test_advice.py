@@ -123,8 +123,8 @@ async def test_a_stop_that_gaps_to_a_bid_of_0_sells_what_is_held_and_writes_noth
     writes = await trade(venue, "sell_short", 1, "KO", stop_price="0.5", **option(PUT))
     closes = await trade(venue, "sell", 1, "KO", stop_price="0.5", **option(LOWER_PUT))
     await venue.move({PUT: "0.01", LOWER_PUT: "0.01"}, half_spread="0.01")
-    assert "at its bid of 0" in await refusal_of(venue.client.confirm(writes.trade_id, 5))
-    assert (await venue.client.confirm(closes.trade_id, 5)).executed_price == 0
+    assert "at its bid of 0" in await refusal_of(venue.client.confirm(writes.trade_id, 30))
+    assert (await venue.client.confirm(closes.trade_id, 30)).executed_price == 0
 
 
 @pytest.mark.parametrize(

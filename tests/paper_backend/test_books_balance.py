@@ -40,7 +40,7 @@ class Trader:
         elif chance < 0.2:
             await self.transfer(snapshot)
         elif chance < 0.24 and snapshot["pending_trades"]:
-            await self.paper.client.cancel(self.random.choice(snapshot["pending_trades"])["trade_id"], 5)
+            await self.paper.client.cancel(self.random.choice(snapshot["pending_trades"])["trade_id"], 30)
         else:
             await self.place(*action(snapshot))
 
@@ -58,7 +58,7 @@ class Trader:
             planned = await plan(self.paper, **arguments)
             self.kinds[planned.trade_id] = {kind, planned.order_type or "market", arguments["side"]}
             if self.random.random() < 0.9:
-                await self.paper.client.confirm(planned.trade_id, 5)
+                await self.paper.client.confirm(planned.trade_id, 30)
         except Failure as failure:
             if failure.code != "rejected":
                 raise

@@ -54,7 +54,7 @@ async def test_a_vertical_takes_the_published_collateral(venue, long, long_price
     assert "Insufficient buying power" in await refusal_of(plan(venue, "buy", 2, "KO", legs=legs))
     planned = await plan(venue, "buy", 1, "KO", legs=legs)
     assert await buying_power(venue) == 0
-    await venue.client.confirm(planned.trade_id, 5)
+    await venue.client.confirm(planned.trade_id, 30)
     assert await buying_power(venue) == 0
 
 
@@ -94,7 +94,7 @@ async def test_a_resting_order_reserves_at_its_dearest_price(venue, arguments, r
     await begin(venue)
     planned = await plan(venue, quantity=10, symbol="KO", **arguments)
     assert await buying_power(venue) == CASH - reserved
-    assert (await venue.client.cancel(planned.trade_id, 5)).released_buying_power == reserved
+    assert (await venue.client.cancel(planned.trade_id, 30)).released_buying_power == reserved
 
 
 @pytest.mark.parametrize("shares", [0, 99])
@@ -177,9 +177,9 @@ async def test_a_working_order_waits_while_a_short_stock_has_no_price(venue):
     order = await trade(venue, "buy", 1, "KO", limit_price=90)
     del venue.feed.prices[PEP]
     await venue.move({KO: 80})
-    assert (await venue.client.confirm(order.trade_id, 5)).status == "working"
+    assert (await venue.client.confirm(order.trade_id, 30)).status == "working"
     await venue.move({PEP: 50})
-    assert (await venue.client.confirm(order.trade_id, 5)).status == "executed"
+    assert (await venue.client.confirm(order.trade_id, 30)).status == "executed"
 
 
 async def test_a_stop_that_gaps_beyond_the_cash_ends_unfilled_and_spares_another_order_s_reserve(venue):
@@ -187,11 +187,11 @@ async def test_a_stop_that_gaps_beyond_the_cash_ends_unfilled_and_spares_another
     stop = await trade(venue, "buy", 10, "KO", stop_price=110)
     limit = await trade(venue, "buy", 10, "PEP", limit_price=40)
     await venue.move({KO: 140}, half_spread=0)
-    assert "costs 1,400.00, and 1,100.00 is available" in await refusal_of(venue.client.confirm(stop.trade_id, 5))
+    assert "costs 1,400.00, and 1,100.00 is available" in await refusal_of(venue.client.confirm(stop.trade_id, 30))
     assert announced(venue)[-1].type == "trade.cancelled"
     assert "Insufficient buying power" in announced(venue)[-1].data.reason
     await venue.move({PEP: 40}, half_spread=0)
-    assert (await venue.client.confirm(limit.trade_id, 5)).status == "executed"
+    assert (await venue.client.confirm(limit.trade_id, 30)).status == "executed"
 
 
 async def test_the_last_fraction_of_a_holding_can_be_sold_though_it_is_worth_nothing(venue):

@@ -32,7 +32,7 @@ def first(quotes, condition):
 
 
 async def fill_of(paper, answer):
-    done = await paper.client.confirm(answer.trade_id, 5)
+    done = await paper.client.confirm(answer.trade_id, 30)
     return done.executed_at.timestamp(), done.executed_price
 
 
@@ -50,9 +50,9 @@ async def test_an_order_works_until_the_very_second_of_its_fill(paper, clock, qu
     answer = await trade(paper, "buy", 1, "TSLA", stop_price=stop)
     second, _ = first(quotes, lambda price: price.ask >= stop)
     clock.now = second - 0.01
-    assert (await paper.client.confirm(answer.trade_id, 5)).status == "working"
+    assert (await paper.client.confirm(answer.trade_id, 30)).status == "working"
     clock.now = second
-    assert (await paper.client.cancel(answer.trade_id, 5)).status == "executed"
+    assert (await paper.client.cancel(answer.trade_id, 30)).status == "executed"
 
 
 async def test_fills_enter_the_history_in_the_order_in_which_they_happened(paper, clock, quotes):
@@ -81,7 +81,7 @@ async def test_a_day_order_does_not_fill_on_a_later_day(paper, clock):
     clock.now = midnight - 1
     answer = await trade(paper, "buy", 1, "TSLA", limit_price=paper.source.price_at(TSLA, midnight + 3600).ask)
     clock.now += DAY
-    assert "nothing filled" in str(await failure_of(paper.client.confirm(answer.trade_id, 5)))
+    assert "nothing filled" in str(await failure_of(paper.client.confirm(answer.trade_id, 30)))
     assert announced(paper)[-1].time.timestamp() == midnight
 
 

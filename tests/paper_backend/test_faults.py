@@ -49,7 +49,7 @@ def lose_file(request, path, other_file):
 async def test_no_trade_is_acknowledged_once_the_database_is_lost(paper, lose_file):
     planned = await plan(paper)
     cause = lose_file()
-    failure = await failure_of(paper.client.confirm(planned.trade_id, 5))
+    failure = await failure_of(paper.client.confirm(planned.trade_id, 30))
     assert failure.code == "rejected"
     assert cause in str(failure)
 
@@ -110,11 +110,11 @@ async def test_a_trade_on_a_full_disk_is_refused_by_that_name_and_goes_through_w
     planned = await plan(paper)
     before = await snapshot_of(paper.client)
     with full_disk(paper.db):
-        failure = await failure_of(paper.client.confirm(planned.trade_id, 5))
+        failure = await failure_of(paper.client.confirm(planned.trade_id, 30))
         assert failure.code == "rejected"
         assert "disk" in str(failure)
         assert await snapshot_of(paper.client) == before
-    assert (await paper.client.confirm(planned.trade_id, 5)).status == "executed"
+    assert (await paper.client.confirm(planned.trade_id, 30)).status == "executed"
 
 
 class Stream:

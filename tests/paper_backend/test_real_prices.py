@@ -46,7 +46,7 @@ def date_quotes(broker, seconds):
 
 
 def plan(paper, side="buy", symbol="SPY", **option):
-    return paper.client.plan(Order(symbol=symbol, side=side, quantity=2, **option), 5)
+    return paper.client.plan(Order(symbol=symbol, side=side, quantity=2, **option), 30)
 
 
 async def trade(paper, *terms, **option):
@@ -80,7 +80,7 @@ async def test_a_holiday_is_refused_with_the_next_open_and_so_is_a_confirm_after
     date_quotes(paper.broker, clock.now)
     planned = await plan(paper)
     clock.now += 30
-    late = await failure_of(paper.client.confirm(planned.trade_id, 5))
+    late = await failure_of(paper.client.confirm(planned.trade_id, 30))
     assert late.code == "rejected"
     assert str(late) == "The market is closed (CLOSED_EARLY). It next opens at 2026-12-28T09:30:00-05:00."
     clock.now = at("2026-12-25T11:00-05:00")

@@ -27,7 +27,7 @@ async def market(venue):
 
 
 async def status_of(venue, answer):
-    return (await venue.client.confirm(answer.trade_id, 5)).status
+    return (await venue.client.confirm(answer.trade_id, 30)).status
 
 
 async def test_a_limit_fills_when_the_ask_touches_it_and_not_a_cent_sooner(venue):
@@ -35,7 +35,7 @@ async def test_a_limit_fills_when_the_ask_touches_it_and_not_a_cent_sooner(venue
     await venue.move({KO: "89.96"})
     assert await status_of(venue, answer) == "working"
     await venue.move({KO: "89.95"})
-    assert (await venue.client.confirm(answer.trade_id, 5)).executed_price == 90
+    assert (await venue.client.confirm(answer.trade_id, 30)).executed_price == 90
 
 
 async def test_a_working_order_shows_its_terms(venue):
@@ -77,7 +77,7 @@ async def test_an_order_placed_at_night_waits_for_a_quote_from_the_next_session(
     await venue.move({})
     assert await status_of(venue, answer) == "working"
     await venue.move({KO: 102})
-    assert (await venue.client.confirm(answer.trade_id, 5)).executed_price == Decimal("102.05")
+    assert (await venue.client.confirm(answer.trade_id, 30)).executed_price == Decimal("102.05")
 
 
 async def test_a_stock_with_no_bid_sets_off_no_stop(venue):
@@ -94,7 +94,7 @@ async def test_a_day_order_expires_at_the_close_and_a_gtc_order_does_not(venue, 
     await venue.move({KO: 80})
     assert await status_of(venue, gtc) == "executed"
     assert "nothing filled" in str(await failure_of(status_of(venue, day)))
-    assert (await venue.client.cancel(day.trade_id, 5)).status == "cancelled"
+    assert (await venue.client.cancel(day.trade_id, 30)).status == "cancelled"
     [expired] = [event for event in announced(venue) if event.type == "trade.expired"]
     assert (expired.data.trade_id, expired.time) == (day.trade_id, new_york(26, 16))
 
@@ -107,7 +107,7 @@ async def test_no_order_outlives_its_option(venue):
 async def test_a_cancel_that_comes_after_the_fill_says_so(venue):
     answer = await trade(venue, "buy", 1, "KO", limit_price=90)
     await venue.move({KO: 80})
-    assert (await venue.client.cancel(answer.trade_id, 5)).status == "executed"
+    assert (await venue.client.cancel(answer.trade_id, 30)).status == "executed"
 
 
 async def test_a_spread_waits_while_one_leg_has_no_price(venue):
@@ -127,7 +127,7 @@ async def test_a_spread_s_legs_show_its_net_limit(venue, side, net_limit):
 
 async def test_a_leg_s_id_cancels_its_whole_spread(venue):
     answer = await trade(venue, "buy", 1, "KO", legs=[leg("buy", PUT), leg("sell_short", LOWER_PUT)], limit_price=1)
-    assert (await venue.client.cancel(answer.legs[1].trade_id, 5)).trade_id == answer.trade_id
+    assert (await venue.client.cancel(answer.legs[1].trade_id, 30)).trade_id == answer.trade_id
     assert (await snapshot_of(venue.client))["pending_trades"] == []
 
 

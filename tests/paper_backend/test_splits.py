@@ -120,7 +120,7 @@ async def test_a_resting_order_is_ended_and_not_filled_at_the_new_price(venue, s
     snapshot = await split(4)
     assert shares(snapshot) == {"KO": 40}
     assert [row["trade_id"] for row in snapshot["pending_trades"]] == [other.trade_id]
-    assert "KO split 4:1 on 2026-05-27" in str(await failure_of(venue.client.confirm(order.trade_id, 5)))
+    assert "KO split 4:1 on 2026-05-27" in str(await failure_of(venue.client.confirm(order.trade_id, 30)))
 
 
 async def test_an_order_for_a_stock_that_is_not_held_is_ended_too(venue, split):
