@@ -14,7 +14,7 @@ from schemas.errors import Misconfigured
 
 if TYPE_CHECKING:
     from backends.http import HttpPool
-    from backends.protocol import Backend, PriceFeed
+    from backends.protocol import Backend, BrokerOrders, PriceFeed
     from runtime.variables import Variables
     from schemas.times import Clock
 
@@ -59,6 +59,10 @@ class Broker(Generic[LoginT]):
     """The on-or-off variables, whose values are checked even when the broker is not used."""
     backend: Callable[[LoginT, HttpPool, Clock], Backend]
     """Builds the adapter for one account."""
+    orders: Callable[[Backend], BrokerOrders] | None = None
+    """Builds the means to trade from what `backend` returned. It is called only if FOLIOCAST_ORDERS allows."""
+    is_live: Callable[[LoginT], bool] = lambda login: True
+    """Whether the account holds real money."""
     price_feed: Callable[[LoginT, HttpPool, Clock, int], PriceFeed] | None = None
     """Builds a source of prices for the paper backend. The last argument is the most requests it may send a minute."""
     check_logins: Callable[[Sequence[LoginT], Clock], Iterable[Finding]] | None = None

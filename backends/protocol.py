@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from schemas.account_kind import AccountKind
 from schemas.activity import ActivityPage, ValuationPage
+from schemas.broker_orders import BrokerOrder, OrderReport
 from schemas.events import EventData, Step
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
@@ -88,6 +89,40 @@ class TradingBackend(Protocol):
 
     async def cancel(self, trade_id: str, timeout: float) -> Outcome:
         """What is true of the order afterwards: it may have filled first."""
+
+
+class BrokerOrders(Protocol):
+    """Placing orders at a broker, which knows nothing of plans. The gate in `portfolio.orders` holds those.
+
+    Each method ends within its `timeout`. A 429 on market data holds none of them up.
+    """
+
+    @property
+    def refuses_duplicates(self) -> bool:
+        """Whether a second `submit` of one `trade_id` can never make a second order."""
+
+    async def check(self, order: BrokerOrder, timeout: float) -> list[str]:
+        """Raises `unsupported` if the broker offers no such order, and `rejected` if it would refuse this one.
+
+        It changes nothing. It returns sentences that the agent should read before it confirms.
+        """
+
+    async def prepare(self, order: BrokerOrder, timeout: float) -> str:
+        """What `find` will need to know of the moment before `submit`. It is stored with the order."""
+
+    async def submit(self, order: BrokerOrder, timeout: float) -> OrderReport | str:
+        """Send the order once, and return its report or else only its id at the broker.
+
+        It fails with `outcome_unknown` if the order may exist, and with any other code only if this request made none.
+        """
+
+    async def find(self, order: BrokerOrder, prepared: str, timeout: float) -> list[OrderReport]:
+        """The broker's orders that may be this one, whose `submit` had no known outcome."""
+
+    async def look_up(self, order_id: str, timeout: float) -> OrderReport: ...
+
+    async def cancel(self, order_id: str, timeout: float) -> None:
+        """Ask once. A fill can still come first, and being too late is no failure: `look_up` tells what is true."""
 
 
 @runtime_checkable
