@@ -1,12 +1,13 @@
 """Requests to a backend's HTTP API, and what each kind of reply means."""
 
 import asyncio
+import copy
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import httpx
@@ -40,6 +41,8 @@ class Reply:
     body: bytes
     challenge: str = ""
     """The WWW-Authenticate header."""
+    location: str = ""
+    """The Location header."""
 
     @property
     def blocked_on_the_way(self) -> bool:
@@ -89,6 +92,14 @@ class ApiClient:
         self._clock = clock
         self._throttle = Throttle(name, clock, limit=limit)
         self.secrets = tuple(secrets)
+        self.account_keys: set[str] = set()
+        """What stands for an account in a path. No error shows them."""
+
+    def with_own_throttle(self) -> Self:
+        """A client of the same host, which this one's 429s do not hold back, nor the reverse. It has no `limit`."""
+        other = copy.copy(self)
+        other._throttle = Throttle(self._name, self._clock, limit=None)
+        return other
 
     @cached_property
     def _proxy(self) -> str | None:
@@ -158,20 +169,25 @@ class ApiClient:
             raise Failure("outcome_unknown", f"{self._name} dropped the connection before it answered.") from None
 
     def decode_outcome(self, reply: Reply, read: Callable[[bytes], T]) -> T:
-        """What `read` makes of a success from `send_once`. Of the other replies, only a 4xx shows that nothing changed.
+        """What `read` makes of a success from `send_once`. Any other reply raises, as in `check_outcome`.
 
         `read` raises `msgspec.DecodeError` for a body that it cannot use.
         """
-        if 400 <= reply.status < 500:
-            raise self._status_failure(reply, user_input=True)
-        if not 200 <= reply.status < 300:
-            raise Failure("outcome_unknown", f"{self._name} answered {reply.route} with status {reply.status}.")
+        self.check_outcome(reply)
         try:
             return read(reply.body)
         except msgspec.DecodeError as error:
             raise Failure("outcome_unknown", str(self.bad_reply(reply.route, str(error)))) from None
 
+    def check_outcome(self, reply: Reply, *, user_input: bool = True) -> None:
+        """Raises `Failure` unless a reply of `send_once` is a success. Only a 4xx shows that nothing changed."""
+        if 400 <= reply.status < 500:
+            raise self._status_failure(reply, user_input=user_input)
+        if not 200 <= reply.status < 300:
+            raise Failure("outcome_unknown", f"{self._name} answered {reply.route} with status {reply.status}.")
+
     def bad_reply(self, route: str, cause: str) -> Failure:
+        route = self._without_account_keys(route)
         return Failure("bad_backend_reply", f"{self._name}'s reply to {route} is not usable: {self.redact(cause)}.")
 
     def redact(self, text: str, limit: int = 300) -> str:
@@ -179,9 +195,15 @@ class ApiClient:
         for secret in self.secrets:
             if secret:
                 text = text.replace(secret, "[secret]")
-        return printable(text, limit)
+        return printable(self._without_account_keys(text), limit)
+
+    def _without_account_keys(self, text: str) -> str:
+        for key in self.account_keys:
+            text = text.replace(key, "[account]")
+        return text
 
     async def _send(self, transport: httpx.AsyncBaseTransport, request: httpx.Request, route: str) -> Reply:
+        route = self._without_account_keys(route)
         self._throttle.admit()
         response = await transport.handle_async_request(request)
         try:
@@ -194,7 +216,8 @@ class ApiClient:
             raise Failure(code, f"{self._name}'s reply to {route} {error}.") from None
         finally:
             await response.aclose()
-        return Reply(route, response.status_code, body, response.headers.get("www-authenticate", ""))
+        challenge = response.headers.get("www-authenticate", "")
+        return Reply(route, response.status_code, body, challenge, response.headers.get("location", ""))
 
     def _status_failure(self, reply: Reply, *, user_input: bool) -> Failure:
         """What a status other than 200 means."""

@@ -16,6 +16,7 @@ from backends.alpaca.daily_equity import daily_equity
 from backends.alpaca.market import AlpacaMarket
 from backends.alpaca.orders import OpenOrders
 from backends.alpaca.pending import pending_trades
+from backends.alpaca.trading import AlpacaOrders
 from backends.alpaca.transfers import DayPl, Transfers
 from backends.api_client import Query
 from backends.brokerage.positions import Positions
@@ -40,7 +41,7 @@ DRIFT = Decimal("0.002")
 
 
 class AlpacaBackend(DerivedPulse):
-    """The account that a pair of Alpaca keys selects. It cannot trade.
+    """The account that a pair of Alpaca keys selects.
 
     It is a `Backend`, a `StreamingBackend`, an `ActivityBackend` and `PastPrices`.
     """
@@ -115,6 +116,9 @@ class AlpacaBackend(DerivedPulse):
     def updates(self) -> AsyncGenerator[StreamUpdate]:
         return stream.updates(self._login)
 
+    def broker_orders(self) -> AlpacaOrders:
+        return AlpacaOrders(self._client)
+
     async def _valuation(self, warnings: RowWarnings) -> tuple[Account, Row, Positions, DayPl]:
         """The account and its row, the positions, and the day's gain, which depends on both."""
         (account, row), positions = await together(self._account(warnings), self._positions(warnings))
@@ -141,7 +145,7 @@ class AlpacaBackend(DerivedPulse):
             starting_balance=None,
             buying_power=row.number("buying_power", required=True),
             as_of=NewYorkTime.at(int(self._clock())),
-            mode="paper" if self._login.paper else "live",
+            mode="live" if self._login.is_live else "paper",
         )
         return account, row
 

@@ -11,7 +11,7 @@ from backends.broker import Broker, Login, required
 
 if TYPE_CHECKING:
     from backends.http import HttpPool
-    from backends.protocol import Backend, PriceFeed
+    from backends.protocol import Backend, BrokerOrders, PriceFeed
     from runtime.variables import Variables
     from schemas.times import Clock
 
@@ -30,6 +30,12 @@ class AlpacaLogin(Login):
     api_url: str
     data_url: str
     stream_url: str
+
+    @property
+    def is_live(self) -> bool:
+        """The live host holds real money whatever ALPACA_PAPER_TRADE says."""
+        host = urlsplit(self.api_url).hostname or ""
+        return not self.paper or host.rstrip(".") == urlsplit(LIVE_API_URL).hostname
 
 
 def _read_login(variables: Variables, url: str | None) -> AlpacaLogin:
@@ -61,6 +67,13 @@ def _backend(login: AlpacaLogin, pool: HttpPool, clock: Clock) -> Backend:
     return AlpacaBackend(pool, login, clock=clock)
 
 
+def _orders(backend: Backend) -> BrokerOrders:
+    from backends.alpaca.account import AlpacaBackend
+
+    assert isinstance(backend, AlpacaBackend)
+    return backend.broker_orders()
+
+
 def _price_feed(login: AlpacaLogin, pool: HttpPool, clock: Clock, limit: int) -> PriceFeed:
     from backends.alpaca.client import AlpacaClient
     from backends.alpaca.market import AlpacaMarket
@@ -75,5 +88,7 @@ ALPACA = Broker(
     read_login=_read_login,
     flags=("ALPACA_PAPER_TRADE",),
     backend=_backend,
+    orders=_orders,
+    is_live=lambda login: login.is_live,
     price_feed=_price_feed,
 )

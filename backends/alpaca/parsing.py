@@ -138,4 +138,12 @@ def read_trade(fill: Row) -> Trade | None:
     time = fill.time("transaction_time", NewYorkTime)
     if not (trade_id and traded and side and quantity and time) or price is None:
         return None
-    return Trade(trade_id=trade_id, side=side, quantity=abs(quantity), price=price, executed_at=time, **traded.fields())
+    return Trade(
+        trade_id=trade_id,
+        side=side,
+        quantity=abs(quantity),
+        price=price,
+        executed_at=time,
+        order_id=fill.text("order_id") or None,
+        **traded.fields(),
+    )

@@ -2,9 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from decimal import Decimal
+
+from msgspec.structs import replace
 
 from backends.alpaca import parsing
 from backends.alpaca.broker import AlpacaLogin
+from backends.alpaca.pending import is_spread
 from backends.brokerage.rows import Row
 from backends.brokerage.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from backends.protocol import StreamUpdate
@@ -28,7 +32,8 @@ async def updates(login: AlpacaLogin) -> AsyncGenerator[StreamUpdate]:
             await _subscribe(socket, login)
         yield StreamUpdate(connected=True)
         while True:
-            yield _update(await _receive(socket, "trade_updates"))
+            for update in _updates_in(await _receive(socket, "trade_updates")):
+                yield update
 
 
 async def _subscribe(socket: JsonSocket, login: AlpacaLogin) -> None:
@@ -48,22 +53,36 @@ async def _receive(socket: JsonSocket, stream: str) -> Row:
             return message.child("data")
 
 
-def _update(message: Row) -> StreamUpdate:
-    """A message that cannot be read as a step of a trade still says that the account has changed."""
+def _updates_in(message: Row) -> list[StreamUpdate]:
+    """One, or for the fill of a spread one for each leg."""
     step = _STEPS.get(message.text("event"))
     order = message.child("order")
-    if step == "executed":
+    if step != "executed":
+        data = _event_data(order, order.text("id"), order.number("qty"), order.number("limit_price"))
+        return [_update(step, data, message)]
+    legs = {leg.text("id"): leg for leg in order.children("legs")}
+    executions = message.children("legs") if is_spread(order) else []
+    updates = []
+    for execution in executions or [message]:
+        traded = legs.get(execution.text("order_id"), order)
         # Each partial fill is a trade of its own. Under the order's id, JetStream would drop all but the first.
-        trade_id = message.text("execution_id")
-        quantity = message.number("qty")
-        price = message.number("price")
-    else:
-        trade_id = order.text("id")
-        quantity = order.number("qty")
-        price = order.number("limit_price")
+        data = _event_data(traded, execution.text("execution_id"), execution.number("qty"), execution.number("price"))
+        if data:
+            data = replace(data, order_id=order.text("id") or None)
+        updates.append(_update(step, data, message))
+    return updates
+
+
+def _event_data(order: Row, trade_id: str, quantity: Decimal | None, price: Decimal | None) -> EventData | None:
     traded = parsing.instrument(order)
     side = order.side("side")
-    if not (step and trade_id and traded and side):
+    if not (trade_id and traded and side):
+        return None
+    return EventData(trade_id=trade_id, side=side, quantity=quantity, price=price, **traded.fields())
+
+
+def _update(step: Step | None, data: EventData | None, message: Row) -> StreamUpdate:
+    """A message that cannot be read as a step of a trade still says that the account has changed."""
+    if step is None or data is None:
         return StreamUpdate()
-    data = EventData(trade_id=trade_id, side=side, quantity=quantity, price=price, **traded.fields())
     return StreamUpdate(trade=(step, data), time=message.time("timestamp", UtcTime))

@@ -53,12 +53,15 @@ class Row:
     def has(self, field: str) -> bool:
         return self.fields.get(field) not in (None, "")
 
-    def text(self, field: str) -> str:
-        """A string or an integer as text, and anything else as "". It is cut short, since two may make up one id."""
+    def text(self, field: str, *, limit: int | None = MAX_ID_LENGTH // 2) -> str:
+        """A string or an integer as text, and anything else as "". It is cut short, since two may make up one id.
+
+        A message is read with no `limit`, because a secret that was cut in two would not be redacted.
+        """
         value = self.fields.get(field)
         if type(value) not in (str, int):  # `isinstance` would take a boolean for an integer
             return ""
-        return str(value).strip()[: MAX_ID_LENGTH // 2]
+        return str(value).strip()[:limit]
 
     def number(self, field: str, *, required: bool = False) -> Decimal | None:
         value: Any = self.fields.get(field)

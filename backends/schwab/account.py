@@ -26,6 +26,7 @@ from backends.schwab.kinds import TYPES
 from backends.schwab.market import SYMBOLS_PER_REQUEST, SchwabMarket
 from backends.schwab.orders import pending_trades
 from backends.schwab.positions import read_positions
+from backends.schwab.trading import SchwabOrders
 from runtime.tasks import together
 from schemas.activity import ActivityPage, ValuationPage
 from schemas.errors import Failure
@@ -60,7 +61,7 @@ class _AccountReply(msgspec.Struct, rename="camel"):
 
 
 class SchwabBackend(DerivedPulse):
-    """One account of a Schwab login. It cannot trade.
+    """One account of a Schwab login.
 
     It is a `Backend`, a `StreamingBackend`, an `ActivityBackend` and `PastPrices`.
     """
@@ -86,7 +87,7 @@ class SchwabBackend(DerivedPulse):
         self.stream_key: str | None = None
 
     async def identify(self) -> str:
-        number = await self._fetch_number()
+        number = await self._fetch_number(self._client)
         self._number_cache.put(None, number)
         return number.account_number
 
@@ -160,12 +161,19 @@ class SchwabBackend(DerivedPulse):
     def updates(self) -> AsyncGenerator[StreamUpdate]:
         return stream.updates(self._client)
 
-    async def _cached_number(self) -> _AccountNumber:
-        return await self._number_cache.one(None, self._fetch_number)
+    def broker_orders(self) -> SchwabOrders:
+        async def account_path(client: SchwabClient) -> str:
+            return _account_path(await self._cached_number(client))
 
-    async def _fetch_number(self) -> _AccountNumber:
+        return SchwabOrders(self._client, account_path, self._clock)
+
+    async def _cached_number(self, client: SchwabClient | None = None) -> _AccountNumber:
+        return await self._number_cache.one(None, lambda: self._fetch_number(client or self._client))
+
+    async def _fetch_number(self, client: SchwabClient) -> _AccountNumber:
         """The login's only account, or the one that SCHWAB_ACCOUNT names. This also sets `stream_key`."""
-        numbers = await self._client.get("/trader/v1/accounts/accountNumbers", list[_AccountNumber])
+        numbers = await client.get("/trader/v1/accounts/accountNumbers", list[_AccountNumber])
+        client.api.account_keys.update(number.hash_value for number in numbers)
         if self._login.stream:
             # Schwab allows one stream for each login, so all of a login's accounts must arrive at the same key.
             lowest = min((number.account_number for number in numbers), default="")

@@ -12,7 +12,7 @@ from backends.broker import Broker, Finding, Login, required
 
 if TYPE_CHECKING:
     from backends.http import HttpPool
-    from backends.protocol import Backend, PriceFeed
+    from backends.protocol import Backend, BrokerOrders, PriceFeed
     from runtime.variables import Variables
     from schemas.times import Clock
 
@@ -67,6 +67,13 @@ def _backend(login: SchwabLogin, pool: HttpPool, clock: Clock) -> Backend:
     return SchwabBackend(pool, login, clock=clock)
 
 
+def _orders(backend: Backend) -> BrokerOrders:
+    from backends.schwab.account import SchwabBackend
+
+    assert isinstance(backend, SchwabBackend)
+    return backend.broker_orders()
+
+
 def _price_feed(login: SchwabLogin, pool: HttpPool, clock: Clock, limit: int) -> PriceFeed:
     from backends.schwab.client import SchwabClient
     from backends.schwab.market import SchwabMarket
@@ -93,6 +100,8 @@ SCHWAB = Broker(
     read_login=_read_login,
     flags=("SCHWAB_STREAM",),
     backend=_backend,
+    orders=_orders,
+    is_live=lambda login: True,  # Schwab's API has no paper accounts
     price_feed=_price_feed,
     check_logins=_check_logins,
     log_in=_log_in,

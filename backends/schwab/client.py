@@ -1,9 +1,11 @@
-"""GET requests to Schwab, with the current access token."""
+"""Requests to Schwab, with the current access token."""
 
+import copy
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from backends.api_client import ApiClient, Query, Reply
+from backends.brokerage.deadline import Deadline
 from backends.http import HttpPool
 from backends.schwab.broker import SchwabLogin
 from backends.schwab.token_file import TokenFile
@@ -28,6 +30,12 @@ class SchwabClient:
         self.api = ApiClient(pool, login.api_url, name="Schwab", advice=LOG_IN, clock=clock, limit=limit)
         self._lacking_products: set[str] = set()
         """Those that have refused a new token, and have accepted nothing since. Another new token would not help."""
+
+    def with_own_throttle(self) -> Self:
+        """A client with the same tokens, which this one's 429s do not hold back, nor the reverse."""
+        other = copy.copy(self)
+        other.api = self.api.with_own_throttle()
+        return other
 
     async def get(self, path: str, kind: type[T], query: Query | None = None, *, user_input: bool = False) -> T:
         """Send a GET, and decode its reply as `kind`. `ApiClient` explains `user_input`."""
@@ -57,13 +65,30 @@ class SchwabClient:
             self._lacking_products.discard(product)
         return reply
 
+    async def send(self, method: str, path: str, body: object, deadline: Deadline) -> Reply:
+        """Send a request that may change the account, and return its reply whatever the status.
+
+        It is sent a second time only after Schwab's own 401, which shows that the first was not acted on.
+        """
+        async with deadline.reading():
+            token = await self.tokens.valid_token()
+        reply = await self.api.send_once(method, path, self._headers(token), body=body, timeout=deadline.left())
+        if not _refuses_token(reply):
+            return reply
+        async with deadline.reading():
+            token = await self.tokens.valid_token(refused=token.access_token)
+        return await self.api.send_once(method, path, self._headers(token), body=body, timeout=deadline.left())
+
     async def _get_with(self, token: TokenFile, path: str, query: Query | None) -> Reply:
+        return await self.api.get_reply(path, self._headers(token), query)
+
+    def _headers(self, token: TokenFile) -> dict[str, str]:
+        """The token also joins the secrets that no error repeats."""
         # A reply may still echo an earlier token, so the latest few stay among the secrets.
         current = [token.access_token, token.refresh_token, self.login.client_id, self.login.client_secret]
         newest_first = dict.fromkeys([*current, *self.api.secrets])
         self.api.secrets = tuple(newest_first)[:MAX_SECRETS]
-        headers = {"Authorization": f"Bearer {token.access_token}", "Accept": "application/json"}
-        return await self.api.get_reply(path, headers, query)
+        return {"Authorization": f"Bearer {token.access_token}", "Accept": "application/json"}
 
 
 def _refuses_token(reply: Reply) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
 from backends.brokerage.rows import Row, RowWarnings
-from backends.schwab.parsing import divide, instrument, leg_key
+from backends.schwab.parsing import divide, instrument, leg_key, leg_trade_id
 from schemas.rules.assembly import FillProgress
 from schemas.snapshot import PendingTrade
 from schemas.times import UtcTime
@@ -33,7 +33,7 @@ def pending_trades(rows: Iterable[object], warnings: RowWarnings) -> tuple[list[
             if not (order_id and traded and side):
                 leg.warn("a leg is left out, because its id, instrument or instruction cannot be read")
                 continue
-            trade_id = f"{order_id}:{leg.text('legId') or number}" if is_spread else order_id
+            trade_id = leg_trade_id(order_id, leg, number) if is_spread else order_id
             unfilled = _unfilled(order, quantity)
             in_dollars = leg.text("quantityType") == "DOLLARS"
             remaining = None if in_dollars else unfilled

@@ -50,6 +50,11 @@ def divide(dividend: Decimal, divisor: Decimal | None, *, places: int) -> Decima
     return Decimal(f"{dividend / divisor:.{places}f}").normalize()
 
 
+def leg_trade_id(order_id: str, leg: Row, number: int) -> str:
+    """The `trade_id` of a spread's leg while it is pending. `number` is its place in the order, from 1."""
+    return f"{order_id}:{leg.text('legId') or number}"
+
+
 def leg_key(order_id: str, traded: Instrument) -> str:
     """What matches a leg to its fills. A transaction names its order and its instrument, but not its leg."""
     return f"{order_id} {traded.key}"

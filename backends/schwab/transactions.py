@@ -53,6 +53,7 @@ def trades_in(transaction: Row) -> Iterator[tuple[Trade, Row]]:
             quantity=abs(amount).normalize(),  # Schwab writes 10 shares as 10.0
             price=price,
             executed_at=executed_at,
+            order_id=transaction.text("orderId") or None,
             **traded.fields(),
         )
         yield trade, item

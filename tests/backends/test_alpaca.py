@@ -11,6 +11,7 @@ from schemas.market import ChainRequest
 from schemas.times import UtcTime
 from tests.harness.adapters import adapter_of, failure_of, pick, snapshot_of, warnings_of
 from tests.harness.alpaca import ACCOUNT_ID, CALL, activity, fill, option_snapshot, order, position, split
+from tests.harness.openapi import as_json_schema
 
 ADJUSTED = "XOM2241220P00280000"
 
@@ -265,17 +266,6 @@ async def test_if_only_the_request_for_greeks_fails_the_snapshot_stands(alpaca, 
 
 async def test_an_unknown_symbol_costs_no_other_its_quote(backend):
     assert list(await backend.quotes(["1X", "NOPE", "$NOPE", "SPY"])) == ["SPY"]
-
-
-def as_json_schema(node):
-    """OpenAPI 3.0 writes `nullable` where JSON Schema has a type."""
-    if isinstance(node, list):
-        return list(map(as_json_schema, node))
-    if not isinstance(node, dict):
-        return node
-    # Its two kinds of activity require nothing, so each fill is both.
-    schema = {"anyOf" if key == "oneOf" else key: as_json_schema(value) for key, value in node.items()}
-    return {"anyOf": [{"type": "null"}, schema]} if node.get("nullable") is True else schema
 
 
 def parameter_name(spec, parameter):

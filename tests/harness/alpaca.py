@@ -13,12 +13,12 @@ from backends.brokerage import calendar
 from schemas.times import NEW_YORK
 from tests.harness import alpaca_queries as queries
 from tests.harness.alpaca_queries import TERMS_LENGTH, refuse
+from tests.harness.alpaca_trading import ASSET, AlpacaTrading, text
 from tests.harness.brokers import StandIn, iso_time
 
 KEY = "PKTESTKEYID"
 SECRET = "alpaca-secret-key"
 ACCOUNT_ID = "00000000-0000-4000-8000-000000000001"
-ASSET = "00000000-0000-4000-8000-0000000000aa"
 NOW = "<now>"
 TODAY = "<today>"
 """In market data the stand-in replaces these two with its clock's time, and with that of the current daily bar."""
@@ -156,7 +156,7 @@ def contract(symbol):
     }
 
 
-class AlpacaStandIn(StandIn):
+class AlpacaStandIn(AlpacaTrading, StandIn):
     """Alpaca's trading host, data host and stream, all on one port."""
 
     name = "alpaca"
@@ -263,6 +263,34 @@ class AlpacaStandIn(StandIn):
         for socket in self.sockets:
             await socket.send_bytes(json.dumps({"stream": "trade_updates", "data": data}).encode())
 
+    def _broker_set_quote(self, symbol, bid, ask):
+        middle = float((bid + ask) / 2)
+        if len(symbol) > TERMS_LENGTH:
+            snapshot = self.options.setdefault(symbol, option_snapshot())
+        else:
+            snapshot = self.stocks.setdefault(symbol, stock_snapshot(middle) | {"prevDailyBar": bar(middle)})
+        snapshot["latestQuote"] |= {"bp": float(bid), "ap": float(ask)}
+        snapshot["latestTrade"]["p"] = middle
+        snapshot["dailyBar"] = bar(middle)
+
+    def _broker_set_position(self, symbol, quantity, average, price):
+        self.positions = [row for row in self.positions if row["symbol"] != symbol]
+        if not quantity:
+            return
+        shares = quantity * (100 if len(symbol) > TERMS_LENGTH else 1)
+        gain = shares * (price - average)
+        figures = {
+            "qty": quantity,
+            "avg_entry_price": average,
+            "current_price": price,
+            "market_value": shares * price,
+            "cost_basis": shares * average,
+            "unrealized_pl": gain,
+            "unrealized_plpc": round(gain / abs(shares * average), 6),
+        }
+        side = "long" if quantity > 0 else "short"
+        self.positions.append(position(symbol, 0, price, side=side, **{k: text(v) for k, v in figures.items()}))
+
     async def handshake(self, socket):
         authenticate = {"action": "authenticate", "data": {"key_id": KEY, "secret_key": SECRET}}
         allowed = await socket.receive_json() == authenticate
@@ -302,9 +330,10 @@ class AlpacaStandIn(StandIn):
         return [web.get(path, handler) for path, handler in handlers.items()]
 
     async def _account(self, request):
-        values = [row.get("market_value") for row in self.positions if isinstance(row, dict)]
-        equity = self.cash + sum(float(value) for value in values if str(value).strip("-0123456789.") == "")
-        amounts = {"cash": self.cash, "buying_power": 2 * self.cash, "equity": equity, "last_equity": equity - 25}
+        values = [row.get("market_value") for row in self.served("positions") if isinstance(row, dict)]
+        cash = self.served("cash")
+        equity = cash + sum(float(value) for value in values if str(value).strip("-0123456789.") == "")
+        amounts = {"cash": cash, "buying_power": 2 * cash, "equity": equity, "last_equity": equity - 25}
         account = {"id": ACCOUNT_ID, "status": "ACTIVE", "created_at": iso_time(self.opened_at)}
         return {**account, **{k: str(v) for k, v in amounts.items()}, **self.account_fields}
 
@@ -312,20 +341,20 @@ class AlpacaStandIn(StandIn):
         return queries.portfolio_history(self.daily_equity, request.query, self.clock())
 
     async def _positions(self, request):
-        return self.positions
+        return self.served("positions")
 
     async def _orders(self, request):
-        return queries.list_orders(self.orders, request.query)
+        return queries.list_orders(self.served("orders"), request.query)
 
     async def _activities(self, request):
         types = request.match_info.get("activity_type") or request.query.get("activity_types")
-        return queries.list_activities(self.fills, self.activities, types, request.query)
+        return queries.list_activities(self.served("fills"), self.activities, types, request.query)
 
     def _market_data(self, known, symbols):
         """What is known of those symbols, dated by the clock."""
-        text = json.dumps({symbol: known[symbol] for symbol in symbols if symbol in known})
+        dated = json.dumps({symbol: known[symbol] for symbol in symbols if symbol in known})
         today = calendar.trading_day_began(self.clock()).date()
-        return json.loads(text.replace(NOW, iso_time(self.clock())).replace(TODAY, midnight(str(today))))
+        return json.loads(dated.replace(NOW, iso_time(self.clock())).replace(TODAY, midnight(str(today))))
 
     def _symbols(self, request, form):
         symbols = request.query["symbols"].split(",")

@@ -24,11 +24,13 @@ def close_of(day):
 class StandIn:
     """A broker's server, which holds one account as that broker would report it.
 
-    A subclass adds `routes`, `refusal` (the response to a request that the broker would refuse, if any), `handshake`
-    (the start of a stream, and whether it succeeded) and `fill`.
+    A subclass adds `routes`, `order_routes`, `refusal` (the response to a request that the broker would refuse, if
+    any), `handshake` (the start of a stream, and whether it succeeded) and `fill`.
 
     Both can be given a past, with `trade`, `deposit`, `dividend`, `end_option` and `set_closes`. The first four change
     the present cash and positions, and list a row at the time `at`, which is now by default.
+
+    Both take orders. `tests.harness.broker_trading.Trading` says how a test steers that.
     """
 
     def __init__(self, folder, clock=time.time):
@@ -75,7 +77,7 @@ class StandIn:
     @contextlib.asynccontextmanager
     async def running(self):
         app = web.Application(middlewares=[self._middleware])
-        app.add_routes([web.get("/stream", self._stream), *self.routes()])
+        app.add_routes([web.get("/stream", self._stream), *self.routes(), *self.order_routes()])
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", self.port).start()

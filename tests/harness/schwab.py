@@ -9,19 +9,17 @@ from zoneinfo import ZoneInfo
 
 from aiohttp import web
 
-from tests.harness.brokers import StandIn, iso_time
+from tests.harness.brokers import StandIn
+from tests.harness.schwab_trading import HASH, NUMBER, UNDERLYING_OF_ROOT, SchwabTrading, schwab_time
 
 CLIENT_ID = "schwab-app-key"
 CLIENT_SECRET = "schwab-app-secret"
-NUMBER = "24681357"
-HASH = "C3" * 32
 CALL = "SPY   360620C00540000"
 MAX_ROWS = 3000
 TRANSACTION_TYPES = (
     "TRADE RECEIVE_AND_DELIVER DIVIDEND_OR_INTEREST ACH_RECEIPT ACH_DISBURSEMENT CASH_RECEIPT CASH_DISBURSEMENT "
     "ELECTRONIC_FUND WIRE_OUT WIRE_IN JOURNAL MEMORANDUM MARGIN_CALL MONEY_MARKET SMA_ADJUSTMENT"
 )
-UNDERLYING_OF_ROOT = {"SPX": "$SPX", "SPXW": "$SPX", "BRKB": "BRK/B"}
 
 
 def is_option(symbol):
@@ -46,10 +44,6 @@ def order(number=1, symbol="KO", **fields):
     leg = {"legId": 1, "instrument": instrument(symbol), "instruction": "BUY", "quantity": 3.0}
     terms = {"quantity": 3.0, "remainingQuantity": 3.0, "price": 60.0, "orderLegCollection": [leg]}
     return {"orderId": number, "status": "WORKING", "orderType": "LIMIT", "duration": "DAY", **terms, **fields}
-
-
-def schwab_time(seconds):
-    return iso_time(seconds).replace("Z", "+0000")
 
 
 def transaction(number, at, amount=10, symbol="SPY", *, price=100, fee=0, **fields):
@@ -111,7 +105,7 @@ def _between(query, first, last, time):
     return start <= datetime.fromisoformat(time) <= end
 
 
-class SchwabStandIn(StandIn):
+class SchwabStandIn(SchwabTrading, StandIn):
     """Schwab's API, token service and stream, all on one port. It starts with a valid token file."""
 
     name = "schwab"
@@ -233,6 +227,37 @@ class SchwabStandIn(StandIn):
             await socket.send_json({"notify": [{"heartbeat": "1"}]})
             await socket.send_json({"data": [{"service": "ACCT_ACTIVITY", "command": "SUBS", "content": content}]})
 
+    def _broker_set_quote(self, symbol, bid, ask):
+        middle = float((bid + ask) / 2)
+        quote = self.quotes.setdefault(symbol, option_quote() if is_option(symbol) else stock_quote(middle))
+        quote |= {"bidPrice": float(bid), "askPrice": float(ask), "lastPrice": middle, "mark": middle}
+        for option in self._options_on(symbol):
+            self.quotes[option]["underlyingPrice"] = middle
+
+    def _broker_set_position(self, symbol, quantity, average, price):
+        self.positions = [row for row in self.positions if row["instrument"]["symbol"] != symbol]
+        if not quantity:
+            return
+        shares = quantity * (100 if is_option(symbol) else 1)
+        figures = {
+            "longQuantity": max(quantity, 0),
+            "shortQuantity": max(-quantity, 0),
+            "averagePrice": average,
+            "marketValue": shares * price,
+            "longOpenProfitLoss" if quantity > 0 else "shortOpenProfitLoss": shares * (price - average),
+        }
+        self.positions.append({"instrument": instrument(symbol), **{k: float(v) for k, v in figures.items()}})
+
+    def _broker_list_fills(self, order):
+        """Each leg is a transaction of its own."""
+        execution = order.executions[-1]
+        for leg, price in zip(order.legs, execution.prices, strict=True):
+            change = leg.sign * leg.ratio * execution.quantity
+            row = transaction(len(self.fills) + 1, execution.at, float(change), leg.symbol, price=float(price))
+            cost = float(round(-change * price * leg.instrument.multiplier, 2))
+            row["transferItems"][-1]["cost"] = cost
+            self.fills.append(row | {"orderId": int(order.id), "netAmount": cost})
+
     async def handshake(self, socket):
         for expected in ("ADMIN", "LOGIN", "0"), ("ACCT_ACTIVITY", "SUBS", "1"):
             [request] = (await socket.receive_json())["requests"]
@@ -304,15 +329,16 @@ class SchwabStandIn(StandIn):
         return [preferences] if self.preferences_in_a_list else preferences
 
     def _balances(self):
-        values = [row.get("marketValue") for row in self.positions if isinstance(row, dict)]
-        value = self.cash + sum(value for value in values if isinstance(value, int | float))
-        return {"cashBalance": self.cash, "buyingPower": 2 * self.cash, "liquidationValue": value} | self.other_balances
+        values = [row.get("marketValue") for row in self.served("positions") if isinstance(row, dict)]
+        cash = self.served("cash")
+        value = cash + sum(value for value in values if isinstance(value, int | float))
+        return {"cashBalance": cash, "buyingPower": 2 * cash, "liquidationValue": value} | self.other_balances
 
     async def _account(self, request):
         balances = self._balances()
         earlier_value = (balances["liquidationValue"] or 0) - 25
         opening = self.opening_balances or {"liquidationValue": earlier_value}
-        positions = {"positions": self.positions} if request.query.get("fields") == "positions" else {}
+        positions = {"positions": self.served("positions")} if request.query.get("fields") == "positions" else {}
         account = {"type": "MARGIN", "currentBalances": balances, "initialBalances": opening}
         return {"securitiesAccount": {"accountNumber": NUMBER, **account, **positions}}
 
@@ -326,7 +352,7 @@ class SchwabStandIn(StandIn):
         now = schwab_time(self.clock())
         rows = [
             row
-            for row in self.orders
+            for row in self.served("orders")
             if _between(query, "fromEnteredTime", "toEnteredTime", row.get("enteredTime", now))
             and query.get("status") in (None, row["status"])
         ]
@@ -341,7 +367,7 @@ class SchwabStandIn(StandIn):
             return _bad_request("invalid types")
         if datetime.fromisoformat(query["endDate"]) - datetime.fromisoformat(query["startDate"]) > timedelta(days=365):
             return _bad_request("the range is over a year")
-        rows = [row for row in self.fills if row["type"] in types]
+        rows = [row for row in self.served("fills") if row["type"] in types]
         rows = [row for row in rows if _between(query, "startDate", "endDate", row["time"])]
         random.Random(0).shuffle(rows)
         return rows[:MAX_ROWS]
