@@ -141,7 +141,7 @@ def _needs_margin(line: Line, balance_after: Decimal, holdings_after: Mapping[In
     after = holdings_after.get(ticket.instrument.key, Holding(ticket.instrument)).quantity
     if ticket.side == "sell":
         return after < 0 < after + ticket.quantity
-    is_leg = line.event.data.order_id is not None
+    is_leg = line.event.data.order_id is not None and ticket.instrument.is_option
     return balance_after < 0 < after and not is_leg
 
 

@@ -13,10 +13,13 @@ from schemas.history import Changes
 from schemas.rules.assembly import total
 from schemas.rules.history import differences, times
 from schemas.rules.history.times import When
-from schemas.snapshot import Notice
+from schemas.snapshot import Notice, Snapshot
+from schemas.times import UtcTime
 
 MOST_ROWS = 100
 """Of each of the lists of positions and orders."""
+MOST_FILLS = 2000
+"""The newest that are searched for the fills of orders that are gone."""
 REWRITTEN = notices.gap(
     "The account has been reset or restored since then, or a fill was corrected. These changes are not counted from "
     "what you saw, so read portfolio_status."
@@ -44,6 +47,8 @@ def changes(timeline: Timeline, account: AccountRef, since: When | None) -> Chan
     last_seen = timeline.last_snapshot_by(first)
     were_pending = last_seen.pending_trades if last_seen else []
     executed = timeline.executed([order.trade_id for order in were_pending])
+    if last_seen:
+        executed |= _filled_since(timeline, last_seen)
     added, ended = differences.orders(were_pending, after.pending_trades, executed)
     if (added or ended) and first.built_at is None and not notices.begins_with_the_account(timeline, first):
         warnings.append(notices.gap("No worker saw which orders were open then, so some may have changed earlier."))
@@ -72,6 +77,16 @@ def changes(timeline: Timeline, account: AccountRef, since: When | None) -> Chan
         warnings=[*warnings, *notices.of_the_present(timeline)],
         omitted_trades=omitted_trades,
     )
+
+
+def _filled_since(timeline: Timeline, earlier: Snapshot) -> set[str]:
+    """The ids of a broker's orders that were pending then, and have filled."""
+    still_pending = {order.trade_id for order in timeline.snapshot.pending_trades}
+    gone = [order for order in earlier.pending_trades if order.order_id and order.trade_id not in still_pending]
+    if not gone:
+        return set()
+    fills = timeline.fills_executed(UtcTime.of(earlier.account.as_of), None, {order.symbol for order in gone})
+    return differences.filled_orders(gone, [each.fill.trade for each in fills.newest(MOST_FILLS)])
 
 
 def _start(timeline: Timeline, since: When | None) -> tuple[Record, list[Notice]]:

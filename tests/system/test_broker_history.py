@@ -88,6 +88,20 @@ async def test_cash_has_no_return_until_the_broker_lists_its_deposit(rig, broker
         await until(explained)  # the worker asks again by itself
 
 
+async def test_an_order_that_filled_shows_as_executed_and_one_that_was_cut_short_as_ended(rig, broker):
+    whole = broker.place_as_owner("KO", "buy", 2, limit=500)
+    part = broker.place_as_owner("KO", "buy", 2, limit=500)
+    await rig.worker()
+    async with rig.agent() as agent:
+        await history(agent)
+        since = (await agent.call("portfolio_status"))["freshness"]["built_at"]
+        for order in whole, whole, part:
+            broker.fill_part(order.id, 1)
+        broker.finish_cancel(part.id)
+        ended = (await agent.call("portfolio_changes", since=since))["orders_ended"]
+    assert {order["trade_id"]: order["status"] for order in ended} == {whole.id: "executed", part.id: "ended"}
+
+
 async def test_130_trades_between_two_snapshots_are_all_kept(rig, broker):
     await rig.worker()
     async with rig.agent() as agent:

@@ -1,14 +1,16 @@
 """How two snapshots of one account differ."""
 
 import heapq
-from collections.abc import Container, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from schemas.history import Mover, QuantityChange
 from schemas.instruments import Instrument, key_of
 from schemas.rules.history.books import NOT_HELD, Books
-from schemas.snapshot import PendingTrade, Snapshot
+from schemas.rules.holdings import CENT
+from schemas.snapshot import PendingTrade, Snapshot, Trade
 
 MOVERS = 5
 
@@ -39,13 +41,33 @@ def movers(before: Snapshot, after: Snapshot) -> list[Mover]:
     return heapq.nlargest(MOVERS, found, key=lambda mover: abs(mover.value_change))
 
 
+def filled_orders(pending: Iterable[PendingTrade], later_fills: Iterable[Trade]) -> set[str]:
+    """The ids of those that the fills which name their order have used up. A broker's fill has an id of its own."""
+    by_order = defaultdict(list)
+    for fill in later_fills:
+        by_order[fill.order_id, key_of(fill), fill.side].append(fill)
+    filled = set()
+    for order in pending:
+        ids = {order.trade_id, order.order_id or order.trade_id}
+        fills = [fill for order_id in ids for fill in by_order[order_id, key_of(order), order.side]]
+        if fills and _is_used_up(order, fills):
+            filled.add(order.trade_id)
+    return filled
+
+
+def _is_used_up(order: PendingTrade, fills: Sequence[Trade]) -> bool:
+    if order.quantity is not None:
+        return sum(fill.quantity for fill in fills) >= order.quantity
+    return order.amount is not None and sum(fill.quantity * fill.price for fill in fills) >= order.amount - 2 * CENT
+
+
 def orders(
     before: Sequence[PendingTrade], after: Sequence[PendingTrade], executed: Container[str]
 ) -> tuple[list[PendingTrade], list[PendingTrade]]:
     """Those that are new or have reached another stage, and those that are gone.
 
     One that is gone has the status `executed` if its id is in `executed`. Otherwise it is `ended`, and may have
-    filled all the same, since a broker gives each fill an id of its own.
+    filled in part, or by fills that its broker has not listed yet.
     """
     known = {(order.trade_id, order.stage) for order in before}
     still_pending = {order.trade_id for order in after}
