@@ -16,6 +16,7 @@ from tests.harness.adapters import adapter_of, failure_of, pick, snapshot_of, wa
 from tests.harness.alpaca import AlpacaStandIn
 from tests.harness.broker_orders import EXPIRATION, TIMEOUT, fault, option, place, single, spread
 from tests.harness.broker_trading import DROP
+from tests.harness.pasts import Past
 from tests.harness.schwab import HASH, SchwabStandIn
 from tests.harness.waiting import until
 
@@ -330,7 +331,9 @@ async def test_a_report_has_every_id_of_the_order_s_pending_trades_and_fills(bro
     placed = await place(orders, order)
     broker.fill_part(placed.order_id, 1)
     snapshot = await snapshot_of(backend)
-    listed = [fill.trade.order_id for fill in (await backend.activity(None)).fills]
+    past = Past(backend, broker)
+    await past.catch_up()
+    listed = [fill.trade.order_id for fill in past.fills]
     listed += [fill["order_id"] for fill in snapshot["recent_trades"]]
     listed += [each for row in snapshot["pending_trades"] for each in pick(row, "trade_id", "order_id")]
     assert len(listed) == 4 * len(order.legs)

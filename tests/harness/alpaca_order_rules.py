@@ -1,13 +1,19 @@
 """What Alpaca asks of the body of an order. A body that breaks a rule gets a 422."""
 
+import functools
+import json
 import math
+import os
 import re
 from decimal import Decimal
+from pathlib import Path
 
 from aiohttp import web
+from jsonschema import Draft4Validator
 
 from tests.harness.alpaca_queries import TERMS_LENGTH
 from tests.harness.broker_trading import json_error
+from tests.harness.openapi import as_json_schema
 
 INTENTS = ("buy_to_open", "buy_to_close", "sell_to_open", "sell_to_close")
 _PRICES = {
@@ -37,6 +43,16 @@ def check_body(body):
         _check_spread(body)
     else:
         _check_single(body)
+    if os.environ.get("REFERENCE_DIR"):
+        problems = [error.message for error in _published_rules(os.environ["REFERENCE_DIR"]).iter_errors(body)]
+        demand(not problems, f"the body does not fit the OpenAPI file: {problems}")
+
+
+@functools.cache
+def _published_rules(reference):
+    spec = json.loads(Path(reference, "alpaca", "trading-api.json").read_text())
+    schema = spec["paths"]["/v2/orders"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    return Draft4Validator(as_json_schema({"allOf": [schema], "components": spec["components"]}))
 
 
 def _amount(fields, name, places):
