@@ -72,5 +72,10 @@ def account_ref(snapshot: Snapshot) -> AccountRef | None:
     return AccountRef(Origin.parse(snapshot.freshness.origin).lasting, snapshot.account.account_id)
 
 
+def stored_backend(server: ServerInfo) -> str:
+    """What `account_ref` gives as the backend of this server's snapshots, once the server has said what it is."""
+    return Origin.parse(origin_of(server)).lasting
+
+
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:10]

@@ -4,6 +4,7 @@ The API as first published ignored unknown fields. So a platform may use the nam
 as `message`, for something of another type. Such a field is passed over, and the rest of the answer still counts.
 """
 
+from decimal import Decimal
 from typing import Literal, TypeVar
 
 import msgspec
@@ -30,7 +31,14 @@ class _Status(msgspec.Struct):
     status: Literal["executed", "working", "partially_filled", "cancelled"]
 
 
+class _Priced(msgspec.Struct):
+    """A plan that the gate holds may lack its price, and a platform's may not."""
+
+    price: Decimal
+
+
 def read_plan(body: bytes) -> Plan:
+    wire.decode(body, _Priced)
     return _without_unusable_later_fields(body, Plan)
 
 

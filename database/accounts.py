@@ -25,6 +25,11 @@ def find(connection: Connection, account: AccountRef) -> int | None:
     return connection.execute(_FIND, account._asdict()).scalar()
 
 
+def ids(connection: Connection) -> list[str]:
+    """Of every account, on whichever backend."""
+    return list(connection.scalars(select(ACCOUNTS.c.account_id).distinct().order_by(ACCOUNTS.c.account_id)))
+
+
 def lock(connection: Connection, account: AccountRef) -> int:
     """The account's number, which it is given if it has none. Whoever else locks it waits for this transaction."""
     number: int | None = connection.execute(_LOCK, account._asdict()).scalar()

@@ -1,11 +1,12 @@
 """What marks a database as ours, and as one of this version."""
 
-VERSION = 1
+VERSION = 2
 """The newest format: the number of steps in `migrations`."""
 APPLICATION_ID = 0x464F4C48  # "FOLH", in the header of a SQLite file
 DAMAGE_ADVICE = (
     "Stop foliocast and move the file away, with its -wal and -shm. No account is lost: the history is filled in "
-    "again as far as the backend knows it, and alerts must be set anew."
+    "again as far as the backend knows it, and alerts must be set anew. The audit trail, halts and today's total of "
+    "orders begin afresh, and each gateway stores its rules when it next starts."
 )
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import Column, Connection, Integer, Table, Text, func, inspect, 
 from database import tables
 from database.columns import metadata
 from database.formats import APPLICATION_ID, VERSION, NewerFormat, Unusable
+from database.orders.tables import ALL_ACCOUNTS, HALTS
 
 FORMAT = Table(
     "foliocast_format",
@@ -25,7 +26,12 @@ def _create_first_tables(connection: Connection) -> None:
     connection.execute(FORMAT.insert().values(version=0, database_id=secrets.token_hex(8)))
 
 
-STEPS: list[Callable[[Connection], None]] = [_create_first_tables]
+def _create_tables_of_orders(connection: Connection) -> None:
+    metadata.create_all(connection, tables.OF_FORMAT_2, checkfirst=False)
+    connection.execute(HALTS.insert().values(account_id=ALL_ACCOUNTS))
+
+
+STEPS: list[Callable[[Connection], None]] = [_create_first_tables, _create_tables_of_orders]
 """Step N makes format N. A step that was released is never changed, and neither are the tables that it creates."""
 
 

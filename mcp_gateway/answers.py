@@ -76,11 +76,10 @@ def pending_text(read: AnyRead, page: PendingPage) -> str:
 
 
 def trade_text(result: TradeResult) -> str:
-    if result.announced:
-        return text(result.answer)
-    # Encoded first, so that the fields which the struct omits stay omitted.
-    fields = wire.decode(wire.encode(result.answer), dict[str, msgspec.Raw])
-    return text({**fields, "announced": False})
+    answer = text(result.answer)
+    if result.effect is not None:
+        answer = f"{answer.removesuffix('}')},{text(result.effect).removeprefix('{')}"
+    return answer if result.announced else with_field(answer, "announced", False)
 
 
 def text(answer: object) -> str:

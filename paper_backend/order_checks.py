@@ -6,8 +6,10 @@ from decimal import Decimal
 from paper_backend.cover_refusal import RAISE_CASH, cover_refusal
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
+from schemas.errors import Failure
+from schemas.rules import holding_checks
 from schemas.rules.buying_power import BuyingPower, Need
-from schemas.rules.order_terms import LegTerms, OrderTerms
+from schemas.rules.order_terms import OrderTerms
 
 MAX_OPEN_ORDERS = 1000
 MAX_OPEN_WITH_WRITTEN_OPTIONS = 100
@@ -30,15 +32,10 @@ def check_room(order: OrderTerms, others: Sequence[OrderTerms], ledger: Ledger) 
 
 def check_holdings(order: OrderTerms, others: Sequence[OrderTerms], ledger: Ledger) -> None:
     """No position crosses zero, whichever of the order and the `others` fill."""
-    for leg in order.legs:
-        key = leg.instrument.key
-        held = ledger.holding(leg.instrument).quantity
-        pending = [other_leg for other in others for other_leg in other.legs if other_leg.instrument.key == key]
-        if leg.opens:
-            _check_opening(leg, held, pending)
-        else:
-            _check_closing(leg, held, pending)
-        _check_fraction(leg, held)
+    try:
+        holding_checks.check_holdings(order, others, lambda instrument: ledger.holding(instrument).quantity)
+    except Failure as failure:
+        raise RequestRefused(str(failure)) from None
 
 
 def check_premium(order: OrderTerms) -> None:
@@ -97,56 +94,3 @@ def _writes_options(orders: Sequence[OrderTerms], ledger: Ledger) -> bool:
     if any(leg.instrument.is_option and leg.side == "sell" and leg.opens for order in orders for leg in order.legs):
         return True
     return any(short.is_option and short.key.symbol == orders[0].underlying for short in ledger.shorts())
-
-
-def _check_opening(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> None:
-    if held * leg.change < 0:
-        if leg.side == "sell":
-            raise RequestRefused(
-                f"Cannot sell {leg.instrument} short while the account holds {held:f}. Use the side `sell` first."
-            )
-        raise RequestRefused(f"Cannot open a long position in {leg.instrument}: the account is now short of it.")
-    for other in pending:
-        if other.opens and other.side != leg.side:
-            raise RequestRefused(
-                f"The pending {other.trade_id} would open the opposite position in {leg.instrument}. "
-                f"To close that position, {_wait_for_fill(leg)} To open this one, cancel that order first."
-            )
-
-
-def _check_closing(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> None:
-    closable = held if leg.side == "sell" else -held
-    same_way = [other for other in pending if not other.opens and other.side == leg.side]
-    reserved = sum(other.quantity for other in same_way)
-    if leg.quantity <= closable - reserved:
-        return
-    if leg.side == "sell":
-        refusal = f"Cannot sell {leg.quantity:f} {leg.instrument}: the account holds {held:f}"
-        advice = "To open or add to a short position, or to write an option, use the side `sell_short`."
-    else:
-        refusal = f"Cannot buy {leg.quantity:f} {leg.instrument}: the account is short {max(closable, Decimal(0)):f}"
-        advice = "No order crosses zero, so close the short position first."
-    if reserved:
-        refusal += f", of which pending {leg.side}s reserve {reserved:f}"
-        advice = f"To free them, cancel one, such as {same_way[0].trade_id}."
-    elif leg.side == "sell" and held > 0:
-        advice = "No order crosses zero."
-    opening = [other for other in pending if other.opens and other.side != leg.side]
-    if opening:
-        waiting = f"The pending {opening[0].trade_id} has not filled: {_wait_for_fill(leg)}"
-        advice = f"{advice} {waiting}" if reserved else waiting
-    raise RequestRefused(f"{refusal}. {advice}")
-
-
-def _wait_for_fill(leg: LegTerms) -> str:
-    return f"wait for the fill, and then place the `{leg.side}`."
-
-
-def _check_fraction(leg: LegTerms, held: Decimal) -> None:
-    """What is left of a position can always be closed, whatever its size."""
-    if leg.quantity == int(leg.quantity) or leg.change == -held:
-        return
-    if leg.side == "buy" and not leg.opens:
-        raise RequestRefused(f"A short position in {leg.instrument} is bought back in whole shares, by `quantity`.")
-    if leg.price is not None and leg.ticket().total == 0:
-        raise RequestRefused(f"{leg.quantity:f} {leg.instrument} at {leg.price:f} comes to less than a cent.")

@@ -28,6 +28,10 @@ class Deadline:
     def within(self, seconds: float) -> Self:
         return replace(self, at=min(self.at, self.clock() + seconds))
 
+    def from_now(self) -> Self:
+        """For a read that must show all that has happened up to now, and not only up to when the call began."""
+        return replace(self, began=self.clock())
+
     def left(self) -> float:
         """The seconds that remain, which are negative once the deadline has passed."""
         return self.at - self.clock()

@@ -21,7 +21,7 @@ TRADES = Counter("foliocast_trades", "Plans, confirms and cancels.", ["outcome"]
 for _code in get_args(Code):
     FAILED_READS.labels(_code)
     TRADES.labels(_code)
-for _status in ("pending", "working", "executed", "partially_filled", "cancelled"):
+for _status in ("pending", "awaiting_approval", "working", "executed", "partially_filled", "cancelled"):
     TRADES.labels(_status)
 
 

@@ -9,15 +9,18 @@ from typing import NamedTuple
 from backends.fanout import fetch_snapshot
 from backends.protocol import Backend
 from portfolio.deadline import Deadline
+from portfolio.held_orders import HeldOrderCopies
 from portfolio.options import ServiceOptions
 from portfolio.origin_check import OriginCheck, warn_of_other_backend
 from portfolio.results import ReadSource, SnapshotRead
+from portfolio.stored import stored_account
 from runtime.clocks import Clocks, Now
 from runtime.tasks import together
 from schemas.errors import Failure, NatsUnavailable, Problem, budget_spent
 from schemas.refresh import NoReply, NotReady, Poll, RefreshRequest
 from schemas.rules.assembly import as_verified
 from schemas.rules.freshness import ReadRequirement, covers, from_the_future
+from schemas.rules.gate.showing import with_held_orders
 from schemas.rules.verifying import VerifiedState, adds_up
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
@@ -51,8 +54,16 @@ class SnapshotReader:
     """Finds a snapshot that is good enough for a read of one account, as cheaply as it can."""
 
     def __init__(
-        self, account_id: str, backend: Backend, store: Store, options: ServiceOptions, clocks: Clocks
+        self,
+        account_id: str,
+        backend: Backend,
+        store: Store,
+        options: ServiceOptions,
+        clocks: Clocks,
+        held_orders: HeldOrderCopies | None = None,
     ) -> None:
+        """`held_orders` is None in a process that has no database."""
+        self._held_orders = held_orders
         self.account_id = account_id
         self.origins = OriginCheck(backend, options.ttl, clocks)
         self._backend = backend
@@ -195,6 +206,8 @@ class SnapshotReader:
         snapshot = await fetch_snapshot(self._backend, began=UtcTime.at(began.wall), ttl=self._options.ttl, event=event)
         if any(each.freshness.verified and adds_up(VerifiedState.of(each), snapshot) for each in earlier):
             snapshot = as_verified(snapshot)
+        if self._held_orders is not None:
+            snapshot = with_held_orders(snapshot, await self._held_orders.read(stored_account(snapshot)))
         return _Kept(snapshot, began)
 
     def _stale(self, attempt: _Attempt, failure: Failure) -> _Kept | None:

@@ -5,7 +5,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from schemas.errors import Failure
 from schemas.groups import GroupSnapshot
 from schemas.snapshot import OptionPosition, PendingTrade, Snapshot, StockPosition
-from schemas.trading import Outcome, Plan
+from schemas.trading import AwaitingApproval, Outcome, Plan, PlanEffect
 
 T = TypeVar("T")
 ReadSource = Literal["snapshot", "direct", "stale", "history"]
@@ -63,11 +63,13 @@ class PendingPage(NamedTuple):
 
 
 class TradeResult(NamedTuple):
-    """The backend's answer to a plan, a confirm or a cancel."""
+    """The answer to a plan, a confirm or a cancel."""
 
-    answer: TradeAnswer
+    answer: TradeAnswer | AwaitingApproval
     announced: bool
     """Whether its event is in the stream already. If not, other gateways may not show the trade yet."""
+    effect: PlanEffect | None = None
+    """Of a plan that has passed the gate."""
 
 
 def no_database() -> Failure:

@@ -1,25 +1,33 @@
 """`AccountService`: everything that a caller can do with one account."""
 
+import asyncio
 import contextlib
+import itertools
+import logging
 import math
 import time
 from collections.abc import AsyncGenerator, Callable
 from decimal import Decimal
 from typing import TYPE_CHECKING, Literal, Self
 
-from backends.protocol import Backend, TradingBackend
+from backends.protocol import Backend
 from database.access import Database
 from portfolio import metrics
 from portfolio.database_check import database_mismatch
 from portfolio.deadline import Deadline
+from portfolio.held_orders import HeldOrderCopies
 from portfolio.market_data import MarketData
 from portfolio.options import ServiceOptions
 from portfolio.publisher import EventPublisher
 from portfolio.reader import SnapshotReader
 from portfolio.results import SnapshotRead, TradeResult, no_database, read_only_account
 from portfolio.token_check import TokenCheck
-from portfolio.trading import TradeSender
+from portfolio.trading import TradeSender, UngatedTrader
+from portfolio.trading_access import Trader, TradingAccess
+from runtime.backoff import Backoff
 from runtime.clocks import Clocks
+from runtime.imports import import_in_thread
+from runtime.tasks import BackgroundTasks, together
 from schemas.account_kind import AccountKind
 from schemas.errors import Failure, NatsUnavailable, printable
 from schemas.groups import name_key
@@ -31,6 +39,13 @@ from snapshot_store import Store
 
 if TYPE_CHECKING:
     from portfolio.history.service import AccountHistory
+    from portfolio.orders.gate import OrderGate
+
+log = logging.getLogger(__name__)
+
+LAST_WRITES_SECONDS = 2.0
+STORE_RULES_BACKOFF = Backoff(first=0.5, longest=60)
+AN_AGENT = "an agent"
 
 
 class SharedResources:
@@ -52,11 +67,23 @@ class SharedResources:
         self.publisher = EventPublisher(store)
         self.trades = TradeSender(self.publisher, clock)
         self.market_data = MarketData(options, clock)
+        self.held_orders = None if database is None else HeldOrderCopies(store, database, clock)
+        self.late_writes = BackgroundTasks()
+        """What the gate could not store in time, and goes on trying to."""
+
+    def workers_lack_a_change(self, account_id: str) -> bool:
+        """Whether this process has an event or a plan that NATS has not taken yet."""
+        if self.publisher.has_unsent(account_id):
+            return True
+        return self.held_orders is not None and self.held_orders.is_behind(account_id)
 
     async def drain(self) -> None:
         """Before the process ends: finish the trades in flight, and give their events a last moment."""
         await self.trades.drain()
-        await self.publisher.drain()
+        await together(self.publisher.drain(), self.late_writes.wait(LAST_WRITES_SECONDS))
+        self.late_writes.cancel()
+        if self.held_orders:
+            self.held_orders.stop()
 
 
 class AccountService:
@@ -70,7 +97,7 @@ class AccountService:
         shared: SharedResources,
         *,
         name: str | None = None,
-        trading: TradingBackend | None = None,
+        trading: TradingAccess | None = None,
         before_first_check: Callable[[], None] | None = None,
     ) -> None:
         """Without `trading` the account is read-only. `TokenCheck` explains `before_first_check`."""
@@ -82,10 +109,16 @@ class AccountService:
         self._shared = shared
         self._trading = None if shared.options.read_only else trading
         self._reader: SnapshotReader | None = None
+        self._gate: OrderGate | None = None
 
     @property
     def read_only(self) -> bool:
         return self._trading is None
+
+    @property
+    def approves_in_client(self) -> bool:
+        """Whether an MCP client's own prompt may approve an order."""
+        return self._trading is not None and self._trading.approve_in_client
 
     @property
     def has_database(self) -> bool:
@@ -122,7 +155,7 @@ class AccountService:
         try:
             account_id = await self.token_check.account_id(deadline)
             reader = self._reader_of(account_id)
-            read = await reader.read(deadline, direct=self._shared.publisher.has_unsent(account_id))
+            read = await reader.read(deadline, direct=self._shared.workers_lack_a_change(account_id))
         except Failure as failure:
             metrics.note_failed_read(failure)
             raise
@@ -152,20 +185,38 @@ class AccountService:
         """Have the workers rebuild ahead of each expiry for a while, as they do after a read."""
         await self._shared.store.keep_warm(account_id)
 
-    async def plan(self, order: Order, deadline: Deadline) -> TradeResult:
-        trading = self._require_trading()
+    async def plan(self, order: Order, deadline: Deadline, *, by: str = AN_AGENT) -> TradeResult:
+        """`by` says who asks, for the audit trail."""
+        trader = await self._trader()
         account_id = await self.token_check.account_id(deadline)
-        return await self._shared.trades.plan(account_id, trading, order, deadline)
+        return await self._shared.trades.to_its_end(trader.plan(account_id, order, by, deadline))
 
-    async def confirm(self, trade_id: str, deadline: Deadline) -> TradeResult:
-        trading = self._require_trading()
+    async def confirm(self, trade_id: str, deadline: Deadline, *, by: str = AN_AGENT) -> TradeResult:
+        trader = await self._trader()
         account_id = await self.token_check.account_id(deadline)
-        return await self._shared.trades.confirm(account_id, trading, trade_id, deadline)
+        return await self._shared.trades.to_its_end(trader.confirm(account_id, trade_id, by, deadline))
 
-    async def cancel(self, trade_id: str, deadline: Deadline) -> TradeResult:
-        trading = self._require_trading()
+    async def cancel(self, trade_id: str, deadline: Deadline, *, by: str = AN_AGENT) -> TradeResult:
+        trader = await self._trader()
         account_id = await self.token_check.account_id(deadline)
-        return await self._shared.trades.cancel(account_id, trading, trade_id, deadline)
+        return await self._shared.trades.to_its_end(trader.cancel(account_id, trade_id, by, deadline))
+
+    def store_rules(self) -> None:
+        """In the background, however long the backend or the database takes. They then bind every other gateway."""
+        if self._trading is not None:
+            self._shared.late_writes.start(self._store_rules())
+
+    async def gate(self) -> "OrderGate":
+        """Raises `unsupported` for a read-only account, and if there is no database."""
+        if self._trading is None:
+            raise read_only_account()
+        self.require_database()
+        if self._gate is None:
+            await import_in_thread("portfolio.orders.gate")  # it loads SQLAlchemy
+            from portfolio.orders.gate import OrderGate
+
+            self._gate = self._gate or OrderGate(self, self._backend, self._trading, self._shared)
+        return self._gate
 
     async def quotes(self, symbols: list[str], deadline: Deadline) -> Quote | Quotes:
         """One symbol gives its `Quote`, and several give `Quotes`."""
@@ -197,14 +248,28 @@ class AccountService:
             raise no_database()
         return self._shared.database
 
-    def _require_trading(self) -> TradingBackend:
+    async def _store_rules(self) -> None:
+        gate = await self.gate()
+        for failures in itertools.count(1):
+            try:
+                await gate.store_rules(self.new_deadline())
+                return
+            except Failure as failure:
+                log.warning("The account's rules are not stored yet, so they bind only this gateway. %s", failure)
+            await asyncio.sleep(STORE_RULES_BACKOFF.pause(failures))
+
+    async def _trader(self) -> Trader:
         if self._trading is None:
             raise read_only_account()
-        return self._trading
+        if self._shared.database is None and self._trading.platform is not None:
+            return UngatedTrader(self._trading.platform, self._shared.trades)
+        return await self.gate()
 
     def _reader_of(self, account_id: str) -> SnapshotReader:
         """A reader remembers its account's snapshots, so credentials that now select another account get a new one."""
         if self._reader is None or self._reader.account_id != account_id:
             shared = self._shared
-            self._reader = SnapshotReader(account_id, self._backend, shared.store, shared.options, shared.clocks)
+            self._reader = SnapshotReader(
+                account_id, self._backend, shared.store, shared.options, shared.clocks, shared.held_orders
+            )
         return self._reader

@@ -14,6 +14,7 @@ Code = Literal[
     "bad_backend_reply",
     "outcome_unknown",
     "unsupported",
+    "not_allowed",
 ]
 
 

@@ -64,6 +64,10 @@ class Names:
         return f"{self.namespace}_tokens"
 
     @property
+    def plans(self) -> str:
+        return f"{self.namespace}_plans"
+
+    @property
     def workers(self) -> str:
         """The durable consumer, and the queue group."""
         return f"{self.namespace}_workers"

@@ -44,7 +44,8 @@ class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
     symbol: Id
     side: Side
     quantity: Decimal
-    price: Decimal
+    price: Decimal | None
+    """None only at a broker, for a market order that has no quote."""
     total: Decimal | None = None
     expires_at: UtcTime
     status: Literal["pending"]
@@ -63,6 +64,45 @@ class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
     reserved_buying_power: Decimal | None = None
     """Left out where it is the `total` of a buy at the market, or the nothing that a sell reserves."""
     message: str | None = None
+
+
+class PositionAfter(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """What the account would hold of an instrument once an order had filled."""
+
+    symbol: str
+    quantity: Decimal
+    weight_pct: Decimal | None
+    option_type: OptionType | None = None
+    strike: Decimal | None = None
+    expiration: date | None = None
+
+
+class PlanEffect(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """What the gate adds to the answer of `plan_trade`. What it does not know is left out."""
+
+    effect: str
+    """The order in plain words."""
+    needs_approval: bool
+    reduces: bool | None = None
+    dollars_at_risk: Decimal | None = None
+    largest_loss: Decimal | None = None
+    positions_after: tuple[PositionAfter, ...] = ()
+    equal_order: str | None = None
+    """The `trade_id` of a working order with the same terms."""
+    price_is_estimate: bool = False
+
+
+class AwaitingApproval(Record, frozen=True, kw_only=True):
+    """The answer of `execute_trade` for an order that waits for a person. Nothing was sent."""
+
+    trade_id: Id
+    status: Literal["awaiting_approval"]
+    symbol: Id
+    side: Side
+    quantity: Decimal
+    effect: str
+    expires_at: UtcTime
+    message: str
 
 
 class NewPosition(Record, frozen=True, kw_only=True):

@@ -86,6 +86,8 @@ def _config(options: NatsOptions, stream: str) -> api.StreamConfig:
         config = api.StreamConfig(name=stream, subjects=[names.all_trades], max_age=EVENT_DAYS * 86_400)
     elif stream == stream_of(names.bucket):
         config = _bucket_config(stream).evolve(max_msgs_per_subject=SNAPSHOT_HISTORY)
+    elif stream == stream_of(names.plans):
+        config = _bucket_config(stream)
     else:
         config = _bucket_config(stream).evolve(max_age=PRIVATE_KEY_SECONDS)
     config = config.evolve(num_replicas=options.replicas)

@@ -1,17 +1,20 @@
-"""The store on NATS JetStream: a stream of events, and KV buckets for snapshots, leases and checked credentials."""
+"""The store on NATS JetStream: a stream of events, and KV buckets for snapshots and for private records."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
+from datetime import datetime
 from typing import TypeVar
 
 import msgspec
 from nats.aio.msg import Msg
 
 from schemas import wire
+from schemas.account_ref import AccountRef
 from schemas.database_notes import DatabaseNote, DatabaseNotes
 from schemas.errors import NatsUnavailable
 from schemas.events import CONTENT_TYPE, Event, EventMark
+from schemas.held_orders import HeldOrders
 from schemas.leases import CheckedCredentials, Handovers, Lease
 from schemas.names import account_key, account_of
 from schemas.refresh import NoReply, RefreshRequest, RefreshResult, read_refresh_reply
@@ -31,7 +34,7 @@ HANDOVERS_KEY = "=handovers"
 POLL_HANDOVERS_EVERY = 0.2
 DATABASES_KEY = "=databases"
 """In two buckets, because workers may read only the leases' and gateways only the tokens'."""
-NOTE_TRIES = 10
+WRITE_TRIES = 10
 
 
 class NatsStore:
@@ -188,7 +191,7 @@ class NatsStore:
 
     async def write_database_note(self, worker: str, note: DatabaseNote | None, now: float) -> DatabaseNotes:
         """Replace a worker's note, or remove it, and drop those that have lapsed. Returns all that are left."""
-        for _ in range(NOTE_TRIES):
+        for _ in range(WRITE_TRIES):
             revision, earlier = await self._get(self._names.leases, DATABASES_KEY, DatabaseNotes)
             by_worker = earlier.current(now) if earlier else {}
             by_worker.pop(worker, None)
@@ -201,6 +204,26 @@ class NatsStore:
                 await self._set(self._names.tokens, DATABASES_KEY, body, revision=None)
                 return notes
         raise NatsUnavailable("Other workers kept changing the record of their databases.")
+
+    async def read_held_orders(self, account: AccountRef) -> HeldOrders | None:
+        stored = await self._get(self._names.plans, _key_of(account), HeldOrders)
+        return stored.value
+
+    async def copy_held_orders(self, account: AccountRef, held: HeldOrders) -> bool:
+        body = wire.encode(held)
+        if len(body) + HEADER_ROOM > self.connection.max_payload:
+            raise NatsUnavailable(f"The account's open orders take {len(body):,} bytes. Raise NATS's `max_payload`.")
+        for _ in range(WRITE_TRIES):
+            revision, earlier = await self._get(self._names.plans, _key_of(account), HeldOrders)
+            if earlier is not None and earlier.version >= held.version:
+                return False
+            if await self._set(self._names.plans, _key_of(account), body, revision):
+                return True
+        raise NatsUnavailable("Others kept changing the copy of the account's plans.")
+
+    async def plans_created(self) -> datetime | None:
+        """When the bucket of those copies was created. It changes if NATS loses the bucket."""
+        return (await layout.ensure(self.connection, layout.stream_of(self._names.plans))).created
 
     async def refresh(self, account_id: str, request: RefreshRequest, timeout: float) -> RefreshResult:
         try:
@@ -236,6 +259,10 @@ class NatsStore:
         headers = None if revision is None else {"Nats-Expected-Last-Subject-Sequence": str(revision)}
         subject = layout.subject_to_write(self.connection.options, bucket, key)
         return await messages.put(self.connection, layout.stream_of(bucket), subject, body, headers)
+
+
+def _key_of(account: AccountRef) -> str:
+    return f"{account.backend}_{account_key(account.account_id)}"
 
 
 def _readable(data: bytes, kind: type[T]) -> T | None:

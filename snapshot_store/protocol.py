@@ -3,8 +3,10 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from schemas.account_ref import AccountRef
 from schemas.database_notes import DatabaseNotes
 from schemas.events import Event, EventMark
+from schemas.held_orders import HeldOrders
 from schemas.leases import CheckedCredentials, Handovers, Lease
 from schemas.refresh import RefreshRequest, RefreshResult
 from schemas.snapshot import Snapshot
@@ -75,6 +77,12 @@ class Store(Protocol):
 
     async def read_database_notes(self) -> DatabaseNotes:
         """What the workers have noted of their databases, lapsed notes included."""
+
+    async def read_held_orders(self, account: AccountRef) -> HeldOrders | None:
+        """The copy of what the database holds. None if there is no copy."""
+
+    async def copy_held_orders(self, account: AccountRef, held: HeldOrders) -> bool:
+        """False if the copy has that version already, or a later one."""
 
     async def refresh(self, account_id: str, request: RefreshRequest, timeout: float) -> RefreshResult:
         """Ask one of the account's workers for a snapshot. Raises `NatsUnavailable` if it has none."""

@@ -24,7 +24,7 @@ TRANSIENT = (
 
 _NO_ROOM = (
     "The NATS server has no storage left. Free space on its disk, or raise `max_file_store` in its configuration. "
-    "If FOLIOCAST_NATS_MAX_BYTES is set, each of four streams reserves that much."
+    "If FOLIOCAST_NATS_MAX_BYTES is set, each of up to five streams reserves that much."
 )
 _OFF = (
     "nats-server turns JetStream off when its disk is full: free some storage and restart it. "
@@ -33,7 +33,7 @@ _OFF = (
 _ADVICE = {
     10002: (
         "This NATS account's storage is used up. Raise its limit, or delete streams that it does not need. "
-        "If FOLIOCAST_NATS_MAX_BYTES is set, each of four streams reserves that much."
+        "If FOLIOCAST_NATS_MAX_BYTES is set, each of up to five streams reserves that much."
     ),
     10005: "The cluster has too few servers with free storage. Add storage, or lower FOLIOCAST_REPLICAS.",
     10023: _NO_ROOM,
@@ -41,7 +41,7 @@ _ADVICE = {
         "Raise this NATS account's limit of consumers. The workers share one, and two more if they have a database. "
         "Each watch takes another."
     ),
-    10027: "foliocast's storage is four streams. Raise this NATS account's limit of streams.",
+    10027: "foliocast's storage is four streams, or five with a database. Raise this NATS account's limit of streams.",
     10039: _OFF,
     10047: _NO_ROOM,
     10054: (
@@ -51,7 +51,7 @@ _ADVICE = {
     10074: "Several replicas need a cluster. Unset FOLIOCAST_REPLICAS.",
     10076: _OFF,
     10077: "NATS cannot write to its storage. Check that its disk has room, and that the stream is not at a limit.",
-    10113: "Set FOLIOCAST_NATS_MAX_BYTES to the storage that each of four streams may take, such as 100000000.",
+    10113: "Set FOLIOCAST_NATS_MAX_BYTES to the storage that each of up to five streams may take, such as 100000000.",
     10118: "The stream's servers are down, or cannot use their storage. Check them and their disks.",
     10120: "This NATS account has no storage for that number of replicas. Change FOLIOCAST_REPLICAS.",
     10122: "Lower FOLIOCAST_NATS_MAX_BYTES to the storage that this NATS account allows one stream.",

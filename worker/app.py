@@ -7,6 +7,7 @@ import logging
 import random
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from backends.protocol import StreamingBackend
 from database.access import Database
@@ -40,7 +41,10 @@ class WorkerApp:
     def __init__(
         self, nats: NatsOptions, options: WorkerOptions, *, database: Database | None = None, clock: Clock = time.time
     ) -> None:
-        """With a `database` it also records the history and checks alerts. It closes the database when it stops."""
+        """With a `database` it also records the history, checks alerts and shows the gate's plans.
+
+        It closes the database when it stops."""
+        options = replace(options, shows_held_orders=database is not None)
         self._options = options
         self._database = database
         self._clocks = Clocks(clock)
@@ -120,7 +124,7 @@ class WorkerApp:
                 running = jobs.run(database, self._store, self._engine, self._options, self._clocks)
                 await together(self._database_watch.run(), running)
             except Exception:  # snapshots must go on
-                log.exception("The history or the alerts hit a bug, and will be started again.")
+                log.exception("A job on the database hit a bug, and all will be started again.")
             await asyncio.sleep(RESTART_JOBS_AFTER)
 
     async def _add_with_stream(self, config: AccountConfig, group: asyncio.TaskGroup) -> None:

@@ -8,6 +8,7 @@ from worker.alerts import job as alerts
 from worker.engine import Engine
 from worker.history import job as history
 from worker.options import WorkerOptions
+from worker.orders_job import OrdersJob
 
 
 async def run(database: Database, store: NatsStore, engine: Engine, options: WorkerOptions, clocks: Clocks) -> None:
@@ -15,4 +16,5 @@ async def run(database: Database, store: NatsStore, engine: Engine, options: Wor
     await together(
         history.run(database, store, engine, options, clocks),
         alerts.run(database, store, engine, options, clocks),
+        OrdersJob(database, store, engine, clocks).run(),
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from backends.protocol import Backend
 from runtime.notifier import NotifyUrl
+from schemas.order_rules import NO_RULES, OrderRules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +22,10 @@ class WorkerOptions:
     """Whether a backend's history may show a fill sooner or later than its positions do."""
     backend_has_own_clock: bool = False
     """Whether the history is dated by each snapshot's `as_of`, as in a sandbox, and not by the real time."""
+    shows_held_orders: bool = False
+    """Whether snapshots show what only the gate knows. Its bucket exists only where there is a database."""
     notify: tuple[NotifyUrl, ...] = ()
-    """Who is told of an alert that fires."""
+    """Who is told of an alert that fires, and of an order that waits for approval."""
     stack_hold: Path | None = None
     """In the embedded stack's worker, the file that keeps the stack up while alerts need it."""
 
@@ -38,6 +41,8 @@ class AccountConfig:
     """How messages name the account until its id is known."""
     backend_may_state_limit: bool = False
     """Whether `rate_limit` is only a default, which the backend's own word overrides."""
+    rules: OrderRules = NO_RULES
+    """For its orders. A worker only stores them, for the gateways to keep to."""
 
     @property
     def limit_in_force(self) -> float:

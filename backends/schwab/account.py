@@ -73,7 +73,8 @@ class SchwabBackend(DerivedPulse):
     def __init__(self, pool: HttpPool, login: SchwabLogin, *, clock: Clock = time.time) -> None:
         self._login = login
         self._client = SchwabClient(pool, login, clock)
-        self._data = SchwabMarket(self._client, clock)
+        # A 429 on a quote must not keep the account from being read, since a sale needs that.
+        self._data = SchwabMarket(self._client.with_own_throttle(), clock)
         super().__init__(self._data, clock)
         self._activity_pages = ActivityPages(self._client, clock)
         self._number_cache = Cache[None, _AccountNumber](ttl=DAY, size=1, timeout=30, clock=clock)

@@ -4,30 +4,30 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import cast
 
 from backends.http import HttpPool
-from backends.protocol import TradingBackend
 from foliocast.bootstrap import wiring
 from foliocast.settings import AccountSettings, GroupSettings, Settings
 from foliocast.settings.accounts import SIMULATED
 from mcp_gateway.auth import BearerAuth
 from portfolio.groups.service import AccountOrGroup, GroupService
 from portfolio.service import AccountService, SharedResources
+from schemas.times import Clock
 from snapshot_store import NatsConnection, NatsStore
 
 
 class Connections:
     """They last as long as the addresses in `settings` hold. `Connector` makes new ones when those change."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
         self.settings = settings
+        self._clock = clock
         self._pool = HttpPool()
         # A frozen NATS must leave most of a call's time for the backend.
         timeout = min(1, settings.service.timeout / 6)
         self._store = NatsStore(NatsConnection(wiring.nats_options(settings), "gateway", timeout=timeout))
         self._database = wiring.database(settings)
-        self._shared = SharedResources(self._store, settings.service, time.time, database=self._database)
+        self._shared = SharedResources(self._store, settings.service, clock, database=self._database)
         # By the `id` of each account's settings. Its own token and its groups share its checks and its snapshot.
         self._services: dict[int, AccountService] = {}
 
@@ -37,6 +37,13 @@ class Connections:
 
     async def open(self) -> None:
         await self._store.open()
+
+    def store_rules(self) -> None:
+        """For a gateway: begin to store its accounts' rules, and go on until that is done."""
+        for account in self.settings.accounts:
+            has_credentials = account.platform_token or not account.speaks_platform_api
+            if account.orders.rules.any_set and has_credentials:
+                self._configured(account).store_rules()
 
     async def close(self) -> None:
         await self._shared.drain()
@@ -83,8 +90,8 @@ class Connections:
     def _service(
         self, account: AccountSettings, before_first_check: Callable[[], None] | None = None
     ) -> AccountService:
-        backend = wiring.backend(account, self._pool)
-        trading = cast(TradingBackend, backend) if account.can_trade else None
+        backend = wiring.backend(account, self._pool, self._clock)
+        trading = wiring.trading_access(account, backend)
         return AccountService(
             backend, self._shared, name=account.name, trading=trading, before_first_check=before_first_check
         )

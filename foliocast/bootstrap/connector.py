@@ -23,8 +23,10 @@ CHECK_STACK_EVERY = 2.0
 class Connector:
     """Starts the embedded stack if the settings need one, and hands out connections that match its addresses."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, stores_rules: bool = False) -> None:
+        """A gateway `stores_rules`. A command that only reads must not change them."""
         self._settings = settings
+        self._stores_rules = stores_rules
         self._stack = StackClient(settings)
         self._connections: Connections | None = None
         # The latest attempt to open them, which all callers share. It returns its error rather than raise it.
@@ -124,6 +126,8 @@ class Connector:
                 await connections.open()
             finally:
                 self._connections = connections  # so that `aclose` closes them even if opening was cancelled
+            if self._stores_rules:
+                connections.store_rules()
         except (CommandFailed, Misconfigured) as error:
             log.warning("%s", error)
             return error

@@ -1,17 +1,20 @@
 """From settings to the objects that talk to NATS, to the database and to backends."""
 
 import time
+from dataclasses import replace
 from functools import lru_cache
+from typing import cast
 
 from backends.broker import Login
 from backends.holdings_file.backend import FileBackend
 from backends.holdings_file.shared_prices import SharedPrices
 from backends.http import HttpPool
 from backends.platform import PlatformBackend, Routes
-from backends.protocol import Backend, PriceFeed
+from backends.protocol import Backend, PriceFeed, TradingBackend
 from backends.registry import broker_of
 from database.access import Database
 from foliocast.settings import AccountSettings, Settings
+from portfolio.trading_access import TradingAccess
 from schemas.names import Names
 from schemas.times import Clock
 from snapshot_store import NatsOptions
@@ -38,17 +41,29 @@ def database(settings: Settings) -> Database | None:
     return None if settings.database_url is None else Database(settings.database_url)
 
 
-def backend(account: AccountSettings, pool: HttpPool) -> Backend:
+def backend(account: AccountSettings, pool: HttpPool, clock: Clock = time.time) -> Backend:
     """The adapter for one account. For the embedded paper account, pass the settings that the running stack gives."""
     if account.holdings is not None:
         login = account.holdings.price_login
-        return FileBackend(account.holdings, _shared_prices(login, pool) if login else None, time.time)
+        return FileBackend(account.holdings, _shared_prices(login, pool) if login else None, clock)
     if account.login is not None:
-        return broker_of(account.login).backend(account.login, pool, time.time)
+        return broker_of(account.login).backend(account.login, pool, clock)
     assert account.url and account.platform_token
     return PlatformBackend(
-        pool, account.url, account.platform_token, Routes(**account.routes), token_env=account.token_env
+        pool, account.url, account.platform_token, Routes(**account.routes), clock=clock, token_env=account.token_env
     )
+
+
+def trading_access(account: AccountSettings, adapter: Backend) -> TradingAccess | None:
+    """None for an account that is read-only. `adapter` is what `backend` returned."""
+    if not account.can_trade:
+        return None
+    access = TradingAccess(rules=account.orders.rules, approve_in_client=account.orders.approve_in_client)
+    if account.login is None:
+        return replace(access, platform=cast(TradingBackend, adapter))
+    orders_of = broker_of(account.login).orders
+    assert orders_of is not None
+    return replace(access, broker=orders_of(adapter))
 
 
 def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:

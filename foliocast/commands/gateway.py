@@ -81,7 +81,7 @@ def _host_names(listening_on: str) -> list[str]:
 @contextlib.asynccontextmanager
 async def _connector(settings: Settings, metrics: Address | None) -> AsyncIterator[Connector]:
     async with contextlib.AsyncExitStack() as stack:
-        connector = await stack.enter_async_context(contextlib.aclosing(Connector(settings)))
+        connector = await stack.enter_async_context(contextlib.aclosing(Connector(settings, stores_rules=True)))
         following = asyncio.create_task(connector.follow_stack())
         stack.callback(following.cancel)
         if metrics:

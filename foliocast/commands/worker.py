@@ -7,9 +7,10 @@ from pathlib import Path
 from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.process.lifecycle import report_ready
-from foliocast.settings import Settings
-from foliocast.stack.client import StackClient
+from foliocast.settings import AccountSettings, Settings
+from foliocast.stack.client import CLIENT_STARTED_VARIABLE, StackClient
 from foliocast.stack.hold import HOLD_VARIABLE
+from schemas.order_rules import NO_RULES
 from worker import AccountConfig, WorkerApp, WorkerOptions
 
 log = logging.getLogger(__name__)
@@ -26,12 +27,20 @@ def worker_options(settings: Settings) -> WorkerOptions:
     )
 
 
+def _config(account: AccountSettings, settings: Settings, pool: HttpPool) -> AccountConfig:
+    # A stack that a client started has that client's settings, which a later client may have outdated.
+    stores_rules = account.can_trade and not settings.environ.get(CLIENT_STARTED_VARIABLE)
+    rules = account.orders.rules if stores_rules else NO_RULES
+    backend = wiring.backend(account, pool)
+    return AccountConfig(backend, account.rate_limit, account.label, account.rate_limit_is_default, rules)
+
+
 async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:
     settings.require_backend()
     for url in settings.notify:
         url.check()
     if settings.notify and settings.database_url is None:
-        log.warning("FOLIOCAST_NOTIFY is told of nothing, because alerts need FOLIOCAST_DATABASE_URL.")
+        log.warning("FOLIOCAST_NOTIFY is told of nothing, because alerts and approvals need FOLIOCAST_DATABASE_URL.")
     settings = await StackClient(settings).settings()
     app = WorkerApp(wiring.nats_options(settings), worker_options(settings), database=wiring.database(settings))
     pool = HttpPool()
@@ -43,8 +52,5 @@ async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: in
             await stack.enter_async_context(
                 monitored(metrics, ready=lambda: app.ready, connected=lambda: app.connected)
             )
-        accounts = [
-            AccountConfig(wiring.backend(each, pool), each.rate_limit, each.label, each.rate_limit_is_default)
-            for each in settings.accounts
-        ]
+        accounts = [_config(account, settings, pool) for account in settings.accounts]
         await app.run(accounts, on_started=lambda: report_ready(ready_fd))

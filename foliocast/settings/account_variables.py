@@ -10,10 +10,12 @@ from foliocast.settings.accounts import (
     AccountSettings,
     backend_names,
     default_rate_limit,
+    is_live,
     read_price_login,
 )
 from foliocast.settings.accounts_file import AccountsFile, read_accounts_file
 from foliocast.settings.groups import GroupSettings, listed_names
+from foliocast.settings.order_settings import read_order_settings
 from runtime.variables import Variables
 from schemas.errors import Misconfigured
 from schemas.groups import name_key
@@ -27,6 +29,7 @@ def read_accounts(variables: Variables) -> AccountsFile:
     token = variables.secret("TRADING_TOKEN")
     path = variables.file("FOLIOCAST_CONFIG")
     if path is not None:
+        read_order_settings(variables)
         return read_accounts_file(path, variables, rate_limit)
 
     rate_limit_is_default = rate_limit is None
@@ -45,6 +48,7 @@ def read_accounts(variables: Variables) -> AccountsFile:
         rate_limit_is_default=rate_limit_is_default,
         login=login,
         holdings=_holdings(variables, backend),
+        orders=read_order_settings(variables, is_live=is_live(backend, login)),
     )
     return AccountsFile((account,))
 

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass, field
 from backends.broker import Login
 from backends.holdings_file.source import HoldingsSource
 from backends.registry import BROKERS
+from foliocast.settings.order_settings import OrderSettings
 from runtime.variables import Variables
 
 PLATFORM = "platform"
@@ -53,6 +54,7 @@ class AccountSettings:
     """A broker's account has this, a `FILE` the next, and a `PAPER` account the one after."""
     holdings: HoldingsSource | None = None
     paper: PaperSource | None = None
+    orders: OrderSettings = field(default_factory=OrderSettings)
     warnings: tuple[str, ...] = ()
     """What its entry in `FOLIOCAST_CONFIG` says to no effect. Released files may do so, and are not refused."""
 
@@ -71,7 +73,9 @@ class AccountSettings:
 
     @property
     def can_trade(self) -> bool:
-        """A broker's account is read-only, whatever its adapter can do."""
+        """A broker's account is read-only unless its settings say otherwise."""
+        if self.login is not None:
+            return self.orders.at_broker and BROKERS[self.backend].orders is not None
         return self.speaks_platform_api
 
     def identity(self) -> tuple[object, ...]:
@@ -85,6 +89,11 @@ class AccountSettings:
             return self.backend, *map(str, astuple(self.holdings))
         login = None if self.login is None else astuple(self.login)
         return self.backend, self.url, self.token, self.routes, login
+
+
+def is_live(backend: str, login: Login | None) -> bool:
+    """Whether the account is at a broker, and holds real money."""
+    return login is not None and BROKERS[backend].is_live(login)
 
 
 def backend_names() -> list[str]:

@@ -22,10 +22,12 @@ from foliocast.settings.accounts import (
     PaperSource,
     backend_names,
     default_rate_limit,
+    is_live,
     read_price_login,
     read_prices,
 )
 from foliocast.settings.groups import GroupSettings, GroupTable, accounts_by_name, checked_name, group_of
+from foliocast.settings.order_settings import OrderKeys, read_order_settings
 from runtime.variables import Variables, checked_rate_limit, checked_url
 from schemas.errors import Misconfigured, printable
 from schemas.groups import name_key
@@ -41,7 +43,7 @@ _KEYS_OF = {FILE: ("path", "holdings_account"), PAPER: ("account_id",)}
 """Only that backend takes these keys. The first is required."""
 
 
-class _AccountTable(msgspec.Struct):
+class _AccountTable(OrderKeys):
     """One `[[account]]` table, as the user wrote it."""
 
     name: str | None = None
@@ -49,8 +51,8 @@ class _AccountTable(msgspec.Struct):
     url: str | None = None
     token_env: str | None = None
     rate_limit: float | None = None
-    routes: dict[str, str] = {}
-    variables: dict[str, str] = {}
+    routes: dict[str, str] = msgspec.field(default_factory=dict)
+    variables: dict[str, str] = msgspec.field(default_factory=dict)
     """Maps one of a broker's variables to the variable that holds its value for this account."""
     path: str | None = None
     holdings_account: str | int | None = None
@@ -72,7 +74,7 @@ def read_accounts_file(path: Path, variables: Variables, rate_limit: float | Non
     for number, fields in enumerate(account_tables, start=1):
         with _errors_of(f"{where}, account {number}"):
             table = _converted(fields, _AccountTable)
-            accounts.append(_account(path, number, table, variables, rate_limit))
+            accounts.append(_with_orders(_account(path, number, table, variables, rate_limit), table, variables))
     with _errors_of(where):
         by_name = accounts_by_name(accounts)
     groups: dict[str, GroupSettings] = {}
@@ -160,6 +162,18 @@ def _account(
     account = _on_a_platform(account, table) if backend == PLATFORM else _at_a_broker(account, table, variables)
     where = f"FOLIOCAST_CONFIG ({path}), account {number}"
     return replace(account, warnings=tuple(f"{where}: {sentence}" for sentence in account.warnings))
+
+
+def _with_orders(account: AccountSettings, table: _AccountTable, variables: Variables) -> AccountSettings:
+    if account.backend != FILE:
+        return replace(
+            account, orders=read_order_settings(variables, table, is_live=is_live(account.backend, account.login))
+        )
+    if table.given:
+        raise Misconfigured(
+            f'`{table.given[0]}` has no meaning with `backend = "{FILE}"`, which cannot trade. Remove it.'
+        )
+    return account
 
 
 def _check_keys(backend: str, table: _AccountTable) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,7 +57,7 @@ class Settings:
     nats_domain: str | None
     nats_max_bytes: int | None
     database_url: str | None = field(repr=False)
-    """Of the database that keeps history and alerts. None if there is none."""
+    """Of the database that keeps history, alerts and orders. None if there is none."""
     notify: tuple[NotifyUrl, ...]
     namespace: str
     replicas: int
@@ -176,6 +176,9 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     variables = Variables(environ)
     accounts, groups = read_accounts(variables)
     _check_broker_flags(variables)
+    database_url = _database_url(variables)
+    if database_url is None:
+        _check_needs_no_database(accounts)
     return Settings(
         environ=dict(environ),
         accounts=accounts,
@@ -190,7 +193,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         nats_tls=read_nats_tls(variables),
         nats_domain=read_nats_domain(variables),
         nats_max_bytes=read_nats_max_bytes(variables),
-        database_url=_database_url(variables),
+        database_url=database_url,
         notify=read_urls(variables),
         replicas=variables.whole_number("FOLIOCAST_REPLICAS", 1, low=1, high=5),
         service=_service_options(variables),
@@ -217,6 +220,15 @@ def _check_broker_flags(variables: Variables) -> None:
     for broker in BROKERS.values():
         for name in broker.flags:
             variables.flag(name)
+
+
+def _check_needs_no_database(accounts: Sequence[AccountSettings]) -> None:
+    for account in accounts:
+        if account.orders.first_set:
+            raise Misconfigured(
+                f"{account.orders.first_set} is set for {account.label}, and needs a database. "
+                "Set FOLIOCAST_DATABASE_URL to the same one for the workers and the gateways."
+            )
 
 
 def _namespace(variables: Variables) -> str:

@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 LINGER = 60
 """How long a stack that a client started outlives its last client."""
 
+CLIENT_STARTED_VARIABLE = "FOLIOCAST_STACK_STARTED_BY_CLIENT"
+"""Set for the processes of such a stack. It is no setting of the user's."""
+
 CHECK_TOKEN_EVERY = 0.25
 
 _MISCONFIGURED_STATUS = 2
@@ -136,7 +139,7 @@ class StackClient:
         with folder.start_log.open("wb") as errors:
             supervisor = subprocess.Popen(
                 [*FOLIOCAST, "up", "--linger", str(LINGER)],
-                env=self._settings.environ,
+                env={**self._settings.environ, CLIENT_STARTED_VARIABLE: "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=errors,

@@ -20,6 +20,8 @@ class Need(NamedTuple):
 
     dollars: Decimal
     """Its cost and the collateral that it adds. It is never negative: an order frees nothing until it has filled."""
+    option_collateral: Decimal
+    """What it adds to the collateral of written options. Negative if it frees some."""
     uncovers_calls: bool
     """Whether it would leave a written call with nothing to cover it."""
     reduces: bool
@@ -83,6 +85,7 @@ class BuyingPower:
         only_closes = not any(leg.opens for leg in order.legs)
         return Need(
             dollars=max(order.cost + rise + _short_stock_change(order), NOTHING),
+            option_collateral=rise,
             uncovers_calls=uncovers_calls,
             reduces=only_closes and rise <= 0 and not uncovers_calls,
         )

@@ -37,7 +37,7 @@ def _has_amount(order: Order, plan: Plan) -> bool:
         return True
     if plan.amount is not None:
         return plan.amount == order.amount
-    return abs(plan.quantity * plan.price - order.amount) <= CENT
+    return plan.price is not None and abs(plan.quantity * plan.price - order.amount) <= CENT
 
 
 def _has_legs(order: Order, plan: Plan) -> bool:

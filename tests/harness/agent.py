@@ -49,6 +49,19 @@ class Agent:
     async def plan(self, side="buy", quantity=1, symbol="SPY", **option):
         return await self.call("plan_trade", symbol=symbol, side=side, quantity=quantity, **option)
 
+    async def confirm(self, plan):
+        """The answer, or the error."""
+        answer = await self.attempt("execute_trade", trade_id=plan["trade_id"], action="confirm")
+        return answer.get("error", answer)
+
+    async def cancel(self, plan):
+        answer = await self.attempt("execute_trade", trade_id=plan["trade_id"], action="cancel")
+        return answer.get("error", answer)
+
+    async def refusal(self, side="buy", quantity=1, symbol="SPY", **terms):
+        """The error of a plan."""
+        return await self.error("plan_trade", symbol=symbol, side=side, quantity=quantity, **terms)
+
     async def trade(self, side="buy", quantity=1, symbol="SPY", **option):
         plan = await self.plan(side, quantity, symbol, **option)
         where = {"account": option["account"]} if "account" in option else {}

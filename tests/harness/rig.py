@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import time
 
 import nats
 import nats.js.errors
@@ -80,13 +81,18 @@ class Rig:
 
     # In this process: quick, for what does not depend on being a process.
 
-    async def worker(self, **variables):
+    async def worker(self, clock=time.time, **variables):
         settings, pool, started = read_settings(self.environ(**variables)), HttpPool(), asyncio.Event()
         app = WorkerApp(
-            wiring.nats_options(settings), worker_command.worker_options(settings), database=wiring.database(settings)
+            wiring.nats_options(settings),
+            worker_command.worker_options(settings),
+            database=wiring.database(settings),
+            clock=clock,
         )
         sources = [
-            AccountConfig(wiring.backend(a, pool), a.rate_limit, a.label, a.rate_limit_is_default)
+            AccountConfig(
+                wiring.backend(a, pool, clock), a.rate_limit, a.label, a.rate_limit_is_default, a.orders.rules
+            )
             for a in settings.accounts
         ]
         task = asyncio.create_task(app.run(sources, on_started=started.set))
@@ -97,9 +103,11 @@ class Rig:
         return task
 
     @contextlib.asynccontextmanager
-    async def agent(self, **variables):
-        connections = Connections(read_settings(self.environ(**variables)))
+    async def agent(self, clock=time.time, options=None, **variables):
+        """`options` are the MCP client's."""
+        connections = Connections(read_settings(self.environ(**variables)), clock)
         await connections.open()
+        connections.store_rules()
 
         async def find_service(deadline):
             return connections.own_service
@@ -107,18 +115,18 @@ class Rig:
         def account_kind():
             return connections.own_service.account_kind
 
-        options = connections.settings.service
+        service = connections.settings.service
         group = connections.settings.group
         caller_of = one_scope(
             find_service,
-            read_only=options.read_only,
+            read_only=service.read_only,
             has_database=connections.own_service.has_database,
             account_kind=account_kind,
-            timeout=options.timeout,
+            timeout=service.timeout,
             member_names=group.member_names if group else (),
         )
         try:
-            async with Client(create_server(caller_of, version="0")) as client:
+            async with Client(create_server(caller_of, version="0"), **(options or {})) as client:
                 yield Agent(client)
         finally:
             await connections.close()

@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 
 from backends.protocol import Backend, ServerInfo
 from schemas import wire
+from schemas.account_ref import AccountRef
 from schemas.database_notes import DatabaseNotes
 from schemas.errors import Failure, NatsUnavailable
 from schemas.events import Event, EventMark
+from schemas.held_orders import HeldOrders
 from schemas.leases import CheckedCredentials, Handovers, Lease
 from schemas.refresh import NoReply, RefreshRequest, RefreshResult, read_refresh_reply
 from schemas.rules.assembly import AccountReplies, RecentTrades
@@ -164,6 +166,16 @@ class StorePort:
 
     async def read_database_notes(self) -> DatabaseNotes:
         return await self.ask(DatabaseNotes)  # no simulated worker has a database
+
+    async def read_held_orders(self, account: AccountRef) -> HeldOrders | None:
+        return await self.ask(lambda: self.nats.buckets["plans"].value)
+
+    async def copy_held_orders(self, account: AccountRef, held: HeldOrders) -> bool:
+        def copy() -> bool:
+            revision, earlier = self.nats.buckets["plans"]
+            return (earlier is None or earlier.version < held.version) and self.nats.swap("plans", held, revision)
+
+        return await self.ask(copy)
 
     async def serve_refresh(self, account_id: str, handler: RefreshHandler) -> None:
         self.nats.responders[self.host] = handler

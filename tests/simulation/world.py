@@ -78,7 +78,7 @@ class Nats:
     def __init__(self, record, random, latency):
         self.record, self.random, self.latency, self.down_until = record, random, latency, 0
         self.last_event, self.unacknowledged = None, set()
-        self.buckets = {name: Stored(0, None) for name in ("snapshot", "lease", "credentials", "handovers")}
+        self.buckets = {name: Stored(0, None) for name in ("snapshot", "lease", "credentials", "handovers", "plans")}
         self.refusing_until = 0  # until then it stores nothing
         self.handovers_changed = asyncio.Event()
         self.consumers, self.responders, self.tasks = {}, {}, set()

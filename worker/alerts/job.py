@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from backends.origin import Origin, origin_of
+from backends.origin import stored_backend
 from database import accounts, alerts, outbox
 from database.access import Database
 from runtime.clocks import Clocks
@@ -151,7 +151,7 @@ class AlertJob:
     def _serves(self, account: AccountRef) -> bool:
         """Other stacks share the database, and another backend can have an account of the same id."""
         state = self._engine.accounts.get(account.account_id)
-        return state is not None and Origin.parse(origin_of(state.config.backend.server)).lasting == account.backend
+        return state is not None and stored_backend(state.config.backend.server) == account.backend
 
     def _can_fire(self, account: AccountRef) -> bool:
         """Not if its credentials are refused, as those of a deleted account are."""

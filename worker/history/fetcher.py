@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from backends.fanout import bugs_as_failures
-from backends.origin import Origin, origin_of
+from backends.origin import stored_backend
 from backends.protocol import ActivityBackend
 from database.access import Database
 from database.history import backfill, progress
@@ -81,7 +81,7 @@ class PastFetcher:
             account = self._accounts.get(ref.account_id)
             if account is None or ref in self._fetching or free_slots <= 0:
                 continue
-            if Origin.parse(origin_of(account.config.backend.server)).lasting == ref.backend:
+            if stored_backend(account.config.backend.server) == ref.backend:
                 self._fetching[ref] = began
                 free_slots -= 1
                 self._tasks.start(self._fetch(ref, account))

@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import Sequence
 
 from backends.fanout import fetch_snapshot
+from backends.origin import account_ref
 from runtime.clocks import Clocks
 from runtime.tasks import together
-from schemas.errors import Failure
+from schemas.errors import Failure, NatsUnavailable
 from schemas.events import EventMark
+from schemas.held_orders import NONE_HELD
 from schemas.rules.assembly import as_verified, with_warning
+from schemas.rules.gate.showing import with_held_orders
 from schemas.rules.verifying import LISTS_LAG, adds_up, lists_lag, no_trade_between, unexplained_changes
 from schemas.snapshot import Snapshot, Trade
 from schemas.times import UtcTime
@@ -52,7 +55,17 @@ class SnapshotBuilder:
                 break
             snapshot = await self._try(account, last_event, snapshot.recent_trades)
         account.note_built()
-        return snapshot
+        return await self._with_held_orders(snapshot) if account.options.shows_held_orders else snapshot
+
+    async def _with_held_orders(self, snapshot: Snapshot) -> Snapshot:
+        """They are read after the calls. The gate copies them before it sends an order, so none is shown twice."""
+        stored_account = account_ref(snapshot)
+        assert stored_account is not None
+        try:
+            held = await self._store.read_held_orders(stored_account)
+        except NatsUnavailable:
+            return with_held_orders(snapshot, None)
+        return with_held_orders(snapshot, held or NONE_HELD)
 
     def _worth_another_try(self, account: AccountState, snapshot: Snapshot) -> bool:
         if snapshot.freshness.verified or LISTS_LAG in snapshot.summary.warnings:

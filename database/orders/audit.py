@@ -1,0 +1,40 @@
+"""The audit trail."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from database.orders.tables import AUDIT
+from schemas import wire
+from schemas.audit import AuditLine
+from schemas.times import UtcTime
+
+PAGE_LINES = 1000
+
+_INSERT = AUDIT.insert()
+
+
+class Place(NamedTuple):
+    """Where a page begins: after the line of this time and number."""
+
+    time: UtcTime
+    number: int = 0
+
+
+class Page(NamedTuple):
+    """Oldest first. `next` is None on the last page."""
+
+    lines: list[AuditLine]
+    next: Place | None
+
+
+def add(connection: Connection, line: AuditLine) -> None:
+    connection.execute(_INSERT, {"time": line.time, "line": wire.encode(line).decode()})
+
+
+def page(connection: Connection, after: Place) -> Page:
+    is_later = (AUDIT.c.time > after.time) | (AUDIT.c.number > after.number)
+    query = select(AUDIT).where(AUDIT.c.time >= after.time, is_later).order_by(AUDIT.c.time, AUDIT.c.number)
+    rows = connection.execute(query.limit(PAGE_LINES)).all()
+    last = Place(rows[-1].time, rows[-1].number) if len(rows) == PAGE_LINES else None
+    return Page([wire.decode(row.line, AuditLine) for row in rows], last)

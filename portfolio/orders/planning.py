@@ -1,0 +1,102 @@
+"""A plan: the first check of the rules."""
+
+import contextlib
+import secrets
+from functools import partial
+
+from msgspec.structs import replace
+
+from portfolio.orders import steps, tracking
+from portfolio.orders.call import GateCall
+from portfolio.orders.facts import Facts
+from portfolio.orders.transaction import OrderTransaction
+from portfolio.orders.venues import BrokerVenue, PlatformVenue
+from portfolio.results import TradeResult
+from portfolio.trading import PLAN_ADVICE, backend_seconds
+from schemas.errors import Failure
+from schemas.gated_orders import ID_PREFIX, GatedOrder
+from schemas.order_rules import Restrictions
+from schemas.orders import Order
+from schemas.rules.announcements import announcements
+from schemas.rules.gate import limits, plans, terms, wording
+from schemas.trading import Plan
+
+EFFECT_PATIENCE = 1.0
+"""How long a plan that no rule binds waits for the snapshot that tells its effect."""
+
+
+async def plan(call: GateCall, venue: PlatformVenue | BrokerVenue, order: Order) -> TradeResult:
+    async with call.refusals_audited(None, wording.order_text(order)):
+        restrictions, placed = await call.read(_restrictions_and_placed)
+        limits.check_halt(restrictions.halt, may_reduce=True)
+        if isinstance(venue, PlatformVenue) and not restrictions.any_set:
+            return await _unrestricted(call, venue, order)
+
+        with_prices = terms.needs_quote(order, price_is_locked=False)
+        facts = await call.facts.gather(order, call.deadline.halved(), with_prices=with_prices)
+        await tracking.catch_up(call, venue, placed, facts.snapshot)
+        if isinstance(venue, BrokerVenue):
+            return await _at_broker(call, venue, order, facts)
+        await _check_before_platform(call, order, facts)
+        return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
+
+
+async def platform_plan(call: GateCall, venue: PlatformVenue, order: Order) -> Plan:
+    return await call.send(partial(venue.backend.plan, order), PLAN_ADVICE)
+
+
+async def withdraw(call: GateCall, venue: PlatformVenue, plan_id: str) -> None:
+    """If that fails, the plan lapses by itself. The gate confirms none that it has not checked."""
+    with contextlib.suppress(Failure):
+        answer = await call.send(partial(venue.backend.cancel, plan_id), PLAN_ADVICE)
+        await call.announce(announcements(answer))
+
+
+def _restrictions_and_placed(transaction: OrderTransaction) -> tuple[Restrictions, list[GatedOrder]]:
+    return transaction.restrictions, transaction.placed()
+
+
+async def _unrestricted(call: GateCall, venue: PlatformVenue, order: Order) -> TradeResult:
+    with_prices = terms.needs_quote(order, price_is_locked=True)
+    facts = await call.facts.gather(order, call.deadline.halved().within(EFFECT_PATIENCE), with_prices=with_prices)
+    return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
+
+
+async def _check_before_platform(call: GateCall, order: Order, facts: Facts) -> None:
+    """So that the platform never hears of an order that breaks a rule. Without a quote, its locked price must do."""
+    if (
+        facts.snapshot is not None
+        and order.order_type == "market"
+        and terms.market_cost(order, facts.prices.found) is None
+    ):
+        return
+    draft = plans.estimated(_new_id(), order, facts.prices.found, facts.snapshot, call.now(), at_broker=False)
+    await call.read(lambda transaction: transaction.judge(draft, facts))
+
+
+async def _add_platform_plan(
+    call: GateCall, venue: PlatformVenue, order: Order, plan: Plan, facts: Facts
+) -> TradeResult:
+    planned = plans.of_platform(order, plan, call.now())
+    try:
+        effect = await call.write(lambda transaction: steps.add_plan(transaction, planned, facts))
+    except Failure:
+        await withdraw(call, venue, plan.trade_id)
+        raise
+    return TradeResult(plan, await call.announce(announcements(plan)), effect)
+
+
+async def _at_broker(call: GateCall, venue: BrokerVenue, order: Order, facts: Facts) -> TradeResult:
+    if facts.snapshot is not None:
+        order = replace(order, symbol=terms.held_spelling(order, facts.snapshot))
+    draft = plans.estimated(_new_id(), order, facts.prices.found, facts.snapshot, call.now(), at_broker=True)
+    judgement = await call.read(lambda transaction: transaction.judge(draft, facts))
+    draft = replace(draft, opens=judgement.opens)
+    remarks = await venue.orders.check(terms.broker_order(draft), backend_seconds(call.deadline.halved()))
+    planned = replace(draft, plan=replace(draft.plan, message=" ".join(remarks) or None))
+    effect = await call.write(lambda transaction: steps.add_plan(transaction, planned, facts))
+    return TradeResult(planned.plan, await call.announce(announcements(planned.plan)), effect)
+
+
+def _new_id() -> str:
+    return ID_PREFIX + secrets.token_hex(8)

@@ -1,0 +1,31 @@
+"""How an account may be traded."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from backends.protocol import BrokerOrders, TradingBackend
+from portfolio.deadline import Deadline
+from portfolio.results import TradeResult
+from schemas.order_rules import NO_RULES, OrderRules
+from schemas.orders import Order
+
+
+@dataclass(frozen=True, kw_only=True)
+class TradingAccess:
+    """An account has either a `platform`, which makes plans itself, or a `broker`, which needs the database."""
+
+    platform: TradingBackend | None = None
+    broker: BrokerOrders | None = None
+    rules: OrderRules = NO_RULES
+    """This process's own. Those in the database bind it as well."""
+    approve_in_client: bool = False
+
+
+class Trader(Protocol):
+    """`OrderGate`, or where there is no database `UngatedTrader`. `by` says who asks, and holds no secret."""
+
+    async def plan(self, account_id: str, order: Order, by: str, deadline: Deadline) -> TradeResult: ...
+
+    async def confirm(self, account_id: str, trade_id: str, by: str, deadline: Deadline) -> TradeResult: ...
+
+    async def cancel(self, account_id: str, trade_id: str, by: str, deadline: Deadline) -> TradeResult: ...

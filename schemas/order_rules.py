@@ -1,0 +1,70 @@
+"""What an account's owner has decided about its orders: limits, approval and halts."""
+
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from schemas.symbols import symbol_key
+from schemas.times import UtcTime
+from schemas.wire import Record
+
+
+class OrderRules(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """Each field is None if that rule is not set. docs/safe-trading.md says what each means."""
+
+    max_order: Decimal | None = None
+    max_daily: Decimal | None = None
+    max_position_pct: Decimal | None = None
+    symbols: tuple[str, ...] | None = None
+    approve_over: Decimal | None = None
+
+    @property
+    def any_set(self) -> bool:
+        return self != NO_RULES
+
+    def updated_by(self, newer: "OrderRules") -> "OrderRules":
+        """A rule that `newer` does not set stays as it is."""
+        return replace(self, **{name: value for name, value in asdict(newer).items() if value is not None})
+
+    def and_also(self, other: "OrderRules") -> "OrderRules":
+        """The rules that allow only what both do."""
+        symbols = self.symbols if other.symbols is None else other.symbols
+        if self.symbols is not None and symbols is not None:
+            own = set(map(symbol_key, self.symbols))
+            symbols = tuple(symbol for symbol in symbols if symbol_key(symbol) in own)
+        return OrderRules(
+            max_order=_lower(self.max_order, other.max_order),
+            max_daily=_lower(self.max_daily, other.max_daily),
+            max_position_pct=_lower(self.max_position_pct, other.max_position_pct),
+            symbols=symbols,
+            approve_over=_lower(self.approve_over, other.approve_over),
+        )
+
+
+NO_RULES = OrderRules()
+
+HaltLevel = Literal["all", "reducing"]
+"""`reducing` still lets through the orders that reduce a position."""
+
+
+class Halt(NamedTuple):
+    """A person's stop on new orders."""
+
+    level: HaltLevel
+    since: UtcTime
+
+
+class Restrictions(NamedTuple):
+    """All that binds one account's orders at one moment."""
+
+    rules: OrderRules = NO_RULES
+    halt: Halt | None = None
+
+    @property
+    def any_set(self) -> bool:
+        return self.rules.any_set or self.halt is not None
+
+
+def _lower(one: Decimal | None, other: Decimal | None) -> Decimal | None:
+    return min((limit for limit in (one, other) if limit is not None), default=None)

@@ -1,0 +1,1 @@
+"""The pure rules of the gate that every order passes. `judging.judge` is where to begin."""

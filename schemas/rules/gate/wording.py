@@ -1,0 +1,108 @@
+"""Orders and rules in plain words, for the person who approves them and for the audit trail."""
+
+from decimal import Decimal
+
+from schemas.gated_orders import GatedOrder
+from schemas.instruments import Instrument
+from schemas.order_rules import OrderRules
+from schemas.orders import Order, OrderSide
+from schemas.rules.gate.terms import parts_of
+from schemas.rules.holdings import cents
+from schemas.trading import Plan, PlanEffect
+
+
+def dollars(amount: Decimal) -> str:
+    return f"${cents(amount):,f}"
+
+
+def order_text(order: Order, plan: Plan | None = None) -> str:
+    """Such as "Buy 10 SPY at a limit of 500, for the day"."""
+    return f"{_what(order)} {_at_which_price(order, plan)}"
+
+
+def effect_text(order: Order, plan: Plan, effect: PlanEffect) -> str:
+    sentences = [f"{order_text(order, plan)}."]
+    if plan.total is not None:
+        verb = "costs" if plan.side == "buy" else "brings in"
+        sentences.append(f"At that price it {verb} {dollars(plan.total)}.")
+    if effect.reduces:
+        sentences.append("It only reduces a position.")
+    elif effect.dollars_at_risk is not None and effect.dollars_at_risk != plan.total:
+        sentences.append(f"It counts as {dollars(effect.dollars_at_risk)} at risk.")
+    if order.side == "sell_short" and order.option_type is None:
+        sentences.append("A short stock can lose without limit.")
+    elif effect.largest_loss and effect.largest_loss != plan.total:
+        sentences.append(f"It can lose up to {dollars(effect.largest_loss)}.")
+    if effect.positions_after:
+        held = [_held(Instrument.of(each), each.quantity, each.weight_pct) for each in effect.positions_after]
+        sentences.append(f"Afterwards the account holds {' and '.join(held)}.")
+    if effect.equal_order:
+        sentences.append(f"An equal order, {effect.equal_order}, is already working.")
+    return " ".join(sentences)
+
+
+def outcome_text(order: GatedOrder) -> str:
+    """For an order that its backend has spoken of."""
+    if order.execution is not None:
+        return f"Filled {order.filled_quantity:,f} at {order.execution.executed_price:,f}."
+    filled = f"{order.filled_quantity:,f} filled" if order.filled_quantity else "nothing filled"
+    return f"Ended with {filled}. {order.reason}".strip() if order.has_ended else f"Working, with {filled}."
+
+
+def rules_text(rules: OrderRules) -> str:
+    parts = []
+    if rules.max_order is not None:
+        parts.append(f"at most {dollars(rules.max_order)} in one order")
+    if rules.max_daily is not None:
+        parts.append(f"at most {dollars(rules.max_daily)} in a day")
+    if rules.max_position_pct is not None:
+        parts.append(f"at most {rules.max_position_pct:f}% of equity in one underlying")
+    if rules.symbols is not None:
+        parts.append(f"new positions only in {', '.join(rules.symbols)}")
+    if rules.approve_over:
+        parts.append(f"approval over {dollars(rules.approve_over)}")
+    elif rules.approve_over is not None:
+        parts.append("approval of every order")
+    return "; ".join(parts) or "none"
+
+
+def _what(order: Order) -> str:
+    if order.amount is not None:
+        return f"{_verb(order.side, Instrument.of(order)).capitalize()} {dollars(order.amount)} of {order.symbol}"
+    assert order.quantity is not None
+    legs = [
+        f"{_verb(part.side, part.instrument)} {order.quantity * part.ratio:,f} {part.instrument}"
+        for part in parts_of(order)
+    ]
+    text = " and ".join(legs)
+    return text[0].upper() + text[1:] + (", together," if order.legs else "")
+
+
+def _verb(side: OrderSide, instrument: Instrument) -> str:
+    if side != "sell_short":
+        return side
+    return "write" if instrument.is_option else "sell short"
+
+
+def _at_which_price(order: Order, plan: Plan | None) -> str:
+    if order.order_type == "market":
+        if plan is None or plan.price is None:
+            return "at the market"
+        return f"at the market, now {'a net ' if order.legs else ''}{plan.price:,f}"
+    terms = []
+    if order.stop_price is not None:
+        terms.append(f"once the price {'rises' if order.side == 'buy' else 'falls'} to {order.stop_price:,f}")
+    if order.limit_price is None:
+        terms.append("at the market")
+    else:
+        bound = "at most" if order.side == "buy" else "at least"
+        terms.append(f"for {bound} {'a net ' if order.legs else ''}{order.limit_price:,f}")
+    terms.append("good for the day" if order.time_in_force == "day" else "good until cancelled")
+    return ", ".join(terms)
+
+
+def _held(instrument: Instrument, quantity: Decimal, weight_pct: Decimal | None) -> str:
+    if not quantity:
+        return f"no {instrument}"
+    text = f"{abs(quantity):,f} {instrument}{' short' if quantity < 0 else ''}"
+    return text if weight_pct is None else f"{text} ({abs(weight_pct):f}% of equity)"
