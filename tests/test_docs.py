@@ -124,7 +124,7 @@ def test_each_guarantee_names_tests_that_exist():
     )
     sections = re.findall(r"^## G\d.*?(?=^## )", (ROOT / "docs" / "guarantees.md").read_text(), re.S | re.M)
     named = [set(re.findall(r"`(test_\w+)`", section)) for section in sections]
-    assert len(named) == 10
+    assert len(named) == 11
     for tests in named:
         assert tests
         assert tests <= defined

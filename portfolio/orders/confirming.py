@@ -22,6 +22,7 @@ from schemas.order_rules import Restrictions
 from schemas.rules.announcements import announcements
 from schemas.rules.gate import answers, approval, limits, plans, terms, wording
 from schemas.rules.gate.commitments import listed_stage
+from schemas.trading import Execution
 
 BUSY_PATIENCE = 3.0
 """How long a call waits for another that is sending the same order, before it asks the backend itself."""
@@ -81,6 +82,8 @@ class _Confirm:
             return await self._find_or_send_again()
         if order.state == "working":
             return await self._answer(await self._venue.ask(self._call, order, None, self._call.deadline))
+        if not order.at_broker and order.execution is not None and order.execution.new_balance is None:
+            return await self._answer_in_full()
         return await self._answer(None)
 
     async def _send_if_allowed(self) -> TradeResult:
@@ -224,6 +227,14 @@ class _Confirm:
         if not self._venue.refuses_duplicates:
             message = "The broker lists no order that is surely this one. Ask the user to look there if this lasts."
             raise Failure("outcome_unknown", message)
+
+    async def _answer_in_full(self) -> TradeResult:
+        """For a fill that was learned from a snapshot. The platform's own answer has the balance that it left."""
+        with contextlib.suppress(Failure):
+            update = await self._venue.send(self._call, self._order)
+            if isinstance(update.answer, Execution):
+                return TradeResult(update.answer, await self._call.announce(update.announcements))
+        return await self._answer(None)
 
     async def _answer(self, update: OrderUpdate | None) -> TradeResult:
         order, announced = await tracking.settle(self._call, self._order, update)

@@ -95,7 +95,7 @@ async def test_a_database_that_another_process_upgrades_is_refused_from_then_on(
     await database.write(sql(f"UPDATE foliocast_format SET version = {VERSION + 1}"))
     async with opened(database_url) as later:
         for attempt in added(database), add(database, "a"), add(later, "a"):
-            with pytest.raises(DatabaseUnavailable, match=r"format 2.*Upgrade foliocast"):
+            with pytest.raises(DatabaseUnavailable, match=rf"format {VERSION + 1}.*Upgrade foliocast"):
                 await attempt
 
 

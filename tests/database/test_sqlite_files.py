@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from database import driver
+from database.formats import VERSION
 from database.urls import sqlite_url
 from foliocast.settings import read_settings
 from schemas.errors import DatabaseUnavailable
@@ -83,8 +84,8 @@ async def text(path):
 @pytest.mark.parametrize(
     ("create", "cause"),
     [
-        (create_newer_file, "it has format 2"),
-        (newer_after_a_crash, "it has format 2"),
+        (create_newer_file, f"it has format {VERSION + 1}"),
+        (newer_after_a_crash, f"it has format {VERSION + 1}"),
         (another_program_s, "it holds other data"),
         (paper_accounts, "it holds other data"),
         (text, "it is no SQLite database"),

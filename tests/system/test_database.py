@@ -9,6 +9,7 @@ from pathlib import Path
 import nats
 import pytest
 
+from database.formats import VERSION
 from database.urls import sqlite_url
 from foliocast.bootstrap import connector
 from foliocast.bootstrap.connector import Connector
@@ -101,9 +102,9 @@ async def test_a_newer_database_is_named_and_left_untouched_while_snapshots_are_
         await agent.trade("buy", 2)
         assert held(await agent.reads_from("snapshot")) == 2
         for tool in "portfolio_history", "list_alerts":
-            assert "it has format 2" in (await agent.error(tool))["message"]
+            assert f"it has format {VERSION + 1}" in (await agent.error(tool))["message"]
     await until(lambda: "Upgrade foliocast. Snapshots are still served." in caplog.text)
-    assert re.match("FAIL.*it has format 2", history_line(await rig.run("doctor")))
+    assert re.match(f"FAIL.*it has format {VERSION + 1}", history_line(await rig.run("doctor")))
     assert (tmp_path / "named.db").read_bytes() == before
 
 
