@@ -12,6 +12,7 @@ import click
 
 from backends.registry import BROKERS
 from foliocast import __version__
+from foliocast.cli import oversight
 from foliocast.cli.account import account
 from foliocast.cli.arguments import AddressType, TimeType, account_option, example
 from foliocast.cli.past import history, trades
@@ -42,7 +43,7 @@ def cli() -> None:
     """
 
 
-for command in account, history, trades:
+for command in account, history, trades, *oversight.COMMANDS:
     cli.add_command(command)
 
 
@@ -135,7 +136,7 @@ def watch(as_json: bool, account: str | None) -> None:
 
 @cli.command(epilog=example("foliocast doctor"))
 def doctor() -> None:
-    """Check settings, backend, token, NATS, worker and clocks."""
+    """Check settings, backend, token, NATS, worker, clocks and the rules for orders."""
     settings = load_settings(logging.ERROR)
     from foliocast.commands.doctor import examine
 

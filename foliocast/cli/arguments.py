@@ -12,6 +12,7 @@ from schemas.errors import Failure
 from schemas.rules import arguments
 from schemas.rules.history.times import When, when
 
+LONGEST_ID = 1000
 ADDRESS_PATTERN = r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9.-]{0,253})):(?P<port>[0-9]{1,5})"
 
 
@@ -56,6 +57,18 @@ class TimeType(click.ParamType[When]):
             return when("TIME", value)
         except Failure as failure:
             self.fail(str(failure), param, ctx)
+
+
+class IdType(click.ParamType[str]):
+    """Of an account or an order. An empty one, as from an unset shell variable, must not come to mean all accounts."""
+
+    name = "ID"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        text: str = value.strip()
+        if not text or len(text) > LONGEST_ID or not text.isprintable():
+            self.fail(f"It must be 1 to {LONGEST_ID:,} printable characters.", param, ctx)
+        return text
 
 
 class SymbolsType(click.ParamType[list[str]]):

@@ -19,6 +19,7 @@ from database.access import Database
 from database.urls import sqlite_path
 from foliocast.bootstrap import wiring
 from foliocast.commands.doctor_files import check_file
+from foliocast.commands.doctor_rules import check_rules
 from foliocast.home import databases
 from foliocast.settings import AccountSettings, Settings
 from foliocast.settings.groups import listed_names
@@ -174,7 +175,7 @@ async def _check_services(settings: Settings, report: Report) -> None:
 
 
 async def _check_history(settings: Settings, store: NatsStore | None, report: Report) -> None:
-    """The database of history and alerts. Without a `store`, it is not compared with the workers'."""
+    """The database of history, alerts and rules. Without a `store`, it is not compared with the workers'."""
     if settings.database_url is None:
         report.add("ok", "history", "FOLIOCAST_DATABASE_URL is not set, so there is no history and no alert.")
         return
@@ -187,6 +188,7 @@ async def _check_history(settings: Settings, store: NatsStore | None, report: Re
             await database.identity()
             if store is not None:
                 mismatch = await database_mismatch(store, database)
+            rules = await check_rules(settings, database, has_worker=store is not None and mismatch is None)
     except TimeoutError:
         report.add("FAIL", "history", f"The database gave no answer within {timeout:g} s. Check that it is up.")
         return
@@ -202,6 +204,8 @@ async def _check_history(settings: Settings, store: NatsStore | None, report: Re
         report.add("FAIL", "history", mismatch.value)
     else:
         report.add("ok", "history", f"History and alerts are kept in {path or 'PostgreSQL'}.")
+    for finding in rules:
+        report.add(finding.verdict, finding.check, finding.message)
 
 
 async def _check_nats(store: NatsStore, report: Report) -> bool:

@@ -58,6 +58,7 @@ def print_snapshot(snapshot: AnySnapshot, note: Cell, now: float, console: Conso
         *combined_positions(snapshot),
         *greeks(snapshot),
         *pending(snapshot.pending_trades, now),
+        *approval_hint(snapshot.pending_trades),
         *recent(snapshot.recent_trades),
         *warnings(snapshot.summary.warnings),
     ]
@@ -155,6 +156,14 @@ def pending(trades: Sequence[PendingTrade], now: float, out_of: int = 0) -> list
     rows = [row for legs in orders for row in _order_rows(legs, now)]
     in_that_order = [leg for legs in orders for leg in legs]
     return ["", table_of(in_that_order, [title, "Stage", "Side", "Qty", "Price", "Lapses in"], rows, left=3)]
+
+
+def approval_hint(trades: Sequence[PendingTrade]) -> list[RenderableType]:
+    count = sum(legs[0].stage == "awaiting_approval" for legs in by_order(trades))
+    if count == 0:
+        return []
+    orders = "1 order waits" if count == 1 else f"{count:,} orders wait"
+    return [Text(f"{orders} for approval. See `foliocast approvals`.", "yellow")]
 
 
 def _order_rows(legs: Sequence[PendingTrade], now: float) -> list[list[Cell]]:
