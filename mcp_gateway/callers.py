@@ -31,6 +31,8 @@ class Caller:
     """For a stream that outlives its service, which is replaced when the embedded stack is started anew."""
     member_names: tuple[str, ...] = ()
     """The names of a group's accounts. Empty for one account."""
+    reached_by: str = "on stdio"
+    """For the audit trail, so it holds no secret."""
 
     async def service(self) -> "AccountOrGroup":
         """On stdio, the first request may have to wait here for the embedded stack to start."""

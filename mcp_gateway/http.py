@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
@@ -22,6 +23,8 @@ from schemas.errors import Failure
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 CALLER_KEY = "foliocast.caller"
 """Where authentication leaves the `Caller` in a request's ASGI scope."""
+DIGEST_LENGTH = 6
+"""How much of a token's SHA-256 the audit trail shows: enough to tell an operator's tokens apart."""
 
 Authenticate = Callable[[str, Deadline], Awaitable[AccountOrGroup]]
 
@@ -58,6 +61,7 @@ async def http_app(
             find_service=find_service,
             find_again=find_again,
             member_names=tuple(service.members) if service.is_group else (),
+            reached_by=f"over HTTP with token {hashlib.sha256(token.encode()).hexdigest()[:DIGEST_LENGTH]}",
         )
 
     async def route(request: Request) -> ASGIApp:

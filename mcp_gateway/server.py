@@ -12,10 +12,11 @@ from mcp.server import Server
 
 from mcp_gateway import answers
 from mcp_gateway.callers import Caller, CallerOf, Context
+from mcp_gateway.client_call import ClientCall
 from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.resource import StatusResource
 from mcp_gateway.tools import TOOLS, listing
-from mcp_gateway.tools.tool import Arguments, Tool
+from mcp_gateway.tools.tool import Answer, Tool
 from portfolio.deadline import Deadline
 from portfolio.results import no_database, read_only_account
 from schemas.errors import Failure, printable
@@ -50,14 +51,18 @@ def create_server(
         )
         return types.ListToolsResult.model_validate({"tools": tools})
 
-    async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
         tool = TOOLS.get(params.name)
         if tool is None:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {printable(params.name, 60)}")
         try:
-            answer = await _call(tool, params.arguments or {}, caller_of(context))
+            answer = await _call(tool, params, context, caller_of(context))
         except Failure as failure:
             return types.CallToolResult(content=[types.TextContent(text=answers.text(failure.reply()))], is_error=True)
+        if not isinstance(answer, str):
+            return answer
         return types.CallToolResult(content=[types.TextContent(text=answer)], is_error=False)
 
     resource = StatusResource(caller_of, stopping)
@@ -79,18 +84,22 @@ def create_server(
     return server
 
 
-async def _call(tool: Tool[Any], given: Arguments, caller: Caller) -> str:
+async def _call(tool: Tool[Any], params: types.CallToolRequestParams, context: Context, caller: Caller) -> Answer:
     """The checks come first, so that a bad call neither waits for the service nor reaches NATS or the backend."""
     if caller.read_only and tool.trades:
         raise read_only_account()
     if tool.needs_database and not caller.has_database:
         raise no_database()
     with unexpected_as_failure(tool.name):
-        arguments = sort_arguments(given, tool.properties, strict=not tool.read_only)
+        arguments = sort_arguments(params.arguments or {}, tool.properties, strict=not tool.read_only)
         request = tool.parse(arguments.own)
-        scope = await _selected(await caller.service(), arguments.accounts, caller.deadline)
+        reachable = await caller.service()
+        scope = await _selected(reachable, arguments.accounts, caller.deadline)
+    client = ClientCall(context, params, caller.reached_by, reachable.name if reachable.is_group else None)
     with unexpected_as_failure(tool.name, may_have_traded=tool.trades):
-        answer = await _run(tool, scope, request, caller.deadline)
+        answer = await _run(tool, scope, request, caller.deadline, client)
+    if not isinstance(answer, str):
+        return answer
     if caller.member_names and tool.trades:
         answer = answers.with_field(answer, "account", scope.name)  # execute_trade needs it again
     return answers.with_field(answer, "ignored_arguments", arguments.ignored) if arguments.ignored else answer
@@ -103,8 +112,13 @@ async def _selected(scope: "AccountOrGroup", accounts: Mapping[str, str], deadli
     return scope
 
 
-async def _run(tool: Tool[Any], scope: "AccountOrGroup", request: object, deadline: Deadline) -> str:
+async def _run(
+    tool: Tool[Any], scope: "AccountOrGroup", request: object, deadline: Deadline, client: ClientCall
+) -> Answer:
     if not scope.is_group:
+        if tool.run_for_client is not None:
+            return await tool.run_for_client(scope, request, deadline, client)
+        assert tool.run is not None
         return await tool.run(scope, request, deadline)
     if tool.run_for_group is not None:
         return await tool.run_for_group(scope, request, deadline)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
-AccountKind = Literal["paper_simulated", "paper_real", "platform", "unknown"]
-"""A paper account on simulated or on real prices, an account on another platform, or one that has not yet said."""
+AccountKind = Literal["paper_simulated", "paper_real", "platform", "broker", "unknown"]
+"""A paper account on simulated or on real prices, an account on another platform or at a broker, or not yet known."""
 
 
 def kind_of(price_source: str | None) -> AccountKind:

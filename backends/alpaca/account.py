@@ -61,7 +61,7 @@ class AlpacaBackend(DerivedPulse):
         self._latest_trades: list[Trade] | None = None
         self._history_finished: asyncio.Event | None = None
         """Set once the latest call of `history` has ended."""
-        self.server = ServerInfo(login.api_url)
+        self.server = ServerInfo(login.api_url, account_kind="broker")
         self.fingerprint = fingerprint(login.secret, login.key, login.api_url)
         self.stream_key: str | None = None
 

@@ -83,7 +83,7 @@ class SchwabBackend(DerivedPulse):
         self._types_refused_on: date | None = None
         self._history_days = HISTORY_DAYS
         self.cost = REQUESTS_WITHOUT_GREEKS + 1  # until the account is known to hold no options
-        self.server = ServerInfo(login.api_url)
+        self.server = ServerInfo(login.api_url, account_kind="broker")
         self.fingerprint = fingerprint(login.client_secret, login.api_url, str(login.token_file), login.account or "")
         self.stream_key: str | None = None
 

@@ -14,6 +14,7 @@ from mcp_gateway.callers import one_scope
 from mcp_gateway.server import create_server
 from mcp_gateway.stdio import serve_stdio
 from portfolio.deadline import Deadline
+from schemas.account_kind import AccountKind
 
 if TYPE_CHECKING:
     from portfolio.groups.service import AccountOrGroup
@@ -25,7 +26,12 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     settings.require_backend()
     scope = settings.own_scope()
     read_only = not scope.can_trade or settings.service.read_only
+    accounts = scope.members if isinstance(scope, GroupSettings) else (scope,)
+    trades_only_at_brokers = {account.login is not None for account in accounts if account.can_trade} == {True}
     async with _connector(settings, metrics) as connector:
+
+        def account_kind() -> AccountKind:
+            return "broker" if trades_only_at_brokers else connector.account_kind()
 
         async def find_service(deadline: Deadline) -> "AccountOrGroup":
             connections = await connector.connections(deadline)
@@ -35,7 +41,7 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
             find_service,
             read_only=read_only,
             has_database=settings.database_url is not None,
-            account_kind=connector.account_kind,
+            account_kind=account_kind,
             timeout=settings.service.timeout,
             member_names=scope.member_names if isinstance(scope, GroupSettings) else (),
         )

@@ -4,6 +4,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from mcp import types
+
+from mcp_gateway.client_call import ClientCall
 from portfolio.deadline import Deadline
 from schemas.account_kind import AccountKind
 
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
 
 Parsed = TypeVar("Parsed")
 Arguments = Mapping[str, Any]
+Answer = str | types.InputRequiredResult
+"""JSON text, or a question for the client's user."""
 
 # A list is accepted too. The schema does not say so, because some models' APIs refuse an argument of several types.
 SYMBOLS_SCHEMA = {"type": "string", "description": "Tickers, separated by commas"}
@@ -31,8 +36,10 @@ class Tool(Generic[Parsed]):
     """What the description goes on to say for each kind of account."""
     parse: Callable[[Arguments], Parsed]
     """Checks the arguments in `properties`, and is given no others. It does no I/O, and raises `invalid_request`."""
-    run: Callable[["AccountService", Parsed, Deadline], Awaitable[str]]
+    run: Callable[["AccountService", Parsed, Deadline], Awaitable[str]] | None = None
     """Returns the answer's JSON text."""
+    run_for_client: Callable[["AccountService", Parsed, Deadline, ClientCall], Awaitable[Answer]] | None = None
+    """In place of `run`, for a tool that must know who calls it."""
     run_for_group: Callable[["GroupService", Parsed, Deadline], Awaitable[str]] | None = None
     """The same for a whole group. A tool without it needs `account`."""
     group_note: str = ""
@@ -49,6 +56,8 @@ class Tool(Generic[Parsed]):
     destructive: bool = False
     idempotent: bool = True
     needs_database: bool = False
+    database_note: str = ""
+    """What the description goes on to say where there is a database."""
     database_arguments: tuple[str, ...] = ()
     """Those of `properties` that are listed only where there is a database."""
 
@@ -64,7 +73,11 @@ class Tool(Generic[Parsed]):
         hidden = () if has_database else self.database_arguments
         properties = {name: schema for name, schema in self.properties.items() if name not in hidden}
         required = list(self.required)
-        sentences = [self.description, self.account_notes.get(account_kind)]
+        sentences = [
+            self.description,
+            self.database_note if has_database else None,
+            self.account_notes.get(account_kind),
+        ]
         if member_names:
             properties |= {**self.group_properties, "account": self._account_schema(member_names)}
             sentences.append(self.group_note)

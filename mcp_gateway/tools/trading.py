@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mcp_gateway import answers
-from mcp_gateway.tools.tool import DATE_SCHEMA, Arguments, Tool
+from mcp_gateway import answers, approval_prompts
+from mcp_gateway.client_call import ClientCall
+from mcp_gateway.tools.tool import DATE_SCHEMA, Answer, Arguments, Tool
 from portfolio.deadline import Deadline
+from portfolio.results import TradeResult
 from schemas.instruments import OPTION_TYPES
 from schemas.orders import ORDER_SIDES, ORDER_TYPES, TIMES_IN_FORCE, Order
 from schemas.rules import arguments
@@ -14,8 +16,8 @@ if TYPE_CHECKING:
     from portfolio.service import AccountService
 
 
-async def _plan_trade(service: "AccountService", order: Order, deadline: Deadline) -> str:
-    return answers.trade_text(await service.plan(order, deadline))
+async def _plan_trade(service: "AccountService", order: Order, deadline: Deadline, client: ClientCall) -> str:
+    return answers.trade_text(await service.plan(order, deadline, by=client.by))
 
 
 _PAPER_RULES = (
@@ -28,6 +30,10 @@ _SIMULATED_RULES = (
     "midnight in New York."
 )
 _REAL_HOURS = "Exchange hours apply, a day order ends at the close, and resting orders fill only while foliocast runs."
+_LOCKS = (
+    "A plan reserves buying power or the holding for 60 s, and a market order locks the ask to buy, or the bid to sell."
+)
+_ESTIMATES = "a plan reserves nothing, and a market order's price is an estimate."
 _MAY_BE_UNSUPPORTED = (
     "may take only market orders to buy or sell whole shares or contracts. Any other order then gives "
     "`unsupported`, and nothing is traded."
@@ -53,19 +59,24 @@ PLAN_TRADE = Tool(
     name="plan_trade",
     title="Plan a trade",
     description=(
-        "Step 1 of 2. Each call makes a new plan, which reserves buying power or the holding for 60 s. Nothing is "
-        "traded until execute_trade confirms its trade_id. A market order locks the ask to buy, or the bid to sell. "
+        "Step 1 of 2. Each call makes a new plan. Nothing is traded until execute_trade confirms its trade_id. "
         "A limit or stop order rests until its price is reached; a stop then fills at the market, so it can gap. "
         "`sell` never sells more than is held: to short a stock or write an option, also as a leg, use `sell_short`. "
         "`buy` covers a short. No order crosses zero. For an option, give the underlying as `symbol` and all of "
         "option_type, strike and expiration. A contract is 100 shares, and prices are per share. "
         "`delayed: true` means that the price is not real-time."
     ),
+    database_note="`not_allowed` means that the owner's rules forbid it: do not work around them.",
     account_notes={
-        "paper_simulated": f"This is a paper account on simulated prices. {_SIMULATED_RULES} {_PAPER_RULES}",
-        "paper_real": f"This is a paper account on real prices. {_REAL_HOURS} {_PAPER_RULES}",
-        "platform": f"This account's platform has its own hours and margin rules, and {_MAY_BE_UNSUPPORTED}",
+        "paper_simulated": f"This is a paper account on simulated prices. {_LOCKS} {_SIMULATED_RULES} {_PAPER_RULES}",
+        "paper_real": f"This is a paper account on real prices. {_LOCKS} {_REAL_HOURS} {_PAPER_RULES}",
+        "platform": f"{_LOCKS} This account's platform has its own hours and margin rules, and {_MAY_BE_UNSUPPORTED}",
+        "broker": (
+            f"This account is at a broker, whose hours and margin rules apply: {_ESTIMATES} "
+            "An order that the broker does not offer gives `unsupported`."
+        ),
         "unknown": (
+            f"{_LOCKS} But at Alpaca or Schwab {_ESTIMATES} "
             f"The account's platform {_MAY_BE_UNSUPPORTED} A foliocast paper account takes them all, by these rules. "
             f"{_PAPER_RULES} With the warning `simulated_prices`: {_SIMULATED_RULES} Without it: {_REAL_HOURS}"
         ),
@@ -91,7 +102,7 @@ PLAN_TRADE = Tool(
     },
     required=("symbol", "side"),
     parse=validate_order,
-    run=_plan_trade,
+    run_for_client=_plan_trade,
     read_only=False,
     idempotent=False,
 )
@@ -108,28 +119,43 @@ def _parse_decision(given: Arguments) -> _Decision:
     return _Decision(trade_id, action)
 
 
-async def _execute_trade(service: "AccountService", decision: _Decision, deadline: Deadline) -> str:
-    if decision.action == "confirm":
-        return answers.trade_text(await service.confirm(decision.trade_id, deadline))
-    return answers.trade_text(await service.cancel(decision.trade_id, deadline))
+async def _execute_trade(
+    service: "AccountService", decision: _Decision, deadline: Deadline, client: ClientCall
+) -> Answer:
+    if decision.action == "cancel":
+        return answers.trade_text(await service.cancel(decision.trade_id, deadline, by=client.by))
+    result = await approval_prompts.confirm(service, decision.trade_id, deadline, client)
+    return answers.trade_text(result) if isinstance(result, TradeResult) else result
 
 
+_AT_LOCKED_PRICE = (
+    "A market order is `executed` at its locked price. Cancelling a filled market order or an expired plan is the "
+    "error `rejected`."
+)
 _CANCEL_BY_LEG = "A cancel takes the order's id or a leg's, and ends the whole order."
 
 EXECUTE_TRADE = Tool(
     name="execute_trade",
     title="Confirm or cancel an order",
     description=(
-        "Step 2 of 2. `confirm` places the planned order, and a fill cannot be undone. A market order is `executed` "
-        "at its locked price. A limit or stop order is `executed` or `working`, which is not yet filled; repeat the "
-        "confirm for its present state. `cancel` drops a plan or a working order. Read its `status`: a limit or "
-        "stop order may have been `executed` or `partially_filled` first. Cancelling a filled market order or an "
-        "expired plan is the error `rejected`. A trade_id executes at most once, so after an "
-        "`outcome_unknown` error repeat this same call; do not plan the trade again."
+        "Step 2 of 2. `confirm` places the planned order, and a fill cannot be undone. It is `executed` or `working`, "
+        "which is not yet filled; repeat the confirm for its present state. `cancel` drops a plan or a working order. "
+        "Read its `status`: the order may have been `executed` or `partially_filled` first. A trade_id executes at "
+        "most once, so after an `outcome_unknown` error repeat this same call; do not plan the trade again."
+    ),
+    database_note=(
+        "`awaiting_approval`: nothing was sent, and only a person can approve; tell the user its `message`. "
+        "`not_allowed`: a rule or a person refused it."
     ),
     account_notes={
-        "paper_simulated": _CANCEL_BY_LEG,
-        "paper_real": _CANCEL_BY_LEG,
+        "paper_simulated": f"{_AT_LOCKED_PRICE} {_CANCEL_BY_LEG}",
+        "paper_real": f"{_AT_LOCKED_PRICE} {_CANCEL_BY_LEG}",
+        "platform": _AT_LOCKED_PRICE,
+        "broker": (
+            "A market order too may be `working`, and fills at the market's price, not the plan's. A cancel is "
+            "`working` until the broker settles it. Orders placed outside foliocast cannot be cancelled here."
+        ),
+        "unknown": f"{_AT_LOCKED_PRICE} But at Alpaca or Schwab no price is locked, and any order may be `working`.",
     },
     properties={
         "trade_id": {"type": "string", "description": "From plan_trade or pending_trades"},
@@ -137,7 +163,7 @@ EXECUTE_TRADE = Tool(
     },
     required=("trade_id", "action"),
     parse=_parse_decision,
-    run=_execute_trade,
+    run_for_client=_execute_trade,
     read_only=False,
     destructive=True,
 )

@@ -172,6 +172,11 @@ def _prompt(trade_id: str, transaction: OrderTransaction) -> Prompt:
 
 
 def _answer_prompt(trade_id: str, secret: str, approves: bool | None, transaction: OrderTransaction) -> None:
+    found = transaction.find(trade_id)
+    if approves is False and found is not None and found.state == "approved":
+        # It was approved elsewhere while the question was open. The later word counts, and stopping needs no secret.
+        _reject(trade_id, transaction)
+        return
     order = _waiting(transaction, trade_id)
     assert order.approval is not None
     if not secrets.compare_digest(order.approval.prompt_key or "", _digest(secret)):

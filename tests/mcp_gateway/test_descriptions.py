@@ -38,6 +38,20 @@ def test_an_agent_is_told_that_a_mistyped_symbol_trades_on_simulated_prices(kind
     assert "any symbol has one" in descriptions["get_quote"]
 
 
+def test_a_broker_s_account_is_promised_no_lock_and_no_reservation():
+    descriptions = {tool["name"]: tool["description"] for tool in listing(read_only=False, account_kind="broker")}
+    assert "reserves nothing" in descriptions["plan_trade"]
+    assert "A market order too may be `working`" in descriptions["execute_trade"]
+    assert "lock" not in descriptions["plan_trade"] + descriptions["execute_trade"]
+
+
+@pytest.mark.parametrize("has_database", [True, False])
+def test_rules_and_approval_are_described_where_there_can_be_any(has_database):
+    text = json.dumps(listing(read_only=False, account_kind="platform", has_database=has_database))
+    assert ("`awaiting_approval`" in text) == has_database
+    assert ("`not_allowed`" in text) == has_database
+
+
 async def test_cancelling_a_filled_market_order_gives_the_error_that_is_described(rig):
     async with rig.agent() as agent:
         filled = await agent.trade()
