@@ -12,6 +12,7 @@ from portfolio.deadline import Deadline
 from portfolio.orders import cancelling, confirming, planning, steps
 from portfolio.orders.call import GateCall
 from portfolio.orders.facts import FactReader
+from portfolio.orders.oversight import Oversight
 from portfolio.orders.records import OrderRecords
 from portfolio.orders.venues import BrokerVenue, PlatformVenue
 from portfolio.results import TradeResult
@@ -63,6 +64,9 @@ class OrderGate:
         account_id = await self._service.token_check.account_id(deadline)
         await self._identify(deadline)
         return self._account(account_id)
+
+    def oversight(self, by: str) -> Oversight:
+        return Oversight(self._service.require_database(), by, self._shared.clocks.wall)
 
     async def _begin(self, account_id: str, by: str, deadline: Deadline) -> GateCall:
         await self._identify(deadline)

@@ -12,7 +12,7 @@ from portfolio.orders.transaction import OrderTransaction
 from portfolio.trading import EXECUTE_ADVICE, backend_seconds
 from schemas.broker_orders import OrderReport
 from schemas.errors import Failure
-from schemas.gated_orders import GatedOrder, OrderUpdate
+from schemas.gated_orders import IN_DOUBT_FOR, GatedOrder, OrderUpdate
 from schemas.rules.gate import terms, updates
 from schemas.rules.gate.commitments import listed_stage
 from schemas.snapshot import Snapshot
@@ -158,10 +158,16 @@ def _backend_id(order: GatedOrder) -> str:
 
 def _surely_its_own(order: GatedOrder, found: list[OrderReport], transaction: OrderTransaction) -> list[OrderReport]:
     """They were found by their terms alone, so one may be another of the gate's orders."""
-    for other in transaction.placed():
-        if other.trade_id != order.trade_id and other.order == order.order and other.is_in_doubt(transaction.now):
-            return []
+    if any(_may_be_mistaken(order, other) for other in transaction.placed()):
+        return []
     owners = [transaction.find(report.order_id) for report in found]
     return [
         report for report, owner in zip(found, owners, strict=True) if owner is None or owner.trade_id == order.trade_id
     ]
+
+
+def _may_be_mistaken(order: GatedOrder, other: GatedOrder) -> bool:
+    if other.trade_id == order.trade_id or other.state != "sending":
+        return False
+    assert order.sent_at is not None and other.sent_at is not None
+    return abs(other.sent_at - order.sent_at) < 2 * IN_DOUBT_FOR and terms.have_equal_terms(order.order, other.order)

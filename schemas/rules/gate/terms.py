@@ -36,6 +36,17 @@ def parts_of(order: Order) -> list[Part]:
     return legs or [Part(Instrument.of(order), order.side)]
 
 
+def have_equal_terms(one: Order, other: Order) -> bool:
+    """Whatever the spelling of their symbols and the order of their legs."""
+
+    def terms(order: Order) -> tuple[object, ...]:
+        size = order.quantity or order.amount or Decimal(0)
+        legs = {(part.instrument.key, plain_side(part.side), part.ratio * size) for part in parts_of(order)}
+        return legs, order.order_type, order.limit_price, order.stop_price
+
+    return terms(one) == terms(other)
+
+
 def leg_ids(trade_id: str, order: Order) -> list[str]:
     return [f"{trade_id}-{number}" for number in range(1, len(order.legs) + 1)] or [trade_id]
 
