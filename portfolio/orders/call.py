@@ -16,6 +16,7 @@ from runtime.backoff import Backoff
 from schemas.errors import DatabaseUnavailable, Failure
 from schemas.held_orders import HeldOrders
 from schemas.rules.announcements import Announcement
+from schemas.rules.gate.answers import REPEAT_THE_CALL
 from schemas.times import UtcTime
 
 if TYPE_CHECKING:
@@ -30,10 +31,10 @@ MAX_LATE_WRITES = 10_000
 
 
 class NoDatabase(Failure):
-    """The database failed or was too slow, before anything was sent."""
+    """The database failed or was too slow, before this call sent anything. An earlier call may have."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__("backend_unavailable", f"{cause} No order is sent without it, so nothing was. Try again.")
+        super().__init__("backend_unavailable", f"{cause} No order goes without it. {REPEAT_THE_CALL}")
         self.cause = cause
 
 

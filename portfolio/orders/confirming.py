@@ -81,7 +81,11 @@ class _Confirm:
         if order.state == "sending":
             return await self._find_or_send_again()
         if order.state == "working":
-            return await self._answer(await self._venue.ask(self._call, order, None, self._call.deadline))
+            try:
+                update = await self._venue.ask(self._call, order, None, self._call.deadline)
+            except Failure as failure:
+                raise answers.unreadable(failure) from None
+            return await self._answer(update)
         if not order.at_broker and order.execution is not None and order.execution.new_balance is None:
             return await self._answer_in_full()
         return await self._answer(None)
@@ -216,7 +220,7 @@ class _Confirm:
                 claim = await self._claim(facts)
         except Failure as failure:
             await call.announce_change(f"{self._order.trade_id}:{self._order.revision}")
-            raise answers.in_doubt(str(failure).removesuffix(" Nothing was sent."), failure.retry_after_s) from None
+            raise answers.in_doubt(str(failure), failure.retry_after_s) from None
         return await self._send(claim.order) if update is None else await self._answer(update)
 
     def _check_may_send_again(self) -> None:

@@ -20,6 +20,7 @@ from portfolio.trading_access import TradingAccess
 from schemas.account_ref import AccountRef
 from schemas.errors import Failure
 from schemas.orders import Order
+from schemas.rules.gate.answers import REPEAT_THE_CALL
 
 if TYPE_CHECKING:
     from portfolio.service import AccountService, SharedResources
@@ -93,7 +94,7 @@ class OrderGate:
                 with bugs_as_failures():
                     await self._backend.identify()
         except TimeoutError:
-            raise Failure("backend_unavailable", "The backend did not answer in time. Nothing was sent.") from None
+            raise Failure("backend_unavailable", f"The backend did not answer in time. {REPEAT_THE_CALL}") from None
         self._knows_backend = True
 
 

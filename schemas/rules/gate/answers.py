@@ -4,6 +4,7 @@ from schemas.errors import Failure, printable
 from schemas.gated_orders import GatedOrder
 from schemas.trading import Cancellation, Execution, OrderProgress, Outcome
 
+REPEAT_THE_CALL = "This call has changed nothing, and cannot tell what an earlier one did. Repeat it."
 _PLAN_AGAIN = "Plan it again if you want it."
 
 
@@ -40,5 +41,16 @@ def unknown(trade_id: str) -> Failure:
 
 
 def in_doubt(cause: str, retry_after_s: float | None = None) -> Failure:
-    message = f"This order was sent, and its outcome is not known yet. {cause} Do not plan it again. Repeat this call."
+    message = f"This order was sent, and its outcome is not known yet. {_of_a_sent_order(cause)}"
     return Failure("outcome_unknown", message, retry_after_s)
+
+
+def unreadable(failure: Failure) -> Failure:
+    """For an order that is known to be placed."""
+    message = f"This order was placed, and its present state cannot be read. {_of_a_sent_order(str(failure))}"
+    return Failure(failure.code, message, failure.retry_after_s)
+
+
+def _of_a_sent_order(cause: str) -> str:
+    """A cause may say that nothing was sent, and mean only the last request."""
+    return f"{cause.replace(' Nothing was sent.', '')} Do not plan it again. Repeat this call."
