@@ -202,7 +202,8 @@ class _Confirm:
                 return await self._answer(update)
         if call.held_changed:
             await call.announce_change()
-        if before.state == "sending" and failure.code not in ("rejected", "outcome_unknown"):
+        is_final = failure.code == "rejected" and not claimed.at_broker
+        if before.state == "sending" and failure.code != "outcome_unknown" and not is_final:
             raise answers.in_doubt(f"Sending it again failed. {failure}", failure.retry_after_s)
         raise failure
 

@@ -75,7 +75,7 @@ def send_failed(transaction: OrderTransaction, claimed: GatedOrder, before: Gate
     if order is None or order.revision != claimed.revision:
         return
     is_repeat = before.state == "sending"
-    if failure.code == "rejected" and (is_repeat or order.at_broker or order.approval is not None):
+    if failure.code == "rejected" and _refusal_ends(order, is_repeat=is_repeat):
         transaction.save(updates.applied(order, OrderUpdate("rejected", reason=str(failure)), transaction.now))
     elif failure.code == "outcome_unknown" or is_repeat:
         transaction.save(replace(order, busy_until=None))
@@ -173,6 +173,13 @@ def _ask(
     transaction.audit("approval_asked", order.trade_id, text, **_details(order, judgement), again_because=void_because)
     transaction.notify(approval.notification(order, transaction.account.account_id))
     return order
+
+
+def _refusal_ends(order: GatedOrder, *, is_repeat: bool) -> bool:
+    """A broker may refuse a repeat for the very cash that the first request took. A platform answers for the order."""
+    if order.at_broker:
+        return not is_repeat
+    return is_repeat or order.approval is not None
 
 
 def _require_unchanged(transaction: OrderTransaction, order: GatedOrder) -> None:
