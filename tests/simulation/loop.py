@@ -6,9 +6,9 @@ EPOCH = 1_779_804_000.0
 class VirtualLoop(asyncio.BaseEventLoop):
     """An event loop that jumps to its next timer instead of waiting for it."""
 
-    def __init__(self):
+    def __init__(self, start=0.0):
         super().__init__()
-        self._now, self._selector = 0.0, self
+        self._now, self._selector = start, self
 
     def time(self):
         return self._now
