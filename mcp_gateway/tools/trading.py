@@ -76,7 +76,7 @@ PLAN_TRADE = Tool(
             "An order that the broker does not offer gives `unsupported`."
         ),
         "unknown": (
-            f"{_LOCKS} But at Alpaca or Schwab {_ESTIMATES} "
+            f"{_LOCKS} But at a broker {_ESTIMATES} "
             f"The account's platform {_MAY_BE_UNSUPPORTED} A foliocast paper account takes them all, by these rules. "
             f"{_PAPER_RULES} With the warning `simulated_prices`: {_SIMULATED_RULES} Without it: {_REAL_HOURS}"
         ),
@@ -155,7 +155,7 @@ EXECUTE_TRADE = Tool(
             "A market order too may be `working`, and fills at the market's price, not the plan's. A cancel is "
             "`working` until the broker settles it. Orders placed outside foliocast cannot be cancelled here."
         ),
-        "unknown": f"{_AT_LOCKED_PRICE} But at Alpaca or Schwab no price is locked, and any order may be `working`.",
+        "unknown": f"{_AT_LOCKED_PRICE} But at a broker no price is locked, and any order may be `working`.",
     },
     properties={
         "trade_id": {"type": "string", "description": "From plan_trade or pending_trades"},
