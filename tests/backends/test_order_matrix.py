@@ -1,5 +1,6 @@
 """Every order type, on each side, from a flat, a long and a short start, at every venue."""
 
+import asyncio
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
@@ -7,9 +8,10 @@ from typing import NamedTuple
 import pytest
 
 from schemas.instruments import Instrument
-from tests.harness.adapters import failure_of, pick, snapshot_of
+from tests.harness.adapters import failure_of, pick
 from tests.harness.paper import leg, option, plan, trade
-from tests.harness.venues import CASH, HALF_SPREAD, VENUES
+from tests.harness.processes import NatsServer
+from tests.harness.venues import CASH, HALF_SPREAD, VENUES, BrokerVenue, PaperVenue
 
 STOCK = Instrument("KO")
 PUT = Instrument("KO", "put", Decimal(95), date(2026, 6, 18))
@@ -41,15 +43,34 @@ COURSES = {
 each_start = pytest.mark.parametrize("start", STARTS)
 
 
+@pytest.fixture(scope="module")
+def nats_url(tmp_path_factory):
+    server = NatsServer(tmp_path_factory.mktemp("nats"))
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        runner.run(server.up())
+    yield server.url
+    server.kill()
+
+
 @pytest.fixture(params=VENUES)
-async def venue(request, tmp_path, pool, clock):
-    async with VENUES[request.param](tmp_path, pool, clock).running() as venue:
+async def venue(request, tmp_path, pool, nats_url, clock):
+    if request.param == "paper":
+        venue = PaperVenue(tmp_path, pool, clock)
+    else:
+        venue = BrokerVenue(request.param, tmp_path, nats_url, clock)
+    async with venue.running():
         yield venue
+
+
+async def assert_refused(venue, order, code):
+    assert (await failure_of(order)).code == code
+    if venue.name != "paper":
+        assert venue.broker.received == []
 
 
 async def state_of(venue):
     """Cash, the quantity of each position by its strike, and the stage of each pending trade."""
-    snapshot = await snapshot_of(venue.client)
+    snapshot = await venue.snapshot()
     positions = snapshot["stock_positions"] + snapshot["option_positions"]
     held = {position.get("strike"): position["quantity"] for position in positions}
     return snapshot["account"]["balance"], held, [row["stage"] for row in snapshot["pending_trades"]]
@@ -78,11 +99,15 @@ async def test_an_order_fills_when_its_price_comes_and_not_before(venue, instrum
     sign = 1 if side == "buy" else -1
     await begin(venue, start, instrument)
     order = trade(venue, side, 2, "KO", **arguments_of(course, instrument, sign))
-    if (start, side) in REFUSED:
-        assert (await failure_of(order)).code == "rejected"
+    is_offered = not (venue.name == "alpaca" and instrument.is_option and course.stop)
+    if (start, side) in REFUSED or not is_offered:
+        await assert_refused(venue, order, "rejected" if (start, side) in REFUSED else "unsupported")
         assert await state_of(venue) == (CASH, holding(STARTS[start], instrument), [])
         return
 
+    if (venue.name, side, course) == ("alpaca", "buy", COURSES["stop"]):
+        # Alpaca gives a buy stop a limit just above it, so it waits for a price that has jumped to come back.
+        course = course._replace(passes=(*course.passes, course.fills), fills=course.stop)
     answer = await order
     assert answer.status == ("working" if course.passes else "executed")
     for away in course.passes:
@@ -95,7 +120,7 @@ async def test_an_order_fills_when_its_price_comes_and_not_before(venue, instrum
     assert await state_of(venue) == (cash, holding(STARTS[start] + sign * 2, instrument), [])
     repeated = await venue.client.confirm(answer.trade_id, 30)
     assert (repeated.status, repeated.executed_price) == ("executed", price)
-    [fill] = (await snapshot_of(venue.client))["recent_trades"]
+    [fill] = (await venue.snapshot())["recent_trades"]
     assert pick(fill, "side", "quantity", "price") == ("buy" if side == "buy" else "sell", 2, price)
 
 
@@ -104,14 +129,14 @@ async def test_an_order_fills_when_its_price_comes_and_not_before(venue, instrum
 @pytest.mark.parametrize("name", ["limit", "stop", "stop-limit"])
 async def test_a_cancelled_order_never_fills_and_frees_what_it_reserved(venue, name, time_in_force, start):
     await begin(venue, start)
-    before = (await snapshot_of(venue.client))["account"]["buying_power"]
+    before = (await venue.snapshot())["account"]["buying_power"]
     course = COURSES[name]
     answer = await trade(venue, "buy", 2, "KO", time_in_force=time_in_force, **arguments_of(course, STOCK, 1))
     assert (await venue.client.cancel(answer.trade_id, 30)).status == "cancelled"
     for away in (*course.passes, course.fills, 0):
         await venue.move({STOCK: START + away})
     assert await state_of(venue) == (CASH, holding(STARTS[start], STOCK), [])
-    assert (await snapshot_of(venue.client))["account"]["buying_power"] == before
+    assert (await venue.snapshot())["account"]["buying_power"] == before
     assert (await failure_of(venue.client.confirm(answer.trade_id, 30))).code == "rejected"
 
 
@@ -120,7 +145,7 @@ async def test_a_cancelled_order_never_fills_and_frees_what_it_reserved(venue, n
 async def test_no_order_crosses_zero(venue, start, side, course):
     await begin(venue, start)
     arguments = arguments_of(course, STOCK, 1 if side == "buy" else -1)
-    assert (await failure_of(plan(venue, side, 6, "KO", **arguments))).code == "rejected"
+    await assert_refused(venue, plan(venue, side, 6, "KO", **arguments), "rejected")
 
 
 @each_start
@@ -132,7 +157,10 @@ async def test_dollars_and_fractions_buy_a_long_position_only(venue, size, start
     await venue.move({STOCK: Decimal("50.20")})
     order = trade(venue, "buy", symbol="KO", **size)
     if start == "short":
-        assert (await failure_of(order)).code == "rejected"
+        await assert_refused(venue, order, "rejected")
+        return
+    if venue.name == "schwab":
+        await assert_refused(venue, order, "unsupported")
         return
     await order
     assert await state_of(venue) == (CASH - Decimal("20.10"), holding(STARTS[start] + Decimal("0.4"), STOCK), [])
@@ -154,6 +182,17 @@ async def test_a_spread_fills_whole_or_not_at_all(venue, limit, start):
         await venue.move({PUT: 7})
         credit = Decimal("2.90")
     assert await state_of(venue) == (CASH + 200 * credit, {95: spreads - 2, 90: 2 - spreads}, [])
-    fills = (await snapshot_of(venue.client))["recent_trades"]
+    fills = (await venue.snapshot())["recent_trades"]
     assert [fill["order_id"] for fill in fills] == [answer.trade_id] * 2
     assert len({fill["trade_id"] for fill in fills}) == 2
+
+
+@each_start
+async def test_an_option_order_lasts_until_it_is_cancelled_where_that_is_offered(venue, start):
+    await begin(venue, start, PUT)
+    order = trade(venue, "buy", 2, "KO", time_in_force="gtc", **arguments_of(COURSES["limit"], PUT, 1))
+    if venue.name == "alpaca":
+        await assert_refused(venue, order, "unsupported")
+        return
+    assert (await venue.client.cancel((await order).trade_id, 30)).status == "cancelled"
+    assert await state_of(venue) == (CASH, holding(STARTS[start], PUT), [])
