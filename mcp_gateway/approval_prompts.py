@@ -115,6 +115,4 @@ async def _oversight(
     service: "AccountService", deadline: Deadline, client: ClientCall
 ) -> tuple["Oversight", AccountRef]:
     gate = await service.gate()
-    from portfolio.orders.oversight import Oversight  # only now that the gate has loaded SQLAlchemy
-
-    return Oversight(service.require_database(), f"the prompt of {client.by}"), await gate.account(deadline)
+    return gate.oversight(f"the prompt of {client.by}"), await gate.account(deadline)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from database.orders.tables import AUDIT
+from database.orders.tables import ALL_ACCOUNTS, AUDIT
 from schemas import wire
 from schemas.audit import AuditLine
 from schemas.times import UtcTime
@@ -29,7 +29,9 @@ class Page(NamedTuple):
 
 
 def add(connection: Connection, line: AuditLine) -> None:
-    connection.execute(_INSERT, {"time": line.time, "line": wire.encode(line).decode()})
+    connection.execute(
+        _INSERT, {"time": line.time, "account_id": line.account_id or ALL_ACCOUNTS, "line": wire.encode(line).decode()}
+    )
 
 
 def page(connection: Connection, after: Place) -> Page:
