@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 BACKOFF = Backoff(first=0.25, longest=5)
 DATABASE_PATIENCE = 1.0
-"""How long a direct read waits for the database, when NATS has no copy."""
+PATIENCE_WITH_A_COPY = 0.25
+"""How long a direct read waits for the database."""
 
 
 class HeldOrderCopies:
@@ -59,15 +60,16 @@ class HeldOrderCopies:
                 self._retries.start(self._retry(account))
 
     async def read(self, account: AccountRef) -> HeldOrders | None:
-        """None if neither NATS nor the database answers."""
+        """For a direct read, when no worker may be there to copy what a person has decided. None if nothing answers."""
         held = self._newest.get(account)
+        patience = DATABASE_PATIENCE
         with contextlib.suppress(NatsUnavailable):
             copy = await self._store.read_held_orders(account)
+            held = _newer(held, copy or NONE_HELD)
             if copy is not None:
-                return _newer(held, copy)
-            held = held or NONE_HELD
+                patience = PATIENCE_WITH_A_COPY
         with contextlib.suppress(DatabaseUnavailable, TimeoutError):
-            async with asyncio.timeout(DATABASE_PATIENCE):
+            async with asyncio.timeout(patience):
                 return await self._database.read(partial(_stored, account, UtcTime.at(self._clock())))
         return held
 

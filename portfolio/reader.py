@@ -20,7 +20,7 @@ from schemas.errors import Failure, NatsUnavailable, Problem, budget_spent
 from schemas.refresh import NoReply, NotReady, Poll, RefreshRequest
 from schemas.rules.assembly import as_verified
 from schemas.rules.freshness import ReadRequirement, covers, from_the_future
-from schemas.rules.gate.showing import with_held_orders
+from schemas.rules.gate.snapshot_merge import with_held_orders
 from schemas.rules.verifying import VerifiedState, adds_up
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime

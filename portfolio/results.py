@@ -78,4 +78,5 @@ def no_database() -> Failure:
 
 
 def read_only_account() -> Failure:
-    return Failure("unsupported", "This account or group is read-only here, so no trade can be placed through it.")
+    message = "This account or group is read-only here, so no trade can be placed through it."
+    return Failure("unsupported", f"{message} At a broker, its owner can change that with FOLIOCAST_ORDERS.")

@@ -18,6 +18,7 @@ class TradingAccess:
     broker: BrokerOrders | None = None
     rules: OrderRules = NO_RULES
     """This process's own. Those in the database bind it as well."""
+    stores_rules: bool = True
     approve_in_client: bool = False
 
 

@@ -35,6 +35,7 @@ OrderState = Literal[
 UNSENT: tuple[OrderState, ...] = ("planned", "awaiting_approval", "approved")
 OPEN: tuple[OrderState, ...] = ("sending", "working")
 
+FOREVER = UtcTime.parse("9000-01-01T00:00:00+00:00")
 ID_PREFIX = "ord-"
 """Of the ids that the gate itself gives, which are those of orders at a broker."""
 IN_DOUBT_FOR = timedelta(minutes=5)
@@ -53,7 +54,7 @@ class Approval(Record, frozen=True, kw_only=True, omit_defaults=True):
     """At risk, or the value of an order that reduces."""
     reduces: bool
     market_cost: Decimal | None
-    """The price that the text rests on. `Judgement` explains it."""
+    """The price that the text rests on. `Situation.market_cost` explains it."""
     approved_at: UtcTime | None = None
     prompt_key: str | None = None
     """A digest of the secret that an MCP client must send back with its user's answer, once."""
@@ -91,6 +92,8 @@ class GatedOrder(Record, frozen=True, kw_only=True, omit_defaults=True):
     busy_until: UtcTime | None = None
     """A call is sending it, or planning it again, and will have ended by then. Others wait for that."""
     sent_at: UtcTime | None = None
+    is_unwanted: bool = False
+    """A cancel came while it was in doubt, so it is never sent again."""
     prepared: str = ""
     """From `BrokerOrders.prepare`."""
     filled_quantity: Decimal = Decimal(0)

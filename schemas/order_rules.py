@@ -29,10 +29,10 @@ class OrderRules(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     def and_also(self, other: "OrderRules") -> "OrderRules":
         """The rules that allow only what both do."""
-        symbols = self.symbols if other.symbols is None else other.symbols
-        if self.symbols is not None and symbols is not None:
-            own = set(map(symbol_key, self.symbols))
-            symbols = tuple(symbol for symbol in symbols if symbol_key(symbol) in own)
+        symbols = other.symbols if self.symbols is None else self.symbols
+        if symbols is not None and other.symbols is not None:
+            others = set(map(symbol_key, other.symbols))
+            symbols = tuple(symbol for symbol in symbols if symbol_key(symbol) in others)
         return OrderRules(
             max_order=_lower(self.max_order, other.max_order),
             max_daily=_lower(self.max_daily, other.max_daily),

@@ -55,7 +55,7 @@ class OrdersJob:
     async def _look(self) -> None:
         for state in list(self._engine.accounts.values()):
             await self._store_rules(state)
-        versions, working = await self._database.read(_read)
+        versions, working = await self._database.read(partial(_read, self._now()))
         await self._copy({account: version for account, version in versions.items() if self._state_of(account)})
         for account in working:
             await self._note_fills(account)
@@ -130,8 +130,8 @@ async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(seconds)
 
 
-def _read(connection: Connection) -> tuple[dict[AccountRef, int], list[AccountRef]]:
-    return held.versions(connection), rows.accounts_with_working(connection)
+def _read(now: UtcTime, connection: Connection) -> tuple[dict[AccountRef, int], list[AccountRef]]:
+    return held.versions(connection), rows.accounts_with_working(connection, now)
 
 
 def _held_orders(account: AccountRef, now: UtcTime, connection: Connection) -> HeldOrders:

@@ -4,7 +4,7 @@ from typing import Any
 
 from backends.alpaca import symbols
 from backends.brokerage import occ
-from backends.brokerage.order_rules import check_ratios, check_ticks, intent, is_fractional, written
+from backends.brokerage.order_checks import check_ratios, check_ticks, intent, is_fractional, written
 from schemas.broker_orders import BrokerOrder
 from schemas.errors import Failure
 from schemas.instruments import Instrument

@@ -14,6 +14,7 @@ from backends.brokerage.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socke
 from backends.protocol import StreamUpdate
 from schemas.errors import Failure
 from schemas.events import EventData, Step
+from schemas.gated_orders import ID_PREFIX
 from schemas.times import UtcTime
 
 _STEPS: dict[str, Step] = {
@@ -57,8 +58,13 @@ def _updates_in(message: Row) -> list[StreamUpdate]:
     """One, or for the fill of a spread one for each leg."""
     step = _STEPS.get(message.text("event"))
     order = message.child("order")
+    # The gate has announced its own order's plan, under the id that Alpaca now has as the client's.
+    is_own = order.text("client_order_id").startswith(ID_PREFIX)
+    order_id = order.text("client_order_id" if is_own else "id")
+    if step == "planned" and is_own:
+        return [StreamUpdate()]
     if step != "executed":
-        data = _event_data(order, order.text("id"), order.number("qty"), order.number("limit_price"))
+        data = _event_data(order, order_id, order.number("qty"), order.number("limit_price"))
         return [_update(step, data, message)]
     legs = {leg.text("id"): leg for leg in order.children("legs")}
     executions = message.children("legs") if is_spread(order) else []
@@ -68,7 +74,7 @@ def _updates_in(message: Row) -> list[StreamUpdate]:
         # Each partial fill is a trade of its own. Under the order's id, JetStream would drop all but the first.
         data = _event_data(traded, execution.text("execution_id"), execution.number("qty"), execution.number("price"))
         if data:
-            data = replace(data, order_id=order.text("id") or None)
+            data = replace(data, order_id=order_id or None)
         updates.append(_update(step, data, message))
     return updates
 

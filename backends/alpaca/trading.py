@@ -8,10 +8,10 @@ from backends.alpaca.order_body import order_body
 from backends.alpaca.order_reports import order_report
 from backends.alpaca.pending import is_spread
 from backends.api_client import Query, Reply, path_segment
-from backends.brokerage.deadline import Deadline
+from backends.brokerage.order_checks import intent, is_fractional
 from backends.brokerage.order_replies import UnreadableOrder, body_of
-from backends.brokerage.order_rules import intent, is_fractional
 from backends.brokerage.rows import Row
+from backends.brokerage.time_limit import TimeLimit
 from schemas.broker_orders import BrokerOrder, OrderReport
 from schemas.errors import Failure
 
@@ -39,7 +39,7 @@ class AlpacaOrders:
         body = order_body(order)
         first = order.legs[0]
         if first.opens and not first.instrument.is_option:
-            await self._check_stock(order, body["symbol"], Deadline("Alpaca", timeout))
+            await self._check_stock(order, body["symbol"], TimeLimit("Alpaca", timeout))
         if order.order.order_type == "stop" and first.side == "buy":
             return [_BUY_STOP_NOTE]
         return []
@@ -48,11 +48,11 @@ class AlpacaOrders:
         return ""
 
     async def submit(self, order: BrokerOrder, timeout: float) -> OrderReport | str:
-        deadline = Deadline("Alpaca", timeout)
+        time_limit = TimeLimit("Alpaca", timeout)
         body = order_body(order)
         reply = await self._submitting.send_once("POST", ORDERS_PATH, self._headers, body=body, timeout=timeout)
         if _is_refusal(reply):
-            return await self._earlier_order(order, reply, deadline)
+            return await self._earlier_order(order, reply, time_limit)
         self._submitting.check_outcome(reply)
         placed = body_of(reply)
         with contextlib.suppress(UnreadableOrder):
@@ -62,19 +62,19 @@ class AlpacaOrders:
         return placed.text("id")
 
     async def find(self, order: BrokerOrder, prepared: str, timeout: float) -> list[OrderReport]:
-        deadline = Deadline("Alpaca", timeout)
-        reply = await self._get(f"{ORDERS_PATH}:by_client_order_id", {"client_order_id": order.trade_id}, deadline)
+        time_limit = TimeLimit("Alpaca", timeout)
+        reply = await self._get(f"{ORDERS_PATH}:by_client_order_id", {"client_order_id": order.trade_id}, time_limit)
         if _is_not_found(reply):
             return []
         found = self._object(reply)
         if found.text("client_order_id") != order.trade_id:
             raise self._reading.bad_reply(reply.route, "it is not the order that was asked for")
         if is_spread(found) and found.text("id") and not found.children("legs"):  # this route does not promise them
-            return [await self.look_up(found.text("id"), deadline.left())]
+            return [await self.look_up(found.text("id"), time_limit.left())]
         return [self._report(found, reply)]
 
     async def look_up(self, order_id: str, timeout: float) -> OrderReport:
-        reply = await self._get(_order_path(order_id), {"nested": "true"}, Deadline("Alpaca", timeout))
+        reply = await self._get(_order_path(order_id), {"nested": "true"}, TimeLimit("Alpaca", timeout))
         report = self._report(self._object(reply), reply)
         if report.order_id != order_id:
             raise self._reading.bad_reply(reply.route, "it is not the order that was asked for")
@@ -86,10 +86,10 @@ class AlpacaOrders:
         if reply.status != 422:  # which says that it is too late
             self._cancelling.check_outcome(reply, user_input=False)
 
-    async def _check_stock(self, order: BrokerOrder, symbol: str, deadline: Deadline) -> None:
+    async def _check_stock(self, order: BrokerOrder, symbol: str, time_limit: TimeLimit) -> None:
         """This only brings a refusal forward to the plan, so an order is not held up if Alpaca cannot say."""
         try:
-            reply = await self._get(f"/v2/assets/{path_segment('symbol', symbol)}", None, deadline)
+            reply = await self._get(f"/v2/assets/{path_segment('symbol', symbol)}", None, time_limit)
             asset = None if _is_not_found(reply) else self._object(reply)
         except Failure as failure:
             if failure.code == "unauthorized":
@@ -104,14 +104,14 @@ class AlpacaOrders:
         if intent(order.legs[0]) == "sell_to_open" and asset.fields.get("shortable") is False:
             raise Failure("rejected", f"{symbol} cannot be sold short at Alpaca.")
 
-    async def _earlier_order(self, order: BrokerOrder, refusal: Reply, deadline: Deadline) -> OrderReport:
+    async def _earlier_order(self, order: BrokerOrder, refusal: Reply, time_limit: TimeLimit) -> OrderReport:
         """The order that an earlier `submit` made. If there is none, the refusal is raised.
 
         It is looked for after any refusal, because a repeat may be refused for the cash or the shares that the first
         order took, before Alpaca notices that its id is in use.
         """
         with contextlib.suppress(Failure):
-            found = await self.find(order, "", deadline.left())
+            found = await self.find(order, "", time_limit.left())
             if found:
                 return found[0]
         reason = self._submitting.redact(body_of(refusal).text("message", limit=None), limit=500)
@@ -119,8 +119,8 @@ class AlpacaOrders:
             raise Failure("outcome_unknown", "Alpaca already has this order, and its state cannot be read just now.")
         raise Failure("rejected", f"Alpaca refused the order: {reason or f'status {refusal.status}'}")
 
-    async def _get(self, path: str, query: Query | None, deadline: Deadline) -> Reply:
-        async with deadline.reading():
+    async def _get(self, path: str, query: Query | None, time_limit: TimeLimit) -> Reply:
+        async with time_limit.reading():
             return await self._reading.get_reply(path, self._headers, query)
 
     def _object(self, reply: Reply) -> Row:

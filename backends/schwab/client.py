@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Self, TypeVar
 
 from backends.api_client import ApiClient, Query, Reply
-from backends.brokerage.deadline import Deadline
+from backends.brokerage.time_limit import TimeLimit
 from backends.http import HttpPool
 from backends.schwab.broker import SchwabLogin
 from backends.schwab.token_file import TokenFile
@@ -65,19 +65,19 @@ class SchwabClient:
             self._lacking_products.discard(product)
         return reply
 
-    async def send(self, method: str, path: str, body: object, deadline: Deadline) -> Reply:
+    async def send(self, method: str, path: str, body: object, time_limit: TimeLimit) -> Reply:
         """Send a request that may change the account, and return its reply whatever the status.
 
         It is sent a second time only after Schwab's own 401, which shows that the first was not acted on.
         """
-        async with deadline.reading():
+        async with time_limit.reading():
             token = await self.tokens.valid_token()
-        reply = await self.api.send_once(method, path, self._headers(token), body=body, timeout=deadline.left())
+        reply = await self.api.send_once(method, path, self._headers(token), body=body, timeout=time_limit.left())
         if not _refuses_token(reply):
             return reply
-        async with deadline.reading():
+        async with time_limit.reading():
             token = await self.tokens.valid_token(refused=token.access_token)
-        return await self.api.send_once(method, path, self._headers(token), body=body, timeout=deadline.left())
+        return await self.api.send_once(method, path, self._headers(token), body=body, timeout=time_limit.left())
 
     async def _get_with(self, token: TokenFile, path: str, query: Query | None) -> Reply:
         return await self.api.get_reply(path, self._headers(token), query)

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from backends.brokerage import calendar, occ
-from backends.brokerage.order_rules import check_ratios, check_ticks, intent, is_fractional, written
+from backends.brokerage.order_checks import check_ratios, check_ticks, intent, is_fractional, written
 from backends.schwab.symbols import spellings
 from schemas.broker_orders import BrokerOrder
 from schemas.errors import Failure

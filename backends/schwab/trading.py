@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from backends.api_client import Reply, path_segment
-from backends.brokerage.deadline import Deadline
 from backends.brokerage.order_replies import UnreadableOrder, body_of
 from backends.brokerage.rows import Row
+from backends.brokerage.time_limit import TimeLimit
 from backends.schwab.client import MAX_ROWS, SchwabClient, query_time
 from backends.schwab.lost_orders import SECONDS_AFTER, SECONDS_BEFORE, BeforeSending, equal_orders
 from backends.schwab.order_body import order_body
@@ -74,7 +74,7 @@ class SchwabOrders:
         return [self._report(row, "the list of orders") for row in equal if before.may_precede(row)]
 
     async def look_up(self, order_id: str, timeout: float) -> OrderReport:
-        async with Deadline("Schwab", timeout).reading():
+        async with TimeLimit("Schwab", timeout).reading():
             reply = await self._reading.get_reply(await self._account_path(self._reading) + _order_path(order_id))
         report = self._report(Row(self._reading.api.decode(reply, dict[str, Any])), reply.route)
         if report.order_id != order_id:
@@ -87,10 +87,10 @@ class SchwabOrders:
             self._cancelling.api.check_outcome(reply, user_input=False)
 
     async def _send(self, client: SchwabClient, method: str, route: str, body: object, timeout: float) -> Reply:
-        deadline = Deadline("Schwab", timeout)
-        async with deadline.reading():
+        time_limit = TimeLimit("Schwab", timeout)
+        async with time_limit.reading():
             path = await self._account_path(client) + route
-        return await client.send(method, path, body, deadline)
+        return await client.send(method, path, body, time_limit)
 
     async def _preview(self, body: object, timeout: float) -> Row:
         reply = await self._send(self._previewing, "POST", "/previewOrder", body, timeout)
@@ -117,7 +117,7 @@ class SchwabOrders:
             "fromEnteredTime": query_time(around - SECONDS_BEFORE - 1),
             "toEnteredTime": query_time(around + SECONDS_AFTER + 1),
         }
-        async with Deadline("Schwab", timeout).reading():
+        async with TimeLimit("Schwab", timeout).reading():
             reply = await self._reading.get_reply(f"{await self._account_path(self._reading)}/orders", window)
         listed = self._reading.api.decode(reply, list[Any])
         if len(listed) >= MAX_ROWS:

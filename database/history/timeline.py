@@ -1,6 +1,6 @@
 """Reading one account's history, up to a snapshot that the caller has just read."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from decimal import Decimal
 
@@ -13,6 +13,7 @@ from database.history.progress import Progress
 from database.history.recording import time_by_own_clock
 from database.history.records import HAS_BOOKS, HAS_EQUITY, IS_SNAPSHOT, Record
 from database.history.tables import IS_OPEN, RECORDS
+from database.orders import rows as orders
 from schemas.account_ref import AccountRef
 from schemas.activity import Fill, Movement
 from schemas.rules.history.books import Books
@@ -23,6 +24,7 @@ from schemas.symbols import symbol_key
 from schemas.times import UtcTime
 
 _MICROSECOND = timedelta(microseconds=1)
+_NAMES_IN_A_QUERY = 1000
 _NO_ACCOUNT = -1
 """No row has this number, so each query finds nothing."""
 _BEFORE_ALL = UtcTime.parse("0001-01-01T00:00:00Z")
@@ -155,6 +157,13 @@ class Timeline:
         """Those that are the id of a fill."""
         known = {trade.trade_id for trade in self.snapshot.recent_trades}
         return (known & set(trade_ids)) | entries.stored_fill_ids(self.connection, self._account, trade_ids)
+
+    def agents_order_ids(self, names: Sequence[str]) -> dict[str, str]:
+        """A backend names a fill's order by its own id. This gives the gate's `trade_id`, where that differs."""
+        found: dict[str, str] = {}
+        for start in range(0, len(names), _NAMES_IN_A_QUERY):
+            found |= orders.trade_ids_of(self.connection, self._account, names[start : start + _NAMES_IN_A_QUERY])
+        return found
 
     def movements(self, first: Record, last: Record) -> list[Movement]:
         """Those that `last` shows and `first` does not, oldest first."""

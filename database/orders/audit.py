@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from database.orders.tables import ALL_ACCOUNTS, AUDIT
 from schemas import wire
-from schemas.audit import AuditLine
+from schemas.audit import Action, AuditLine
 from schemas.times import UtcTime
 
 PAGE_LINES = 1000
@@ -30,8 +30,19 @@ class Page(NamedTuple):
 
 def add(connection: Connection, line: AuditLine) -> None:
     connection.execute(
-        _INSERT, {"time": line.time, "account_id": line.account_id or ALL_ACCOUNTS, "line": wire.encode(line).decode()}
+        _INSERT,
+        {
+            "time": line.time,
+            "account_id": line.account_id or ALL_ACCOUNTS,
+            "action": line.action,
+            "line": wire.encode(line).decode(),
+        },
     )
+
+
+def count_since(connection: Connection, account_id: str, action: Action, since: UtcTime) -> int:
+    which = AUDIT.c.time > since, AUDIT.c.account_id == account_id, AUDIT.c.action == action
+    return int(connection.execute(select(func.count()).where(*which)).scalar_one())
 
 
 def page(connection: Connection, after: Place) -> Page:

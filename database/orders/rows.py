@@ -12,8 +12,8 @@ from database.orders.tables import ORDER_IDS, ORDERS
 from schemas import wire
 from schemas.account_ref import AccountRef
 from schemas.gated_orders import OPEN, UNSENT, GatedOrder, OrderState
-from schemas.rules.gate.counting import count_of, open_until
-from schemas.rules.gate.showing import held_order
+from schemas.rules.gate.daily_total import count_of, open_until
+from schemas.rules.gate.snapshot_merge import held_order
 from schemas.symbols import symbol_key
 from schemas.times import UtcTime
 
@@ -41,6 +41,9 @@ _INSERT = ORDERS.insert()
 _IS_OPEN = (ORDERS.c.account == bindparam("owner"), ORDERS.c.open_until > bindparam("after"))
 _IN_UNDERLYING = select(ORDERS.c.body).where(*_IS_OPEN, ORDERS.c.underlying == bindparam("symbol"))
 _PLACED = select(ORDERS.c.body).where(*_IS_OPEN, ORDERS.c.state.in_(OPEN)).order_by(ORDERS.c.number.desc())
+_DENIED = select(ORDERS.c.body).where(
+    ORDERS.c.account == bindparam("owner"), ORDERS.c.held_until > bindparam("now"), ORDERS.c.state == "denied"
+)
 _DAY_TOTAL = select(func.sum(ORDERS.c.counted_cents)).where(
     ORDERS.c.account == bindparam("owner"), ORDERS.c.counts_until >= bindparam("midnight")
 )
@@ -83,6 +86,11 @@ def placed(connection: Connection, account: int, now: UtcTime) -> list[GatedOrde
     return [wire.decode(body, GatedOrder) for body in connection.scalars(_PLACED, {"owner": account, "after": now})]
 
 
+def denied_and_locked(connection: Connection, account: int, now: UtcTime) -> list[GatedOrder]:
+    """Those that a person has refused, and whose plan their platform may still have."""
+    return [wire.decode(body, GatedOrder) for body in connection.scalars(_DENIED, {"owner": account, "now": now})]
+
+
 def count(connection: Connection, account: int, states: Sequence[OrderState], now: UtcTime) -> int:
     """Of those that have not lapsed."""
     return int(connection.execute(_COUNT, {"owner": account, "states": states, "after": now}).scalar_one())
@@ -106,9 +114,12 @@ def in_state(connection: Connection, state: OrderState, now: UtcTime) -> list[tu
     ]
 
 
-def accounts_with_working(connection: Connection) -> list[AccountRef]:
+def accounts_with_working(connection: Connection, now: UtcTime) -> list[AccountRef]:
     query = select(ACCOUNTS.c.backend, ACCOUNTS.c.account_id).join_from(ORDERS, ACCOUNTS).distinct()
-    return [AccountRef(*row) for row in connection.execute(query.where(ORDERS.c.state == "working"))]
+    return [
+        AccountRef(*row)
+        for row in connection.execute(query.where(ORDERS.c.state == "working", ORDERS.c.open_until > now))
+    ]
 
 
 def named(connection: Connection, trade_id: str) -> list[tuple[AccountRef, GatedOrder]]:
@@ -118,6 +129,14 @@ def named(connection: Connection, trade_id: str) -> list[tuple[AccountRef, Gated
         (AccountRef(row.backend, row.account_id), wire.decode(row.body, GatedOrder))
         for row in connection.execute(query)
     ]
+
+
+def trade_ids_of(connection: Connection, account: int, names: Collection[str]) -> dict[str, str]:
+    """By those of the names that a backend gave an order which its agent knows by another: that other."""
+    query = select(ORDER_IDS.c.name, ORDERS.c.body).join_from(ORDER_IDS, ORDERS, ORDER_IDS.c.number == ORDERS.c.number)
+    found = connection.execute(query.where(ORDER_IDS.c.account == account, ORDER_IDS.c.name.in_(names)))
+    orders = {row.name: wire.decode(row.body, GatedOrder) for row in found}
+    return {name: order.trade_id for name, order in orders.items() if order.backend_id != order.trade_id}
 
 
 def forget_unsent_before(connection: Connection, moment: UtcTime) -> None:

@@ -68,6 +68,7 @@ AUDIT = Table(
     Column("number", RowNumber, primary_key=True),
     Column("time", Moment, nullable=False),
     Column("account_id", ForeignText, nullable=False),
+    Column("action", Text, nullable=False),
     Column("line", Text, nullable=False),
     Index("foliocast_audit_by_account", "account_id", "number"),
     Index("foliocast_audit_by_time", "time", "number"),

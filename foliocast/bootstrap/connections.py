@@ -76,9 +76,12 @@ class Connections:
             # With several platforms an unknown token is not tried on any: one of them would learn another's secret.
             return BearerAuth(configured, None)
         [platform] = platforms.values()
+        orders = self.settings.orders_of_other_tokens()
 
         def service_for_token(token: str, before_first_check: Callable[[], None]) -> AccountService:
-            return self._service(replace(platform, token=token, name=None, paper=None), before_first_check)
+            return self._service(
+                replace(platform, token=token, name=None, paper=None, orders=orders), before_first_check
+            )
 
         return BearerAuth(configured, service_for_token)
 

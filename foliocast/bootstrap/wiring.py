@@ -58,7 +58,10 @@ def trading_access(account: AccountSettings, adapter: Backend) -> TradingAccess 
     """None for an account that is read-only. `adapter` is what `backend` returned."""
     if not account.can_trade:
         return None
-    access = TradingAccess(rules=account.orders.rules, approve_in_client=account.orders.approve_in_client)
+    orders = account.orders
+    access = TradingAccess(
+        rules=orders.rules, stores_rules=not orders.are_only_defaults, approve_in_client=orders.approve_in_client
+    )
     if account.login is None:
         return replace(access, platform=cast(TradingBackend, adapter))
     orders_of = broker_of(account.login).orders

@@ -18,14 +18,21 @@ from schemas.times import UtcTime
 async def show_waiting(settings: OversightSettings, *, as_json: bool) -> None:
     async with opened(settings) as oversight:
         waiting = await oversight.waiting()
+        approved = await oversight.approved()
     if as_json:
-        json_lines.print_line(wire.encode({"approvals": [oversight_view.order_fields(*each) for each in waiting]}))
-    elif waiting:
+        listed = {"approvals": waiting, "approved": approved}
+        fields = {name: [oversight_view.order_fields(*each) for each in orders] for name, orders in listed.items()}
+        json_lines.print_line(wire.encode(fields))
+        return
+    if waiting:
         for each in waiting:
             print(oversight_view.order_text(*each), end="\n\n")
         print("Settle one with `foliocast approve TRADE_ID` or `foliocast reject TRADE_ID`.")
     else:
         print("No order waits for approval.")
+    for _, order in approved:
+        assert order.approval is not None
+        print(printable(f"{order.trade_id} is approved and not yet sent: {order.approval.text}", 2000))
 
 
 async def approve(settings: OversightSettings, trade_id: str, account: str | None, *, ask: bool) -> None:
@@ -38,7 +45,10 @@ async def approve(settings: OversightSettings, trade_id: str, account: str | Non
         if ask and not await _agrees():
             raise CommandFailed("Nothing was approved. The order goes on waiting, until you reject it or it expires.")
         await oversight.approve(found)
+        halt = await oversight.halt_of(found.account)
     print(f"Approved {trade_id}. It is sent if the agent confirms it again within 15 minutes.")
+    if halt is not None:
+        print("But trading is halted, which outranks an approval. See `foliocast rules`.")
 
 
 async def reject(settings: OversightSettings, trade_id: str, account: str | None) -> None:

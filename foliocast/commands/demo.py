@@ -4,9 +4,10 @@ import calendar
 import tempfile
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, StdioServerParameters, stdio_client, types
 from rich.console import Console
 
 from foliocast.process.lifecycle import FOLIOCAST
@@ -30,8 +31,10 @@ async def demonstrate(settings: Settings) -> None:
             command=FOLIOCAST[0], args=[*FOLIOCAST[1:], "gateway"], env=dict(settings.environ)
         )
         try:
-            async with supervisor.running(), Client(gateway) as client:
-                await _trade(_Agent(client, console))
+            # The gateway logs each step of an order, which the demo shows in its own way.
+            with (Path(home) / "gateway.log").open("w") as log:
+                async with supervisor.running(), Client(stdio_client(gateway, log)) as client:
+                    await _trade(_Agent(client, console))
         except* CommandFailed as errors:
             raise _first_leaf(errors) from None
     console.print("\nDone. The stack and its account are gone.")

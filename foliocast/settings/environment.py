@@ -4,7 +4,7 @@ import os
 import re
 import ssl
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from backends.broker import Login
@@ -26,6 +26,7 @@ from foliocast.settings.nats_variables import (
     read_nats_tls,
     read_nats_urls,
 )
+from foliocast.settings.order_settings import OrderSettings, read_order_settings, refuse_mistyped_names
 from portfolio.options import ServiceOptions
 from runtime.notifier import NotifyUrl, read_urls
 from runtime.variables import Variables
@@ -89,6 +90,12 @@ class Settings:
         It is read only now, so that a command that needs no prices does not require the broker's keys.
         """
         return read_price_login(Variables(self.environ))
+
+    def orders_of_other_tokens(self) -> OrderSettings:
+        """For a platform's token that an HTTP gateway is sent, and that the settings do not name."""
+        variables = Variables(self.environ)
+        has_accounts_file = variables.text("FOLIOCAST_CONFIG") is not None
+        return replace(read_order_settings(variables), are_only_defaults=has_accounts_file)
 
     def with_variables(self, more: Mapping[str, str]) -> "Settings":
         return read_settings({**self.environ, **more})
@@ -179,7 +186,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     database_url = _database_url(variables)
     if database_url is None:
         _check_needs_no_database(accounts)
-    return Settings(
+    settings = Settings(
         environ=dict(environ),
         accounts=accounts,
         groups=groups,
@@ -202,6 +209,8 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         allowed_hosts=_allowed_hosts(variables),
         json_logs=variables.choice("FOLIOCAST_LOG_FORMAT", "text", "json") == "json",
     )
+    refuse_mistyped_names(environ, variables.names_read)
+    return settings
 
 
 def throwaway_settings(environ: Mapping[str, str], home: str) -> Settings:

@@ -1,6 +1,7 @@
 """The settings of an account's orders: whether it may trade at a broker, and under which rules."""
 
-from collections.abc import Callable
+import difflib
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from schemas.rules import arguments
 T = TypeVar("T")
 
 PREFIX = "FOLIOCAST_"
+LEAST_LIKENESS = 0.8
 MOST_DOLLARS = 10**11
 MOST_PERCENT = 1000
 MOST_SYMBOLS = 10_000
@@ -43,6 +45,8 @@ class OrderSettings:
     at_broker: bool = False
     rules: OrderRules = NO_RULES
     approve_in_client: bool = False
+    are_only_defaults: bool = False
+    """For a token that the accounts file does not name. Its account may have rules of its own, which must stand."""
 
     @property
     def first_set(self) -> str | None:
@@ -85,6 +89,15 @@ def read_order_settings(variables: Variables, keys: OrderKeys | None = None, *, 
             )
         rules = OrderRules(approve_over=Decimal(0)).updated_by(rules)
     return OrderSettings(at_broker=at_broker, rules=rules, approve_in_client=bool(read("approve_in_client", _flag)))
+
+
+def refuse_mistyped_names(environ: Mapping[str, str], names_read: Container[str]) -> None:
+    """Any other unknown variable is ignored. One of these would leave its user without a rule, and unaware of it."""
+    keys = [key.upper() for key in OrderKeys.__struct_fields__]
+    for name, value in environ.items():
+        if name.upper().startswith(PREFIX) and name not in names_read and value.strip():
+            for meant in difflib.get_close_matches(name.upper().removeprefix(PREFIX), keys, n=1, cutoff=LEAST_LIKENESS):
+                raise Misconfigured(f"{printable(name, 60)} is no setting. Did you mean {PREFIX}{meant}?")
 
 
 def _flag(name: str, value: object) -> bool:

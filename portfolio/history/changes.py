@@ -6,7 +6,7 @@ from database.history.timeline import Timeline
 from portfolio.history import notices
 from portfolio.history.market_hours import previous_close
 from portfolio.history.requests import TRADES_IN_A_PAGE
-from portfolio.history.trades import past_trade
+from portfolio.history.trades import past_trades
 from schemas.account_ref import AccountRef
 from schemas.alerts import Alert
 from schemas.history import Changes
@@ -39,7 +39,7 @@ def changes(timeline: Timeline, account: AccountRef, since: When | None) -> Chan
         warnings.append(notices.unknown_transfer())
 
     fills = timeline.fills_shown(first, present)
-    trades = [past_trade(each) for each in fills.newest(TRADES_IN_A_PAGE)]
+    trades = past_trades(timeline, fills.newest(TRADES_IN_A_PAGE))
     omitted_trades = fills.count() - len(trades) if len(trades) == TRADES_IN_A_PAGE else 0
     if omitted_trades:
         warnings.append(Notice("omitted", f"{omitted_trades:,} older trades are left out. list_trades has them all."))

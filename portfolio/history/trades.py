@@ -1,6 +1,8 @@
 """`list_trades`."""
 
-from msgspec.structs import asdict
+from collections.abc import Sequence
+
+from msgspec.structs import asdict, replace
 
 from database.history.entries import StoredFill
 from database.history.timeline import Timeline
@@ -22,14 +24,20 @@ def trades_page(timeline: Timeline, request: TradesRequest) -> TradesPage:
     wants_all = start is None and end is None and not request.symbols
     realized = timeline.realized(None, timeline.present) if wants_all else fills.realized()
     return TradesPage(
-        trades=[past_trade(each) for each in found[: request.size]],
+        trades=past_trades(timeline, found[: request.size]),
         realized_pl=None if realized.unknown else realized.known,
         next_offset=request.offset + request.size if len(found) > request.size else None,
         warnings=[*notices.of_the_recording(timeline), *_missing(timeline, start, end), *notices.of_realized(realized)],
     )
 
 
-def past_trade(stored: StoredFill) -> PastTrade:
+def past_trades(timeline: Timeline, fills: Sequence[StoredFill]) -> list[PastTrade]:
+    trades = [_past_trade(each) for each in fills]
+    known_as = timeline.agents_order_ids([trade.order_id or trade.trade_id for trade in trades])
+    return [replace(trade, order_id=known_as.get(trade.order_id or trade.trade_id, trade.order_id)) for trade in trades]
+
+
+def _past_trade(stored: StoredFill) -> PastTrade:
     if stored.realized.reduces:
         return PastTrade(**asdict(stored.fill.trade), realized_pl=stored.realized.amount)
     return PastTrade(**asdict(stored.fill.trade))

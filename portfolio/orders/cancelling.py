@@ -4,7 +4,7 @@ import contextlib
 import logging
 from functools import partial
 
-from portfolio.orders import confirming, planning, steps, tracking, unknown_plans
+from portfolio.orders import confirming, steps, tracking, unknown_plans
 from portfolio.orders.call import GateCall, NoDatabase
 from portfolio.orders.transaction import OrderTransaction
 from portfolio.orders.venues import BrokerVenue, PlatformVenue
@@ -37,17 +37,15 @@ async def cancel(call: GateCall, venue: PlatformVenue | BrokerVenue, trade_id: s
 
 async def _at_platform(call: GateCall, venue: PlatformVenue, trade_id: str, order: GatedOrder | None) -> TradeResult:
     if order is None:
-        audit = partial(
-            OrderTransaction.audit,
-            action="cancel",
-            trade_id=trade_id,
-            text="Cancel: an order that was not planned here.",
-        )
+        audit = partial(steps.note_cancel, trade_id=trade_id, what="an order that was not planned here")
         await call.write_eventually(audit, call.deadline.within(0))
         return await unknown_plans.pass_on(call, trade_id, partial(venue.backend.cancel, trade_id))
     if order.has_ended and order.approval is not None and order.sent_at is None:
         if order.backend_id is not None and order.locked_until is not None and call.now() < order.locked_until:
-            await planning.withdraw(call, venue, order.backend_id)
+            with contextlib.suppress(Failure):  # the plan then lapses by itself
+                update = await venue.cancel(call, order)
+                await call.announce(update.announcements)
+                order = await tracking.record(call, order, update)  # someone may have confirmed it at the platform
         return TradeResult(answers.to_cancel(order), await call.announce_change())
     async with call.refusals_audited(order.trade_id, "Cancel"):
         update = await venue.cancel(call, order)
@@ -79,7 +77,10 @@ async def _found(call: GateCall, venue: BrokerVenue, order: GatedOrder) -> Gated
         order = found.order or order
         if order.state in UNSENT:  # its send has failed meanwhile
             return await call.write(partial(steps.begin_cancel, trade_id=order.trade_id)) or order
-        update = await venue.ask(call, order, None, call.deadline.halved()) if order.state == "sending" else None
+        update = None
+        if order.state == "sending":
+            order = await call.write(partial(steps.forbid_resend, trade_id=order.trade_id))
+            update = await venue.ask(call, order, None, call.deadline.halved())
     except Failure as failure:
         raise answers.in_doubt(f"It could not be cancelled. {failure}", failure.retry_after_s) from None
     return order if update is None else await tracking.record(call, order, update)
@@ -121,11 +122,6 @@ async def _known_without_database(
             f"{failure.cause} Without it, this is not known to be an order of foliocast's at the broker. Try again."
         )
         raise Failure("backend_unavailable", message)
-    audit = partial(
-        OrderTransaction.audit,
-        action="cancel",
-        trade_id=held.trade_id,
-        text="Cancel: sent while the database was away.",
-    )
+    audit = partial(steps.note_cancel, trade_id=held.trade_id, what="sent while the database was away")
     await call.write_eventually(audit, call.deadline.within(0))
     return plans.of_held(held, call.now(), at_broker=isinstance(venue, BrokerVenue))

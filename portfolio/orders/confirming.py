@@ -113,7 +113,8 @@ class _Confirm:
         now = self._call.now()
         if order.has_lapsed(now) and (order.at_broker or order.approval is not None):  # a platform says so itself
             raise answers.lapsed(order)
-        limits.check_halt(self._found.restrictions.halt, may_reduce=True)
+        is_known_to_add_risk = order.state == "awaiting_approval" and not (order.approval and order.approval.reduces)
+        limits.check_halt(self._found.restrictions.halt, may_reduce=not is_known_to_add_risk)
         if order.is_busy(now):
             raise Failure("backend_unavailable", "Another call is confirming this order. Repeat this one.", 1)
 
@@ -229,6 +230,8 @@ class _Confirm:
         now = self._call.now()
         if order.busy_until is not None and order.is_busy(now):
             raise Failure("outcome_unknown", "It may still be on its way.", (order.busy_until - now).total_seconds())
+        if order.is_unwanted:
+            raise Failure("outcome_unknown", "It is not sent again, since it was to be cancelled.")
         if not self._venue.refuses_duplicates:
             message = "The broker lists no order that is surely this one. Ask the user to look there if this lasts."
             raise Failure("outcome_unknown", message)

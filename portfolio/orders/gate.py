@@ -37,6 +37,7 @@ class OrderGate:
         self._service = service
         self._backend = backend
         self._rules = access.rules
+        self._stores_rules = access.stores_rules and access.rules.any_set
         self._shared = shared
         self._facts = FactReader(service, backend, shared.clocks.wall)
         self._venue = _venue_of(access)
@@ -72,7 +73,7 @@ class OrderGate:
     async def _begin(self, account_id: str, by: str, deadline: Deadline) -> GateCall:
         await self._identify(deadline)
         account = self._account(account_id)
-        if self._rules.any_set and self._rules_stored_for != account:
+        if self._stores_rules and self._rules_stored_for != account:
             await self._call(account_id, BY_SETTINGS, deadline).write(partial(steps.store_rules, rules=self._rules))
             self._rules_stored_for = account
         return self._call(account_id, by, deadline)

@@ -59,6 +59,12 @@ class Oversight:
         )
         return [AccountOrder(*each) for each in found]
 
+    async def approved(self) -> list[AccountOrder]:
+        """Those whose approval holds, and that their agent has yet to confirm again."""
+        now = self._now()
+        found = await self._database.read(lambda connection: rows.in_state(connection, "approved", now))
+        return [AccountOrder(account, order) for account, order in found if not approval.has_lapsed(order, now)]
+
     async def named(self, trade_id: str) -> list[AccountOrder]:
         """In any state. Accounts on two platforms can each have an order of that id."""
         return [AccountOrder(*each) for each in await self._database.read(partial(rows.named, trade_id=trade_id))]
@@ -94,6 +100,9 @@ class Oversight:
     async def halts(self) -> dict[str | None, Halt | None]:
         """By account id, and under None that of all accounts. An account has None if it was resumed alone."""
         return await self._database.read(restrictions.all_halts)
+
+    async def halt_of(self, account: AccountRef) -> Halt | None:
+        return await self._database.read(partial(restrictions.halt_of, account_id=account.account_id))
 
     async def rules(self) -> dict[AccountRef, OrderRules]:
         return await self._database.read(restrictions.all_rules)

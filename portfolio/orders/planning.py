@@ -13,6 +13,7 @@ from portfolio.orders.transaction import OrderTransaction
 from portfolio.orders.venues import BrokerVenue, PlatformVenue
 from portfolio.results import TradeResult
 from portfolio.trading import PLAN_ADVICE, backend_seconds
+from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.gated_orders import ID_PREFIX, GatedOrder
 from schemas.order_rules import Restrictions
@@ -27,10 +28,12 @@ EFFECT_PATIENCE = 1.0
 
 async def plan(call: GateCall, venue: PlatformVenue | BrokerVenue, order: Order) -> TradeResult:
     async with call.refusals_audited(None, wording.order_text(order)):
-        restrictions, placed = await call.read(_restrictions_and_placed)
+        restrictions, placed, denied = await call.read(_look)
         limits.check_halt(restrictions.halt, may_reduce=True)
         if isinstance(venue, PlatformVenue) and not restrictions.any_set:
-            return await _unrestricted(call, venue, order)
+            return await _unrestricted(call, venue, order, placed)
+        if isinstance(venue, PlatformVenue):
+            await together(*(_withdraw_denied(call, venue, each) for each in denied))
 
         with_prices = terms.needs_quote(order, price_is_locked=False)
         facts = await call.facts.gather(order, call.deadline.halved(), with_prices=with_prices)
@@ -45,20 +48,31 @@ async def platform_plan(call: GateCall, venue: PlatformVenue, order: Order) -> P
     return await call.send(partial(venue.backend.plan, order), PLAN_ADVICE)
 
 
-async def withdraw(call: GateCall, venue: PlatformVenue, plan_id: str) -> None:
-    """If that fails, the plan lapses by itself. The gate confirms none that it has not checked."""
+async def withdraw(call: GateCall, venue: PlatformVenue, plan_id: str) -> bool:
+    """Whether it is known to be cancelled. If not, it lapses by itself: the gate confirms none unchecked."""
     with contextlib.suppress(Failure):
         answer = await call.send(partial(venue.backend.cancel, plan_id), PLAN_ADVICE)
         await call.announce(announcements(answer))
+        return answer.status == "cancelled"
+    return False
 
 
-def _restrictions_and_placed(transaction: OrderTransaction) -> tuple[Restrictions, list[GatedOrder]]:
-    return transaction.restrictions, transaction.placed()
+async def _withdraw_denied(call: GateCall, venue: PlatformVenue, order: GatedOrder) -> None:
+    """A person's refusal reaches only the database, so the plan still reserves its shares or its cash."""
+    assert order.backend_id is not None
+    if await withdraw(call, venue, order.backend_id):
+        await call.write(partial(steps.note_withdrawn, trade_id=order.trade_id))
 
 
-async def _unrestricted(call: GateCall, venue: PlatformVenue, order: Order) -> TradeResult:
+def _look(transaction: OrderTransaction) -> tuple[Restrictions, list[GatedOrder], list[GatedOrder]]:
+    denied = transaction.denied_and_locked() if transaction.restrictions.any_set else []
+    return transaction.restrictions, transaction.placed(), denied
+
+
+async def _unrestricted(call: GateCall, venue: PlatformVenue, order: Order, placed: list[GatedOrder]) -> TradeResult:
     with_prices = terms.needs_quote(order, price_is_locked=True)
     facts = await call.facts.gather(order, call.deadline.halved().within(EFFECT_PATIENCE), with_prices=with_prices)
+    await tracking.catch_up(call, venue, placed, facts.snapshot)
     return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
 
 

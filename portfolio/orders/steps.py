@@ -10,6 +10,7 @@ from portfolio.orders.transaction import OrderTransaction
 from schemas.errors import Failure
 from schemas.gated_orders import OPEN, UNSENT, GatedOrder, OrderUpdate
 from schemas.order_rules import OrderRules
+from schemas.rules.alert_text import inert
 from schemas.rules.gate import approval, updates, wording
 from schemas.rules.gate.judging import Judgement
 from schemas.rules.gate.limits import Unchecked, not_allowed
@@ -129,11 +130,31 @@ def begin_cancel(transaction: OrderTransaction, trade_id: str) -> GatedOrder | N
     order = transaction.find(trade_id)
     if order is None:
         return None
-    transaction.audit("cancel", order.trade_id, f"Cancel: {wording.order_text(order.order)}.")
+    note_cancel(transaction, order.trade_id, wording.order_text(order.order))
     is_held_back = order.state in UNSENT and (order.at_broker or order.approval is not None)
     if not is_held_back or order.has_lapsed(transaction.now):
         return order
     return record(transaction, order.trade_id, updates.cancelled(order, transaction.now))
+
+
+def forbid_resend(transaction: OrderTransaction, trade_id: str) -> GatedOrder:
+    """For an order in doubt that is to be cancelled. One that a call is still sending is left to that call."""
+    order = transaction.find(trade_id)
+    assert order is not None
+    if order.state != "sending" or order.is_busy(transaction.now) or order.is_unwanted:
+        return order
+    return transaction.save(replace(order, is_unwanted=True))
+
+
+def note_cancel(transaction: OrderTransaction, trade_id: str, what: str) -> None:
+    transaction.audit("cancel", trade_id, f"Cancel: {what}.")
+
+
+def note_withdrawn(transaction: OrderTransaction, trade_id: str) -> None:
+    """Its platform no longer has the plan of this order, which has ended."""
+    order = transaction.find(trade_id)
+    if order is not None:
+        transaction.save(replace(order, locked_until=None))
 
 
 def note_refusal(transaction: OrderTransaction, trade_id: str | None, what: str, failure: Failure) -> None:
@@ -150,7 +171,10 @@ def replace_rules(transaction: OrderTransaction, rules: OrderRules) -> None:
     stored = transaction.stored_rules()
     if rules != stored:
         transaction.store_rules(rules)
-        transaction.audit("rules", None, f"The rules are now: {wording.rules_text(rules)}.", rules=rules, before=stored)
+        text = f"The rules are now: {wording.rules_text(rules)}. They were: {wording.rules_text(stored)}."
+        transaction.audit("rules", None, text, rules=rules, before=stored)
+        if rules.and_also(stored) != rules:
+            transaction.notify(inert(f"The rules of {transaction.account.account_id} have been loosened. {text}"))
 
 
 def _ask(
@@ -171,7 +195,8 @@ def _ask(
     order = transaction.save(approval.asked(order, judgement, facts.market_cost(order), name, mode, transaction.now))
     text = judgement.effect.effect
     transaction.audit("approval_asked", order.trade_id, text, **_details(order, judgement), again_because=void_because)
-    transaction.notify(approval.notification(order, transaction.account.account_id))
+    if transaction.audited_within(timedelta(hours=1), "approval_asked") <= approval.MOST_NOTIFIED_IN_AN_HOUR:
+        transaction.notify(approval.notification(order, transaction.account.account_id))
     return order
 
 

@@ -71,8 +71,8 @@ async def announce(call: GateCall, before: GatedOrder, order: GatedOrder, update
     else:
         events = tuple(announcements(replace(order.answer, trade_id=order.backend_id))) if order.answer else ()
     stored = await call.announce(events)
-    # A platform may have announced the step itself, before the copy of the held orders changed.
-    if events and (order.at_broker or not call.held_changed):
+    # The backend may have announced the step itself, before the copy of the held orders changed.
+    if events and not call.held_changed:
         return stored
     # However often an agent asks about an order that has not changed, the stream keeps one event.
     event_id = None if is_news else f"{order.trade_id}:{order.revision}"

@@ -3,6 +3,7 @@
 import dataclasses
 import uuid
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from schemas.held_orders import HeldOrders
 from schemas.order_rules import OrderRules, Restrictions
 from schemas.rules.gate.commitments import LONGEST_LAG
 from schemas.rules.gate.judging import Judgement, Situation, judge
-from schemas.rules.gate.showing import held_order
+from schemas.rules.gate.snapshot_merge import held_order
 from schemas.times import Clock, UtcTime, new_york_midnight
 
 NO_ACCOUNT = 0
@@ -67,6 +68,12 @@ class OrderTransaction:
     def placed(self) -> list[GatedOrder]:
         """The orders that were sent and are not known to have ended, newest first."""
         return rows.placed(self._connection, self._number, self.now)
+
+    def denied_and_locked(self) -> list[GatedOrder]:
+        return rows.denied_and_locked(self._connection, self._number, self.now)
+
+    def audited_within(self, span: timedelta, action: Action) -> int:
+        return audit.count_since(self._connection, self.account.account_id, action, UtcTime.of(self.now - span))
 
     def count(self, states: Sequence[OrderState]) -> int:
         return rows.count(self._connection, self._number, states, self.now)

@@ -29,9 +29,6 @@ class Venue(Protocol):
     def refuses_duplicates(self) -> bool:
         """Whether a second `send` of one order can never make two."""
 
-    async def prepare(self, call: GateCall, order: GatedOrder) -> str:
-        """What `ask` will need to know of the moment before `send`."""
-
     async def send(self, call: GateCall, order: GatedOrder) -> OrderUpdate: ...
 
     async def cancel(self, call: GateCall, order: GatedOrder) -> OrderUpdate: ...
@@ -52,9 +49,6 @@ class PlatformVenue:
 
     def __init__(self, backend: TradingBackend) -> None:
         self.backend = backend
-
-    async def prepare(self, call: GateCall, order: GatedOrder) -> str:
-        return ""
 
     async def send(self, call: GateCall, order: GatedOrder) -> OrderUpdate:
         answer = await call.send(partial(self.backend.confirm, _backend_id(order)), EXECUTE_ADVICE)
@@ -98,6 +92,7 @@ class BrokerVenue:
         return self.orders.refuses_duplicates
 
     async def prepare(self, call: GateCall, order: GatedOrder) -> str:
+        """What `ask` will need to know of the moment before `send`."""
         return await self.orders.prepare(terms.broker_order(order), call.deadline.halved().left())
 
     async def send(self, call: GateCall, order: GatedOrder) -> OrderUpdate:

@@ -1,15 +1,25 @@
 """No order takes a position across zero, and none closes what another is closing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from decimal import Decimal
 
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.rules.order_terms import LegTerms, OrderTerms
 
+_NOT_OURS = "Those have just filled, or are the owner's own orders, which cannot be cancelled here."
 
-def check_holdings(order: OrderTerms, others: Sequence[OrderTerms], held_of: Callable[[Instrument], Decimal]) -> None:
-    """Raises `rejected` unless the order is possible whichever of the `others` fill."""
+
+def check_holdings(
+    order: OrderTerms,
+    others: Sequence[OrderTerms],
+    held_of: Callable[[Instrument], Decimal],
+    cancellable: Container[str] | None = None,
+) -> None:
+    """Raises `rejected` unless the order is possible whichever of the `others` fill.
+
+    `cancellable` are the ids of the legs that the caller can cancel. By default it can cancel all.
+    """
     for leg in order.legs:
         key = leg.instrument.key
         held = held_of(leg.instrument)
@@ -17,7 +27,7 @@ def check_holdings(order: OrderTerms, others: Sequence[OrderTerms], held_of: Cal
         if leg.opens:
             _check_opening(leg, held, pending)
         else:
-            _check_closing(leg, held, pending)
+            _check_closing(leg, held, pending, cancellable)
         _check_fraction(leg, held)
 
 
@@ -40,7 +50,7 @@ def _check_opening(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> Non
             )
 
 
-def _check_closing(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> None:
+def _check_closing(leg: LegTerms, held: Decimal, pending: list[LegTerms], cancellable: Container[str] | None) -> None:
     closable = held if leg.side == "sell" else -held
     same_way = [other for other in pending if not other.opens and other.side == leg.side]
     reserved = sum(other.quantity for other in same_way)
@@ -54,7 +64,8 @@ def _check_closing(leg: LegTerms, held: Decimal, pending: list[LegTerms]) -> Non
         advice = "No order crosses zero, so close the short position first."
     if reserved:
         refusal += f", of which pending {leg.side}s reserve {reserved:f}"
-        advice = f"To free them, cancel one, such as {same_way[0].trade_id}."
+        own = [other.trade_id for other in same_way if cancellable is None or other.trade_id in cancellable]
+        advice = f"To free them, cancel one, such as {own[0]}." if own else _NOT_OURS
     elif leg.side == "sell" and held > 0:
         advice = "No order crosses zero."
     opening = [other for other in pending if other.opens and other.side != leg.side]

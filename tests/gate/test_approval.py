@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 
+from database import outbox
 from schemas.errors import Failure
 from schemas.rules.gate import approval
+from tests.harness.broker_orders import option
 from tests.harness.notified import hook
 from tests.harness.waiting import until
 
@@ -188,3 +190,67 @@ async def test_only_so_many_orders_wait(account, monkeypatch):
     await waiting(agent)
     await waiting(agent)
     assert "already wait" in (await agent.confirm(await agent.plan()))["message"]
+
+
+@on_paper
+async def test_only_so_many_notifications_are_sent_in_an_hour(account, monkeypatch):
+    monkeypatch.setattr(approval, "MOST_NOTIFIED_IN_AN_HOUR", 2)
+    agent = await account.agent(approve_over=0)
+    for _ in range(3):
+        await agent.cancel(await waiting(agent))
+    assert len(await account.database.read(outbox.waiting)) == 2
+
+
+@pytest.mark.parametrize("kind", ["alpaca"])
+async def test_an_approval_is_void_once_the_option_that_covered_the_order_is_sold(unopened):
+    long, written = option(95, "put"), option(100, "put")
+    await unopened.set_price(long, "0.10")
+    await unopened.set_price(written, 1)
+    unopened.open({long: 5})
+    agent = await unopened.agent(approve_over=1000)
+    put = {"option_type": "put", "expiration": str(long.expiration)}
+    order = await waiting(agent, "sell_short", 5, strike=100, limit_price=2, **put)
+    await unopened.approve(order)
+    assert (await agent.trade("sell", 5, strike=95, **put))["status"] == "executed"
+    again = await agent.confirm(order)
+    assert "more at risk than was approved" in again["message"]
+    assert "$50,000.00" in again["effect"]
+
+
+@on_one_of_each
+async def test_with_no_worker_a_refused_sale_is_gone_at_once_and_frees_its_shares(account):
+    agent = await account.agent(approve_over=1000)
+    await account.reject(await waiting(agent, "sell", 100, "KO"))
+    assert await stages(agent) == {}
+    assert (await agent.trade("sell", 10, "KO"))["status"] == "executed"
+
+
+async def test_the_history_names_the_approved_order_in_its_fill(account):
+    agent = await account.agent(approve_over=0)
+    order = await waiting(agent)
+    account.clock.ahead += 2 * MINUTE
+    await account.approve(order)
+    assert [each.order.trade_id for each in await account.person.approved()] == [order["trade_id"]]
+    await agent.confirm(order)
+    await account.worker()
+
+    async def order_ids():
+        return [trade.get("order_id") for trade in (await agent.call("list_trades", symbols="SPY"))["trades"]]
+
+    assert await until(order_ids) == [order["trade_id"]]
+
+
+@on_paper
+async def test_a_waiting_purchase_is_told_of_a_halt_that_lets_only_sales_through(account):
+    agent = await account.agent(approve_over=0)
+    order = await waiting(agent)
+    await account.person.halt("reducing")
+    assert (await agent.confirm(order))["code"] == "not_allowed"
+
+
+@on_paper
+@pytest.mark.parametrize(("later", "told"), [(50, 0), (500, 1)])
+async def test_a_person_is_told_when_a_rule_is_loosened(account, later, told):
+    for limit in 100, later:
+        await (await account.agent(max_order=limit)).plan(limit_price=1)
+    assert len(await account.database.read(outbox.waiting)) == told

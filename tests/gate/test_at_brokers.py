@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.harness.broker_orders import fault
+from tests.harness.broker_trading import DROP
 from tests.harness.gated import BROKERS
 from tests.harness.waiting import until
 
@@ -80,7 +82,9 @@ async def test_sell_never_opens_a_short(account):
 async def test_the_owners_stop_reserves_its_shares_and_cannot_be_cancelled(account):
     stop = account.backend.place_as_owner("KO", "sell", 60, stop=40)
     agent = await account.agent()
-    assert "reserve 60" in (await agent.refusal("sell", 41, "KO"))["message"]
+    assert (
+        "reserve 60. Those have just filled, or are the owner's" in (await agent.refusal("sell", 41, "KO"))["message"]
+    )
     assert (await agent.cancel({"trade_id": stop.id}))["code"] == "not_allowed"
     assert account.backend.cancels_received == []
 
@@ -154,3 +158,14 @@ async def test_a_fill_that_nobody_asks_about_reaches_the_audit_trail(account):
         return "executed" in found and found
 
     assert await until(statuses) == ["working", "executed"]
+
+
+async def test_a_cancel_keeps_a_lost_order_from_being_sent_again(account):
+    agent = await account.agent()
+    plan = await agent.plan()
+    account.backend.on_arrival = fault(DROP)
+    assert (await agent.confirm(plan))["code"] == "outcome_unknown"
+    account.backend.on_arrival = None
+    assert (await agent.cancel(plan))["code"] == "outcome_unknown"
+    assert (await agent.confirm(plan))["code"] == "outcome_unknown"
+    assert account.backend.held_orders == []

@@ -67,7 +67,7 @@ async def test_an_order_is_listed_approved_sent_and_audited(agent, command):
     assert "1 order waits for approval" in await command("status")
 
     assert order["effect"] in await command("approve", trade_id, "--yes")
-    assert await command("approvals") == "No order waits for approval.\n"
+    assert (await command("approvals")).startswith(f"No order waits for approval.\n{trade_id} is approved and not yet")
     assert (await agent.confirm(order))["status"] == "executed"
     with pytest.raises(CommandFailed, match="has been sent already"):
         await command("reject", trade_id)

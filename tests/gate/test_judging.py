@@ -106,6 +106,11 @@ def judged(arguments, holdings=None, pending=(), rules=WIDE, prices=PRICES, snap
         (spread("buy", {CALL_100: "buy", CALL_110: "sell_short"}), {}, 1000),
         (spread("buy", {CALL_100: "buy", CALL_110: "sell_short"}, limit_price=4), {}, 800),
         (spread("sell", {PUT_100: "sell_short", PUT_90: "buy"}, limit_price=2), {}, 2000),
+        (
+            spread("buy", {PUT_100: "buy", CALL_100: "buy"}),
+            {PUT_100: -2},
+            2200,
+        ),  # the collateral that it frees is no credit
     ],
 )
 def test_dollars_at_risk(arguments, holdings, dollars):
@@ -154,6 +159,18 @@ def test_an_order_that_adds_risk_needs_a_price_unless_it_buys_at_a_limit():
     assert judged(single("buy", 1, limit_price=90), prices={}).risk == 90
     with pytest.raises(Failure, match="has no price"):
         judged(single("sell_short", 1, limit_price=90), prices={})
+
+
+def test_a_written_option_at_a_limit_needs_no_quote_and_can_lose_its_strike_less_that_limit():
+    for prices in PRICES, {}:
+        effect = judged(single("sell_short", 1, PUT_100, limit_price=1), prices=prices).effect
+        assert (effect.dollars_at_risk, effect.largest_loss) == (10_000, 9900)
+
+
+def test_a_spread_that_reduces_counts_at_the_market_however_low_its_limit():
+    closing = spread("buy", {CALL_100: "sell", PUT_90: "buy"}, limit_price="0.01")
+    assert judged(closing, {CALL_100: 2, PUT_90: -2}).dollars == 600
+    assert judged(closing, {CALL_100: 2, PUT_90: -2}, prices={}).dollars is None
 
 
 def test_the_share_of_equity_sums_stock_options_and_orders_without_sign():

@@ -2,6 +2,10 @@
 
 import pytest
 
+from foliocast.settings.database_url import sqlite_url
+from paper_backend.accounts import add_token
+from portfolio.orders import tracking
+from tests.harness.agent import http_agent
 from tests.harness.gated import BROKERS
 from tests.harness.waiting import until
 
@@ -195,3 +199,27 @@ async def test_a_plan_made_at_the_platform_is_checked_at_its_confirm(account):
     assert (await agent.confirm(small))["status"] == "executed"
     assert (await agent.confirm({"trade_id": "no-such"}))["code"] == "rejected"
     assert account.sent == 1
+
+
+@pytest.mark.parametrize("kind", ["paper"])
+async def test_expired_orders_count_for_nothing_even_before_they_are_asked_about(account, monkeypatch):
+    monkeypatch.setattr(tracking, "MOST_CAUGHT_UP", 0)
+    await (await account.agent()).trade("buy", 10, limit_price=90)
+    account.clock.ahead += A_DAY
+    await account.set_price("SPY", 100)
+    await account.set_price("KO", 50)
+    assert (await (await account.agent(max_daily=100)).trade())["status"] == "executed"
+
+
+async def test_a_token_that_the_accounts_file_does_not_name_gets_no_other_accounts_rules(rig, tmp_path):
+    rig.with_accounts({"strict": "strict-token", "loose": "loose-token"})
+    config = tmp_path / "accounts.toml"
+    first, second = config.read_text().split("\n\n")
+    config.write_text(f"{first}\nmax_order = 1\n\n{second}max_order = 1000000\n")
+    add_token(rig.platform.db, "strict", "second-token")
+    url = await rig.http_gateway(
+        FOLIOCAST_DATABASE_URL=sqlite_url(tmp_path / "foliocast.db"), FOLIOCAST_MAX_ORDER=10**6
+    )
+    for token in "strict-token", "second-token":
+        async with http_agent(url, token) as agent:
+            assert "allows $1.00" in (await agent.refusal())["message"]

@@ -93,3 +93,15 @@ def test_a_bad_key_is_refused_by_name(account, line):
 def test_a_file_takes_no_rule(account):
     with pytest.raises(Misconfigured, match="`max_order` has no meaning"):
         account({}, 'backend = "file"\npath = "x.csv"\nmax_order = 1')
+
+
+@pytest.mark.parametrize(
+    "name", ["FOLIOCAST_MAX_ORDERS", "FOLIOCAST_APPROVAL_OVER", "foliocast_max_daily", "FOLIOCAST_SYMBOL"]
+)
+def test_a_rule_whose_name_is_mistyped_stops_the_command(account, name):
+    with pytest.raises(Misconfigured, match=f"{name} is no setting. Did you mean FOLIOCAST_"):
+        account({name: "1"})
+
+
+def test_a_setting_of_a_like_name_and_a_strange_one_do_not(account):
+    assert account({"FOLIOCAST_MAX_POSITIONS": "5", "FOLIOCAST_ORDER_DESK_URL": "x"}).can_trade

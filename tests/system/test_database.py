@@ -99,7 +99,9 @@ async def test_a_newer_database_is_named_and_left_untouched_while_snapshots_are_
     rig.variables["FOLIOCAST_DATABASE_URL"] = file_url
     await rig.worker()
     async with rig.agent() as agent:
-        await agent.trade("buy", 2)
+        assert f"it has format {VERSION + 1}" in (await agent.refusal())["message"]
+        rig.platform.fill("buy", 2)
+        await rig.announce()
         assert held(await agent.reads_from("snapshot")) == 2
         for tool in "portfolio_history", "list_alerts":
             assert f"it has format {VERSION + 1}" in (await agent.error(tool))["message"]

@@ -73,7 +73,7 @@ async def test_a_trade_on_a_full_disk_is_refused_and_blames_the_disk(disk, newco
         disk.fill()
         error = await agent.error("plan_trade", symbol="KO", side="buy", quantity=1)
     assert "disk" in error["message"]
-    assert error["code"] == "rejected"
+    assert error["code"] in ("rejected", "backend_unavailable")  # by which of the two databases meets it first
 
 
 async def test_a_stack_that_cannot_start_on_a_full_disk_says_so(disk, newcomer):

@@ -33,14 +33,15 @@ async def test_a_gateway_whose_database_the_workers_do_not_use_says_so(rig, tmp_
 async def test_snapshots_go_on_while_the_database_is_away_and_the_history_catches_up(rig, postgres, outage):
     rig.variables["FOLIOCAST_DATABASE_URL"] = postgres.url
     await rig.worker()
-    async with rig.agent() as agent, rig.agent(FOLIOCAST_TIMEOUT=2) as impatient:
+    ungated = rig.agent(FOLIOCAST_DATABASE_URL="")  # any other gateway sends no order meanwhile
+    async with rig.agent() as agent, rig.agent(FOLIOCAST_TIMEOUT=2) as impatient, ungated as trader:
         await agent.call("portfolio_history")
         await postgres.stop() if outage == "stopped" else postgres.freeze()
         seen = []
         for count in range(1, 26):  # more than the bucket keeps
             if count == 5:
                 transfers.move_cash(rig.platform.ledger(), "deposit", Decimal(700), rig.platform.clock())
-            await agent.trade("buy", 1)
+            await trader.trade("buy", 1)
             seen.append(await agent.status())
             assert (held(seen[-1]), seen[-1]["freshness"]["source"]) == (count, "snapshot")
         assert "database" in (await impatient.error("list_trades"))["message"]

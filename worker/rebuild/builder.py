@@ -11,7 +11,7 @@ from schemas.errors import Failure, NatsUnavailable
 from schemas.events import EventMark
 from schemas.held_orders import NONE_HELD
 from schemas.rules.assembly import as_verified, with_warning
-from schemas.rules.gate.showing import with_held_orders
+from schemas.rules.gate.snapshot_merge import with_held_orders
 from schemas.rules.verifying import LISTS_LAG, adds_up, lists_lag, no_trade_between, unexplained_changes
 from schemas.snapshot import Snapshot, Trade
 from schemas.times import UtcTime

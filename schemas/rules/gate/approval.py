@@ -16,7 +16,8 @@ WAITS_FOR = timedelta(hours=1)
 HOLDS_FOR = timedelta(minutes=15)
 LARGEST_MOVE = Decimal("0.01")
 MAX_WAITING = 50
-"""For one account, so that an agent cannot bury its owner in notifications."""
+MOST_NOTIFIED_IN_AN_HOUR = 50
+"""Both are for one account, so that an agent cannot bury its owner."""
 
 
 def asked(
@@ -56,16 +57,24 @@ def why_not_waiting(order: GatedOrder, now: UtcTime) -> str | None:
     return f"{order.trade_id} {states.get(order.state, 'has been sent already')}."
 
 
+def has_lapsed(order: GatedOrder, now: UtcTime) -> bool:
+    """Whether the approval of an order that has one is too old."""
+    assert order.approval is not None and order.approval.approved_at is not None
+    return now - order.approval.approved_at > HOLDS_FOR
+
+
 def why_void(order: GatedOrder, judgement: Judgement, market_cost: Decimal | None, now: UtcTime) -> str | None:
     """For an order that a person has approved. None if that still holds."""
     approval = order.approval
     assert approval is not None and approval.approved_at is not None
-    if now - approval.approved_at > HOLDS_FOR:
+    if has_lapsed(order, now):
         return "Its approval is over 15 minutes old."
     if judgement.effect.reduces:
         return None
     if approval.reduces:
         return "It was approved as reducing a position, and no longer does."
+    if (order.order.option_type or order.order.legs) and _has_grown(approval.dollars, judgement.dollars):
+        return "It has more at risk than was approved."  # as when an option that covered it has been sold
     if order.order.order_type != "market":
         return None
     if market_cost is None or approval.market_cost is None:
@@ -73,6 +82,10 @@ def why_void(order: GatedOrder, judgement: Judgement, market_cost: Decimal | Non
     if market_cost - approval.market_cost > LARGEST_MOVE * abs(approval.market_cost):
         return f"Its price has moved over 1% against the account, from {abs(approval.market_cost):,f}."
     return None
+
+
+def _has_grown(approved: Decimal | None, now: Decimal | None) -> bool:
+    return approved is None or now is None or now > approved * (1 + LARGEST_MOVE)
 
 
 def waiting_answer(order: GatedOrder, void_because: str | None = None) -> AwaitingApproval:

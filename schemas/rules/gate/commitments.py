@@ -33,6 +33,7 @@ class Commitment(NamedTuple):
     """Confirmed or working, and not only planned."""
     is_own: bool = False
     """Whether it passed the gate. Of another's order, it is only inferred which legs open a position."""
+    can_be_cancelled: bool = False
     risk: Decimal | None = None
     """Of one that passed the gate."""
     is_priced: bool = False
@@ -62,7 +63,7 @@ def commitments(
             found.append(_own(order, share, held))
 
     others = [row for row in pending if not is_of(row, accounted_for)]
-    found += _listed_orders(others, snapshot, held)
+    found += (each._replace(can_be_cancelled=not judged.at_broker) for each in _listed_orders(others, snapshot, held))
     if judged.at_broker and not snapshot.freshness.verified:
         found += _fills_in_doubt(snapshot, underlying, held, accounted_for)
     return found
@@ -93,7 +94,14 @@ def _own(order: GatedOrder, share: Decimal, held: Quantities) -> Commitment:
         part = replace(whole, quantity=whole.quantity * share, legs=legs)
     risk = None if order.risk is None else order.risk * share
     part = replace(part, price=order.plan.price or Decimal(0))
-    return Commitment(part, order.state not in UNSENT, is_own=True, risk=risk, is_priced=order.plan.price is not None)
+    return Commitment(
+        part,
+        order.state not in UNSENT,
+        is_own=True,
+        can_be_cancelled=not order.has_ended,
+        risk=risk,
+        is_priced=order.plan.price is not None,
+    )
 
 
 def _listed_share(order: GatedOrder, pending: Sequence[PendingTrade]) -> Decimal:

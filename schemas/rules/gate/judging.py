@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from schemas.errors import Failure
 from schemas.gated_orders import GatedOrder
-from schemas.instruments import key_of
+from schemas.instruments import Instrument, key_of
 from schemas.order_rules import Restrictions
 from schemas.rules.collateral import Quantities
 from schemas.rules.gate import limits, risk, terms, wording
@@ -86,7 +86,7 @@ def _judged(order: GatedOrder, situation: Situation) -> Judgement:
     at_risk: Decimal | None = None
     if need.reduces:
         at_risk = Decimal("0.00")
-        dollars = None if priced is None else abs(priced.cost)
+        dollars = risk.value_of(unpriced, order.order, situation.market_cost)
     else:
         if priced is not None and not need.uncovers_calls:
             at_risk = order.order.amount or risk.dollars_at_risk(priced, need)
@@ -96,25 +96,27 @@ def _judged(order: GatedOrder, situation: Situation) -> Judgement:
             limits.check_symbol(rules, symbol)
             at_risk = _known(at_risk, symbol, situation, is_unlimited=need.uncovers_calls)
             limits.check_order(rules, at_risk)
-            limits.check_day(rules, at_risk, situation.day_total)
-            if rules.max_position_pct is not None:
+            if at_risk:
+                limits.check_day(rules, at_risk, situation.day_total)
+            if at_risk and rules.max_position_pct is not None:
                 limits.check_position(
                     rules, at_risk, risk.exposure(positions, held, others), snapshot.summary.equity, symbol
                 )
 
+    market = _market_price(order, situation.market_cost, snapshot)
     is_short_sale = order.order.side == "sell_short" and order.order.option_type is None
-    has_largest_loss = not (need.reduces or is_short_sale or at_risk is None)
+    has_largest_loss = not (need.reduces or is_short_sale or not at_risk)
     effect = PlanEffect(
         effect="",
         needs_approval=needs_approval(rules.approve_over, dollars),
         reduces=need.reduces,
         dollars_at_risk=at_risk,
-        largest_loss=_largest_loss(priced, need.dollars) if has_largest_loss and priced else None,
-        positions_after=_positions_after(order, unpriced, held, snapshot),
+        largest_loss=risk.largest_loss(priced, need) if has_largest_loss and priced else None,
+        positions_after=_positions_after(order, unpriced, held, snapshot, market),
         equal_order=_equal_order(order, snapshot),
     )
     held_before = tuple(held.get(leg.instrument.key, Decimal(0)) for leg in unpriced.legs)
-    return Judgement(_in_words(order, effect), opens, at_risk, dollars, held_before)
+    return Judgement(_in_words(order, effect, market), opens, at_risk, dollars, held_before)
 
 
 def needs_approval(approve_over: Decimal | None, dollars: Decimal | None) -> bool:
@@ -130,14 +132,15 @@ def _check_fits(order: OrderTerms, others: Sequence[Commitment], held: Quantitie
         for other in others
         if other.is_placed and (other.is_own or not all(leg.opens for leg in other.terms.legs))
     ]
-    check_holdings(order, placed, lambda instrument: held.get(instrument.key, Decimal(0)))
+    cancellable = {leg.trade_id for other in others if other.can_be_cancelled for leg in other.terms.legs}
+    check_holdings(order, placed, lambda instrument: held.get(instrument.key, Decimal(0)), cancellable)
 
 
 def _known(at_risk: Decimal | None, symbol: str, situation: Situation, *, is_unlimited: bool) -> Decimal:
     if is_unlimited:
         raise limits.not_allowed(
-            f"This order would leave a written call on {symbol} with nothing to cover it, if the account's other "
-            "orders filled too. That risk has no limit."
+            f"This order would leave a written call on {symbol} with nothing to cover it, and that risk has no "
+            "limit. Shares or calls that a working order would sell are no cover."
         )
     if at_risk is not None:
         return at_risk
@@ -146,19 +149,21 @@ def _known(at_risk: Decimal | None, symbol: str, situation: Situation, *, is_unl
     raise Unchecked(f"It adds risk, and has no price. {cause}", failure.retry_after_s if failure else None)
 
 
-def _largest_loss(order: OrderTerms, net_need: Decimal) -> Decimal:
-    """A purchase can lose its cost, even if it also frees the collateral of something else."""
-    return order.cost if not order.is_spread and order.side == "buy" else net_need
+def _market_price(order: GatedOrder, market_cost: Decimal | None, snapshot: Snapshot) -> Decimal | None:
+    """For showing. Without a quote, the last price of what is held will do."""
+    if market_cost is not None:
+        return abs(market_cost)
+    return None if order.order.legs else terms.last_price(Instrument.of(order.order), snapshot)
 
 
 def _positions_after(
-    order: GatedOrder, legs: OrderTerms, held: Quantities, snapshot: Snapshot
+    order: GatedOrder, legs: OrderTerms, held: Quantities, snapshot: Snapshot, market: Decimal | None
 ) -> tuple[PositionAfter, ...]:
     equity = snapshot.summary.equity
     positions = []
     for leg in legs.legs:
         quantity = tidy(held.get(leg.instrument.key, Decimal(0)) + leg.change)
-        price = terms.last_price(leg.instrument, snapshot) or (None if legs.is_spread else order.plan.price)
+        price = terms.last_price(leg.instrument, snapshot) or (None if legs.is_spread else market or order.plan.price)
         weight = None
         if price is not None and equity is not None and equity > 0:
             weight = cents(100 * worth(leg.instrument, quantity, price) / equity)
@@ -184,9 +189,9 @@ def _terms_of_row(row: PendingTrade) -> tuple[object, ...]:
     return key_of(row), row.side, size, row.limit_price, row.stop_price, row.net_limit_price
 
 
-def _in_words(order: GatedOrder, effect: PlanEffect) -> PlanEffect:
+def _in_words(order: GatedOrder, effect: PlanEffect, market: Decimal | None = None) -> PlanEffect:
     is_estimate = order.at_broker and order.order.order_type == "market"
-    text = wording.effect_text(order.order, order.plan, effect)
+    text = wording.effect_text(order.order, order.plan, effect, market)
     if is_estimate:
         text += " The price is an estimate: a market order fills at whatever the market then is."
     return replace(effect, effect=text, price_is_estimate=is_estimate)

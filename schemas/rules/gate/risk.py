@@ -6,7 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from schemas.instruments import Instrument, key_of
-from schemas.orders import Order
+from schemas.orders import Order, plain_side
 from schemas.rules.assembly import total
 from schemas.rules.buying_power import NOTHING, BuyingPower, Need
 from schemas.rules.collateral import Quantities, option_collateral, short_stock_collateral
@@ -39,25 +39,41 @@ def account_with(held: Quantities, placed: Sequence[OrderTerms]) -> BuyingPower:
 
 
 def at_counted_price(terms: OrderTerms, order: Order, market_cost: Decimal | None) -> OrderTerms | None:
-    """With the price at which the rules count it. None if that needs a quote, and there is none."""
-    if order.side == "buy" and order.limit_price is not None:
-        return replace(terms, side="buy", price=order.limit_price)
+    """With the price at which its risk is counted. None if that needs a quote, and there is none."""
+    is_bounded = order.side == "buy" or terms.legs[0].instrument.is_option
+    if is_bounded and order.limit_price is not None:
+        return replace(terms, side=plain_side(order.side), price=order.limit_price)
     if market_cost is None:
         return None
     if order.order_type == "market":
         return replace(terms, side="buy" if market_cost > 0 else "sell", price=abs(market_cost))
-    market = market_cost if order.side == "buy" else -market_cost
-    return replace(terms, price=max(market, order.limit_price or NOTHING, order.stop_price or NOTHING))
+    return replace(terms, price=_highest_price(order, market_cost))
 
 
 def dollars_at_risk(terms: OrderTerms, need: Need) -> Decimal:
-    """For an order that does not reduce, and uncovers no call."""
+    """For an order that does not reduce, and uncovers no call. Collateral that it frees does not pay for it."""
     first = terms.legs[0]
-    if not terms.is_spread and first.side == "buy":
-        return terms.cost
-    if not first.instrument.is_option and first.opens:
+    if not first.instrument.is_option and first.side == "sell" and first.opens:
         return short_stock_collateral(terms.cost)
-    return max(NOTHING, need.option_collateral + max(NOTHING, terms.cost))
+    return max(NOTHING, need.option_collateral) + max(NOTHING, terms.cost)
+
+
+def largest_loss(terms: OrderTerms, need: Need) -> Decimal:
+    """For the same orders, but for a short stock."""
+    return max(NOTHING, max(NOTHING, need.option_collateral) + terms.cost)
+
+
+def value_of(terms: OrderTerms, order: Order, market_cost: Decimal | None) -> Decimal | None:
+    """Of an order that reduces. A limit bounds only a plain purchase: a spread that may cost a cent can pay much."""
+    if order.side == "buy" and order.limit_price is not None and not terms.is_spread:
+        return replace(terms, price=order.limit_price).cost
+    if market_cost is None:
+        return None
+    return abs(replace(terms, price=_highest_price(order, market_cost)).cost)
+
+
+def _highest_price(order: Order, market_cost: Decimal) -> Decimal:
+    return max(abs(market_cost), order.limit_price or NOTHING, order.stop_price or NOTHING)
 
 
 def exposure(positions: Sequence[Position], held: Quantities, others: Sequence[Commitment]) -> Decimal | None:

@@ -70,10 +70,10 @@ def locked_cost(order: GatedOrder) -> Decimal | None:
 
 
 def needs_quote(order: Order, *, price_is_locked: bool) -> bool:
-    """A purchase counts at its limit, whatever the market is."""
+    """Whether it may. A plain purchase counts at its limit, whatever the market is."""
     if order.order_type == "market":
         return not price_is_locked
-    return order.side != "buy" or order.limit_price is None
+    return order.side != "buy" or order.limit_price is None or bool(order.legs)
 
 
 def estimated_plan(trade_id: str, order: Order, prices: Prices, snapshot: Snapshot | None, lapses_at: UtcTime) -> Plan:

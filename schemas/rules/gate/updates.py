@@ -87,7 +87,9 @@ def of_report(order: GatedOrder, report: OrderReport, now: UtcTime) -> OrderUpda
         events = () if report.filled_quantity else tuple(announcements(progress))
         return update._replace(answer=progress, announcements=events)
 
-    reason = f"{_ENDED_BECAUSE[report.state]} {report.reason}".strip()
+    reason = _ENDED_BECAUSE[report.state]
+    if report.reason:
+        reason += f" Its reason: {report.reason.rstrip('.')}."
     answer: Outcome = Cancellation(trade_id=order.trade_id, status="cancelled", cancelled_at=report.ended_at)
     update = update._replace(state="rejected" if report.state == "rejected" else "cancelled", reason=reason)
     if report.filled_quantity:

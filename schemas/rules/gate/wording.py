@@ -20,13 +20,18 @@ def order_text(order: Order, plan: Plan | None = None) -> str:
     return f"{_what(order)} {_at_which_price(order, plan)}"
 
 
-def effect_text(order: Order, plan: Plan, effect: PlanEffect) -> str:
+def effect_text(order: Order, plan: Plan, effect: PlanEffect, market: Decimal | None) -> str:
+    """`market` is the present price, if that is known."""
     sentences = [f"{order_text(order, plan)}."]
     if plan.total is not None:
         verb = "costs" if plan.side == "buy" else "brings in"
         sentences.append(f"At that price it {verb} {dollars(plan.total)}.")
+    if order.order_type != "market" and market is not None:
+        sentences.append(f"The market is now {market:,f}.")
     if effect.reduces:
         sentences.append("It only reduces a position.")
+    elif effect.dollars_at_risk == 0:
+        sentences.append("It needs no collateral, but what covers it may have to be given up at the strike.")
     elif effect.dollars_at_risk is not None and effect.dollars_at_risk != plan.total:
         sentences.append(f"It counts as {dollars(effect.dollars_at_risk)} at risk.")
     if order.side == "sell_short" and order.option_type is None:

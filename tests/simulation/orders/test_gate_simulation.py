@@ -64,7 +64,7 @@ def test_the_checker_imports_nothing_of_the_product():
         (mutations.without_stored_rules, "G10", 4),
         (mutations.without_the_audit_trail, "G10 audit", 1),
         (mutations.without_caution_at_a_broker_without_ids, "G8: .* exists 2 times", 16),
-        (mutations.without_doubt_after_a_lost_reply, "G8 answer", 1),
+        (mutations.without_doubt_after_a_lost_reply, "G8 answer", 15),
     ],
 )
 def test_the_simulation_notices_when_a_safeguard_is_removed(monkeypatch, remove, violation, likely_seed):

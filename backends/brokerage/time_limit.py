@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from schemas.errors import Failure
 
 
-class Deadline:
+class TimeLimit:
     """It begins when it is made. `host_name` is the host's name in errors."""
 
     def __init__(self, host_name: str, seconds: float) -> None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from schemas.gated_orders import IN_DOUBT_FOR, GatedOrder
+from schemas.gated_orders import FOREVER, IN_DOUBT_FOR, GatedOrder
 from schemas.held_orders import HeldOrder, HeldOrders
 from schemas.instruments import key_of
 from schemas.rules.assembly import with_warning
@@ -21,7 +21,6 @@ Row = TypeVar("Row", PendingTrade, Trade)
 LISTED_WITHIN = timedelta(seconds=10)
 """An order that a broker's lists still lack after this long may have been cancelled there."""
 LOOK_AGAIN_AFTER = timedelta(seconds=1)
-FOREVER = UtcTime.parse("9000-01-01T00:00:00+00:00")
 PLANS_UNKNOWN = Notice(
     "plans_unknown", "Plans at a broker and orders that wait for approval may be missing from `pending_trades`."
 )
@@ -120,7 +119,8 @@ def _with_doubts(snapshot: Snapshot, orders: Sequence[HeldOrder]) -> Snapshot:
     if not in_doubt:
         return snapshot
     message = (
-        f"The outcome of {', '.join(in_doubt)} is unknown. Repeat its confirm to find out, and do not plan it again."
+        f"The outcome of {', '.join(in_doubt)} is unknown. Do not plan it again. "
+        "Repeat its confirm, which places it if it never arrived, or else cancel it."
     )
     return with_warning(snapshot, Notice("outcome_unknown", message))
 
