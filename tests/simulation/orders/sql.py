@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import sqlite3
+from unittest import mock
 
 from sqlalchemy import StaticPool, create_engine
 
@@ -17,7 +18,8 @@ def _connection_and_empty_copy():
     """Runs share one engine, because compiling the statements anew would take longer than a run."""
     connection = create_engine("sqlite://", poolclass=StaticPool).connect()
     connection.exec_driver_sql("PRAGMA foreign_keys = ON")
-    migrations.migrate(connection)
+    with mock.patch("secrets.token_hex", return_value="0"):  # or the first run would have one id fewer than the others
+        migrations.migrate(connection)
     connection.commit()
     empty = sqlite3.connect(":memory:")
     connection.connection.driver_connection.backup(empty)
