@@ -12,7 +12,7 @@ from mcp import MCPError, types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from mcp_gateway import answers
+from mcp_gateway import answers, app_page
 from mcp_gateway.callers import Caller, CallerOf, Context
 from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.notifier import ChangeNotifier, Notify
@@ -43,12 +43,15 @@ class StatusResource:
 
     async def list(self, context: Context, params: object) -> types.ListResourcesResult:
         members = _members_by_uri(self._caller_of(context))
-        return types.ListResourcesResult(resources=[_listing(uri, member) for uri, member in members.items()])
+        statuses = [_listing(uri, member) for uri, member in members.items()]
+        return types.ListResourcesResult(resources=[*statuses, app_page.LISTING])
 
     async def list_templates(self, context: Context, params: object) -> types.ListResourceTemplatesResult:
         return types.ListResourceTemplatesResult(resource_templates=[])
 
     async def read(self, context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        if params.uri == app_page.URI:
+            return app_page.contents()
         caller = self._caller_of(context)
         member = _member_at(context, caller, params.uri)
         with _as_protocol_error("Reading the resource"):
@@ -158,8 +161,7 @@ def _member_at(context: Context, caller: Caller, uri: str) -> str | None:
     members = _members_by_uri(caller)
     if uri not in members:
         code = types.INVALID_PARAMS if context.protocol_version in MODERN_PROTOCOL_VERSIONS else NOT_FOUND_BEFORE_2026
-        others = "resources/list has them all." if caller.member_names else f"The only one is {URI}."
-        raise MCPError(code, f"Resource not found: {printable(uri, 100)}. {others}", {"uri": uri})
+        raise MCPError(code, f"Resource not found: {printable(uri, 100)}. The portfolio is at {URI}.", {"uri": uri})
     return members[uri]
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError, types
 from mcp.server import Server
+from mcp.server.apps import EXTENSION_ID
 
 from mcp_gateway import answers
 from mcp_gateway.callers import Caller, CallerOf, Context
@@ -80,6 +81,7 @@ def create_server(
         on_subscribe_resource=resource.subscribe if keeps_sessions else None,
         on_unsubscribe_resource=resource.unsubscribe if keeps_sessions else None,
     )
+    server.extensions[EXTENSION_ID] = {}
     server.middleware.clear()  # its one default entry makes OpenTelemetry spans that nothing here exports
     return server
 

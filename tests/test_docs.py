@@ -30,7 +30,7 @@ PAGES = [
     *sorted((ROOT / "docs").glob("*.md")),
 ]
 BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```sh\n(.*?)```", re.S)
-ENDLESS = re.compile(r"foliocast (watch|gateway)|.*examples/subscriber")
+ENDLESS = re.compile(r"foliocast (watch|gateway|web)|.*examples/subscriber")
 SETTINGS = (ROOT / "docs" / "settings.md").read_text()
 KEYS = {
     "alpaca": {"ALPACA_API_KEY": "k", "ALPACA_SECRET_KEY": "s"},
@@ -51,14 +51,14 @@ def lines_of(page, *, runnable):
 async def test_the_commands_run(page, newcomer, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / ".venv").symlink_to(sys.prefix)
-    environ = newcomer | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{newcomer['PATH']}"}
+    environ = newcomer | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{newcomer['PATH']}", "BROWSER": "true"}
     for line in lines_of(page, runnable=True):
         script = line.replace(":8800", f":{free_port()}")
         shell = await asyncio.create_subprocess_exec(
             "bash", "-c", script, env=environ, cwd=tmp_path, stdout=PIPE, stderr=STDOUT, start_new_session=True
         )
         if ENDLESS.match(line):
-            assert re.search("paper-001|cash|gateway is at", (await shell.stdout.readline()).decode()), line
+            assert re.search("paper-001|cash|gateway is at|key=", (await shell.stdout.readline()).decode()), line
             os.killpg(shell.pid, signal.SIGTERM)
         output, _ = await shell.communicate()
         assert ENDLESS.match(line) or shell.returncode == 0, f"{line}\n{output.decode()}"
@@ -79,7 +79,7 @@ def test_every_command_and_flag_is_in_the_table_and_has_an_example():
     assert set(rows) == set(cli.commands)
     for name, command in cli.commands.items():
         flags = {p.opts[0] for p in command.params if isinstance(p, click.Option) and not p.hidden}
-        assert set(re.findall(r"--[a-z]+", rows[name])) == flags
+        assert set(re.findall(r"--[a-z-]+", rows[name])) == flags
         subcommands = getattr(command, "commands", {}).values()
         for each in [command, *subcommands]:
             assert f"foliocast {name}" in each.epilog

@@ -129,6 +129,13 @@ class Timeline:
             transfers += [Transfer(last.at, each) for each in self._step.movements if each.transferred != 0]
         return [first.point, *points], transfers
 
+    def transfers(self, first: Record, last: Record) -> list[Transfer]:
+        """Those that `last` shows and `first` does not."""
+        shown = entries.movements_shown(self.connection, self._account, first.at, self._stored_until(last))
+        if self._includes_step(first, last):
+            shown = [*shown, *(Transfer(last.at, movement) for movement in self._step.movements)]
+        return [each for each in shown if each.movement.transferred != 0]
+
     def points(self, first: Record, last: Record) -> list[Point]:
         """At most 60 that have an equity, with both ends."""
         between = stretches.points_between(self.connection, self._account, first.at, last.at)

@@ -1,5 +1,6 @@
 """The audit trail."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
@@ -51,3 +52,10 @@ def page(connection: Connection, after: Place) -> Page:
     rows = connection.execute(query.limit(PAGE_LINES)).all()
     last = Place(rows[-1].time, rows[-1].number) if len(rows) == PAGE_LINES else None
     return Page([wire.decode(row.line, AuditLine) for row in rows], last)
+
+
+def latest(connection: Connection, account_ids: Collection[str], offset: int, count: int) -> list[AuditLine]:
+    """Of those accounts, and the halts of all. Newest first."""
+    query = select(AUDIT.c.line).where(AUDIT.c.account_id.in_([ALL_ACCOUNTS, *account_ids]))
+    lines = connection.scalars(query.order_by(AUDIT.c.number.desc()).offset(offset).limit(count))
+    return [wire.decode(line, AuditLine) for line in lines]

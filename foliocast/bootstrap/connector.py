@@ -27,7 +27,7 @@ class Connector:
         """A gateway `stores_rules`. A command that only reads must not change them."""
         self._settings = settings
         self._stores_rules = stores_rules
-        self._stack = StackClient(settings)
+        self.stack = StackClient(settings)
         self._connections: Connections | None = None
         # The latest attempt to open them, which all callers share. It returns its error rather than raise it.
         self._opening: asyncio.Task[Connections | Exception] | None = None
@@ -89,14 +89,14 @@ class Connector:
         while True:
             await asyncio.sleep(CHECK_STACK_EVERY)
             with contextlib.suppress(CommandFailed, Misconfigured, OSError):
-                self._database_changed = self._stack.database_changed
-                may_be_outdated = not self.nats_connected or self._stack.token_changed or self._database_changed
-                if self.ready and may_be_outdated and self._stack.alive:
+                self._database_changed = self.stack.database_changed
+                may_be_outdated = not self.nats_connected or self.stack.token_changed or self._database_changed
+                if self.ready and may_be_outdated and self.stack.alive:
                     await self.open()
 
     async def until_token_changes(self) -> None:
         """Return when `account use` or `account rotate` has outdated the connections, so that `open` makes new ones."""
-        await self._stack.until_token_changes()
+        await self.stack.until_token_changes()
 
     async def aclose(self) -> None:
         if self._opening:
@@ -106,16 +106,16 @@ class Connector:
             await self._connections.close()
 
     def _usable(self) -> bool:
-        if self._connections is None or not self._stack.alive or self._stack.token_changed or self._database_changed:
+        if self._connections is None or not self.stack.alive or self.stack.token_changed or self._database_changed:
             return False
         # Another client may have started the stack anew, at other addresses.
-        return self.nats_connected or not self._stack.moved
+        return self.nats_connected or not self.stack.moved
 
     async def _open(self) -> "Connections | Exception":
         try:
             # NATS and HTTP clients take a third of a second to import, in which the handshake can go on.
             importing = asyncio.to_thread(importlib.import_module, "foliocast.bootstrap.connections")
-            settings, module = await asyncio.gather(self._stack.settings(), importing)
+            settings, module = await asyncio.gather(self.stack.settings(), importing)
             self._database_changed = False
             outdated = self._connections
             if outdated:

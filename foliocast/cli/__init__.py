@@ -134,6 +134,22 @@ def watch(as_json: bool, account: str | None) -> None:
     serve_until_stopped(watch(settings, account, as_json=as_json))
 
 
+@cli.command(epilog=example("foliocast web", "foliocast web --demo"))
+@click.option(
+    "--listen", type=AddressType(), default="127.0.0.1:0", help="Where to serve. By default, a free port on loopback."
+)
+@click.option("--no-open", is_flag=True, help="Only print the link, and open no browser.")
+@click.option("--demo", is_flag=True, help="Show a throwaway account with a year of simulated history.")
+def web(listen: Address, no_open: bool, demo: bool) -> None:
+    """Show the portfolio live in a browser, and approve or halt orders there. Ctrl-C ends it."""
+    settings = load_settings(logging.WARNING, throwaway=demo)
+    from foliocast.commands.web import serve_page
+    from foliocast.commands.web_demo import serve_demo
+
+    serve = serve_demo if demo else serve_page
+    serve_until_stopped(serve(settings, listen, opens_browser=not no_open))
+
+
 @cli.command(epilog=example("foliocast doctor"))
 def doctor() -> None:
     """Check settings, backend, token, NATS, worker, clocks and the rules for orders."""

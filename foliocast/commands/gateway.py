@@ -64,7 +64,7 @@ async def on_http(settings: Settings, address: Address, metrics: Address | None)
             connections = await connector.connections(deadline)
             return await connections.bearer_auth.authenticate(token, deadline)
 
-        hosts = [*_host_names(address[0]), *settings.allowed_hosts]
+        hosts = [*serving.host_names(address[0]), *settings.allowed_hosts]
         stopping = asyncio.Event()
         app = await stack.enter_async_context(
             http_app(authenticate, hosts, timeout=settings.service.timeout, version=__version__, stopping=stopping)
@@ -73,15 +73,6 @@ async def on_http(settings: Settings, address: Address, metrics: Address | None)
         stack.callback(stopping.set)  # added after the listener, so that it runs before that stops
         log.info("The gateway is at %s/mcp.", serving.origin(listener))
         await asyncio.Event().wait()
-
-
-def _host_names(listening_on: str) -> list[str]:
-    """How a `Host` header names the address that the gateway listens on. A wildcard address has no name."""
-    if listening_on in ("0.0.0.0", "::"):
-        return []
-    if ":" in listening_on:
-        return [f"[{listening_on}]"]
-    return [listening_on]
 
 
 @contextlib.asynccontextmanager

@@ -116,7 +116,7 @@ async def opened(settings: OversightSettings, *, creates: bool = False) -> Async
                     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         database = Database(url)
         try:
-            yield Oversight(database, f"{_user_name()} at the command line")
+            yield Oversight(database, f"{user_name()} at the command line")
         except (DatabaseUnavailable, Failure) as error:
             raise CommandFailed(printable(str(error), 2000)) from None
         finally:
@@ -171,7 +171,7 @@ async def _ask_backend(account: AccountSettings) -> ChosenAccount:
         await pool.close()
 
 
-def _user_name() -> str:
+def user_name() -> str:
     try:
         return printable(getpass.getuser(), 60)
     except (KeyError, OSError):  # in a container, the user may have no name

@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from schemas.errors import printable
 
 REPEAT_AFTER = 60.0
-OUR_PACKAGES = ("backends", "foliocast", "mcp_gateway", "paper_backend", "portfolio", "snapshot_store", "worker")
+OUR_PACKAGES = ("backends", "foliocast", "mcp_gateway", "paper_backend", "portfolio", "snapshot_store", "web", "worker")
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:

@@ -64,6 +64,15 @@ def origin(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def host_names(listening_on: str) -> list[str]:
+    """How a `Host` header names the address that the gateway listens on. A wildcard address has no name."""
+    if listening_on in ("0.0.0.0", "::"):
+        return []
+    if ":" in listening_on:
+        return [f"[{listening_on}]"]
+    return [listening_on]
+
+
 def claim_file_handles() -> int:
     """Raise the process's limit to `FILE_HANDLES` if the system allows it, and return how many of those it has."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

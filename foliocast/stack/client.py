@@ -55,6 +55,11 @@ class StackClient:
             return False  # `settings` then creates the folder, or says why it cannot be used
 
     @property
+    def was_stopped(self) -> bool:
+        """Whether the stack was asked to stop, and has not been started since. One that was killed is not."""
+        return self._folder is not None and not self.alive and self._folder.state().was_stopped
+
+    @property
     def moved(self) -> bool:
         """Whether the stack's addresses have changed since `settings`."""
         return self._folder is not None and self._current_variables(self._folder) != self._variables

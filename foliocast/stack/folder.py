@@ -31,6 +31,8 @@ class StackState(msgspec.Struct):
     """What the user who started the stack should be told."""
     database_changed_at: int | None = None
     """The paper database's modification time in nanoseconds, saved when the stack has stopped."""
+    was_stopped: bool = False
+    """Whether it has begun to stop in good order."""
     version: str = "0.1.0"
     """Of the foliocast that the stack runs. The first release saved neither this nor the next."""
     paper_format: int = 1

@@ -94,6 +94,7 @@ class Supervisor:
             while not self._folder.ready.take():
                 await asyncio.sleep(0.005)
             cleanup.callback(self._folder.ready.release)
+            cleanup.callback(self._note_stopping)
             yield self._state
 
     async def until_idle(self, seconds: float) -> None:
@@ -211,6 +212,10 @@ class Supervisor:
             return self._settings.database.stat().st_mtime_ns
         except OSError:
             return None
+
+    def _note_stopping(self) -> None:
+        self._state.was_stopped = True
+        self._save_when_possible()
 
     def _note_stop(self) -> None:
         self._state.database_changed_at = self._database_changed_at()

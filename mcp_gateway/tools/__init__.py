@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mcp_gateway.tools import account, alerts, history, market, trading, what_if
+from mcp_gateway.tools import account, alerts, history, market, trading, view, what_if
 from mcp_gateway.tools.tool import Tool
 from schemas.account_kind import AccountKind
 
@@ -18,6 +18,7 @@ _IN_LISTED_ORDER: list[Tool[Any]] = [
     *history.TOOLS,
     *what_if.TOOLS,
     *alerts.TOOLS,
+    view.SHOW_PORTFOLIO,
 ]
 TOOLS = {tool.name: tool for tool in _IN_LISTED_ORDER}
 

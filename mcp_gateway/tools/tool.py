@@ -60,6 +60,10 @@ class Tool(Generic[Parsed]):
     """What the description goes on to say where there is a database."""
     database_arguments: tuple[str, ...] = ()
     """Those of `properties` that are listed only where there is a database."""
+    unlisted_arguments: tuple[str, ...] = ()
+    """Those that are never listed, because they are not for a model."""
+    meta: dict[str, Any] | None = None
+    """The listing's `_meta`."""
 
     @property
     def trades(self) -> bool:
@@ -70,7 +74,7 @@ class Tool(Generic[Parsed]):
         self, account_kind: AccountKind, *, has_database: bool = True, member_names: Sequence[str] = ()
     ) -> dict[str, Any]:
         """The tool's entry in `tools/list`. `member_names` are the names of a group's accounts."""
-        hidden = () if has_database else self.database_arguments
+        hidden = self.unlisted_arguments + (() if has_database else self.database_arguments)
         properties = {name: schema for name, schema in self.properties.items() if name not in hidden}
         required = list(self.required)
         sentences = [
@@ -86,7 +90,7 @@ class Tool(Generic[Parsed]):
         schema: dict[str, Any] = {"type": "object", "properties": properties}
         if required:
             schema["required"] = required
-        return {
+        listed = {
             "name": self.name,
             "title": self.title,
             "description": " ".join(filter(None, sentences)),
@@ -97,6 +101,7 @@ class Tool(Generic[Parsed]):
                 "idempotentHint": self.idempotent,
             },
         }
+        return listed if self.meta is None else {**listed, "_meta": self.meta}
 
     def _account_schema(self, member_names: Sequence[str]) -> dict[str, Any]:
         names = ", ".join(member_names) if len(member_names) <= MOST_NAMES_LISTED else "see portfolio_status"

@@ -71,6 +71,12 @@ def equity_records(timeline: Timeline, request: PerformanceRequest) -> EquityRec
     return EquityRecords(*timeline.equity_records(first, last), begins_late=timeline.time_of(first) > start)
 
 
+def transfers(timeline: Timeline, request: PerformanceRequest) -> list[tuple[UtcTime, Decimal | None]]:
+    """What came from outside in that period, negative if it left, and when a record first showed it."""
+    first, last, _ = _ends(timeline, request)
+    return [(each.shown_at, each.movement.transferred) for each in timeline.transfers(first, last)]
+
+
 def growth_and_fall(stretch: Stretch) -> tuple[Decimal, Decimal] | tuple[None, None]:
     """Both are None if a return has no meaning."""
     if stretch.growth is None or stretch.growth >= MOST_GROWTH:

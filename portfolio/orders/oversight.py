@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from schemas.account_ref import AccountRef
 from schemas.audit import Action, AuditLine
 from schemas.errors import Failure
 from schemas.gated_orders import GatedOrder
-from schemas.order_rules import NO_RULES, Halt, HaltLevel, OrderRules
+from schemas.order_rules import NO_RULES, Halt, HaltLevel, OrderRules, Restrictions
 from schemas.rules.gate import answers, approval
 from schemas.times import Clock, UtcTime
 
@@ -44,6 +44,13 @@ class Prompt(NamedTuple):
     secret: str
 
 
+class AccountsState(NamedTuple):
+    """Of some accounts, at one moment."""
+
+    waiting: list[AccountOrder]
+    restrictions: dict[AccountRef, Restrictions]
+
+
 class Oversight:
     """`by` is who decides. Its methods raise `DatabaseUnavailable`, and `rejected` for a decision that is too late."""
 
@@ -64,6 +71,21 @@ class Oversight:
         now = self._now()
         found = await self._database.read(lambda connection: rows.in_state(connection, "approved", now))
         return [AccountOrder(account, order) for account, order in found if not approval.has_lapsed(order, now)]
+
+    async def of_accounts(self, chosen: Sequence[AccountRef]) -> AccountsState:
+        def work(connection: Connection) -> AccountsState:
+            waiting = rows.in_state(connection, "awaiting_approval", self._now())
+            bound = {
+                account: OrderTransaction(
+                    connection, account, NO_RULES, self._by, self._clock, writes=False
+                ).restrictions
+                for account in chosen
+            }
+            return AccountsState(
+                [AccountOrder(account, order) for account, order in waiting if account in bound], bound
+            )
+
+        return await self._database.read(work)
 
     async def named(self, trade_id: str) -> list[AccountOrder]:
         """In any state. Accounts on two platforms can each have an order of that id."""
@@ -122,6 +144,10 @@ class Oversight:
             lines, place = await self._database.read(partial(audit.page, after=place))
             for line in lines:
                 yield line
+
+    async def latest_audit_lines(self, account_ids: Sequence[str], offset: int, count: int) -> list[AuditLine]:
+        """Newest first."""
+        return await self._database.read(partial(audit.latest, account_ids=account_ids, offset=offset, count=count))
 
     async def _decide(self, account: AccountRef, step: Step[GatedOrder]) -> GatedOrder:
         order, changed = await self._records(account).write(step)
