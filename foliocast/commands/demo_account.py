@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 
+from backends.brokerage.calendar import is_trading_day
 from foliocast.home.databases import paper_database
 from paper_backend import accounts, recorded_trades, transfers
 from paper_backend.ledger import Ledger
@@ -29,9 +30,10 @@ class _Investor:
         self._prices = SimulatedPrices(lambda: self._now)
 
     def go_to(self, days_ago: int) -> None:
-        """A time in that day's session, or in Friday's if it was at a weekend."""
+        """A time in that day's session, or in the last one before it."""
         day = self._today - days_ago * DAY
-        day -= max(0, NewYorkTime.at(day).weekday() - calendar.FRIDAY) * DAY
+        while not is_trading_day(NewYorkTime.at(day).date()):
+            day -= DAY
         self._now = new_york_midnight(day) + 10 * 3600 + days_ago * 7919 % 18_000
         transfers.catch_up(self._ledger.db, self._now)
 

@@ -254,7 +254,7 @@ async def test_a_quote_names_the_member_that_it_is_from(home):
 
 
 async def test_each_member_has_a_resource_whose_listeners_hear_only_of_it(home, agent):
-    uris = [str(resource.uri) for resource in (await agent.client.list_resources()).resources]
+    *uris, _ = [str(resource.uri) for resource in (await agent.client.list_resources()).resources]
     assert uris == ["portfolio://status", "portfolio://status/ira", "portfolio://status/play"]
     read = [exact((await agent.client.read_resource(uri)).contents[0].text) for uri in uris]
     assert [answer["account"]["account_id"] for answer in read] == ["home", "id-ira", "id-play"]

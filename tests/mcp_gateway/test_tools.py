@@ -14,7 +14,7 @@ async def test_the_listing_is_small_and_its_annotations_are_honest(rig):
         listing = await agent.client.list_tools()
     assert len(listing.model_dump_json(by_alias=True, exclude_none=True).encode()) < 10_000
     hints = {tool.name: tool.annotations for tool in listing.tools if tool.title}
-    assert len(hints) == 8
+    assert len(hints) == 9
     assert {name for name, hint in hints.items() if not hint.read_only_hint} == {"plan_trade", "execute_trade"}
     assert {name for name, hint in hints.items() if hint.destructive_hint} == {"execute_trade"}
     assert {name for name, hint in hints.items() if not hint.idempotent_hint} == {"plan_trade"}

@@ -83,7 +83,7 @@ async def test_over_http_the_operator_s_secret_selects_the_account_beside_a_plat
     with rig.variables["FOLIOCAST_CONFIG"].open("a") as file:
         file.write(f'[[account]]\nbackend = "{broker.name}"\ntoken_env = "CHOSEN"\nvariables.{key} = "OTHER_NAME"\n')
     url = await rig.http_gateway(CHOSEN="my-secret", OTHER_NAME=broker.variables[key], **{key: "not-this-one"})
-    for token, account_id, tools in ("my-secret", broker.account_id, 6), ("desk-token", "desk", 8):
+    for token, account_id, tools in ("my-secret", broker.account_id, 7), ("desk-token", "desk", 9):
         async with http_agent(url, token) as agent:
             assert (await agent.status())["account"]["account_id"] == account_id
             assert len((await agent.client.list_tools()).tools) == tools

@@ -74,7 +74,7 @@ async def test_the_workflows(rig, transport, mode):
     async with connected(rig, transport, mode=mode) as agent:
         for workflow in open_the_session, check_and_add_ten_shares, review_the_profit, buy_and_close_a_put:
             await workflow(agent)
-        [resource] = (await agent.client.list_resources()).resources
+        resource, _ = (await agent.client.list_resources()).resources
         assert held(exact((await agent.client.read_resource(resource.uri)).contents[0].text)) == 10
         with pytest.raises(MCPError, match="Resource not found"):
             await agent.client.read_resource("portfolio://other")

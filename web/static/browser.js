@@ -90,6 +90,7 @@ function browserView() {
   const { overview } = state;
   const title = [waitingCount() > 0 && `(${waitingCount()})`, overview && `${overview.name} ·`, "foliocast"];
   document.title = title.filter(Boolean).join(" ");
+  const isEmpty = !overview?.underlyings.length;
   const restart = wasStopped && button("Start it again", () => request(addressOf("ask/overview")).catch(() => {}));
   return [
     header([haltButton(), themeButton()], doubtBanner(restart), controlBanners()),
@@ -100,8 +101,9 @@ function browserView() {
       approvalsCard(),
       overview && [
         members(overview),
+        isEmpty && positionsCard(overview), // it says how to begin
         h("div.with-side", {}, performanceCard(overview), allocation(overview)),
-        positionsCard(overview),
+        !isEmpty && positionsCard(overview),
         h("div.halves", {}, h("div.pile", {}, ordersCard(overview), alertsCard(overview)), tradesCard(overview)),
         whatIfCard(overview),
       ],

@@ -1,7 +1,7 @@
 // A line chart, whose values can be read with a pointer or with the arrow keys.
 
 import { h } from "./dom.js";
-import { shortMoney } from "./format.js";
+import { shortMoney, wholeMoney } from "./format.js";
 import { drawn, redraw } from "./state.js";
 
 /** @import {Child} from "./dom.js" */
@@ -100,7 +100,7 @@ export class Chart {
   #scale(plot) {
     const known = [...plot.values, ...(plot.compared ?? []), plot.aroundZero ? 0 : null].filter((y) => y !== null);
     const ticks = roundTicks(Math.min(...known), Math.max(...known));
-    const left = 10 + CHARACTER_WIDTH * Math.max(...ticks.map((tick) => shortMoney(tick).length));
+    const left = 10 + CHARACTER_WIDTH * Math.max(...tickLabels(ticks).map((label) => label.length));
     const right = this.#width - MARGIN.right;
     const bottom = this.#height - MARGIN.bottom;
     const x = linear(plot.xs[0], plot.xs[plot.xs.length - 1], left, right);
@@ -124,13 +124,14 @@ export class Chart {
     /** @type {(kind: string, i: number, values?: Amount[]) => Child} */
     const dot = (kind, i, values) =>
       typeof values?.[i] === "number" && h("circle", { class: kind, cx: x(plot.xs[i]), cy: y(values[i]), r: 4 });
+    const labels = tickLabels(scale.ticks);
     const floor = plot.aroundZero ? y(0) : bottom;
     return h(
       "svg",
       { width: this.#width, height: this.#height, "aria-hidden": "true" },
-      scale.ticks.map((tick) => [
+      scale.ticks.map((tick, place) => [
         h("line.grid", { class: tick === 0 && "zero", x1: left, x2: right, y1: y(tick), y2: y(tick) }),
-        h("text.y", { x: left - 8, y: y(tick) + 4 }, shortMoney(tick)),
+        h("text.y", { x: left - 8, y: y(tick) + 4 }, labels[place]),
       ]),
       plot.xLabels(Math.max(2, Math.floor((right - left) / ROOM_FOR_A_LABEL))).map((label) => {
         const edge = (x(label.x) < left + 20 && "first") || (x(label.x) > right - 30 && "last");
@@ -179,6 +180,11 @@ export class Chart {
  */
 function linear(from, to, start, end) {
   return (value) => Math.round(10 * (start + ((value - from) / (to - from || 1)) * (end - start))) / 10;
+}
+
+/** @param {number[]} ticks */
+function tickLabels(ticks) {
+  return ticks.map(ticks[1] - ticks[0] < 1000 ? wholeMoney : shortMoney);
 }
 
 /**

@@ -19,6 +19,7 @@ const TWO_DECIMALS = { minimumFractionDigits: 2, maximumFractionDigits: 2, signD
 export const money = numberWriter(IN_DOLLARS);
 export const signedMoney = numberWriter({ ...IN_DOLLARS, signDisplay: "exceptZero" });
 export const shortMoney = numberWriter({ ...IN_DOLLARS, notation: "compact", maximumSignificantDigits: 6 });
+export const wholeMoney = numberWriter({ ...IN_DOLLARS, trailingZeroDisplay: "stripIfInteger" });
 export const percent = numberWriter(TWO_DECIMALS, "%");
 export const signedPercent = numberWriter({ ...TWO_DECIMALS, signDisplay: "exceptZero" }, "%");
 export const twoDecimals = numberWriter(TWO_DECIMALS);
@@ -49,6 +50,7 @@ function timeWriter(options) {
 }
 
 export const timeOfDay = timeWriter({ hour: "2-digit", minute: "2-digit" });
+export const exactTime = timeWriter({ hour: "2-digit", minute: "2-digit", second: "2-digit" });
 export const monthAndDay = timeWriter({ month: "short", day: "numeric" });
 export const monthAndYear = timeWriter({ month: "short", year: "numeric" });
 const fullDay = timeWriter({ month: "short", day: "numeric", year: "numeric" });
@@ -69,7 +71,8 @@ export function duration(milliseconds) {
 
 /** @param {OptionTerms} option */
 export function optionName(option) {
-  return `${count(option.strike)} ${option.option_type}, ${option.expiration ? dayInUtc(option.expiration) : UNKNOWN}`;
+  const day = option.expiration ? dayInUtc(option.expiration) : UNKNOWN;
+  return `${count(option.strike)} ${option.option_type}, ${day.replaceAll(" ", "\u00a0")}`; // a line never breaks in it
 }
 
 /** @param {Instrument} instrument */

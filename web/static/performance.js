@@ -2,7 +2,7 @@
 
 import { Chart } from "./chart.js";
 import { h } from "./dom.js";
-import { dayAndTime, money, monthAndDay, monthAndYear, percent, signedMoney, timeOfDay } from "./format.js";
+import { dayAndTime, exactTime, money, monthAndDay, monthAndYear, percent, signedMoney, timeOfDay } from "./format.js";
 import { card, choices, empty, figure, furtherNotices, gain, gainPct, stat, unanswered } from "./parts.js";
 import { Question } from "./question.js";
 import { drawn } from "./state.js";
@@ -10,6 +10,7 @@ import { drawn } from "./state.js";
 /** @import {CurvePoint, EquityCurve, Overview} from "./types.js" */
 
 const PERIODS = { "1d": "1D", "1w": "1W", "1m": "1M", "3m": "3M", ytd: "YTD", "1y": "1Y", all: "All" };
+const MINUTE_MS = 60_000;
 const DAY_MS = 86_400_000;
 
 const curveChoice = { period: "1y", benchmark: "SPY" };
@@ -65,6 +66,7 @@ function curveOf({ performance: result, points }) {
     h("span.own", {}, "Equity"),
     isCompared && h("span.other", {}, `The same money in ${symbol}`),
     marks.length > 0 && h("span.moved", {}, "Deposit or withdrawal"),
+    points.length > 0 && h("time", {}, `Since ${dayAndTime(points[0].time)}`),
   );
   const hasCurve = points.length > 1 && plot.xs[0] < plot.xs[points.length - 1];
   return [
@@ -111,7 +113,8 @@ function describePoint(point, symbol) {
  */
 function timeLabels(first, last, most) {
   let write = monthAndYear;
-  if (last - first < 1.5 * DAY_MS) write = timeOfDay;
+  if (last - first < 10 * MINUTE_MS) write = exactTime;
+  else if (last - first < 1.5 * DAY_MS) write = timeOfDay;
   else if (last - first < 240 * DAY_MS) write = monthAndDay;
   const times = Array.from({ length: most }, (_, index) => first + ((last - first) * index) / (most - 1));
   return times.map((x) => ({ x, text: write(x) })).filter((label, index, all) => label.text !== all[index - 1]?.text);

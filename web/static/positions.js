@@ -9,13 +9,14 @@ import { drawn } from "./state.js";
 /** @import {Amount, Greeks, Overview, PositionRow, Underlying} from "./types.js" */
 
 /** However many positions there are, an update lays out no more rows than this. */
-const ROWS_IN_A_PAGE = 50;
+const ROWS_IN_A_PAGE = 30;
 
 /** @typedef {{underlying: Underlying, row: PositionRow | null, isUnder: boolean}} Line With no `row`, it has the sums. */
 
 /**
  * @typedef {object} Column
  * @property {string} title
+ * @property {string} [alsoWhenNarrow] What its second line holds where there is no room for another column.
  * @property {string} [from] The narrowest layout that has room for it.
  * @property {(underlying: Underlying) => Amount | string | undefined} [sortBy]
  * @property {(line: Line) => Child} cell
@@ -44,6 +45,7 @@ const VALUE_COLUMNS = [
   },
   {
     title: "Value",
+    alsoWhenNarrow: "Today",
     sortBy: (each) => each.market_value,
     cell: (line) => [
       figure(money(figuresOf(line).market_value)),
@@ -182,7 +184,7 @@ function linesOf(underlying) {
 }
 
 /** @param {Column} column */
-function headCell({ title, from, sortBy }) {
+function headCell({ title, alsoWhenNarrow, from, sortBy }) {
   const isSorted = listing.sortedBy === title;
   const sort = () =>
     Object.assign(listing, { sortedBy: title, isRising: isSorted ? !listing.isRising : title === "Position", page: 0 });
@@ -190,6 +192,7 @@ function headCell({ title, from, sortBy }) {
     "th",
     { key: title, scope: "col", class: from, "aria-sort": isSorted && (listing.isRising ? "ascending" : "descending") },
     sortBy ? h("button", { type: "button", onclick: drawn(sort) }, title) : title,
+    alsoWhenNarrow && h("small.when-narrow", {}, alsoWhenNarrow),
   );
 }
 
