@@ -6,7 +6,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import chart, cost, fixture, groups, history, latency, paper, replay, scale
+from benchmarks import chart, cost, fixture, groups, history, latency, page, paper, replay, scale
 from benchmarks.lab import laboratory
 
 MEASUREMENTS = {
@@ -27,6 +27,7 @@ MEASUREMENTS = {
         history.changes_size,
         history.long_histories,
         history.database_outage,
+        page.web_page,
         fixture.pytest_fixture,
         cost.soak,
     )
