@@ -20,7 +20,7 @@ const descriptions = new WeakMap();
 export function h(tag, props = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const className = [...classes, props.class].filter(Boolean).join(" ");
-  return { tag: name, props: className ? { ...props, class: className } : props, children: flattened(children, []) };
+  return { tag: name, props: { ...props, class: className || undefined }, children: flattened(children, []) };
 }
 
 /**
