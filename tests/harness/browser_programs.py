@@ -15,7 +15,7 @@ def chromium_program():
     if not named:
         return shutil.which("chromium") or shutil.which("chromium-browser")
     if not shutil.which(named):
-        raise SystemExit(f"CHROMIUM is {named}, which is not a program.")
+        raise RuntimeError(f"CHROMIUM is {named}, which is not a program.")
     return shutil.which(named)
 
 
