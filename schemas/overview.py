@@ -41,6 +41,8 @@ class Underlying(Figures, frozen=True, kw_only=True, omit_defaults=True):
     """Its shares come first in `rows`, and then its options. Only one with options has `greeks`."""
 
     symbol: str
+    quantity: Decimal | None
+    """Of its shares, in all accounts."""
     price: Decimal | None
     rows: list[PositionRow]
     greeks: Greeks | None = None
@@ -61,7 +63,8 @@ class Overview(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     mode: Literal["paper", "live", "mixed"]
     has_database: bool
-    as_of: NewYorkTime
+    dated: NewYorkTime | None
+    """The `as_of` of figures that were old when they were read, as an export's are."""
     age_ms: int
     fresh_for_ms: int
     """The age from which it has expired."""
@@ -83,5 +86,7 @@ class Overview(msgspec.Struct, frozen=True, kw_only=True):
     allocation: list[Share]
     orders: list[list[PendingTrade]]
     """The legs of each."""
+    short_sales: list[tuple[str | None, str]]
+    """The account and `trade_id` of each leg that sells what is neither held nor being bought."""
     omitted_orders: int
     recent_trades: list[Trade]

@@ -31,6 +31,7 @@ SLOWEST = (
     "test_a_revoked_token_loses_its_calls",
     "test_reads_go_on_and_none_is_old",
     "test_of_100_trades",
+    "test_a_killed_stack_is_started_again",
     "test_a_confirm_that_lands_after_its_time_out",
 )
 """How the names begin of the tests that take over 20 s. One that started last would run alone at the end."""

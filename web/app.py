@@ -62,7 +62,7 @@ class WebApp:
         self._routes = Starlette(
             routes=[
                 Route("/", self._page),
-                Route("/api/events", self._events),
+                Route("/api/events", self._events, methods=["GET", "OPTIONS"]),
                 _json_route("GET", "/api/ask/{question}", self._ask),
                 _json_route("GET", "/api/audit", self._audit),
                 _json_route("POST", "/api/approve", self._approve),
@@ -92,6 +92,8 @@ class WebApp:
     async def _events(self, request: Request) -> Response:
         if len(self._streams) >= MAX_STREAMS:
             return _refusal(Failure("rate_limited", f"{MAX_STREAMS} pages are open, which is the most. Close one."))
+        if request.method == "OPTIONS":  # the page asks why it has lost its stream
+            return Response(status_code=204)
         updates = LiveUpdates(self._source, self._controls, request.query_params.get("account") or None)
         return StreamingResponse(
             self._stream(updates), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"}

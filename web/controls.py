@@ -7,26 +7,23 @@ from decimal import Decimal
 
 import msgspec
 
-from backends.origin import account_ref
 from portfolio.deadline import Deadline
-from portfolio.groups.service import AccountOrGroup
+from portfolio.groups.service import AccountOrGroup, accounts_of
 from portfolio.orders.oversight import AccountOrder, Oversight
 from portfolio.results import no_database
-from portfolio.service import AccountService
 from portfolio.stored import database_failures
-from runtime.tasks import together
-from schemas.account_ref import AccountRef
 from schemas.audit import AuditLine
 from schemas.errors import Failure
 from schemas.order_rules import HaltLevel
 from schemas.rules.gate.wording import rules_text
 from schemas.times import UtcTime
+from web.accounts import PageAccounts
 
 AUDIT_LINES_IN_A_PAGE = 10
 
 
 class WaitingOrder(msgspec.Struct, frozen=True, kw_only=True):
-    """An order that waits for approval."""
+    """An order that waits for approval, or has it and waits for its agent."""
 
     account: str
     trade_id: str
@@ -34,6 +31,7 @@ class WaitingOrder(msgspec.Struct, frozen=True, kw_only=True):
     text: str
     dollars: Decimal | None
     reduces: bool
+    is_approved: bool
     asked_at: UtcTime
     lapses_at: UtcTime
 
@@ -59,49 +57,39 @@ class ControlsState(msgspec.Struct, frozen=True, kw_only=True):
 
     waiting: list[WaitingOrder]
     accounts: list[AccountControls]
+    unread: list[str]
+    """The accounts that the page cannot halt, since it has not yet been able to read them."""
+    halt_of_all: HaltLevel | None
+    """Set by `foliocast halt`."""
     audit: AuditPage
 
 
 class Controls:
-    """It remembers the accounts that it has met, so that a halt needs only the database. Its methods raise `Failure`.
-
-    `account` is the name of one of a group's accounts, or None for all that the page is of.
-    """
+    """Its methods raise `Failure`. `account` is as in `PageAccounts`."""
 
     def __init__(self, by: str) -> None:
         self._by = by
         self._oversight: Oversight | None = None
-        self._scope: AccountOrGroup | None = None
-        # By name. None for a positions export, which has no orders.
-        self._accounts: dict[str, AccountRef | None] = {}
+        self._accounts = PageAccounts()
 
     @property
     def available(self) -> bool:
         return self._oversight is not None
 
-    async def meet(self, scope: AccountOrGroup, deadline: Deadline) -> None:
-        """Learn how the database knows each account. One that cannot be read is tried again at the next call."""
-        if not scope.has_database:
-            return
-        is_new = scope is not self._scope
-        self._scope = scope
-        members = _members(scope)
-        self._oversight = Oversight(members[0].require_database(), self._by, time.time)
-        if is_new or len(self._accounts) < len(members):
-            met = await together(
-                *(_met(member, deadline) for member in members if is_new or member.name not in self._accounts)
-            )
-            known = dict(filter(None, met))
-            # Without a name, an account goes by its id, which `foliocast account use` changes.
-            self._accounts = known if known and not scope.is_group else self._accounts | known
+    async def use(self, scope: AccountOrGroup, deadline: Deadline) -> None:
+        """Act on these accounts from now on."""
+        if scope.has_database:
+            self._oversight = Oversight(accounts_of(scope)[0].require_database(), self._by, time.time)
+            await self._accounts.identify(scope, deadline)
 
     async def state(self, account: str | None, deadline: Deadline) -> ControlsState:
-        accounts = self._chosen(account)
+        accounts = self._accounts.stored(account)
         names = {stored: name for name, stored in accounts.items()}
         async with self._database(deadline) as oversight:
             seen = await oversight.of_accounts(list(names))
+        waiting = [_waiting(names[each.account], each) for each in seen.unsent]
         return ControlsState(
-            waiting=[_waiting(names[each.account], each) for each in seen.waiting],
+            waiting=sorted(waiting, key=lambda order: order.asked_at),
             accounts=[
                 AccountControls(
                     account=names[stored],
@@ -111,11 +99,13 @@ class Controls:
                 )
                 for stored, restrictions in seen.restrictions.items()
             ],
+            unread=self._accounts.unread(account),
+            halt_of_all=seen.halt_of_all and seen.halt_of_all.level,
             audit=await self.audit(account, 0, deadline),
         )
 
     async def audit(self, account: str | None, offset: int, deadline: Deadline) -> AuditPage:
-        ids = [stored.account_id for stored in self._chosen(account).values()]
+        ids = [stored.account_id for stored in self._accounts.stored(account).values()]
         async with self._database(deadline) as oversight:
             lines = await oversight.latest_audit_lines(ids, offset, AUDIT_LINES_IN_A_PAGE + 1)
         has_more = len(lines) > AUDIT_LINES_IN_A_PAGE
@@ -135,32 +125,29 @@ class Controls:
 
     async def halt(self, account: str | None, level: HaltLevel, deadline: Deadline) -> None:
         async with self._database(deadline) as oversight:
-            for stored in self._chosen(account).values():
+            of_all = (await oversight.halts()).get(None) if level == "reducing" else None
+            if of_all is not None and of_all.level == "all":
+                raise Failure("rejected", "Every account is halted. Run `foliocast halt --reducing` to ease that.")
+            for stored in self._accounts.stored(account).values():
                 await oversight.halt(level, stored.account_id)
-        self._require_all_met(account, "halted")
+        self._require_reached(account, "halted")
 
     async def resume(self, account: str | None, deadline: Deadline) -> None:
         async with self._database(deadline) as oversight:
-            for stored in self._chosen(account).values():
+            for stored in self._accounts.stored(account).values():
                 await oversight.resume(stored.account_id)
-        self._require_all_met(account, "resumed")
+        self._require_reached(account, "resumed")
 
-    def _chosen(self, account: str | None) -> dict[str, AccountRef]:
-        return {name: stored for name, stored in self._accounts.items() if stored and account in (None, name)}
-
-    def _require_all_met(self, account: str | None, done: str) -> None:
-        assert self._scope is not None
-        names = list(self._scope.members) if self._scope.is_group else list(self._accounts) or ["The account"]
-        if account is not None and account not in names:
-            raise Failure("invalid_request", "This page has no account of that name.")
-        missing = [name for name in names if account in (None, name) and name not in self._accounts]
-        if missing:
-            message = f"{', '.join(missing)} could not be read, and so was not {done}. Use the command line for it."
-            raise Failure("backend_unavailable", message)
+    def _require_reached(self, account: str | None, done: str) -> None:
+        unread = self._accounts.unread(account)
+        if unread:
+            raise Failure("backend_unavailable", f"{', '.join(unread)} could not be read, and so was not {done}.")
+        if not self._accounts.stored(account):
+            raise Failure("invalid_request", "This page has no such account that trades.")
 
     async def _order(self, oversight: Oversight, account: str, trade_id: str) -> AccountOrder:
         for found in await oversight.named(trade_id):
-            if found.account == self._accounts.get(account):
+            if found.account == self._accounts.stored(account).get(account):
                 return found
         raise Failure("rejected", "This account has no such order.")
 
@@ -170,18 +157,6 @@ class Controls:
             raise no_database()
         async with database_failures(deadline):
             yield self._oversight
-
-
-def _members(scope: AccountOrGroup) -> list[AccountService]:
-    return list(scope.members.values()) if scope.is_group else [scope]
-
-
-async def _met(member: AccountService, deadline: Deadline) -> tuple[str, AccountRef | None] | None:
-    try:
-        snapshot = (await member.read(deadline)).snapshot
-    except Failure:
-        return None
-    return member.name or snapshot.account.account_id, None if snapshot.is_from_a_file else account_ref(snapshot)
 
 
 def _waiting(name: str, found: AccountOrder) -> WaitingOrder:
@@ -194,6 +169,7 @@ def _waiting(name: str, found: AccountOrder) -> WaitingOrder:
         text=order.approval.text,
         dollars=order.approval.dollars,
         reduces=order.approval.reduces,
+        is_approved=order.state == "approved",
         asked_at=order.approval.asked_at,
         lapses_at=order.lapses_at,
     )

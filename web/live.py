@@ -24,7 +24,7 @@ PING_AFTER = 3.0
 
 
 class LiveUpdates:
-    """Three kinds of event: `overview`, `controls` and `trouble`. A page that is slow gets only the latest of each."""
+    """The events are `overview`, `controls`, `trouble` and `ping`. A slow page gets only the latest of each."""
 
     def __init__(self, source: Source, controls: Controls, account: str | None) -> None:
         self._source = source
@@ -54,8 +54,10 @@ class LiveUpdates:
                         await self._has_news.wait()
                 self._has_news.clear()
                 await self._put_overview()
+                if not self._unsent:
+                    self._unsent["ping"] = b"null"
                 unsent, self._unsent = self._unsent, {}
-                for event in unsent.items() or [("ping", b"null")]:
+                for event in unsent.items():
                     yield event
         finally:
             working.cancel()
@@ -84,14 +86,16 @@ class LiveUpdates:
 
     async def _keep_following(self) -> None:
         while True:
+            while self._source.was_stopped():
+                self._outage = self._source.outage()
+                self._put_trouble()
+                await asyncio.sleep(LOOK_EVERY)
             try:
                 scope = await chosen(self._source, self._account, self._source.new_deadline())
                 await first_of(self._follow(scope), self._until_replaced())
             except Failure as failure:
                 self._note_failure(failure)
                 await asyncio.sleep(RETRY_AFTER)
-            while self._source.was_stopped():
-                await asyncio.sleep(LOOK_EVERY)
 
     async def _follow(self, scope: AccountOrGroup) -> None:
         def show(snapshot: AnySnapshot) -> None:
@@ -124,7 +128,7 @@ class LiveUpdates:
             deadline = self._source.new_deadline()
             try:
                 if not self._source.outage():
-                    await self._controls.meet(await self._source.scope(deadline), deadline.within(RETRY_AFTER))
+                    await self._controls.use(await self._source.scope(deadline), deadline.within(RETRY_AFTER))
                 if self._controls.available:
                     self._put("controls", await self._controls.state(self._account, deadline))
             except Failure as failure:

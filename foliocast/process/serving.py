@@ -65,7 +65,7 @@ def origin(listener: socket.socket) -> str:
 
 
 def host_names(listening_on: str) -> list[str]:
-    """How a `Host` header names the address that the gateway listens on. A wildcard address has no name."""
+    """How a `Host` header names the address that a server listens on. A wildcard address has no name."""
     if listening_on in ("0.0.0.0", "::"):
         return []
     if ":" in listening_on:

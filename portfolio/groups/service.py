@@ -134,3 +134,8 @@ class GroupService:
 
 AccountOrGroup = AccountService | GroupService
 """What a connection or a command is bound to."""
+
+
+def accounts_of(scope: AccountOrGroup) -> list[AccountService]:
+    """A group's members, or the one account."""
+    return list(scope.members.values()) if scope.is_group else [scope]

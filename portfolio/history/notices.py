@@ -42,7 +42,7 @@ def of_the_recording(timeline: Timeline) -> list[Notice]:
         return [gap(timeline.problem)]
     state = timeline.progress
     if state is None:
-        return [gap("No worker has recorded this account yet. Each needs the same FOLIOCAST_DATABASE_URL as here.")]
+        return [gap("No worker has recorded this account yet. If that lasts, check each one's FOLIOCAST_DATABASE_URL.")]
     if state.fetches_wanted and state.failures:
         return [
             gap("The backend is failing to tell of the past, so some may be missing. The worker's log has the cause.")

@@ -47,8 +47,10 @@ class Prompt(NamedTuple):
 class AccountsState(NamedTuple):
     """Of some accounts, at one moment."""
 
-    waiting: list[AccountOrder]
+    unsent: list[AccountOrder]
+    """Those that wait for approval, and those that have it."""
     restrictions: dict[AccountRef, Restrictions]
+    halt_of_all: Halt | None
 
 
 class Oversight:
@@ -68,22 +70,20 @@ class Oversight:
 
     async def approved(self) -> list[AccountOrder]:
         """Those whose approval holds, and that their agent has yet to confirm again."""
-        now = self._now()
-        found = await self._database.read(lambda connection: rows.in_state(connection, "approved", now))
-        return [AccountOrder(account, order) for account, order in found if not approval.has_lapsed(order, now)]
+        return [AccountOrder(*each) for each in await self._database.read(partial(_still_approved, now=self._now()))]
 
     async def of_accounts(self, chosen: Sequence[AccountRef]) -> AccountsState:
         def work(connection: Connection) -> AccountsState:
-            waiting = rows.in_state(connection, "awaiting_approval", self._now())
+            now = self._now()
+            unsent = rows.in_state(connection, "awaiting_approval", now) + _still_approved(connection, now)
             bound = {
                 account: OrderTransaction(
                     connection, account, NO_RULES, self._by, self._clock, writes=False
                 ).restrictions
                 for account in chosen
             }
-            return AccountsState(
-                [AccountOrder(account, order) for account, order in waiting if account in bound], bound
-            )
+            own = [AccountOrder(account, order) for account, order in unsent if account in bound]
+            return AccountsState(own, bound, restrictions.all_halts(connection).get(None))
 
         return await self._database.read(work)
 
@@ -180,6 +180,11 @@ class Oversight:
 
     def _now(self) -> UtcTime:
         return UtcTime.at(self._clock())
+
+
+def _still_approved(connection: Connection, now: UtcTime) -> list[tuple[AccountRef, GatedOrder]]:
+    found = rows.in_state(connection, "approved", now)
+    return [(account, order) for account, order in found if not approval.has_lapsed(order, now)]
 
 
 def _approve(shown: GatedOrder, transaction: OrderTransaction) -> GatedOrder:

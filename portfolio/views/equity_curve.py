@@ -9,7 +9,7 @@ from functools import partial
 import msgspec
 
 from portfolio.deadline import Deadline
-from portfolio.groups.service import AccountOrGroup
+from portfolio.groups.service import AccountOrGroup, accounts_of
 from portfolio.history.performance import transfers
 from portfolio.history.requests import PerformanceRequest
 from portfolio.service import AccountService
@@ -41,7 +41,7 @@ class EquityCurve(msgspec.Struct, frozen=True):
 
 async def equity_curve(scope: AccountOrGroup, request: PerformanceRequest, deadline: Deadline) -> EquityCurve:
     performance, _ = await scope.history().performance(request, deadline)
-    members = list(scope.members.values()) if scope.is_group else [scope]
+    members = accounts_of(scope)
     times = tuple(UtcTime.of(time) for time, _ in performance.points)
     moved, prices = await together(
         _transfers(members, request, deadline), _benchmark_prices(members, performance, times, deadline)

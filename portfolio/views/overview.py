@@ -15,12 +15,14 @@ from schemas.groups import AnySnapshot, GroupSnapshot, MemberTotals, account_of_
 from schemas.instruments import Instrument
 from schemas.overview import Overview, PositionRow, Share, Underlying
 from schemas.rules.assembly import total
-from schemas.rules.holdings import CENT, cents
-from schemas.snapshot import Greeks, OptionPosition, Position
+from schemas.rules.figures import day_pl_pct, percent, today_of, unrealized_pl_pct
+from schemas.rules.holdings import cents
+from schemas.snapshot import Greeks, OptionPosition, PendingTrade, Position
 from schemas.symbols import symbol_key
 
 LARGEST_SHARES = 7
 MOST_ORDER_LEGS = 200
+DATED_AFTER = timedelta(minutes=15)
 
 
 class _Figures(TypedDict):
@@ -40,14 +42,14 @@ def overview_of(snapshot: AnySnapshot, name: str | None, *, age_ms: int, has_dat
         name=name or snapshot.account.account_id,
         mode=_mode(snapshot),
         has_database=has_database,
-        as_of=snapshot.account.as_of,
+        dated=snapshot.account.as_of if snapshot.account.as_of < freshness.built_at - DATED_AFTER else None,
         age_ms=age_ms,
         fresh_for_ms=(freshness.fresh_until - freshness.built_at) // timedelta(milliseconds=1),
         verified=freshness.verified,
         holdings_version=_holdings_version(snapshot),
         equity=summary.equity,
         day_pl=summary.day_pl,
-        day_pl_pct=_gain_pct(summary.day_pl, summary.equity),
+        day_pl_pct=day_pl_pct(snapshot),
         total_pl=summary.total_pl,
         unrealized_pl=summary.unrealized_pl,
         cash=snapshot.account.balance,
@@ -57,6 +59,7 @@ def overview_of(snapshot: AnySnapshot, name: str | None, *, age_ms: int, has_dat
         underlyings=underlyings,
         allocation=_allocation(underlyings, snapshot.account.balance, summary.equity),
         orders=orders,
+        short_sales=_short_sales(snapshot, [leg for legs in orders for leg in legs]) if orders else [],
         omitted_orders=len(pending.by_order(snapshot.pending_trades)) - len(orders),
         recent_trades=list(snapshot.recent_trades),
     )
@@ -79,19 +82,23 @@ def _underlyings(snapshot: AnySnapshot) -> list[Underlying]:
         by_symbol[symbol_key(position.symbol)].append(position)
     greeks = {symbol_key(symbol): figures for symbol, figures in snapshot.summary.greeks.items()}
     equity = snapshot.summary.equity
-    today = snapshot.account.as_of.date()
+    today = today_of(snapshot)
     underlyings = []
     for key, positions in by_symbol.items():
         positions.sort(key=_stocks_then_by_expiration)
         underlying = Underlying(
             symbol=positions[0].symbol,
+            quantity=total(row.quantity for row in positions if not isinstance(row, OptionPosition)),
             price=_underlying_price(positions[0]),
             rows=[_row(position, equity, today) for position in positions],
             greeks=greeks.get(key),
             **_figures(positions, equity),
         )
         underlyings.append(underlying)
-    return sorted(underlyings, key=_size, reverse=True)
+    underlyings.sort(key=_size, reverse=True)
+    if isinstance(snapshot, GroupSnapshot) and not snapshot.is_whole:
+        return [_without_sums(underlying) for underlying in underlyings]
+    return underlyings
 
 
 def _underlying_price(position: Position) -> Decimal | None:
@@ -134,20 +141,38 @@ def _row(position: Position, equity: Decimal | None, today: date) -> PositionRow
 
 def _figures(positions: Sequence[Position], equity: Decimal | None) -> _Figures:
     value = total(position.market_value for position in positions)
-    unrealized = total(position.unrealized_pl for position in positions)
-    cost = None if value is None or unrealized is None else abs(value - unrealized)
+    # Long and short costs cancel, and a percentage of what is left can be above that of every row.
+    is_long_and_short = len({(position.quantity or 0) < 0 for position in positions}) > 1
     return _Figures(
         market_value=value,
-        weight_pct=_percent(value, equity),
+        weight_pct=percent(value, equity),
         day_pl=total(position.day_pl for position in positions),
-        unrealized_pl=unrealized,
-        unrealized_pl_pct=_percent(unrealized, cost),
+        unrealized_pl=total(position.unrealized_pl for position in positions),
+        unrealized_pl_pct=None if is_long_and_short else unrealized_pl_pct(positions),
     )
+
+
+def _without_sums(underlying: Underlying) -> Underlying:
+    """An account that is missing may hold it too."""
+    greeks = underlying.greeks and Greeks(delta=None, gamma=None, theta=None, vega=None)
+    return replace(underlying, quantity=None, greeks=greeks, **dict.fromkeys(_Figures.__annotations__))
+
+
+def _short_sales(snapshot: AnySnapshot, legs: Sequence[PendingTrade]) -> list[tuple[str | None, str]]:
+    long = [row for row in snapshot.positions if row.quantity is None or row.quantity > 0]
+    bought = [leg for leg in snapshot.pending_trades if leg.side == "buy"]
+    owned = {_holding(row) for row in long} | {_holding(leg) for leg in bought}
+    return [(account_of_row(leg), leg.trade_id) for leg in legs if leg.side == "sell" and _holding(leg) not in owned]
+
+
+def _holding(row: Position | PendingTrade) -> tuple[object, ...]:
+    held = Instrument.of(row)
+    return account_of_row(row), symbol_key(row.symbol), held.option_type, held.strike, held.expiration
 
 
 def _allocation(underlyings: Sequence[Underlying], cash: Decimal | None, equity: Decimal | None) -> list[Share]:
     def share(kind: Literal["underlying", "others", "cash"], label: str, value: Decimal | None) -> Share:
-        return Share(kind=kind, label=label, value=value, weight_pct=_percent(value, equity))
+        return Share(kind=kind, label=label, value=value, weight_pct=percent(value, equity))
 
     named = underlyings if len(underlyings) <= LARGEST_SHARES + 1 else underlyings[:LARGEST_SHARES]
     shares = [share("underlying", each.symbol, each.market_value) for each in named]
@@ -155,15 +180,3 @@ def _allocation(underlyings: Sequence[Underlying], cash: Decimal | None, equity:
     if others:
         shares.append(share("others", f"{len(others):,} others", total(each.market_value for each in others)))
     return [*shares, share("cash", "Cash", cash)]
-
-
-def _gain_pct(gain: Decimal | None, equity: Decimal | None) -> Decimal | None:
-    """Of what the account would be worth without it."""
-    return None if gain is None or equity is None else _percent(gain, equity - gain)
-
-
-def _percent(part: Decimal | None, whole: Decimal | None) -> Decimal | None:
-    """A share of nothing, or of a debt, has no meaning."""
-    if part is None or whole is None or whole < CENT:
-        return None
-    return cents(100 * part / whole)

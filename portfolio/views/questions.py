@@ -65,8 +65,8 @@ async def _trades(scope: "AccountOrGroup", given: Given, deadline: Deadline) -> 
 
 async def _alerts(scope: "AccountOrGroup", given: Given, deadline: Deadline) -> object:
     listed = await (group_alerts(scope, deadline) if scope.is_group else AccountAlerts(scope).listed(deadline))
-    newest_first = sorted(listed.alerts, key=lambda alert: alert.status == "armed")[::-1]
-    rows = [{**asdict(alert), "value": listed.values.get(alert.alert_id, alert.value)} for alert in newest_first]
+    armed_first = sorted(listed.alerts, key=lambda alert: alert.status == "armed")[::-1]
+    rows = [{**asdict(alert), "value": listed.values.get(alert.alert_id, alert.value)} for alert in armed_first]
     return {"alerts": rows, "warnings": listed.warnings}
 
 

@@ -34,7 +34,8 @@ def _holdings(overview: Overview) -> str:
         for share in overview.allocation
         if share.kind != "cash"
     ]
-    return f"{count:,} position{'' if count == 1 else 's'}: {', '.join(shares)}."
+    grouping = "" if count == len(overview.underlyings) else ", by underlying"
+    return f"{count:,} position{'' if count == 1 else 's'}{grouping}: {', '.join(shares)}."
 
 
 def _amount(amount: Decimal | None) -> str:

@@ -106,6 +106,7 @@ async def test_an_approval_lets_the_repeated_call_through_and_a_rejection_does_n
 
         await button(page, "Approve").click()
         await expect(page.get_by_role("status")).to_contain_text("Approved")
+        await expect(button(region(page, "Approved, and not yet sent"), "Approved")).to_be_focused()
         assert held(await agent.status(), "KO") == 0
         assert (await agent.confirm(approved))["status"] == "executed"
 
@@ -126,6 +127,42 @@ async def test_a_halt_stops_the_next_order_and_resume_lifts_it(browser, site):
         await expect(page.get_by_role("alert")).not_to_contain_text("halted")
         assert (await agent.trade("buy", 2, "KO"))["status"] == "executed"
         assert held(await agent.status(), "KO") == 2
+
+
+async def test_an_approval_can_be_taken_back_and_a_short_sale_is_named(browser, site):
+    async with checked_page(browser, await started(site)) as page, site.agent() as agent:
+        plan = await waiting_order(agent)
+        await button(page, "Approve").click()
+        await button(region(page, "Approved, and not yet sent"), "Reject").click()
+        await expect(page.get_by_role("status")).to_contain_text("Rejected")
+        assert (await agent.confirm(plan))["code"] == "not_allowed"
+
+        await agent.trade("buy", 2, "KO")
+        await agent.plan("sell", 1, "KO")
+        await agent.plan("sell_short", 1, "SPY")
+        await expect(region(page, "Open orders")).to_contain_text("Sell short 1 SPY")
+        await expect(region(page, "Open orders")).to_contain_text("Sell 1 KO")
+
+
+async def test_a_second_press_does_not_undo_a_halt_and_a_halt_of_all_accounts_is_not_eased(browser, site):
+    async with checked_page(browser, await started(site), may_be_refused=True) as page, site.agent() as agent:
+        await button(page, "Halt").press("Enter")
+        await expect(button(page, "Resume")).to_be_disabled()
+        await page.keyboard.press("Enter")
+        await button(page, "Allow selling down").click()
+        await expect(button(page, "Resume")).to_be_disabled()
+        await expect(page.get_by_role("alert")).to_contain_text("Only orders that reduce")
+        await expect(region(page, "Audit trail")).not_to_contain_text("resumed")
+
+        assert (await run("halt", environ=site.environ())).returncode == 0
+        await expect(page.get_by_role("alert")).to_contain_text("Every account was halted")
+        await expect(button(page, "Allow selling down")).to_have_count(0)
+        easing = """fetch("/api/halt", {method: "POST", body: '{"level": "reducing"}'}).then(({status}) => status)"""
+        assert await page.evaluate(easing) == 409
+
+        await button(page, "Resume").click()
+        await expect(page.get_by_role("alert")).to_contain_text("Other accounts stay halted")
+        assert (await agent.trade("buy", 1, "KO"))["status"] == "executed"
 
 
 async def test_a_killed_stack_is_started_again_and_a_stopped_one_waits_for_the_button(browser, tmp_path):
@@ -153,6 +190,7 @@ async def test_a_killed_stack_is_started_again_and_a_stopped_one_waits_for_the_b
 
             assert (await run("down", environ=environ)).returncode == 0
             await expect(page.get_by_role("alert")).to_contain_text("has been stopped")
+            await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # back from the terminal
             # Long enough for the page's own retries, and for its alerts to be due again.
             age = page.get_by_role("banner").get_by_text(re.compile(r"\d+ s old"))
             age_when_stopped = int((await age.inner_text()).split()[0])
@@ -336,11 +374,31 @@ async def test_a_group_shows_its_total_each_account_and_one_that_is_missing(brow
         await page.get_by_role("combobox", name="Account").select_option("")
         await expect(cash).to_contain_text("$197,000.00")
 
+        await button(accounts, "ira").click()
+        await expect(cash).to_contain_text("$99,000.00")
+        await page.reload()
+        await expect(page.get_by_role("combobox", name="Account")).to_have_value("ira")
+        await page.get_by_role("combobox", name="Account").select_option("")
+
         site.platform.revoke("id-joint")
         await site.announce("id-joint")
         await expect(accounts.filter(has_text="joint")).to_contain_text("Missing")
         await expect(figure(region(page, "Totals"), "Equity")).to_have_text("unknown")
         await expect(position(page, "KO")).to_be_visible()
+        await expect(says(page, "Incomplete")).to_be_visible()
+        await expect(region(page, "Allocation")).not_to_contain_text("$")
+
+
+async def test_an_account_that_was_never_read_is_not_shown_as_halted(browser, site):
+    site.with_group("ira", "joint")
+    site.platform.revoke("id-joint")
+    async with checked_page(browser, await started(site), may_be_refused=True) as page:
+        await expect(region(page, "Audit trail")).to_be_visible()
+        await button(page, "Halt").click()
+        await expect(page.get_by_role("status")).to_contain_text("joint could not be read, and so was not halted")
+        await expect(page.get_by_role("alert")).to_contain_text("Trading is halted in ira.")
+        await expect(page.get_by_role("alert")).to_contain_text("joint cannot be halted from here")
+        await expect(button(page, "Halt")).to_be_visible()
 
 
 async def test_without_a_database_the_page_has_the_parts_that_need_none(browser, site):

@@ -1,14 +1,21 @@
 """The figures that the page is sent."""
 
+from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from foliocast.bootstrap.connections import Connections
+from foliocast.settings import read_settings
 from foliocast.settings.database_url import sqlite_url
 from paper_backend import transfers
+from schemas.errors import Failure
 from tests.harness.broker_orders import option
 from tests.harness.gated import gated_account
 from tests.harness.waiting import until
+from web.controls import Controls
 
 A_DAY = 86_400
 
@@ -35,10 +42,41 @@ async def test_options_stand_under_their_underlying_with_its_sums(account):
         ("call", -200),
         ("put", 200),
     ]
-    assert (spy["market_value"], spy["unrealized_pl"], spy["unrealized_pl_pct"]) == (10_000, 2100, Decimal("26.58"))
+    assert (spy["market_value"], spy["unrealized_pl"], spy["unrealized_pl_pct"]) == (10_000, 2100, None)
     assert (ko["market_value"], ko["unrealized_pl"], ko["unrealized_pl_pct"]) == (-500, 100, Decimal("16.67"))
     shares = [(share["label"], share["weight_pct"]) for share in overview["allocation"]]
     assert shares == [("SPY", Decimal("9.13")), ("KO", Decimal("-0.46")), ("Cash", Decimal("91.32"))]
+
+
+async def test_an_export_is_dated_and_its_options_come_nearer_to_expiry(rig):
+    rig.variables = {
+        "NATS_URL": rig.variables["NATS_URL"],
+        "FOLIOCAST_CONFIG": Path("examples/household.toml").resolve(),
+    }
+    async with rig.agent(FOLIOCAST_GROUP="household") as agent:
+        overview = await asked(agent, "overview")
+    today = datetime.now(ZoneInfo("America/New_York")).date()
+    options = [row for underlying in overview["underlyings"] for row in underlying["rows"] if "expiration" in row]
+    assert options
+    assert [row["days_left"] for row in options] == [
+        (date.fromisoformat(row["expiration"]) - today).days for row in options
+    ]
+    assert datetime.fromisoformat(overview["dated"]).date() < today
+
+
+async def test_a_halt_never_goes_to_the_account_that_the_page_was_of_before(rig, tmp_path):
+    rig.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(tmp_path / "foliocast.db")
+    controls = Controls("a test")
+    for variables in {}, {"TRADING_TOKEN": "not-accepted"}:
+        connections = Connections(read_settings(rig.environ(**variables)))
+        rig.stack.push_async_callback(connections.close)
+        await connections.open()
+        deadline = connections.own_service.new_deadline()
+        await controls.use(connections.own_service, deadline)
+    with pytest.raises(Failure, match="could not be read, and so was not halted"):
+        await controls.halt(None, "all", deadline)
+    async with rig.agent() as agent:
+        assert (await agent.trade("buy", 1, "KO"))["status"] == "executed"
 
 
 async def test_the_smaller_holdings_are_one_share_of_the_allocation(account):
@@ -88,14 +126,16 @@ async def test_a_deposit_is_marked_and_buys_the_benchmark_too(rig, tmp_path):
             curve = await asked(agent, "equity_curve", period="all", benchmark="SPY")
             return curve["performance"]["net_deposits"] == 50_000 and curve
 
-        points = (await until(with_the_deposit))["points"]
-        [marked] = [point for point in points if point["deposited"]]
-        since = await agent.call("portfolio_history", start=marked["time"], benchmark="SPY")
+        curve = await until(with_the_deposit)
 
+    points = curve["points"]
+    [marked] = [point for point in points if point["deposited"]]
     assert (marked["deposited"], marked["equity"]) == (50_000, 150_000)
     assert points[points.index(marked) - 1]["equity"] == points[0]["benchmark"] == 100_000
-    growth = 100 * (points[-1]["benchmark"] / marked["benchmark"] - 1)
-    assert abs(growth - since["benchmark"]["return_pct"]) < Decimal("0.05")
+    growth_before = (marked["benchmark"] - 50_000) / 100_000
+    growth_after = points[-1]["benchmark"] / marked["benchmark"]
+    whole = curve["performance"]["benchmark"]["return_pct"]
+    assert abs(100 * (growth_before * growth_after - 1) - whole) < Decimal("0.05")
     assert marked["benchmark"] > 125_000
 
 

@@ -14,7 +14,7 @@ import {
 } from "./format.js";
 import { badge, card, empty, entry, figure, furtherNotices, gain, pager, unanswered } from "./parts.js";
 import { Question } from "./question.js";
-import { state } from "./state.js";
+import { setFields, state } from "./state.js";
 
 /** @import {Alert, AlertList, Amount, Overview, PendingTrade, Trade, TradesPage} from "./types.js" */
 
@@ -44,7 +44,7 @@ const alertList = new Question("alerts", 4000);
 /** @param {"orders" | "trades" | "alerts"} list */
 function offsetOf(list) {
   if (offsets.account !== state.account)
-    Object.assign(offsets, { account: state.account, orders: 0, trades: 0, alerts: 0 });
+    setFields(offsets, { account: state.account, orders: 0, trades: 0, alerts: 0 });
   return offsets[list];
 }
 
@@ -55,7 +55,7 @@ function offsetOf(list) {
  */
 function listPager(list, offset, hasMore) {
   /** @param {number} step */
-  const turn = (step) => () => Object.assign(offsets, { [list]: offset + step });
+  const turn = (step) => () => setFields(offsets, { [list]: offset + step });
   const page = `Page ${count(offset / ENTRIES_IN_A_PAGE + 1)}`;
   return pager(list, page, offset > 0 && turn(-ENTRIES_IN_A_PAGE), hasMore && turn(ENTRIES_IN_A_PAGE));
 }
@@ -73,24 +73,31 @@ function pagedList(list, items, view) {
 }
 
 /** @param {Overview} overview */
-export function ordersCard({ orders, omitted_orders: omitted }) {
+export function ordersCard({ orders, short_sales: shortSales, omitted_orders: omitted }) {
+  /** @param {PendingTrade} leg */
+  const isShortSale = (leg) =>
+    shortSales.some(([account, id]) => id === leg.trade_id && account === (leg.account ?? null));
   return card(
     "orders",
     "Open orders",
     null,
-    orders.length ? pagedList("orders", orders, orderEntry) : empty("No open orders"),
+    orders.length ? pagedList("orders", orders, (legs) => orderEntry(legs, isShortSale)) : empty("No open orders"),
     omitted > 0 && h("p.note", {}, `${counted(omitted, "smaller order")} left out.`),
   );
 }
 
-/** @param {PendingTrade[]} legs */
-function orderEntry(legs) {
+/**
+ * @param {PendingTrade[]} legs
+ * @param {(leg: PendingTrade) => boolean} isShortSale
+ */
+function orderEntry(legs, isShortSale) {
   const [first] = legs;
   const lines = legs.map((leg) => {
     const size = leg.amount ? `${money(leg.amount)} of` : count(leg.quantity);
     // The legs of a bracket have terms of their own.
     const terms = leg !== first && termsOf(leg) !== termsOf(first) ? `, ${termsOf(leg)}` : "";
-    return h("div", {}, `${capitalized(leg.side)} ${size} ${instrumentName(leg)}${terms}`);
+    const verb = isShortSale(leg) ? "Sell short" : capitalized(leg.side);
+    return h("div", {}, `${verb} ${size} ${instrumentName(leg)}${terms}`);
   });
   const stage = first.stage ?? "planned";
   const duration = first.time_in_force && (TIMES_IN_FORCE[first.time_in_force] ?? first.time_in_force);

@@ -16,10 +16,11 @@ import { button } from "./parts.js";
 import { performanceCard } from "./performance.js";
 import { positionsCard } from "./positions.js";
 import { addressOf, LINK_ENDED, NO_SERVER, request } from "./server.js";
-import { drawn, start, state, takeOverview, takeTrouble } from "./state.js";
+import { chooseAccount, drawn, start, state, takeOverview, takeTrouble } from "./state.js";
 import { allocation, members, totals } from "./totals.js";
 import { whatIfCard } from "./what-if.js";
 
+const TOO_MANY_PAGES = "Too many pages are open. Close one.";
 const RECONNECT_AFTER_MS = 1000;
 /** The server says something at least every 3 s. */
 const LONGEST_SILENCE_MS = 10_000;
@@ -28,6 +29,8 @@ const LONGEST_SILENCE_MS = 10_000;
 let stream = null;
 let reconnecting = 0;
 let wasStopped = false;
+/** The account that was chosen before a reload. It is chosen again once the group is known. */
+let lastChosen = new URLSearchParams(location.hash.slice(1)).get("account");
 
 /** A tab that is hidden follows nothing. That spares the backend, and the browser's few connections to one host. */
 function connect() {
@@ -36,7 +39,12 @@ function connect() {
   if (document.hidden) return;
   stream = new EventSource(addressOf("events"));
   stream.onerror = onLost;
-  onEvent(stream, "overview", takeOverview);
+  onEvent(stream, "overview", (overview) => {
+    takeOverview(overview);
+    const member = state.group?.members.find(({ name }) => name === lastChosen);
+    lastChosen = null;
+    if (member) chooseAccount(member.name);
+  });
   onEvent(stream, "controls", takeControls);
   onEvent(stream, "ping", () => {});
   onEvent(stream, "trouble", (trouble) => {
@@ -64,9 +72,10 @@ async function onLost() {
   clearTimeout(reconnecting);
   reconnecting = setTimeout(connect, RECONNECT_AFTER_MS);
   wasStopped = false;
-  if (state.trouble !== LINK_ENDED) takeTrouble(NO_SERVER);
+  if (![LINK_ENDED, TOO_MANY_PAGES].includes(state.trouble)) takeTrouble(NO_SERVER);
   const response = await fetch("/api/events", { method: "OPTIONS" }).catch(() => null);
   if (response?.status === 401) takeTrouble(LINK_ENDED);
+  if (response?.status === 429) takeTrouble(TOO_MANY_PAGES);
 }
 
 function themeButton() {
@@ -121,6 +130,7 @@ start({
   view: browserView,
   ask: (question, given) => request(addressOf(`ask/${question}`, given)),
   follow: () => {
+    history.replaceState(null, "", state.account ? `#${new URLSearchParams({ account: state.account })}` : "/");
     takeControls(null);
     connect();
   },

@@ -7,7 +7,7 @@ import { askHost, listenToHost, notifyHost } from "./host.js";
 import { button, choices, empty } from "./parts.js";
 import { performanceCard } from "./performance.js";
 import { positionsCard } from "./positions.js";
-import { isStale, messageOf, start, state, takeOverview, takeTrouble } from "./state.js";
+import { isStale, messageOf, setFields, start, state, takeOverview, takeTrouble } from "./state.js";
 import { allocation, members, totals } from "./totals.js";
 import { whatIfCard } from "./what-if.js";
 
@@ -54,7 +54,7 @@ async function askThroughTool(question, given) {
   return answer;
 }
 
-/** A poll for another account, or one that was asked for, takes the place of those under way. */
+/** Asks for the overview again and again. Only the latest call goes on, and an earlier one's answer is dropped. */
 async function poll() {
   const number = ++chat.polls;
   const isLatest = () => number === chat.polls && !chat.isClosed;
@@ -103,7 +103,7 @@ function chatView() {
             totals(overview),
             waits &&
               h("p.note", {}, "An order waits for approval. Run foliocast web or foliocast approvals to decide."),
-            choices("Section", TABS, chat.tab, (tab) => Object.assign(chat, { tab })),
+            choices("Section", TABS, chat.tab, (tab) => setFields(chat, { tab })),
             TAB_VIEWS[chat.tab](overview),
           ]
         : !state.trouble && h("p.loading", {}, "Loading…"),
@@ -116,7 +116,10 @@ async function joinHost() {
     "ui/notifications/tool-input": begin,
     "ui/notifications/tool-result": begin,
     "ui/notifications/host-context-changed": takeHostContext,
-    "ui/resource-teardown": () => Object.assign(chat, { isClosed: true }),
+    "ui/resource-teardown": () => {
+      chat.isClosed = true;
+      return {};
+    },
     ping: () => {},
   });
   const appInfo = { name: "foliocast", version: "1" };
@@ -127,14 +130,12 @@ async function joinHost() {
   new ResizeObserver(() =>
     notifyHost("ui/notifications/size-changed", { height: Math.ceil(body.getBoundingClientRect().height) }),
   ).observe(body);
-  new IntersectionObserver((entries) => Object.assign(chat, { isOnScreen: entries.at(-1)?.isIntersecting })).observe(
-    body,
-  );
+  new IntersectionObserver((entries) => setFields(chat, { isOnScreen: entries.at(-1)?.isIntersecting })).observe(body);
 }
 
 document.documentElement.classList.add("in-chat");
 for (const touch of ["pointerdown", "keydown"]) {
-  document.addEventListener(touch, () => Object.assign(chat, { touchedAt: performance.now() }));
+  document.addEventListener(touch, () => setFields(chat, { touchedAt: performance.now() }));
 }
 start({ view: chatView, ask: askThroughTool, follow: poll });
 joinHost().catch((error) => takeTrouble(messageOf(error)));

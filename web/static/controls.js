@@ -2,15 +2,17 @@
 
 import { h } from "./dom.js";
 import { capitalized, count, dayAndTime, money, timeOfDay } from "./format.js";
-import { banner, modeBadge } from "./header.js";
+import { banner, doubtOf, modeBadge } from "./header.js";
 import { badge, button, card, empty, pager } from "./parts.js";
 import { addressOf, request } from "./server.js";
 import { messageOf, redraw, state } from "./state.js";
 
 /** @import {AuditPage, ControlsState, Notice, WaitingOrder} from "./types.js" */
 
-/** When the list of orders changes, another may come to lie under the pointer. So for this long no click approves. */
+/** When the orders move on the page, another may come to lie under the pointer. So for this long no click approves. */
 const SETTLING_MS = 600;
+/** For this long after a halt has changed nothing eases it, so that a second click or key does not undo the first. */
+const HALT_SETTLING_MS = 2000;
 const MESSAGE_MS = 10_000;
 /** @type {Record<string, string>} */
 const ACTIONS = { approval_asked: "Asked", approval: "Approved", denial: "Rejected", refusal: "Refused" };
@@ -20,7 +22,9 @@ const controls = {
   now: null,
   /** Why `now` is not known. */
   failure: "",
-  waitingChangedAt: -Infinity,
+  /** All that decides where the waiting orders lie, and when it last changed. */
+  layout: { text: "", changedAt: -Infinity },
+  haltChangedAt: -Infinity,
   isApproving: false,
   /** What came of the last thing that was done. */
   message: { text: "", isFailure: false, at: -Infinity },
@@ -31,30 +35,37 @@ const controls = {
 /** @param {ControlsState | {error: Notice} | null} news Null forgets all, for another account. */
 export function takeControls(news) {
   const now = news && "waiting" in news ? news : null;
-  if (controls.now && JSON.stringify(now?.waiting) !== JSON.stringify(controls.now.waiting)) {
-    controls.waitingChangedAt = performance.now();
-    setTimeout(redraw, SETTLING_MS);
-  }
+  if (controls.now && haltsOf(now) !== haltsOf(controls.now)) controls.haltChangedAt = performance.now();
   if (!news) controls.olderAudit = [];
-  Object.assign(controls, { now, failure: news && "error" in news ? news.error.message : "" });
+  controls.now = now;
+  controls.failure = news && "error" in news ? news.error.message : "";
   redraw();
 }
 
+/** @param {ControlsState | null} now */
+function haltsOf(now) {
+  return JSON.stringify([now?.halt_of_all, now?.accounts.map((account) => account.halt)]);
+}
+
 export function waitingCount() {
-  return controls.now?.waiting.length ?? 0;
+  return controls.now?.waiting.filter((order) => !order.is_approved).length ?? 0;
 }
 
 /**
- * @param {string} action
+ * @param {"approve" | "reject" | "halt" | "resume"} action
  * @param {object} body
  * @param {string} done
  */
 async function act(action, body, done) {
+  const otherWay = action === "halt" ? " You can also run foliocast halt in a terminal." : "";
+  controls.message = { text: `Asking to ${action}…${otherWay}`, isFailure: false, at: Infinity };
+  redraw();
   try {
     await request(`/api/${action}`, body);
     controls.message = { text: done, isFailure: false, at: performance.now() };
   } catch (error) {
-    controls.message = { text: `Could not ${action}. ${messageOf(error)}`, isFailure: true, at: performance.now() };
+    const text = `Could not ${action}. ${messageOf(error)}${otherWay}`;
+    controls.message = { text, isFailure: true, at: performance.now() };
   }
   redraw();
 }
@@ -69,32 +80,67 @@ function resume() {
   return act("resume", { account: state.account || null }, "Trading is resumed.");
 }
 
-/** One button, so that the focus stays on it. */
+function mayEaseHalt() {
+  return performance.now() - controls.haltChangedAt >= HALT_SETTLING_MS;
+}
+
+/** @param {ControlsState | null} now */
+function isWhollyHalted(now) {
+  return Boolean(now?.accounts.length && !now.unread.length && now.accounts.every(({ halt }) => halt === "all"));
+}
+
+/** Halt and Resume have one key, so that the focus stays. */
 export function haltButton() {
-  const accounts = controls.now?.accounts ?? [];
-  if (!accounts.length && !controls.failure) return null;
-  const isHalted = accounts.length > 0 && accounts.every((account) => account.halt === "all");
-  const props = { key: "halt", class: isHalted ? "primary" : "danger" };
-  // A double click must not undo what its first click did.
-  const onclick = (/** @type {MouseEvent} */ event) => event.detail < 2 && (isHalted ? resume() : halt("all")());
-  return h("button", { ...props, type: "button", onclick }, isHalted ? "Resume" : "Halt");
+  const { now, failure } = controls;
+  if (!now?.accounts.length && !now?.unread.length && !failure) return null;
+  if (isWhollyHalted(now)) return button("Resume", mayEaseHalt() && resume, { key: "halt", class: "primary" });
+  return button("Halt", halt("all"), { key: "halt", class: "danger" });
 }
 
 export function controlBanners() {
-  if (controls.failure) return banner("bad", "Approvals and halts are not known.", controls.failure);
-  const accounts = controls.now?.accounts ?? [];
-  const halted = accounts.filter((account) => account.halt);
+  const { now, failure } = controls;
+  if (failure) return banner("bad", "Approvals and halts are not known.", failure);
+  if (!now) return null;
+  const trading = now.accounts.filter((account) => !account.halt);
+  return [
+    haltBanner(now, "all"),
+    haltBanner(now, "reducing"),
+    now.halt_of_all &&
+      trading.length > 0 &&
+      banner("doubt", `Resumed: ${namesOf(trading)}.`, "Other accounts stay halted until you run foliocast resume."),
+    now.unread.length > 0 &&
+      banner(
+        "doubt",
+        `${now.unread.join(", ")} cannot be halted from here yet.`,
+        "It has not been read, and its approvals are not shown. Use the command line.",
+      ),
+  ];
+}
+
+/**
+ * @param {ControlsState} now
+ * @param {"all" | "reducing"} level
+ */
+function haltBanner(now, level) {
+  const halted = now.accounts.filter((account) => account.halt === level);
   if (!halted.length) return null;
-  const stopsAll = halted.every((account) => account.halt === "all");
-  const isWhole = halted.length === accounts.length;
-  const where = isWhole ? "" : ` in ${halted.map((account) => account.account).join(", ")}`;
-  const sent = stopsAll ? "No new order is sent" : "Only orders that reduce a position are sent";
-  return banner(
-    "bad",
-    `Trading is halted${where}.`,
-    `${sent}, since ${dayAndTime(halted[0].halted_since ?? "")}. Working orders stay open.`,
-    stopsAll && isWhole ? button("Allow selling down", halt("reducing")) : button("Resume", resume),
-  );
+  const isWhole = halted.length === now.accounts.length && !now.unread.length;
+  const sentences = [
+    level === "all" ? "No new order is sent." : "Only orders that reduce a position are sent.",
+    "Working orders stay open.",
+    `The halt began on ${dayAndTime(halted[0].halted_since ?? "")}.`,
+    now.halt_of_all && "Every account was halted, and Resume frees only those on this page.",
+  ];
+  const remedy = isWhollyHalted(now)
+    ? now.halt_of_all !== "all" && button("Allow selling down", mayEaseHalt() && halt("reducing"))
+    : button("Resume", mayEaseHalt() && resume);
+  const title = isWhole ? "Trading is halted." : `Trading is halted in ${namesOf(halted)}.`;
+  return banner("bad", title, sentences.filter(Boolean).join(" "), remedy);
+}
+
+/** @param {{account: string}[]} accounts */
+function namesOf(accounts) {
+  return accounts.map((each) => each.account).join(", ");
 }
 
 export function actionMessage() {
@@ -104,10 +150,22 @@ export function actionMessage() {
 }
 
 export function approvalsCard() {
-  const waiting = controls.now?.waiting ?? [];
-  if (!waiting.length) return null;
-  const title = waiting.length === 1 ? "An order waits for you" : `${count(waiting.length)} orders wait for you`;
-  return card("approvals", title, null, h("ul.waiting", {}, waiting.map(waitingOrder)));
+  const orders = controls.now?.waiting ?? [];
+  noteLayout();
+  if (!orders.length) return null;
+  const waiting = waitingCount();
+  const title =
+    ["Approved, and not yet sent", "An order waits for you"][waiting] ?? `${count(waiting)} orders wait for you`;
+  return card("approvals", title, null, h("ul.waiting", {}, orders.map(waitingOrder)));
+}
+
+function noteLayout() {
+  const { now } = controls;
+  const warnings = state.overview?.warnings.length;
+  const text = JSON.stringify([now?.waiting, now?.unread, haltsOf(now), doubtOf()?.word, warnings]);
+  if (text === controls.layout.text) return;
+  controls.layout = { text, changedAt: performance.now() };
+  setTimeout(redraw, SETTLING_MS);
 }
 
 /** @param {WaitingOrder} order */
@@ -123,8 +181,9 @@ function waitingOrder(order) {
     controls.isApproving = false;
   };
   const reject = () => act("reject", { account, trade_id, asked_at }, "Rejected. It will not be sent.");
-  const isSettled = !controls.isApproving && performance.now() - controls.waitingChangedAt >= SETTLING_MS;
+  const isSettled = !controls.isApproving && performance.now() - controls.layout.changedAt >= SETTLING_MS;
   const amount = `${order.reduces ? "Value" : "At risk"} ${money(order.dollars)}`;
+  const waits = order.is_approved ? "approved" : "waits";
   const described = { "aria-describedby": `order-${controls.now?.waiting.indexOf(order)}` };
   return h(
     "li",
@@ -137,14 +196,16 @@ function waitingOrder(order) {
         "small",
         {},
         modeBadge(order.mode),
-        ` ${account} · ${amount} · waits until ${timeOfDay(order.lapses_at)} · ${trade_id}`,
+        ` ${account} · ${amount} · ${waits} until ${timeOfDay(order.lapses_at)} · ${trade_id}`,
       ),
     ),
     h(
       "div.tools",
       {},
       button("Reject", isSettled && reject, described),
-      button("Approve", isSettled && approve, { ...described, class: "primary" }),
+      order.is_approved
+        ? button("Approved", false, { ...described, key: "Approve" })
+        : button("Approve", isSettled && approve, { ...described, class: "primary" }),
     ),
   );
 }

@@ -24,6 +24,7 @@ export const percent = numberWriter(TWO_DECIMALS, "%");
 export const signedPercent = numberWriter({ ...TWO_DECIMALS, signDisplay: "exceptZero" }, "%");
 export const twoDecimals = numberWriter(TWO_DECIMALS);
 export const count = numberWriter({ maximumFractionDigits: 9 });
+const roundedCount = numberWriter({ maximumFractionDigits: 4 });
 export const signedCount = numberWriter({ signDisplay: "exceptZero" });
 const smallPrice = numberWriter({ ...TWO_DECIMALS, maximumFractionDigits: 9 });
 export const exactPrice = numberWriter({ ...TWO_DECIMALS, maximumFractionDigits: 4 });
@@ -32,6 +33,11 @@ export const threeDecimals = numberWriter({ ...TWO_DECIMALS, minimumFractionDigi
 /** @param {Amount | undefined} number */
 export function price(number) {
   return typeof number === "number" && Math.abs(number) < 1 ? smallPrice(number) : twoDecimals(number);
+}
+
+/** @param {Amount | undefined} number */
+export function shortCount(number) {
+  return typeof number === "number" && Math.abs(number) < 0.01 ? count(number) : roundedCount(number);
 }
 
 /**

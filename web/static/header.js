@@ -1,7 +1,7 @@
 // The top of the page: which account it is, and how far its figures can be trusted.
 
 import { h } from "./dom.js";
-import { duration } from "./format.js";
+import { duration, monthAndDay, timeOfDay } from "./format.js";
 import { badge } from "./parts.js";
 import { ageOf, chooseAccount, isStale, state } from "./state.js";
 
@@ -46,31 +46,37 @@ export function banner(kind, title, text, ...buttons) {
   return h("div.banner", { key: title, class: kind }, h("p", {}, h("strong", {}, title), ` ${text}`), buttons);
 }
 
-/** @param {Child} remedy A button that may help. */
-export function doubtBanner(remedy) {
+/** Why the figures cannot be trusted, if there is a reason. */
+export function doubtOf() {
   const { overview, trouble } = state;
   if (trouble) {
     const figures = overview ? " The figures below are the last that were known." : "";
-    return banner("bad", "Disconnected.", trouble + figures, remedy);
+    return { kind: "bad", word: "Disconnected", text: trouble + figures };
   }
-  if (overview && isStale(overview)) return banner("doubt", "Stale.", "These figures are not up to date.", remedy);
-  if (overview && !overview.verified) {
-    return banner(
-      "doubt",
-      "Unverified.",
-      "A trade may have landed while these figures were read, so they may not add up.",
-    );
+  if (!overview) return null;
+  if (isStale(overview)) return { kind: "doubt", word: "Stale", text: "These figures are not up to date." };
+  const missing = overview.accounts.filter((account) => account.error).map((account) => account.name);
+  if (missing.length) {
+    return { kind: "doubt", word: "Incomplete", text: `${missing.join(", ")} could not be read, so no sum is known.` };
   }
-  return null;
+  const text = "A trade may have landed while these figures were read, so they may not add up.";
+  return overview.verified ? null : { kind: "doubt", word: "Unverified", text };
+}
+
+/** @param {Child} remedy A button that may help. */
+export function doubtBanner(remedy) {
+  const doubt = doubtOf();
+  return doubt && banner(doubt.kind, `${doubt.word}.`, doubt.text, remedy);
 }
 
 function freshness() {
   const { overview } = state;
-  let [kind, word] = ["good", "Current"];
-  if (state.trouble) [kind, word] = ["bad", "Disconnected"];
-  else if (!overview) [kind, word] = ["doubt", "Connecting"];
-  else if (isStale(overview)) [kind, word] = ["doubt", "Stale"];
-  else if (!overview.verified) [kind, word] = ["doubt", "Unverified"];
+  let { kind, word } = doubtOf() ?? { kind: "good", word: "Current" };
+  if (!overview && !state.trouble) [kind, word] = ["doubt", "Connecting"];
+  if (overview?.dated && kind === "good") {
+    const dated = `${overview.accounts.length ? "Partly as" : "As"} of ${monthAndDay(overview.dated)}`;
+    return h("p.freshness", { class: "doubt" }, h("b", {}, dated), h("span", {}, timeOfDay(overview.dated)));
+  }
   return h(
     "p.freshness",
     { class: kind },

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { dayAndTime, exactTime, money, monthAndDay, monthAndYear, percent, signedMoney, timeOfDay } from "./format.js";
 import { card, choices, empty, figure, furtherNotices, gain, gainPct, stat, unanswered } from "./parts.js";
 import { Question } from "./question.js";
-import { drawn } from "./state.js";
+import { drawn, setFields, state } from "./state.js";
 
 /** @import {CurvePoint, EquityCurve, Overview} from "./types.js" */
 
@@ -15,7 +15,7 @@ const DAY_MS = 86_400_000;
 
 const curveChoice = { period: "1y", benchmark: "SPY" };
 /** @type {Question<EquityCurve>} */
-const equityCurve = new Question("equity_curve", 30_000);
+const equityCurve = new Question("equity_curve", 60_000);
 const equityChart = new Chart(270);
 
 /** @param {Overview} overview */
@@ -31,11 +31,11 @@ export function performanceCard(overview) {
     maxlength: 12,
     spellcheck: "false",
     autocomplete: "off",
-    onchange: drawn((event) => Object.assign(curveChoice, { benchmark: event.target.value.trim().toUpperCase() })),
+    onchange: drawn((event) => setFields(curveChoice, { benchmark: event.target.value.trim().toUpperCase() })),
   });
   const tools = [
     h("label", {}, "Against ", benchmark),
-    choices("Period", PERIODS, curveChoice.period, (period) => Object.assign(curveChoice, { period })),
+    choices("Period", PERIODS, curveChoice.period, (period) => setFields(curveChoice, { period })),
   ];
   const curve = equityCurve.answer;
   const body = h(
@@ -66,7 +66,7 @@ function curveOf({ performance: result, points }) {
     h("span.own", {}, "Equity"),
     isCompared && h("span.other", {}, `The same money in ${symbol}`),
     marks.length > 0 && h("span.moved", {}, "Deposit or withdrawal"),
-    points.length > 0 && h("time", {}, `Since ${dayAndTime(points[0].time)}`),
+    points.length > 0 && h("time", {}, `${dayAndTime(points[0].time)} to ${exactTime(plot.xs[points.length - 1])}`),
   );
   const hasCurve = points.length > 1 && plot.xs[0] < plot.xs[points.length - 1];
   return [
@@ -80,11 +80,14 @@ function curveOf({ performance: result, points }) {
       stat("Realized", gain(result.realized_pl)),
       stat("Deepest fall", figure(percent(result.max_drawdown_pct))),
     ),
-    hasCurve
-      ? [equityChart.view(plot), legend]
-      : empty("No curve yet", "It grows as the account's history is recorded."),
+    hasCurve ? [equityChart.view(plot), legend] : noCurve(),
     furtherNotices(result.warnings),
   ];
+}
+
+function noCurve() {
+  if (state.overview?.accounts.some((account) => account.error)) return empty("No curve while an account is missing");
+  return empty("No curve yet", "It grows as the account's history is recorded.");
 }
 
 /** @param {CurvePoint} point */

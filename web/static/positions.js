@@ -1,9 +1,9 @@
 // The positions, with each underlying's options under it.
 
 import { h } from "./dom.js";
-import { count, counted, money, optionName, percent, price, threeDecimals, twoDecimals } from "./format.js";
+import { count, counted, money, optionName, percent, price, shortCount, threeDecimals, twoDecimals } from "./format.js";
 import { card, choices, empty, figure, gain, gainPct, pager } from "./parts.js";
-import { drawn } from "./state.js";
+import { drawn, setFields } from "./state.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Amount, Greeks, Overview, PositionRow, Underlying} from "./types.js" */
@@ -29,14 +29,19 @@ const figuresOf = (line) => line.row ?? line.underlying;
 const QUANTITY = {
   title: "Quantity",
   from: "medium",
-  sortBy: (underlying) => underlying.rows[0].quantity,
-  cell: ({ row }) => row && figure(count(row.quantity)),
+  sortBy: (underlying) => underlying.quantity,
+  cell: (line) => figuresOf(line).quantity !== 0 && quantityOf(figuresOf(line).quantity),
 };
 
 /** @type {Column[]} */
 const VALUE_COLUMNS = [
   QUANTITY,
-  { title: "Average", from: "wide", cell: ({ row }) => row && figure(price(row.avg_price)) },
+  {
+    title: "Average",
+    from: "wide",
+    sortBy: (each) => each.rows[0].avg_price,
+    cell: ({ row }) => row && figure(price(row.avg_price)),
+  },
   {
     title: "Price",
     from: "medium",
@@ -62,14 +67,22 @@ const VALUE_COLUMNS = [
   {
     title: "Unrealized",
     sortBy: (each) => each.unrealized_pl,
-    cell: (line) => [gain(figuresOf(line).unrealized_pl), h("small", {}, gainPct(figuresOf(line).unrealized_pl_pct))],
+    cell: (line) => {
+      const { unrealized_pl: profit, unrealized_pl_pct: share } = figuresOf(line);
+      return [gain(profit), share !== null && h("small", {}, gainPct(share))];
+    },
   },
 ];
 
 /** @type {Column[]} */
 const GREEK_COLUMNS = [
   QUANTITY,
-  { title: "IV", from: "medium", cell: ({ row }) => row?.option_type && figure(percent(row.iv_pct)) },
+  {
+    title: "IV",
+    from: "medium",
+    sortBy: (each) => each.rows.find((row) => row.option_type)?.iv_pct,
+    cell: ({ row }) => row?.option_type && figure(percent(row.iv_pct)),
+  },
   greekColumn("Delta", "delta"),
   greekColumn("Gamma", "gamma"),
   greekColumn("Theta", "theta"),
@@ -97,12 +110,12 @@ export function positionsCard(overview) {
       type: "search",
       placeholder: "Filter",
       "aria-label": "Filter positions",
-      oninput: drawn((event) => Object.assign(listing, { filter: event.target.value, page: 0 })),
-      created: (/** @type {HTMLInputElement} */ input) => Object.assign(input, { value: listing.filter }),
+      oninput: drawn((event) => setFields(listing, { filter: event.target.value, page: 0 })),
+      created: (/** @type {HTMLInputElement} */ input) => setFields(input, { value: listing.filter }),
     }),
     hasOptions &&
       choices("Columns", { values: "Values", greeks: "Greeks" }, listing.columns, (chosenColumns) =>
-        Object.assign(listing, { columns: chosenColumns, page: 0 }),
+        setFields(listing, { columns: chosenColumns, page: 0 }),
       ),
   ];
   const note =
@@ -139,7 +152,7 @@ function pageOf(lines, columns) {
     ),
   );
   /** @param {number} to */
-  const turn = (to) => () => Object.assign(listing, { page: to });
+  const turn = (to) => () => setFields(listing, { page: to });
   return [
     h("div.scrolls", { tabindex: 0, role: "group", "aria-label": "Table of positions" }, table),
     pager("positions", range, page > 0 && turn(page - 1), page < lastPage && turn(page + 1)),
@@ -159,6 +172,11 @@ function sorted(underlyings, columns) {
     if (a === null || b === null) return Number(a === null) - Number(b === null);
     return (Number(a > b) - Number(a < b)) * (listing.isRising ? 1 : -1);
   });
+}
+
+/** @param {Amount} quantity */
+function quantityOf(quantity) {
+  return h("span", { title: count(quantity) }, figure(shortCount(quantity)));
 }
 
 /** @param {string} text */
@@ -187,7 +205,7 @@ function linesOf(underlying) {
 function headCell({ title, alsoWhenNarrow, from, sortBy }) {
   const isSorted = listing.sortedBy === title;
   const sort = () =>
-    Object.assign(listing, { sortedBy: title, isRising: isSorted ? !listing.isRising : title === "Position", page: 0 });
+    setFields(listing, { sortedBy: title, isRising: isSorted ? !listing.isRising : title === "Position", page: 0 });
   return h(
     "th",
     { key: title, scope: "col", class: from, "aria-sort": isSorted && (listing.isRising ? "ascending" : "descending") },
@@ -220,7 +238,7 @@ function nameOf({ underlying, row, isUnder }) {
   const name = row.option_type ? optionName(row) : "Shares";
   return [
     isUnder ? h("span", {}, name) : h("b", {}, underlying.symbol),
-    h("small.when-narrow", {}, `${count(row.quantity)} at ${price(row.price)}`),
+    h("small.when-narrow", {}, `${shortCount(row.quantity)} × ${price(row.price)}`),
     h("small.details", {}, details.filter(Boolean).join(" · ")),
   ];
 }

@@ -61,6 +61,16 @@ export function drawn(change) {
   };
 }
 
+/**
+ * Sets some fields of an object. Unlike `Object.assign`, it has their names and types checked.
+ * @template {object} Target
+ * @param {Target} target
+ * @param {Partial<NoInfer<Target>>} fields
+ */
+export function setFields(target, fields) {
+  Object.assign(target, fields);
+}
+
 /** @param {Overview} overview */
 export function takeOverview(overview) {
   state.overview = overview;

@@ -19,7 +19,7 @@
 
 /** @typedef {{quantity: Amount, avg_price: Amount, account?: string, days_left?: number, iv_pct?: number}} Held */
 /** @typedef {Figures & OptionTerms & Held} PositionRow */
-/** @typedef {Figures & {symbol: string, rows: PositionRow[]}} Underlying */
+/** @typedef {Figures & {symbol: string, quantity: Amount, rows: PositionRow[]}} Underlying */
 /** @typedef {{kind: "underlying" | "others" | "cash", label: string, value: Amount, weight_pct: Amount}} Share */
 
 /**
@@ -59,7 +59,7 @@
  * @property {string} name
  * @property {"paper" | "live" | "mixed"} mode
  * @property {boolean} has_database
- * @property {string} as_of
+ * @property {string | null} dated
  * @property {number} age_ms
  * @property {number} fresh_for_ms
  * @property {boolean} verified
@@ -76,6 +76,7 @@
  * @property {Underlying[]} underlyings
  * @property {Share[]} allocation
  * @property {PendingTrade[][]} orders
+ * @property {[string | null, string][]} short_sales
  * @property {number} omitted_orders
  * @property {Trade[]} recent_trades
  */
@@ -120,6 +121,7 @@
  * @property {string} text
  * @property {Amount} dollars
  * @property {boolean} reduces
+ * @property {boolean} is_approved
  * @property {string} asked_at
  * @property {string} lapses_at
  */
@@ -127,7 +129,15 @@
 /** @typedef {{account: string, rules: string, halt: string | null, halted_since: string | null}} AccountControls */
 /** @typedef {{time: string, account_id: string | null, action: string, by: string, text: string}} AuditLine */
 /** @typedef {{lines: (AuditLine & {trade_id: string | null})[], next_offset: number | null}} AuditPage */
-/** @typedef {{waiting: WaitingOrder[], accounts: AccountControls[], audit: AuditPage}} ControlsState */
+
+/**
+ * @typedef {object} ControlsState
+ * @property {WaitingOrder[]} waiting
+ * @property {AccountControls[]} accounts
+ * @property {string[]} unread
+ * @property {string | null} halt_of_all
+ * @property {AuditPage} audit
+ */
 
 /** @typedef {Record<string, string | number>} Given A question's arguments. */
 

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { counted, instrumentName, money, signedCount, signedMoney } from "./format.js";
 import { button, card, empty, figure, furtherNotices, gain, stat, unanswered } from "./parts.js";
 import { Question } from "./question.js";
-import { drawn } from "./state.js";
+import { drawn, setFields } from "./state.js";
 
 /** @import {Overview, ProfitCurve, WhatIf} from "./types.js" */
 
@@ -34,7 +34,7 @@ export function whatIfCard(overview) {
   return card(
     "what-if",
     "What if",
-    button("Reset", () => Object.assign(scenario, NO_CHANGE)),
+    button("Reset", () => setFields(scenario, NO_CHANGE)),
     h(
       "div.scenario",
       {},
@@ -63,7 +63,7 @@ export function whatIfCard(overview) {
  */
 function slider(label, name, min, max, write) {
   const value = scenario[name];
-  const oninput = drawn((event) => Object.assign(scenario, { [name]: event.target.valueAsNumber }));
+  const oninput = drawn((event) => setFields(scenario, { [name]: event.target.valueAsNumber }));
   const input = h("input", {
     type: "range",
     min,
