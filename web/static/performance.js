@@ -66,7 +66,7 @@ function curveOf({ performance: result, points }) {
     h("span.own", {}, "Equity"),
     isCompared && h("span.other", {}, `The same money in ${symbol}`),
     marks.length > 0 && h("span.moved", {}, "Deposit or withdrawal"),
-    points.length > 0 && h("time", {}, `${dayAndTime(points[0].time)} to ${exactTime(plot.xs[points.length - 1])}`),
+    points.length > 0 && h("time", {}, `${dayAndTime(points[0].time)} to ${dayAndTime(plot.xs[points.length - 1])}`),
   );
   const hasCurve = points.length > 1 && plot.xs[0] < plot.xs[points.length - 1];
   return [

@@ -30,7 +30,8 @@ const QUANTITY = {
   title: "Quantity",
   from: "medium",
   sortBy: (underlying) => underlying.quantity,
-  cell: (line) => figuresOf(line).quantity !== 0 && quantityOf(figuresOf(line).quantity),
+  // Beside a value that has options in it, the number of shares alone would not add up.
+  cell: (line) => (line.row || !line.underlying.greeks) && quantityOf(figuresOf(line).quantity),
 };
 
 /** @type {Column[]} */
