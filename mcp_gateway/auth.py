@@ -4,13 +4,18 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache, TTLCache
 
+from mcp_gateway.grants import Grant
 from portfolio.deadline import Deadline
 from portfolio.groups.service import AccountOrGroup
 from portfolio.service import AccountService
 from schemas.errors import Failure
+
+if TYPE_CHECKING:
+    from mcp_gateway.oauth import OAuthTokens
 
 MAX_TOKENS = 10_000
 REFUSE_FOR = 10.0
@@ -24,35 +29,55 @@ ServiceForToken = Callable[[str, Callable[[], None]], AccountService]
 
 
 class BearerAuth:
-    """Finds the account or the group that a bearer token selects, or refuses the token."""
+    """Finds what a bearer token grants, or refuses the token. It knows none until `configure`."""
 
-    def __init__(
-        self,
-        configured: Mapping[str, AccountOrGroup],
-        service_for_token: ServiceForToken | None,
-        monotonic: Callable[[], float] = time.monotonic,
-    ) -> None:
-        """`configured` are the tokens in the settings. Without `service_for_token`, no other is accepted."""
-        self._service_for_token = service_for_token
+    def __init__(self, oauth: "OAuthTokens | None" = None, monotonic: Callable[[], float] = time.monotonic) -> None:
+        self._oauth = oauth
+        self._service_for_token: ServiceForToken | None = None
+        self._by_subject: Mapping[str, AccountOrGroup] = {}
         self._guesses = _GuessLimit(monotonic)
-        # All four are keyed by the token's digest, so the time that a look-up takes says nothing about any token.
-        self._configured = {_digest(token): service for token, service in configured.items()}
+        # All five are keyed by the token's digest, so the time that a look-up takes says nothing about any token.
+        self._configured: dict[bytes, Grant] = {}
+        # Tokens that the settings once had. Their platform may still take them, and must not see those of our own.
+        self._withdrawn: set[bytes] = set()
         self._accepted: LRUCache[bytes, AccountService] = LRUCache(MAX_TOKENS)
         self._refused: TTLCache[bytes, bool] = TTLCache(MAX_TOKENS, REFUSE_FOR, monotonic)
         # Unknown tokens that the backend is being asked about. Requests that bring the same one share the answer.
         self._being_checked: dict[bytes, AccountService] = {}
 
-    async def authenticate(self, token: str, deadline: Deadline) -> AccountOrGroup:
+    def configure(
+        self,
+        by_token: Mapping[str, Grant],
+        by_subject: Mapping[str, AccountOrGroup],
+        service_for_token: ServiceForToken | None,
+    ) -> None:
+        """In place of what it had. Without `service_for_token`, no token is accepted that the settings do not name."""
+        configured = {_digest(token): grant for token, grant in by_token.items()}
+        for digest in configured.keys() - self._configured.keys():
+            self._refused.pop(digest, None)  # its client may have been quicker than the reload
+        self._withdrawn = (self._withdrawn | self._configured.keys()) - configured.keys()
+        self._configured = configured
+        self._by_subject = by_subject
+        if service_for_token is not self._service_for_token:
+            self._accepted.clear()
+        self._service_for_token = service_for_token
+
+    async def authenticate(self, token: str, deadline: Deadline) -> Grant:
+        """Raises `unauthorized`, and `Forbidden` for a valid OAuth token that grants nothing."""
         digest = _digest(token)
-        if digest in self._refused or not re.fullmatch("[!-~]{1,8192}", token):
+        if digest in self._refused or digest in self._withdrawn or not re.fullmatch("[!-~]{1,8192}", token):
             raise _refusal()
-        known = self._configured.get(digest) or self._accepted.get(digest)
+        known = self._configured.get(digest)
+        if known is None and self._oauth is not None and self._oauth.could_be_one(token):
+            return await self._oauth.grant(token, self._by_subject, deadline)
+        if known is None and digest in self._accepted:
+            known = Grant(self._accepted[digest])
         try:
             if known is None:
-                return await self._check_unknown(digest, token, deadline)
-            # A group's token, or a broker's account's, is the operator's secret. No backend has a say in it.
-            if not known.is_group and known.forwards_token:
-                await _raise_if_revoked(known, deadline)
+                return Grant(await self._check_unknown(digest, token, deadline))
+            # A read token, a group's, or a broker's account's, is the operator's secret. No backend has a say in it.
+            if not known.only_reads and not known.scope.is_group and known.scope.forwards_token:
+                await _raise_if_revoked(known.scope, deadline)
             return known
         except Failure as failure:
             if failure.code != "unauthorized":

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcp.server import ServerRequestContext
 
@@ -16,19 +16,23 @@ Context = ServerRequestContext[Any, Any]
 FindService = Callable[[Deadline], Awaitable["AccountOrGroup"]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Caller:
     """One request's account or group, and the time that the request has."""
 
     deadline: Deadline
     read_only: bool
     """Known without the service, so that listing the tools need not wait for NATS."""
+    only_reads: bool = False
+    """Whether its token also forbids what changes no account, such as setting an alert."""
     has_database: bool
     account_kind: AccountKind
     """What is known when the request begins. Listing the tools never waits to learn more."""
     find_service: FindService
     find_again: Callable[[], Awaitable["AccountOrGroup"]]
     """For a stream that outlives its service, which is replaced when the embedded stack is started anew."""
+    standing: Callable[[], object] = lambda: None
+    """Its result changes when `find_again` may give another answer: after a reload, or when the token expires."""
     member_names: tuple[str, ...] = ()
     """The names of a group's accounts. Empty for one account."""
     reached_by: str = "on stdio"
@@ -42,23 +46,28 @@ class Caller:
 CallerOf = Callable[[Context], Caller]
 
 
+class ScopeOutline(NamedTuple):
+    """What is known of an account or a group without its service. `Caller` says what each means."""
+
+    read_only: bool
+    has_database: bool
+    account_kind: AccountKind
+    member_names: tuple[str, ...] = ()
+    only_reads: bool = False
+
+
 def one_scope(
-    find_service: FindService,
-    *,
-    read_only: bool,
-    has_database: bool = False,
-    account_kind: Callable[[], AccountKind],
-    timeout: float,
-    member_names: tuple[str, ...] = (),
+    find_service: FindService, outline: Callable[[], ScopeOutline], *, timeout: float, reloads: Callable[[], int] = int
 ) -> CallerOf:
-    """For a server whose every request is for the same account or group."""
+    """For a server whose every request is for the same account or group. `reloads` counts changes of the settings."""
 
     async def find_again() -> "AccountOrGroup":
         return await find_service(Deadline.after(timeout))
 
     def caller_of(context: Context) -> Caller:
+        deadline = Deadline.after(timeout)
         return Caller(
-            Deadline.after(timeout), read_only, has_database, account_kind(), find_service, find_again, member_names
+            deadline=deadline, find_service=find_service, find_again=find_again, standing=reloads, **outline()._asdict()
         )
 
     return caller_of

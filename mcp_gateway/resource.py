@@ -16,6 +16,7 @@ from mcp_gateway import answers, app_page
 from mcp_gateway.callers import Caller, CallerOf, Context
 from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.notifier import ChangeNotifier, Notify
+from portfolio.deadline import Deadline
 from runtime.tasks import Work, together
 from schemas import wire
 from schemas.errors import Failure, printable
@@ -28,6 +29,9 @@ URI = "portfolio://status"
 MAX_LISTENERS = 100
 """For one account or group, on one gateway."""
 NOT_FOUND_BEFORE_2026 = -32002
+CHECK_STANDING_EVERY = 1.0
+
+Run = Callable[[], Work[None]]
 
 
 class StatusResource:
@@ -98,30 +102,66 @@ class StatusResource:
         member = _member_at(context, caller, uri)
         with _as_protocol_error("Subscribing"):
             scope = await caller.service()
-            if scope.is_group:
-                listened_to: object = (scope.name, uri)
-                run = await _begin_with_members(scope, [member] if member else caller.member_names, caller, notify)
-            else:
-                notifier = ChangeNotifier(scope, notify)
-                listened_to = await notifier.begin(caller.deadline)
-                run = partial(notifier.run, partial(_account_again, caller, None))
+            listened_to, run = await _begin(scope, member, caller, notify, caller.deadline)
             if self._listeners[listened_to] >= MAX_LISTENERS:
                 raise Failure("rate_limited", f"This account has {MAX_LISTENERS} listeners. Close one.")
-        task = asyncio.create_task(run())
+        task: asyncio.Task[object] = asyncio.create_task(_through_reloads(scope, run, member, caller, notify))
         self._listeners[listened_to] += 1
         task.add_done_callback(lambda _: self._listeners.subtract([listened_to]))
         return task
 
 
+async def _begin(
+    scope: "AccountOrGroup", member: str | None, caller: Caller, notify: Notify, deadline: Deadline
+) -> tuple[object, Run]:
+    """Returns what is listened to, and what notifies the client from now on."""
+    _narrowed(scope, member)
+    if scope.is_group:
+        names = [member] if member else list(scope.members)
+        return (scope.name, member), await _begin_with_members(scope, names, caller, notify, deadline)
+    notifier = ChangeNotifier(scope, notify)
+    return await notifier.begin(deadline), partial(notifier.run, partial(_account_again, caller, None))
+
+
+async def _through_reloads(
+    scope: "AccountOrGroup", run: Run, member: str | None, caller: Caller, notify: Notify
+) -> None:
+    """Notify until the caller no longer reaches the resource. If a reload changes what that is, it is told so."""
+    standing = caller.standing()
+    notifying = asyncio.create_task(run())
+    try:
+        while True:
+            await asyncio.wait([notifying], timeout=CHECK_STANDING_EVERY)
+            if caller.standing() == standing:
+                if notifying.done():
+                    return
+                continue
+            try:
+                now_standing = caller.standing()
+                found = await caller.find_again()
+                if found is not scope:
+                    notifying.cancel()
+                    _, run = await _begin(found, member, caller, notify, found.new_deadline())
+                    scope, notifying = found, asyncio.create_task(run())
+                    await notify()
+                standing = now_standing
+            except Failure as failure:
+                if failure.code == "unauthorized":
+                    return
+                await asyncio.sleep(CHECK_STANDING_EVERY)
+    finally:
+        notifying.cancel()
+
+
 async def _begin_with_members(
-    group: "GroupService", names: Sequence[str], caller: Caller, notify: Notify
-) -> Callable[[], Work[object]]:
+    group: "GroupService", names: Sequence[str], caller: Caller, notify: Notify, deadline: Deadline
+) -> Run:
     """Returns what notifies the client of them all from now on."""
     notifiers = {name: ChangeNotifier(group.members[name], notify) for name in names}
 
     async def begin(notifier: ChangeNotifier) -> None:
         with contextlib.suppress(Failure):
-            await notifier.begin(caller.deadline.halved())
+            await notifier.begin(deadline.halved())
 
     async def run() -> None:
         await together(
@@ -134,12 +174,17 @@ async def _begin_with_members(
 
 async def _account_again(caller: Caller, member: str | None) -> "AccountService":
     scope = _narrowed(await caller.find_again(), member)
-    assert not scope.is_group
+    if scope.is_group:
+        raise Failure("unauthorized", "The token now reaches a group.")
     return scope
 
 
 def _narrowed(scope: "AccountOrGroup", member: str | None) -> "AccountOrGroup":
-    return scope.members[member] if scope.is_group and member is not None else scope
+    if member is None:
+        return scope
+    if not scope.is_group or member not in scope.members:
+        raise Failure("unauthorized", f"{member} has left the group.")
+    return scope.members[member]
 
 
 def _members_by_uri(caller: Caller) -> dict[str, str | None]:

@@ -46,6 +46,7 @@ def create_server(
         caller = caller_of(context)
         tools = listing(
             read_only=caller.read_only,
+            only_reads=caller.only_reads,
             account_kind=caller.account_kind,
             has_database=caller.has_database,
             member_names=caller.member_names,
@@ -88,6 +89,8 @@ def create_server(
 
 async def _call(tool: Tool[Any], params: types.CallToolRequestParams, context: Context, caller: Caller) -> Answer:
     """The checks come first, so that a bad call neither waits for the service nor reaches NATS or the backend."""
+    if caller.only_reads and not tool.read_only:
+        raise Failure("unsupported", "This token can only read, so it changes nothing: no order and no alert.")
     if caller.read_only and tool.trades:
         raise read_only_account()
     if tool.needs_database and not caller.has_database:

@@ -110,6 +110,7 @@ class AccountService:
         self._trading = None if shared.options.read_only else trading
         self._reader: SnapshotReader | None = None
         self._gate: OrderGate | None = None
+        self._storing_rules: asyncio.Task[None] | None = None
 
     @property
     def read_only(self) -> bool:
@@ -203,8 +204,13 @@ class AccountService:
 
     def store_rules(self) -> None:
         """In the background, however long the backend or the database takes. They then bind every other gateway."""
-        if self._trading is not None:
-            self._shared.late_writes.start(self._store_rules())
+        if self._trading is not None and self._trading.has_rules_to_store and self._storing_rules is None:
+            self._storing_rules = self._shared.late_writes.start(self._store_rules())
+
+    def retire(self) -> None:
+        """Its settings have been replaced. Calls that are under way still end as usual."""
+        if self._storing_rules is not None:
+            self._storing_rules.cancel()  # or it might yet store its rules over the new ones
 
     async def gate(self) -> "OrderGate":
         """Raises `unsupported` for a read-only account, and if there is no database."""

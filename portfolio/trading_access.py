@@ -18,8 +18,14 @@ class TradingAccess:
     broker: BrokerOrders | None = None
     rules: OrderRules = NO_RULES
     """This process's own. Those in the database bind it as well."""
+    withdrawn_rules: OrderRules = NO_RULES
+    """Those that it had before a reload, and that are to go from the database too."""
     stores_rules: bool = True
     approve_in_client: bool = False
+
+    @property
+    def has_rules_to_store(self) -> bool:
+        return self.stores_rules and (self.rules.any_set or self.withdrawn_rules.any_set)
 
 
 class Trader(Protocol):

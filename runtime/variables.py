@@ -143,6 +143,15 @@ def checked_url(name: str, text: str, schemes: tuple[str, ...], *, credentials: 
     raise Misconfigured(f"{name} must be a URL like {schemes[0]}://127.0.0.1:8700, with no user name or query.")
 
 
+def is_private_on_the_way(url: str) -> bool:
+    """Whether nobody between here and its host can read or change what passes: it has TLS, or is on loopback."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in ("127.0.0.1", "localhost", "::1"))
+
+
 def _is_url(text: str, schemes: tuple[str, ...], *, credentials: bool) -> bool:
     if not re.fullmatch("[!-~]+", text):  # Printable ASCII, with no space.
         return False

@@ -27,6 +27,16 @@ class OrderRules(Record, frozen=True, kw_only=True, omit_defaults=True):
         """A rule that `newer` does not set stays as it is."""
         return replace(self, **{name: value for name, value in asdict(newer).items() if value is not None})
 
+    def unset_in(self, other: "OrderRules") -> "OrderRules":
+        """Only those that `other` does not set."""
+        return replace(self, **{name: None for name, value in asdict(other).items() if value is not None})
+
+    def without(self, withdrawn: "OrderRules") -> "OrderRules":
+        """A rule that has another value than was withdrawn stays: someone else has set it."""
+        return replace(
+            self, **{name: None for name, value in asdict(withdrawn).items() if value == getattr(self, name)}
+        )
+
     def and_also(self, other: "OrderRules") -> "OrderRules":
         """The rules that allow only what both do."""
         symbols = other.symbols if self.symbols is None else self.symbols

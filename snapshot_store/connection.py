@@ -13,6 +13,7 @@ import nats.errors
 import nats.js.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 from nats.js import JetStreamContext
 
 from runtime.tasks import raise_if_cancelled
@@ -97,8 +98,10 @@ class NatsConnection:
         self.complete_streams: set[str] = set()
         self.last_error = "not connected yet"
         self.closed = False
-        # Subject, queue group and handler. Each new client subscribes to them all.
-        self._subscriptions: list[tuple[str, str, MessageHandler]] = []
+        # By subject, the queue group and the handler. Each new client subscribes to them all.
+        self._wanted: dict[str, tuple[str, MessageHandler]] = {}
+        # By subject, the subscriptions of the newest client.
+        self._subscriptions: dict[str, Subscription] = {}
         # Set once a connect has succeeded, or every server has failed one try.
         self._attempted = asyncio.Event()
         self._errors_since_connect = 0
@@ -169,9 +172,17 @@ class NatsConnection:
             await self.client.flush()
 
     async def subscribe(self, subject: str, queue: str, handler: MessageHandler) -> None:
-        self._subscriptions.append((subject, queue, handler))
+        self._wanted[subject] = queue, handler
         if self.connects and not self.client.is_closed:
-            await self.client.subscribe(subject, queue, handler)
+            self._subscriptions[subject] = await self.client.subscribe(subject, queue, handler)
+            raise_if_cancelled()
+
+    async def unsubscribe(self, subject: str) -> None:
+        self._wanted.pop(subject, None)
+        subscription = self._subscriptions.pop(subject, None)
+        if subscription is not None:
+            with contextlib.suppress(nats.errors.Error):  # its client has closed, and no other will have it
+                await subscription.unsubscribe()
             raise_if_cancelled()
 
     @contextlib.contextmanager
@@ -233,8 +244,7 @@ class NatsConnection:
             reconnected_cb=self._on_connect,
             **self.options.timing(),
         )
-        for subject, queue, handler in self._subscriptions:
-            await client.subscribe(subject, queue, handler)
+        await self._subscribe_to_all(client)
         self.client = client
         self._largest_sent = 0
         await self._on_connect()
@@ -242,6 +252,13 @@ class NatsConnection:
         while not client.is_closed:
             await asyncio.sleep(RECONNECT_WAIT)
         self._note_refused_size()
+
+    async def _subscribe_to_all(self, client: Client) -> None:
+        self._subscriptions = {}
+        while missing := self._wanted.keys() - self._subscriptions.keys():  # more may be wanted meanwhile
+            for subject in missing:
+                if subject in self._wanted:
+                    self._subscriptions[subject] = await client.subscribe(subject, *self._wanted[subject])
 
     def _note_refused_size(self) -> None:
         if self._largest_sent and "maximum payload" in str(self.client.last_error).lower():

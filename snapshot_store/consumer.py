@@ -48,6 +48,10 @@ class DurableConsumer:
         # Events that were undelivered or unacknowledged at the last `ensure`.
         self.lag = 0
 
+    def make_room_for(self, accounts: int) -> None:
+        """For a worker that now has that many. The next `ensure` raises the limit, if it must."""
+        self._max_unacknowledged = max(self._max_unacknowledged, IN_FLIGHT + HELD_FOR_EACH_ACCOUNT * accounts)
+
     async def ensure(self) -> bool:
         """Create whatever is missing. True if anything was lost since the last call, whoever made it anew."""
         stream = await layout.ensure(self._connection, self._names.stream)

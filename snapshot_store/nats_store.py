@@ -241,6 +241,9 @@ class NatsStore:
 
         await self.connection.subscribe(self._names.refresh(account_id), self._names.workers, on_request)
 
+    async def stop_serving_refresh(self, account_id: str) -> None:
+        await self.connection.unsubscribe(self._names.refresh(account_id))
+
     async def reply(self, subject: str, body: bytes = b"") -> None:
         await self.connection.send(subject, body)
 

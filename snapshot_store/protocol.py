@@ -93,5 +93,7 @@ class Store(Protocol):
     async def serve_refresh(self, account_id: str, handler: RefreshHandler) -> None:
         """From now on, take a share of the account's refresh requests."""
 
+    async def stop_serving_refresh(self, account_id: str) -> None: ...
+
     async def reply(self, subject: str, body: bytes = b"") -> None:
         """Answer a request. An empty reply to a delivered event acknowledges it. The message may be lost."""

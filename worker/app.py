@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from backends.protocol import StreamingBackend
 from database.access import Database
 from runtime.clocks import Clocks
 from runtime.tasks import together
@@ -21,7 +20,7 @@ from worker.consumer import EventConsumer
 from worker.database_watch import DatabaseWatch
 from worker.engine import Engine
 from worker.options import AccountConfig, WorkerOptions
-from worker.streams import OrderStream
+from worker.served import ServedAccounts
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +52,10 @@ class WorkerApp:
         self._database_watch = DatabaseWatch(database, self._store) if database else None
         self._engine = Engine(self._store, options, self._clocks, random.Random())
         self._consumer = EventConsumer(nats, self._engine.on_event)
-        # By the key that the accounts on one stream share.
-        self._streams: dict[str, OrderStream] = {}
+        self._durable = DurableConsumer(self._connection)
+        # Both are set once `run` has begun to add its accounts.
+        self._served: ServedAccounts | None = None
+        self._is_serving = asyncio.Event()
         # Set while the stream, the bucket and the durable consumer are known to exist.
         self._layout_exists = asyncio.Event()
         self._started = False
@@ -72,6 +73,13 @@ class WorkerApp:
         """Serve one more account, without its order stream. Returns once its refresh requests are answered."""
         await self._engine.add_account(config)
         await self._flush()
+
+    async def replace_accounts(self, accounts: Sequence[AccountConfig]) -> None:
+        """In place of those that `run` was given. Pass the same object for an account that is to go on untouched."""
+        await self._is_serving.wait()
+        assert self._served is not None
+        self._durable.make_room_for(len(accounts))
+        await self._served.replace(accounts)
 
     async def run(self, accounts: Sequence[AccountConfig], *, on_started: Callable[[], None]) -> None:
         """Work until cancelled. Raises `Misconfigured` if two of `accounts` turn out to be one.
@@ -101,9 +109,12 @@ class WorkerApp:
                 await self._database.close()
 
     async def _start(self, accounts: Sequence[AccountConfig], group: asyncio.TaskGroup) -> None:
-        group.create_task(self._keep_layout(DurableConsumer(self._connection, len(accounts))))
+        self._durable.make_room_for(len(accounts))
+        group.create_task(self._keep_layout(self._durable))
         await self._layout_exists.wait()
-        adding = [group.create_task(self._add_with_stream(config, group)) for config in accounts]
+        self._served = ServedAccounts(self._engine, self._store, self._clocks, group)
+        adding = self._served.start(accounts)
+        self._is_serving.set()
         group.create_task(self._consumer.run())
         group.create_task(self._engine.listen_to_peers())
         group.create_task(self._notice_clock_steps())
@@ -126,17 +137,6 @@ class WorkerApp:
             except Exception:  # snapshots must go on
                 log.exception("A job on the database hit a bug, and all will be started again.")
             await asyncio.sleep(RESTART_JOBS_AFTER)
-
-    async def _add_with_stream(self, config: AccountConfig, group: asyncio.TaskGroup) -> None:
-        account_id = await self._engine.add_account(config)
-        backend = config.backend
-        if not isinstance(backend, StreamingBackend) or backend.stream_key is None:
-            return
-        key = backend.stream_key
-        if key not in self._streams:
-            self._streams[key] = OrderStream(key, backend, self._store, self._clocks)
-            group.create_task(self._streams[key].run())
-        self._streams[key].add_account(account_id)
 
     async def _flush(self) -> None:
         """Wait until the server knows of the subscriptions made so far."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import partial
 
 from runtime.backoff import Backoff
@@ -46,7 +46,7 @@ class Engine:
         self._responder = RefreshResponder(store, clocks, self._queue)
         self._scheduler = Scheduler(clocks.monotonic)
         self._unacknowledged = UnacknowledgedEvents()
-        # The accounts whose backends have said which they are, by id. None is ever removed.
+        # The accounts whose backends have said which they are, by id.
         self._accounts: dict[str, AccountState] = {}
         # How many accounts are still to be identified.
         self._unidentified = 0
@@ -77,7 +77,10 @@ class Engine:
     async def add_account(self, config: AccountConfig) -> str:
         """Learn the account's id, however long its backend fails, and serve it from then on. Returns the id."""
         self._unidentified += 1
-        account = AccountState(await self._identifier.identify(config), config, self._options)
+        try:
+            account = AccountState(await self._identifier.identify(config), config, self._options)
+        finally:
+            self._unidentified -= 1
         duplicate = self._accounts.get(account.id)
         if duplicate:
             raise Misconfigured(
@@ -89,11 +92,18 @@ class Engine:
         # Nobody may have heard the account's events while no worker ran, so an expired snapshot is replaced now.
         account.distrust_snapshots_before(now.monotonic - self._options.ttl)
         self._accounts[account.id] = account
-        self._unidentified -= 1
         await self._store.serve_refresh(account.id, partial(self._on_refresh, account))
         self._queue(account)
         self._tasks.start(self._rebuilder.share_credential_check(account, now.wall))
         return account.id
+
+    async def remove_accounts(self, configs: Container[AccountConfig]) -> None:
+        """Their readers turn to the backend, and their events go to the other workers. A rebuild under way ends."""
+        for account in [account for account in self._accounts.values() if account.config in configs]:
+            del self._accounts[account.id]
+            account.reads.answer(NatsUnavailable("This worker no longer has the account."))
+            self._hand_over(account.id)
+            await self._store.stop_serving_refresh(account.id)
 
     async def on_event(self, delivery: Delivery) -> None:
         account = self._accounts.get(delivery.account_id)
@@ -104,9 +114,8 @@ class Engine:
         older = self._unacknowledged.hold(delivery)
         if account:
             self._queue(account)
-        elif delivery.account_id not in self._handing_over:
-            self._handing_over.add(delivery.account_id)
-            self._tasks.start(self._hand_over_events(delivery.account_id))
+        else:
+            self._hand_over(delivery.account_id)
         if older:
             await self._acknowledge(older)
 
@@ -146,6 +155,11 @@ class Engine:
     async def _acknowledge(self, delivery: Delivery) -> None:
         self._unacknowledged.forget(delivery)
         await self._store.reply(delivery.ack_subject)
+
+    def _hand_over(self, account_id: str) -> None:
+        if account_id not in self._handing_over:
+            self._handing_over.add(account_id)
+            self._tasks.start(self._hand_over_events(account_id))
 
     async def _hand_over_events(self, account_id: str) -> None:
         """Tell the workers that have the account of its events, and then acknowledge them.
@@ -190,7 +204,10 @@ class Engine:
         if self._stopping:
             return
         for account_id in iter(self._scheduler.take, None):
-            self._tasks.start(self._rebuild(self._accounts[account_id]))
+            if account_id in self._accounts:
+                self._tasks.start(self._rebuild(self._accounts[account_id]))
+            else:
+                self._scheduler.done(account_id)
         if self._timer:
             self._timer.cancel()
         wake_at = self._scheduler.next_wake()

@@ -30,7 +30,7 @@ class WorkerOptions:
     """In the embedded stack's worker, the file that keeps the stack up while alerts need it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class AccountConfig:
     """An account as the settings give it, before its backend has said which it is."""
 
@@ -43,6 +43,8 @@ class AccountConfig:
     """Whether `rate_limit` is only a default, which the backend's own word overrides."""
     rules: OrderRules = NO_RULES
     """For its orders. A worker only stores them, for the gateways to keep to."""
+    withdrawn_rules: OrderRules = NO_RULES
+    """Those that a reload has taken out of its entry."""
 
     @property
     def limit_in_force(self) -> float:

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from functools import partial
+from weakref import WeakSet
 
 from sqlalchemy import Connection
 
@@ -25,6 +26,7 @@ from schemas.rules.gate import updates
 from schemas.times import UtcTime
 from snapshot_store import NatsStore
 from worker.engine import Engine
+from worker.options import AccountConfig
 from worker.state import AccountState
 
 LOOK_EVERY = 0.5
@@ -41,7 +43,7 @@ class OrdersJob:
         self._store = store
         self._engine = engine
         self._clocks = clocks
-        self._rules_stored: set[AccountRef] = set()
+        self._rules_stored: WeakSet[AccountConfig] = WeakSet()
         # The version that NATS is known to have of each account, in the bucket that was created at that time.
         self._copied: dict[AccountRef, int] = {}
         self._bucket_created: datetime | None = None
@@ -61,13 +63,12 @@ class OrdersJob:
             await self._note_fills(account)
 
     async def _store_rules(self, state: AccountState) -> None:
-        rules = state.config.rules
-        if not rules.any_set:
+        config = state.config
+        if config in self._rules_stored or not (config.rules.any_set or config.withdrawn_rules.any_set):
             return
-        account = AccountRef(stored_backend(state.config.backend.server), state.id)
-        if account not in self._rules_stored:
-            await self._records(account, "a worker's settings").write(partial(steps.store_rules, rules=rules))
-            self._rules_stored.add(account)
+        records = self._records(AccountRef(stored_backend(config.backend.server), state.id), "a worker's settings")
+        await records.write(partial(steps.store_rules, rules=config.rules, withdrawn=config.withdrawn_rules))
+        self._rules_stored.add(config)
 
     async def _copy(self, versions: dict[AccountRef, int]) -> None:
         if not versions:

@@ -30,18 +30,15 @@ class OrderStream:
     """One stream of updates, for the accounts that share it. The worker that has its lease listens to it."""
 
     def __init__(self, key: str, backend: StreamingBackend, store: Store, clocks: Clocks) -> None:
+        self.backend = backend
         self._lease_key = f"stream of {key}"
-        self._backend = backend
         self._store = store
         self._clocks = clocks
         self._jitter = random.Random()
         self._name = f"{self._jitter.getrandbits(64):016x}"
-        self._account_ids: list[str] = []
+        self.account_ids: list[str] = []
         # By account: the task that will announce its last update again.
         self._later_announcements: dict[str, asyncio.Task[None]] = {}
-
-    def add_account(self, account_id: str) -> None:
-        self._account_ids.append(account_id)
 
     async def run(self) -> None:
         """Listen whenever this worker has the lease, until cancelled."""
@@ -83,7 +80,7 @@ class OrderStream:
         while True:
             began = self._clocks.monotonic()
             try:
-                async with contextlib.aclosing(self._backend.updates()) as updates:
+                async with contextlib.aclosing(self.backend.updates()) as updates:
                     async for update in updates:
                         await self._announce(update)
             except Failure as failure:
@@ -97,7 +94,7 @@ class OrderStream:
 
     async def _announce(self, update: StreamUpdate) -> None:
         time = update.time or UtcTime.at(self._clocks.wall())
-        account_ids = [name for name in self._account_ids if update.account_id in (None, name)]
+        account_ids = [name for name in self.account_ids if update.account_id in (None, name)]
         for account_id in account_ids:
             if update.trade:
                 step, data = update.trade

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import importlib
 import logging
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from foliocast.settings import GroupSettings, Settings
+from foliocast.settings import Settings
 from foliocast.stack.client import StackClient
 from portfolio.deadline import Deadline
-from schemas.account_kind import AccountKind, kind_of
 from schemas.errors import CommandFailed, Failure, Misconfigured
 
 if TYPE_CHECKING:
@@ -23,10 +24,12 @@ CHECK_STACK_EVERY = 2.0
 class Connector:
     """Starts the embedded stack if the settings need one, and hands out connections that match its addresses."""
 
-    def __init__(self, settings: Settings, *, stores_rules: bool = False) -> None:
-        """A gateway `stores_rules`. A command that only reads must not change them."""
-        self._settings = settings
-        self._stores_rules = stores_rules
+    def __init__(self, settings: Settings, *, on_settings: Callable[["Connections"], None] = lambda _: None) -> None:
+        """`on_settings` is called with each new connections, and whenever they have taken reloaded settings."""
+        self.settings = settings
+        """Those in force. Once the connections are open, they have the stack's addresses."""
+        self.reloads = 0
+        self._on_settings = on_settings
         self.stack = StackClient(settings)
         self._connections: Connections | None = None
         # The latest attempt to open them, which all callers share. It returns its error rather than raise it.
@@ -43,15 +46,23 @@ class Connector:
     def nats_connected(self) -> bool:
         return self._connections is not None and self._connections.nats_connected
 
-    def account_kind(self) -> AccountKind:
-        """For a gateway on stdio: what is known now of the accounts that it trades on, without asking anyone."""
-        scope = self._settings.own_scope()
-        accounts = scope.members if isinstance(scope, GroupSettings) else (scope,)
-        if {account.awaits_paper_backend for account in accounts if account.can_trade} == {True}:
-            return kind_of(self._settings.prices)
-        if self._connections is None:
-            return "unknown"
-        return self._connections.own_service.account_kind
+    @property
+    def current(self) -> "Connections | None":
+        """It opens none."""
+        return self._connections
+
+    async def take(self, settings: Settings) -> None:
+        """For a `SettingsWatcher`, which has read them from the variables of `self.settings`."""
+        if self._opening is not None and not self._opening.done():
+            await asyncio.wait([self._opening])
+        if settings.environ != self.settings.environ:  # the stack has given its addresses meanwhile
+            settings = replace(self.settings, reloaded=True).with_variables({})
+        self.settings = settings
+        self.stack.note_reload()
+        if self._connections is not None:
+            self._connections.take(settings)
+            self._on_settings(self._connections)
+        self.reloads += 1
 
     def prepare(self) -> None:
         """Begin to open the connections, unless that was done before."""
@@ -126,8 +137,8 @@ class Connector:
                 await connections.open()
             finally:
                 self._connections = connections  # so that `aclose` closes them even if opening was cancelled
-            if self._stores_rules:
-                connections.store_rules()
+            self.settings = settings
+            self._on_settings(connections)
         except (CommandFailed, Misconfigured) as error:
             log.warning("%s", error)
             return error

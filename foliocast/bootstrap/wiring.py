@@ -12,10 +12,12 @@ from backends.http import HttpPool
 from backends.platform import PlatformBackend, Routes
 from backends.protocol import Backend, PriceFeed, TradingBackend
 from backends.registry import broker_of
+from backends.unusable import UnusableBackend
 from database.access import Database
 from foliocast.settings import AccountSettings, Settings
 from portfolio.trading_access import TradingAccess
 from schemas.names import Names
+from schemas.order_rules import NO_RULES, OrderRules
 from schemas.times import Clock
 from snapshot_store import NatsOptions
 
@@ -43,6 +45,8 @@ def database(settings: Settings) -> Database | None:
 
 def backend(account: AccountSettings, pool: HttpPool, clock: Clock = time.time) -> Backend:
     """The adapter for one account. For the embedded paper account, pass the settings that the running stack gives."""
+    if account.unusable:
+        return UnusableBackend()
     if account.holdings is not None:
         login = account.holdings.price_login
         return FileBackend(account.holdings, _shared_prices(login, pool) if login else None, clock)
@@ -54,19 +58,32 @@ def backend(account: AccountSettings, pool: HttpPool, clock: Clock = time.time) 
     )
 
 
-def trading_access(account: AccountSettings, adapter: Backend) -> TradingAccess | None:
-    """None for an account that is read-only. `adapter` is what `backend` returned."""
+def trading_access(account: AccountSettings, adapter: Backend, earlier: AccountSettings | None) -> TradingAccess | None:
+    """None for an account that is read-only. `adapter` is what `backend` returned.
+
+    `earlier` is the account before a reload.
+    """
     if not account.can_trade:
         return None
     orders = account.orders
     access = TradingAccess(
-        rules=orders.rules, stores_rules=not orders.are_only_defaults, approve_in_client=orders.approve_in_client
+        rules=orders.rules,
+        withdrawn_rules=withdrawn_rules(account, earlier),
+        stores_rules=not orders.are_only_defaults,
+        approve_in_client=orders.approve_in_client,
     )
     if account.login is None:
         return replace(access, platform=cast(TradingBackend, adapter))
     orders_of = broker_of(account.login).orders
     assert orders_of is not None
     return replace(access, broker=orders_of(adapter))
+
+
+def withdrawn_rules(account: AccountSettings, earlier: AccountSettings | None) -> OrderRules:
+    """Those that a reload has taken out of its entry. An account that is unusable has lost none."""
+    if earlier is None or account.unusable:
+        return NO_RULES
+    return earlier.orders.rules.unset_in(account.orders.rules)
 
 
 def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:

@@ -3,20 +3,23 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING
 
 from foliocast import __version__
 from foliocast.bootstrap.connector import Connector
+from foliocast.bootstrap.stdio_outline import StdioOutline
 from foliocast.process import Address
-from foliocast.settings import GroupSettings, Settings
+from foliocast.settings import Settings
 from mcp_gateway.callers import one_scope
 from mcp_gateway.server import create_server
 from mcp_gateway.stdio import serve_stdio
 from portfolio.deadline import Deadline
-from schemas.account_kind import AccountKind
 
 if TYPE_CHECKING:
+    from foliocast.bootstrap.connections import Connections
+    from mcp_gateway.grants import Grant
+    from mcp_gateway.oauth import OAuthTokens
     from portfolio.groups.service import AccountOrGroup
 
 log = logging.getLogger(__name__)
@@ -24,26 +27,15 @@ log = logging.getLogger(__name__)
 
 async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     settings.require_backend()
-    scope = settings.own_scope()
-    read_only = not scope.can_trade or settings.service.read_only
-    accounts = scope.members if isinstance(scope, GroupSettings) else (scope,)
-    trades_only_at_brokers = {account.login is not None for account in accounts if account.can_trade} == {True}
-    async with _connector(settings, metrics) as connector:
-
-        def account_kind() -> AccountKind:
-            return "broker" if trades_only_at_brokers else connector.account_kind()
+    entry = settings.own_scope().entry
+    async with _connector(settings, metrics, lambda connections: connections.store_rules()) as connector:
 
         async def find_service(deadline: Deadline) -> "AccountOrGroup":
-            connections = await connector.connections(deadline)
-            return connections.own_service
+            return (await connector.connections(deadline)).service_at(entry)
 
+        outline = StdioOutline(connector, entry)
         caller_of = one_scope(
-            find_service,
-            read_only=read_only,
-            has_database=settings.database_url is not None,
-            account_kind=account_kind,
-            timeout=settings.service.timeout,
-            member_names=scope.member_names if isinstance(scope, GroupSettings) else (),
+            find_service, outline.now, timeout=settings.service.timeout, reloads=lambda: connector.reloads
         )
         # The stack starts after the handshake is answered, so as not to compete with it.
         await serve_stdio(create_server(caller_of, version=__version__), answered=connector.prepare)
@@ -51,23 +43,39 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
 
 async def on_http(settings: Settings, address: Address, metrics: Address | None) -> None:
     from foliocast.process import serving
+    from mcp_gateway.auth import BearerAuth
     from mcp_gateway.http import http_app
 
     settings.require_backend(token=False)
     settings.require_bearers()
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(serving.listen(*address))
-        connector = await stack.enter_async_context(_connector(settings, metrics))
+        oauth = await stack.enter_async_context(_oauth(settings))
+        auth = BearerAuth(oauth)
+
+        def on_settings(connections: "Connections") -> None:
+            connections.configure(auth)
+            connections.store_rules()
+
+        connector = await stack.enter_async_context(_connector(settings, metrics, on_settings, over_http=True))
         await connector.open()
 
-        async def authenticate(token: str, deadline: Deadline) -> "AccountOrGroup":
-            connections = await connector.connections(deadline)
-            return await connections.bearer_auth.authenticate(token, deadline)
+        async def authenticate(token: str, deadline: Deadline) -> "Grant":
+            await connector.connections(deadline)
+            return await auth.authenticate(token, deadline)
 
         hosts = [*serving.host_names(address[0]), *settings.allowed_hosts]
         stopping = asyncio.Event()
         app = await stack.enter_async_context(
-            http_app(authenticate, hosts, timeout=settings.service.timeout, version=__version__, stopping=stopping)
+            http_app(
+                authenticate,
+                hosts,
+                timeout=settings.service.timeout,
+                version=__version__,
+                stopping=stopping,
+                reloads=lambda: connector.reloads,
+                oauth=oauth,
+            )
         )
         await stack.enter_async_context(serving.serving(app, listener))
         stack.callback(stopping.set)  # added after the listener, so that it runs before that stops
@@ -76,11 +84,42 @@ async def on_http(settings: Settings, address: Address, metrics: Address | None)
 
 
 @contextlib.asynccontextmanager
-async def _connector(settings: Settings, metrics: Address | None) -> AsyncIterator[Connector]:
+async def _oauth(settings: Settings) -> AsyncIterator["OAuthTokens | None"]:
+    from backends.http import HttpPool
+    from mcp_gateway.issuer_keys import IssuerKeys
+    from mcp_gateway.oauth import OAuthTokens
+
+    if settings.oauth is None:
+        if any(scope.bearers.subjects for scope in settings.scopes):
+            log.warning("FOLIOCAST_CONFIG has `subjects`, which reach nothing without FOLIOCAST_OAUTH_ISSUER.")
+        yield None
+        return
+    pool = HttpPool()
+    try:
+        with contextlib.closing(IssuerKeys(settings.oauth.issuer, pool)) as keys:
+            yield OAuthTokens(keys, settings.oauth.base_url)
+    finally:
+        await pool.close()
+
+
+@contextlib.asynccontextmanager
+async def _connector(
+    settings: Settings,
+    metrics: Address | None,
+    on_settings: Callable[["Connections"], None],
+    *,
+    over_http: bool = False,
+) -> AsyncIterator[Connector]:
     async with contextlib.AsyncExitStack() as stack:
-        connector = await stack.enter_async_context(contextlib.aclosing(Connector(settings, stores_rules=True)))
+        connector = await stack.enter_async_context(contextlib.aclosing(Connector(settings, on_settings=on_settings)))
         following = asyncio.create_task(connector.follow_stack())
         stack.callback(following.cancel)
+        if settings.files:
+            from foliocast.settings.reloading import SettingsWatcher  # only now, since it loads the metrics
+
+            watcher = SettingsWatcher(lambda: connector.settings, connector.take, over_http=over_http)
+            watcher.reload_on_sighup()
+            stack.callback(asyncio.create_task(watcher.run()).cancel)
         if metrics:
             from foliocast.process.monitoring import monitored
 

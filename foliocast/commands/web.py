@@ -1,6 +1,5 @@
 """`foliocast web`."""
 
-import asyncio
 import contextlib
 import ipaddress
 import logging
@@ -11,6 +10,7 @@ from foliocast.bootstrap.connector import Connector
 from foliocast.commands.oversight_access import user_name
 from foliocast.process import Address, serving
 from foliocast.settings import Settings
+from foliocast.settings.reloading import SettingsWatcher
 from portfolio.deadline import Deadline
 from portfolio.groups.service import AccountOrGroup
 from schemas.errors import Failure
@@ -26,12 +26,13 @@ class ConnectedSource:
     def __init__(self, connector: Connector, settings: Settings) -> None:
         self._connector = connector
         self._timeout = settings.service.timeout
+        self._entry = settings.own_scope().entry
 
     def new_deadline(self) -> Deadline:
         return Deadline.after(self._timeout)
 
     async def scope(self, deadline: Deadline) -> AccountOrGroup:
-        return (await self._connector.connections(deadline)).own_service
+        return (await self._connector.connections(deadline)).service_at(self._entry)
 
     def outage(self) -> Failure | None:
         if self.was_stopped():
@@ -68,4 +69,4 @@ async def serve_page(settings: Settings, address: Address, *, opens_browser: boo
         if opens_browser:
             link = f"{origin}/?key={access.single_use_key()}"
             in_daemon_thread(lambda: webbrowser.open(link))  # some browsers return only when they are closed
-        await asyncio.Event().wait()
+        await SettingsWatcher(lambda: connector.settings, connector.take).run()

@@ -2,15 +2,18 @@
 
 import contextlib
 import logging
+from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 
 from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.process.lifecycle import report_ready
 from foliocast.settings import AccountSettings, Settings
+from foliocast.settings.reloading import SettingsWatcher
 from foliocast.stack.client import CLIENT_STARTED_VARIABLE, StackClient
 from foliocast.stack.hold import HOLD_VARIABLE
-from schemas.order_rules import NO_RULES
+from runtime.tasks import first_of
 from worker import AccountConfig, WorkerApp, WorkerOptions
 
 log = logging.getLogger(__name__)
@@ -27,12 +30,35 @@ def worker_options(settings: Settings) -> WorkerOptions:
     )
 
 
-def _config(account: AccountSettings, settings: Settings, pool: HttpPool) -> AccountConfig:
-    # A stack that a client started has that client's settings, which a later client may have outdated.
-    stores_rules = account.can_trade and not settings.environ.get(CLIENT_STARTED_VARIABLE)
-    rules = account.orders.rules if stores_rules else NO_RULES
-    backend = wiring.backend(account, pool)
-    return AccountConfig(backend, account.rate_limit, account.label, account.rate_limit_is_default, rules)
+class _Accounts:
+    """The worker's accounts under the settings that are in force. One that a reload leaves alone keeps its config."""
+
+    def __init__(self, settings: Settings, pool: HttpPool) -> None:
+        self.settings = settings
+        self._pool = pool
+        self._known: dict[Hashable, tuple[AccountSettings, AccountConfig]] = {}
+
+    def configs_for(self, settings: Settings) -> list[AccountConfig]:
+        self.settings = settings
+        earlier, self._known = self._known, {}
+        configs = []
+        for account in settings.accounts:
+            before, config = earlier.pop(account.entry, (None, None))
+            if account.unusable:
+                continue
+            if before is None or config is None or not account.is_served_like(before):
+                config = self._config(account, before)
+            self._known.setdefault(account.entry, (account, config))
+            configs.append(config)
+        return configs
+
+    def _config(self, account: AccountSettings, before: AccountSettings | None) -> AccountConfig:
+        backend = wiring.backend(account, self._pool)
+        config = AccountConfig(backend, account.rate_limit, account.label, account.rate_limit_is_default)
+        # A stack that a client started has that client's settings, which a later client may have outdated.
+        if not account.can_trade or self.settings.environ.get(CLIENT_STARTED_VARIABLE):
+            return config
+        return replace(config, rules=account.orders.rules, withdrawn_rules=wiring.withdrawn_rules(account, before))
 
 
 async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:
@@ -52,5 +78,13 @@ async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: in
             await stack.enter_async_context(
                 monitored(metrics, ready=lambda: app.ready, connected=lambda: app.connected)
             )
-        accounts = [_config(account, settings, pool) for account in settings.accounts]
-        await app.run(accounts, on_started=lambda: report_ready(ready_fd))
+        accounts = _Accounts(settings, pool)
+
+        async def take(reloaded: Settings) -> None:
+            await app.replace_accounts(accounts.configs_for(reloaded))
+
+        watcher = SettingsWatcher(lambda: accounts.settings, take)
+        watcher.reload_on_sighup()
+        await first_of(
+            app.run(accounts.configs_for(settings), on_started=lambda: report_ready(ready_fd)), watcher.run()
+        )

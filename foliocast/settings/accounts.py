@@ -1,11 +1,14 @@
 """The settings of one account, whether they come from the environment or from the file `FOLIOCAST_CONFIG`."""
 
-from dataclasses import astuple, dataclass, field
+from collections.abc import Hashable
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
 
 from backends.broker import Login
 from backends.holdings_file.source import HoldingsSource
 from backends.registry import BROKERS
 from foliocast.settings.order_settings import OrderSettings
+from foliocast.settings.secrets import Bearers
 from runtime.variables import Variables
 
 PLATFORM = "platform"
@@ -36,6 +39,8 @@ class AccountSettings:
     """How messages name the account before its id is known."""
     name: str | None = None
     """What people and agents call it. Only the accounts file gives one."""
+    entry: Hashable = None
+    """Equal for the same entry in two versions of the accounts file: its name, or else where its secrets come from."""
     backend: str
     """`PLATFORM`, `FILE`, `PAPER`, or the name of a broker."""
     url: str | None
@@ -43,7 +48,11 @@ class AccountSettings:
     token: str | None = field(repr=False)
     """The secret that selects this account at a gateway over HTTP. A `PLATFORM` also takes it as its bearer token."""
     token_env: str = "TRADING_TOKEN"
-    """The variable that holds it."""
+    """Where messages say that it comes from."""
+    token_file: Path | None = None
+    bearers: Bearers = field(default_factory=Bearers)
+    unusable: str | None = None
+    """Why it cannot be reached: a reload has found one of its secrets missing. What rests on those is then unset."""
     rate_limit: float
     """Requests a minute, or 0 for no limit."""
     rate_limit_is_default: bool = False
@@ -65,7 +74,7 @@ class AccountSettings:
     @property
     def awaits_paper_backend(self) -> bool:
         """Whether it is on the embedded paper backend, whose address the stack has yet to give."""
-        return self.speaks_platform_api and self.url is None
+        return self.speaks_platform_api and self.url is None and not self.unusable
 
     @property
     def platform_token(self) -> str | None:
@@ -74,6 +83,8 @@ class AccountSettings:
     @property
     def can_trade(self) -> bool:
         """A broker's account is read-only unless its settings say otherwise."""
+        if self.unusable:
+            return self.backend != FILE  # so that a trade is told the cause, and not that the account is read-only
         if self.login is not None:
             return self.orders.at_broker and BROKERS[self.backend].orders is not None
         return self.speaks_platform_api
@@ -88,7 +99,11 @@ class AccountSettings:
         if self.holdings:
             return self.backend, *map(str, astuple(self.holdings))
         login = None if self.login is None else astuple(self.login)
-        return self.backend, self.url, self.token, self.routes, login
+        return self.backend, self.url, str(self.token_file) if self.token_file else self.token, self.routes, login
+
+    def is_served_like(self, other: "AccountSettings") -> bool:
+        """Whether a process that serves one can go on unchanged with the other."""
+        return replace(self, label=other.label, warnings=other.warnings, bearers=other.bearers) == other
 
 
 def is_live(backend: str, login: Login | None) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -28,6 +28,7 @@ from foliocast.settings.accounts import (
 )
 from foliocast.settings.groups import GroupSettings, GroupTable, accounts_by_name, checked_name, group_of
 from foliocast.settings.order_settings import OrderKeys, read_order_settings
+from foliocast.settings.secrets import MissingSecret, SecretReader, unset_variable
 from runtime.variables import Variables, checked_rate_limit, checked_url
 from schemas.errors import Misconfigured, printable
 from schemas.groups import name_key
@@ -50,10 +51,16 @@ class _AccountTable(OrderKeys):
     backend: str = PLATFORM
     url: str | None = None
     token_env: str | None = None
+    token_file: str | None = None
+    read_token_env: str | None = None
+    read_token_file: str | None = None
+    subjects: list[str] = msgspec.field(default_factory=list)
     rate_limit: float | None = None
     routes: dict[str, str] = msgspec.field(default_factory=dict)
     variables: dict[str, str] = msgspec.field(default_factory=dict)
     """Maps one of a broker's variables to the variable that holds its value for this account."""
+    variable_files: dict[str, str] = msgspec.field(default_factory=dict)
+    """The same, to a file."""
     path: str | None = None
     holdings_account: str | int | None = None
     account_id: str | None = None
@@ -64,26 +71,54 @@ class AccountsFile(NamedTuple):
 
     accounts: tuple[AccountSettings, ...]
     groups: tuple[GroupSettings, ...] = ()
+    files: tuple[Path, ...] = ()
+    """The file itself, and each of a secret that it names."""
 
 
-def read_accounts_file(path: Path, variables: Variables, rate_limit: float | None) -> AccountsFile:
-    """`rate_limit` is FOLIOCAST_RATE_LIMIT, which applies to each account that sets no limit of its own."""
+def read_accounts_file(path: Path, variables: Variables, rate_limit: float | None, *, reloading: bool) -> AccountsFile:
+    """`rate_limit` is FOLIOCAST_RATE_LIMIT, which applies to each account that sets no limit of its own.
+
+    When `reloading`, an account whose secret is missing is returned as `unusable`, so that the others go on.
+    """
+    secrets = SecretReader(path.parent, variables)
     where = f"FOLIOCAST_CONFIG ({path})"
     account_tables, group_tables = _read_tables(path, where)
     accounts = []
     for number, fields in enumerate(account_tables, start=1):
         with _errors_of(f"{where}, account {number}"):
             table = _converted(fields, _AccountTable)
-            accounts.append(_with_orders(_account(path, number, table, variables, rate_limit), table, variables))
+            account = _account(number, table, secrets, rate_limit)
+            try:
+                account = _with_orders(_with_backend(account, table, secrets, variables), table, variables)
+            except MissingSecret as error:
+                if not reloading:
+                    raise
+                account = replace(account, unusable=str(error))
+            warnings = tuple(f"{where}, account {number}: {sentence}" for sentence in account.warnings)
+            accounts.append(replace(account, warnings=warnings))
     with _errors_of(where):
         by_name = accounts_by_name(accounts)
     groups: dict[str, GroupSettings] = {}
     for number, fields in enumerate(group_tables, start=1):
         with _errors_of(f"{where}, group {number}"):
-            group = group_of(_converted(fields, GroupTable), by_name, variables)
+            group = group_of(_converted(fields, GroupTable), by_name, secrets)
             if groups.setdefault(name_key(group.name), group) is not group:
                 raise Misconfigured(f"An earlier group is called {group.name!r} too.")
-    return AccountsFile(tuple(accounts), tuple(groups.values()))
+    with _errors_of(where):
+        _check_subjects([*accounts, *groups.values()])
+    return AccountsFile(tuple(accounts), tuple(groups.values()), (path, *secrets.files))
+
+
+def _check_subjects(scopes: Sequence[AccountSettings | GroupSettings]) -> None:
+    owners: dict[str, AccountSettings | GroupSettings] = {}
+    for scope in scopes:
+        for subject in scope.bearers.subjects:
+            earlier = owners.setdefault(subject, scope)
+            if earlier is not scope:
+                raise Misconfigured(
+                    f"{earlier.label} and {scope.label} both have the subject {subject!r}. "
+                    "To give it several accounts, list it in a group of them alone."
+                )
 
 
 def _converted(fields: object, kind: type[TableT]) -> TableT:
@@ -125,10 +160,8 @@ def _read_tables(path: Path, where: str) -> tuple[list[Any], list[Any]]:
     return accounts, groups
 
 
-def _account(
-    path: Path, number: int, table: _AccountTable, variables: Variables, rate_limit: float | None
-) -> AccountSettings:
-    """The parts that every backend has, and then those of its own."""
+def _account(number: int, table: _AccountTable, secrets: SecretReader, rate_limit: float | None) -> AccountSettings:
+    """The parts that every backend has, but for its token."""
     backend = table.backend.strip().lower()
     known = [*backend_names(), PAPER]
     if backend not in known:
@@ -143,25 +176,37 @@ def _account(
         rate_limit = default_rate_limit(backend)
 
     name = _name(backend, table)
-    label = f"entry {number} ({table.token_env})" if table.token_env else f"entry {number}"
-    account = AccountSettings(
-        label=name or label,
+    token_env = (table.token_env or "").strip()
+    token_file = secrets.path("token_file", table.token_file) if table.token_file else None
+    source = backend, table.url, token_env, token_file, *table.variables.items(), *table.variable_files.items()
+    return AccountSettings(
+        label=name or (f"entry {number} ({table.token_env})" if table.token_env else f"entry {number}"),
         name=name,
+        entry=name_key(name) if name else source,
         backend=backend,
         url=None,
-        token=_named_secret("token_env", table.token_env, variables) if table.token_env else None,
-        token_env=(table.token_env or "").strip(),
+        token=None,
+        token_env=token_env or ("token_file" if token_file else ""),
+        token_file=token_file,
+        bearers=secrets.bearers(table),
         rate_limit=rate_limit,
         rate_limit_is_default=rate_limit_is_default,
         routes=table.routes,
     )
-    if backend == FILE:
-        return _of_a_file(account, table, path.parent, variables)
-    if backend == PAPER:
+
+
+def _with_backend(
+    account: AccountSettings, table: _AccountTable, secrets: SecretReader, variables: Variables
+) -> AccountSettings:
+    """With its token, and what only its backend has. Raises `MissingSecret`."""
+    account = replace(account, token=secrets.token("token", table.token_env, table.token_file))
+    if account.backend == FILE:
+        return _of_a_file(account, table, secrets, variables)
+    if account.backend == PAPER:
         return _on_paper(account, table, variables)
-    account = _on_a_platform(account, table) if backend == PLATFORM else _at_a_broker(account, table, variables)
-    where = f"FOLIOCAST_CONFIG ({path}), account {number}"
-    return replace(account, warnings=tuple(f"{where}: {sentence}" for sentence in account.warnings))
+    if account.backend == PLATFORM:
+        return _on_a_platform(account, table)
+    return _at_a_broker(account, table, secrets, variables)
 
 
 def _with_orders(account: AccountSettings, table: _AccountTable, variables: Variables) -> AccountSettings:
@@ -183,10 +228,10 @@ def _check_keys(backend: str, table: _AccountTable) -> None:
                 raise Misconfigured(f'`{key}` is only for `backend = "{owner}"`, and this account has "{backend}".')
     required: tuple[str, ...] = ()
     if backend == PLATFORM:
-        required = "url", "token_env"
+        required = "url", "token_file" if table.token_file else "token_env"
     elif backend in _KEYS_OF:
         required = _KEYS_OF[backend][:1]
-        for key in "url", "routes", "variables":
+        for key in "url", "routes", "variables", "variable_files":
             if getattr(table, key):
                 raise Misconfigured(f'`{key}` has no meaning with `backend = "{backend}"`. Remove it.')
     for key in required:
@@ -213,29 +258,31 @@ def _url(table: _AccountTable) -> str | None:
 
 def _on_a_platform(account: AccountSettings, table: _AccountTable) -> AccountSettings:
     ignored = []
-    if table.variables:
+    if table.variables or table.variable_files:
         ignored.append("`variables` is ignored, because it is for a broker. A platform has `url` and `token_env`.")
     return replace(account, url=_url(table), warnings=tuple(ignored))
 
 
-def _at_a_broker(account: AccountSettings, table: _AccountTable, variables: Variables) -> AccountSettings:
-    own_variables = _broker_variables(account.backend, table, variables)
-    login = BROKERS[account.backend].read_login(own_variables, _url(table))
+def _at_a_broker(
+    account: AccountSettings, table: _AccountTable, secrets: SecretReader, variables: Variables
+) -> AccountSettings:
+    own_variables = _broker_variables(account.backend, table, secrets, variables)
+    url = _url(table)
+    try:
+        login = BROKERS[account.backend].read_login(own_variables, url)
+    except Misconfigured as error:
+        raise MissingSecret(str(error)) from None
     ignored = _unread_variables(table, own_variables.names_read)
     if table.routes:
         ignored.append(f"`routes` is ignored, because it is for a platform and this account is at {account.backend}.")
     return replace(account, login=login, warnings=tuple(ignored))
 
 
-def _of_a_file(account: AccountSettings, table: _AccountTable, folder: Path, variables: Variables) -> AccountSettings:
-    """A relative path begins at the accounts file's folder, because an MCP client may start the gateway anywhere."""
+def _of_a_file(
+    account: AccountSettings, table: _AccountTable, secrets: SecretReader, variables: Variables
+) -> AccountSettings:
     assert table.path and account.name
-    if not table.path.isprintable():
-        raise Misconfigured("`path` holds a control character. In double quotes, a backslash must be written twice.")
-    try:
-        path = folder / Path(table.path.strip()).expanduser()
-    except RuntimeError:
-        raise Misconfigured("`path` begins with the home of a user who is not known.") from None
+    path = secrets.path("path", table.path)
     part = None if table.holdings_account is None else str(table.holdings_account).strip() or None
     source = HoldingsSource(path=path, account_id=account.name, part=part, price_login=read_price_login(variables))
     return replace(account, holdings=source)
@@ -257,7 +304,7 @@ def _check_routes(routes: dict[str, str]) -> None:
             raise Misconfigured(f"`routes.{name}` must be one of {', '.join(ROUTES)}, with a path like /positions.")
 
 
-def _broker_variables(backend: str, table: _AccountTable, variables: Variables) -> Variables:
+def _broker_variables(backend: str, table: _AccountTable, secrets: SecretReader, variables: Variables) -> Variables:
     """A second account at one broker reads its settings from variables of other names, which its table gives."""
     broker = BROKERS[backend]
     values = {}
@@ -268,13 +315,17 @@ def _broker_variables(backend: str, table: _AccountTable, variables: Variables) 
         if value is None:
             raise unset_variable(f"variables.{name}", other_name.strip())
         values[name] = value
+    for name, file in table.variable_files.items():
+        if not name.startswith(broker.prefix) or name in values:
+            raise Misconfigured(f"`variable_files.{name}` must be one of {backend}'s settings, and not in `variables`.")
+        values[name] = secrets.from_file(f"variable_files.{name}", file)
     return variables.overlaid(values)
 
 
 def _unread_variables(table: _AccountTable, names_read: set[str]) -> list[str]:
     """A misspelt name matters, because the setting is then read from the usual variable: another account's, perhaps."""
     sentences = []
-    for name in table.variables:
+    for name in [*table.variables, *table.variable_files]:
         if name in names_read:
             continue
         sentence = f"`variables.{printable(name)}` is ignored, because this account reads no such setting."
@@ -283,16 +334,3 @@ def _unread_variables(table: _AccountTable, names_read: set[str]) -> list[str]:
             sentence += f" If you meant {likely[0]}, correct it: that is now read from the variable of its own name."
         sentences.append(sentence)
     return sentences
-
-
-def _named_secret(key: str, name: str, variables: Variables) -> str:
-    secret = variables.secret(name.strip())
-    if secret is None:
-        raise unset_variable(key, name.strip())
-    return secret
-
-
-def unset_variable(key: str, name: str) -> Misconfigured:
-    # What does not look like a variable's name may be the secret itself, so it is not repeated.
-    shown = f"the variable {name}" if re.fullmatch("[A-Z_][A-Z0-9_]*", name) else "a variable"
-    return Misconfigured(f"`{key}` names {shown}, which is not set. The file holds names, never secrets.")

@@ -3,9 +3,10 @@
 import os
 import re
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from backends.broker import Login
 from backends.registry import BROKERS
@@ -16,7 +17,6 @@ from foliocast.settings.accounts import (
     read_price_login,
     read_prices,
 )
-from foliocast.settings.accounts_file import unset_variable
 from foliocast.settings.database_url import EMBEDDED_FILE, read_database_url, sqlite_url
 from foliocast.settings.groups import GroupSettings, accounts_by_name, listed_names
 from foliocast.settings.nats_variables import (
@@ -26,6 +26,7 @@ from foliocast.settings.nats_variables import (
     read_nats_tls,
     read_nats_urls,
 )
+from foliocast.settings.oauth import OAuthSettings, read_oauth, read_public_url
 from foliocast.settings.order_settings import OrderSettings, read_order_settings, refuse_mistyped_names
 from portfolio.options import ServiceOptions
 from runtime.notifier import NotifyUrl, read_urls
@@ -48,6 +49,10 @@ class Settings:
     groups: tuple[GroupSettings, ...]
     group: GroupSettings | None
     """The one that FOLIOCAST_GROUP names."""
+    files: tuple[Path, ...]
+    """The accounts file and the secrets' files, whose changes a running process takes up. Empty without the first."""
+    reloaded: bool
+    """Whether they were read while running, so that an account may be `unusable`."""
     token: str | None = field(repr=False)
     prices: str
     """Where the paper backend gets its prices: `SIMULATED`, or the name of a broker."""
@@ -67,6 +72,7 @@ class Settings:
     home: Path
     nats_server: Path | None
     allowed_hosts: tuple[str, ...]
+    oauth: OAuthSettings | None
     json_logs: bool
 
     @property
@@ -78,7 +84,7 @@ class Settings:
     def names_no_backend(self) -> bool:
         """If so, the account is the paper account that TRADING_TOKEN selects, or else the default one."""
         account = self.accounts[0]
-        return account.backend == PLATFORM and account.url is None
+        return account.backend == PLATFORM and account.awaits_paper_backend
 
     @property
     def database(self) -> Path:
@@ -98,18 +104,21 @@ class Settings:
         return replace(read_order_settings(variables), are_only_defaults=has_accounts_file)
 
     def with_variables(self, more: Mapping[str, str]) -> "Settings":
-        return read_settings({**self.environ, **more})
+        return read_settings({**self.environ, **more}, reloading=self.reloaded)
 
-    def require_unchanged_accounts(self) -> None:
-        """A connection's tools list the accounts that it began with, so a name must not come to mean another."""
-        if self._bindings() != read_settings(self.environ)._bindings():
-            raise Misconfigured(
-                "The accounts in FOLIOCAST_CONFIG have changed. Restart the MCP client, or this program."
-            )
+    @property
+    def scopes(self) -> list[AccountSettings | GroupSettings]:
+        return [*self.accounts, *self.groups]
 
-    def _bindings(self) -> list[object]:
-        accounts = [(account.name, account.identity()) for account in self.accounts]
-        return [accounts, self.group and self.group.member_names]
+    def scope_of(self, entry: Hashable) -> AccountSettings | GroupSettings | None:
+        return next((scope for scope in self.scopes if scope.entry == entry), None)
+
+    def missing_secrets(self, *, over_http: bool) -> list[str]:
+        """A sentence for each. `over_http` adds the tokens that only an HTTP gateway needs."""
+        missing = [f"{account.label}: {account.unusable}" for account in self.accounts if account.unusable]
+        if over_http:
+            missing += [f"{scope.label}: {sentence}" for scope in self.scopes for sentence in scope.bearers.missing]
+        return missing
 
     def require_backend(self, *, token: bool = True) -> None:
         """Check what a command that uses an account needs. Pass `token=False` if each request brings its own."""
@@ -134,21 +143,22 @@ class Settings:
             raise Misconfigured("TRADING_API_URL is set, so TRADING_TOKEN must be too.")
 
     def require_bearers(self) -> None:
-        """Over HTTP, some token must reach each account, and no token may mean two things."""
-        in_groups_with_token: set[str | None] = set()
-        for group in self.groups:
-            if group.token_env and not group.token:
-                raise Misconfigured(f"The group {group.name}: {unset_variable('token_env', group.token_env)}")
-            if group.token:
-                in_groups_with_token.update(group.member_names)
+        """At the start of an HTTP gateway: each token is there, and some token or subject reaches each account."""
+        for sentence in self.missing_secrets(over_http=True):
+            raise Misconfigured(f"In FOLIOCAST_CONFIG, {sentence}")
+        reached = {name for group in self.groups if _has_bearer(group) for name in group.member_names}
         for account in self.accounts:
-            if not (account.token or account.speaks_platform_api or account.name in in_groups_with_token):
+            if not (_has_bearer(account) or account.speaks_platform_api or account.name in reached):
                 raise Misconfigured(
                     f"Over HTTP, {account.label} needs a secret of your choosing for its clients to send. "
                     "Set TRADING_TOKEN, or in FOLIOCAST_CONFIG the `token_env` of the account or of its group."
                 )
-        owners = [(account.token, account.label) for account in self.accounts]
-        owners += [(group.token, f"the group {group.name}") for group in self.groups]
+        self.require_distinct_tokens()
+
+    def require_distinct_tokens(self) -> None:
+        """Over HTTP, no token may mean two things."""
+        owners = [(scope.token, scope.label) for scope in self.scopes]
+        owners += [(scope.bearers.read_token, f"the read token of {scope.label}") for scope in self.scopes]
         labels_by_token: dict[str, str] = {}
         for token, label in owners:
             if token and labels_by_token.setdefault(token, label) != label:
@@ -167,7 +177,7 @@ class Settings:
         if len(self.accounts) == 1:
             return self.accounts[0]
         for account in self.accounts:
-            if self.token and account.token == self.token:
+            if self.token and self.token in (account.token, account.bearers.read_token):
                 return account
         ways = ["set TRADING_TOKEN to the token of the one you mean"]
         names = [account.name for account in self.accounts if account.name]
@@ -178,10 +188,10 @@ class Settings:
         raise Misconfigured(f"FOLIOCAST_CONFIG has several accounts, so {', or '.join(ways)}.")
 
 
-def read_settings(environ: Mapping[str, str]) -> Settings:
+def read_settings(environ: Mapping[str, str], *, reloading: bool = False) -> Settings:
     """Raises `Misconfigured`, which names the first variable that is wrong."""
     variables = Variables(environ)
-    accounts, groups = read_accounts(variables)
+    accounts, groups, files = read_accounts(variables, reloading=reloading)
     _check_broker_flags(variables)
     database_url = _database_url(variables)
     if database_url is None:
@@ -190,7 +200,9 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         environ=dict(environ),
         accounts=accounts,
         groups=groups,
-        group=read_own_group(variables, groups),
+        group=read_own_group(variables, groups, reloading=reloading),
+        files=files,
+        reloaded=reloading,
         namespace=_namespace(variables),
         nats_server=read_nats_server(variables),
         token=variables.secret("TRADING_TOKEN"),
@@ -207,6 +219,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         keep_warm=variables.seconds("FOLIOCAST_KEEP_WARM", 120, endless=True),
         home=_home(variables),
         allowed_hosts=_allowed_hosts(variables),
+        oauth=read_oauth(variables),
         json_logs=variables.choice("FOLIOCAST_LOG_FORMAT", "text", "json") == "json",
     )
     refuse_mistyped_names(environ, variables.names_read)
@@ -222,6 +235,10 @@ def throwaway_settings(environ: Mapping[str, str], home: str) -> Settings:
         if name == "FOLIOCAST_NATS_SERVER" or not name.startswith(prefixes):
             kept[name] = value
     return read_settings({**kept, "FOLIOCAST_HOME": home})
+
+
+def _has_bearer(scope: AccountSettings | GroupSettings) -> bool:
+    return bool(scope.token or scope.bearers.read_token or scope.bearers.subjects)
 
 
 def _check_broker_flags(variables: Variables) -> None:
@@ -276,7 +293,8 @@ def _allowed_hosts(variables: Variables) -> tuple[str, ...]:
         if not re.fullmatch(r"([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?", host):
             expected = "host names separated by commas, such as mcp.example.com"
             raise variables.refusal("FOLIOCAST_ALLOWED_HOSTS", expected)
-    return tuple(hosts)
+    public_url = read_public_url(variables)
+    return (*hosts, urlsplit(public_url).netloc) if public_url else tuple(hosts)
 
 
 def _home(variables: Variables) -> Path:

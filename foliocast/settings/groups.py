@@ -1,14 +1,14 @@
 """The `[[group]]` tables of the accounts file, and the names by which they list their accounts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 
 from foliocast.settings.accounts import AccountSettings
-from runtime.variables import Variables
+from foliocast.settings.secrets import Bearers, MissingSecret, SecretReader
 from schemas.errors import Misconfigured, printable
 from schemas.groups import MAX_MEMBERS, MAX_NAME_LENGTH, name_key
 from schemas.rules.arguments import says_nothing
@@ -22,6 +22,10 @@ class GroupTable(msgspec.Struct):
     name: str
     accounts: list[str]
     token_env: str | None = None
+    token_file: str | None = None
+    read_token_env: str | None = None
+    read_token_file: str | None = None
+    subjects: list[str] = []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +35,18 @@ class GroupSettings:
     name: str
     members: tuple[AccountSettings, ...]
     """Each has a name."""
-    token_env: str | None = None
     token: str | None = field(default=None, repr=False)
-    """Only an HTTP gateway needs it, so any other command runs even if `token_env` is not set."""
+    """Only an HTTP gateway needs it, so any other command runs even if it is missing."""
+    bearers: Bearers = field(default_factory=Bearers)
+
+    @property
+    def label(self) -> str:
+        return f"the group {self.name}"
+
+    @property
+    def entry(self) -> Hashable:
+        """As for an account."""
+        return name_key(self.name)
 
     @property
     def member_names(self) -> tuple[str, ...]:
@@ -70,7 +83,7 @@ def accounts_by_name(accounts: Sequence[AccountSettings]) -> dict[str, AccountSe
     return found
 
 
-def group_of(table: GroupTable, by_name: dict[str, AccountSettings], variables: Variables) -> GroupSettings:
+def group_of(table: GroupTable, by_name: dict[str, AccountSettings], secrets: SecretReader) -> GroupSettings:
     name = checked_name("name", table.name)
     if name_key(name) in by_name:
         raise Misconfigured(f"An account is called {name!r} too. Give the group another `name`.")
@@ -78,9 +91,13 @@ def group_of(table: GroupTable, by_name: dict[str, AccountSettings], variables: 
         raise Misconfigured(f"`accounts` must have from 1 to {MAX_MEMBERS} names, not {len(table.accounts):,}.")
     members = [_member(member_name, by_name) for member_name in table.accounts]
     _refuse_overlaps(members)
-    token_env = (table.token_env or "").strip() or None
-    token = variables.secret(token_env) if token_env else None
-    return GroupSettings(name=name, members=tuple(members), token_env=token_env, token=token)
+    bearers = secrets.bearers(table)
+    token = None
+    try:
+        token = secrets.token("token", table.token_env, table.token_file)
+    except MissingSecret as error:
+        bearers = replace(bearers, missing=(str(error), *bearers.missing))
+    return GroupSettings(name=name, members=tuple(members), token=token, bearers=bearers)
 
 
 def listed_names(names: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import subprocess
 import threading
+from dataclasses import replace
 
 from foliocast.home import token_files
 from foliocast.home.files import disk_is_full, has_room, home_errors
@@ -79,6 +80,10 @@ class StackClient:
         token = self._token_in_file()
         return token is not None and token != self._variables["TRADING_TOKEN"]
 
+    def note_reload(self) -> None:
+        """From now on, an account whose secret is missing keeps no other from being served."""
+        self._settings = replace(self._settings, reloaded=True)
+
     async def until_token_changes(self) -> None:
         if self._token_file is None:
             await asyncio.Event().wait()  # the settings name the token, so it never does
@@ -90,7 +95,6 @@ class StackClient:
         folder = self._folder
         if folder is None:
             return self._settings
-        self._settings.require_unchanged_accounts()
         folder.create()
         with home_errors(folder.path):
             while not folder.clients.take(shared=True):

@@ -24,11 +24,17 @@ TOOLS = {tool.name: tool for tool in _IN_LISTED_ORDER}
 
 
 def listing(
-    *, read_only: bool, account_kind: AccountKind, has_database: bool = False, member_names: Sequence[str] = ()
+    *,
+    read_only: bool,
+    only_reads: bool = False,
+    account_kind: AccountKind,
+    has_database: bool = False,
+    member_names: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """The answer of `tools/list`. It leaves out the tools that could only answer `unsupported`."""
     return [
         tool.listing(account_kind, has_database=has_database, member_names=member_names)
         for tool in TOOLS.values()
+        if tool.read_only or not only_reads
         if not (read_only and tool.trades) and (has_database or not tool.needs_database)
     ]

@@ -36,8 +36,7 @@ class OrderGate:
     ) -> None:
         self._service = service
         self._backend = backend
-        self._rules = access.rules
-        self._stores_rules = access.stores_rules and access.rules.any_set
+        self._access = access
         self._shared = shared
         self._facts = FactReader(service, backend, shared.clocks.wall)
         self._venue = _venue_of(access)
@@ -73,15 +72,16 @@ class OrderGate:
     async def _begin(self, account_id: str, by: str, deadline: Deadline) -> GateCall:
         await self._identify(deadline)
         account = self._account(account_id)
-        if self._stores_rules and self._rules_stored_for != account:
-            await self._call(account_id, BY_SETTINGS, deadline).write(partial(steps.store_rules, rules=self._rules))
+        if self._access.has_rules_to_store and self._rules_stored_for != account:
+            storing = partial(steps.store_rules, rules=self._access.rules, withdrawn=self._access.withdrawn_rules)
+            await self._call(account_id, BY_SETTINGS, deadline).write(storing)
             self._rules_stored_for = account
         return self._call(account_id, by, deadline)
 
     def _call(self, account_id: str, by: str, deadline: Deadline) -> GateCall:
         shared = self._shared
         database = self._service.require_database()
-        records = OrderRecords(database, self._account(account_id), by, shared.clocks.wall, self._rules)
+        records = OrderRecords(database, self._account(account_id), by, shared.clocks.wall, self._access.rules)
         return GateCall(records=records, facts=self._facts, shared=shared, name=self._service.name, deadline=deadline)
 
     def _account(self, account_id: str) -> AccountRef:

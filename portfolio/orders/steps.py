@@ -161,10 +161,9 @@ def note_refusal(transaction: OrderTransaction, trade_id: str | None, what: str,
     transaction.audit("refusal", trade_id, f"{what}: {failure}", code=failure.code)
 
 
-def store_rules(transaction: OrderTransaction, rules: OrderRules) -> None:
-    """Each rule that is set replaces the stored one."""
-    stored = transaction.stored_rules()
-    replace_rules(transaction, stored.updated_by(rules))
+def store_rules(transaction: OrderTransaction, rules: OrderRules, withdrawn: OrderRules) -> None:
+    """Each rule that is set replaces the stored one. `withdrawn` have just been taken out of the accounts file."""
+    replace_rules(transaction, transaction.stored_rules().without(withdrawn).updated_by(rules))
 
 
 def replace_rules(transaction: OrderTransaction, rules: OrderRules) -> None:

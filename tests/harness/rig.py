@@ -14,7 +14,7 @@ from foliocast.bootstrap import wiring
 from foliocast.bootstrap.connections import Connections
 from foliocast.commands import worker as worker_command
 from foliocast.settings import read_settings
-from mcp_gateway.callers import one_scope
+from mcp_gateway.callers import ScopeOutline, one_scope
 from mcp_gateway.server import create_server
 from schemas.names import account_key
 from tests.harness.agent import Agent, exact, held, stdio_agent
@@ -112,19 +112,16 @@ class Rig:
         async def find_service(deadline):
             return connections.own_service
 
-        def account_kind():
-            return connections.own_service.account_kind
-
         service = connections.settings.service
         group = connections.settings.group
-        caller_of = one_scope(
-            find_service,
-            read_only=service.read_only,
-            has_database=connections.own_service.has_database,
-            account_kind=account_kind,
-            timeout=service.timeout,
-            member_names=group.member_names if group else (),
-        )
+
+        def outline():
+            own = connections.own_service
+            return ScopeOutline(
+                service.read_only, own.has_database, own.account_kind, group.member_names if group else ()
+            )
+
+        caller_of = one_scope(find_service, outline, timeout=service.timeout)
         try:
             async with Client(create_server(caller_of, version="0"), **(options or {})) as client:
                 yield Agent(client)

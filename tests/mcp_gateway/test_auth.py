@@ -27,13 +27,14 @@ class Gateway:
             backend = PlatformBackend(pool, platform.url, token)
             return AccountService(backend, shared, before_first_check=before_first_check)
 
-        self.auth = auth.BearerAuth({}, service_for_token, clock)
+        self.auth = auth.BearerAuth(monotonic=clock)
+        self.auth.configure({}, {}, service_for_token)
 
     async def log_in(self, token=TOKEN):
         """The account that the token reaches, or the code of its refusal."""
         deadline = Deadline.after(10)
         try:
-            service = await self.auth.authenticate(token, deadline)
+            service = (await self.auth.authenticate(token, deadline)).scope
             return await service.token_check.account_id(deadline)
         except Failure as failure:
             return failure.code
@@ -93,10 +94,12 @@ async def test_a_refusal_ends_on_time_although_the_clock_steps_back(rig, clock, 
     connections = Connections(read_settings(rig.environ()))
     rig.stack.push_async_callback(connections.close)
     await connections.open()
+    bearer_auth = auth.BearerAuth()
+    connections.configure(bearer_auth)
 
     async def accepted():
         try:
-            return await connections.bearer_auth.authenticate("late-token", connections.own_service.new_deadline())
+            return await bearer_auth.authenticate("late-token", connections.own_service.new_deadline())
         except Failure:
             return None
 

@@ -180,6 +180,9 @@ class StorePort:
     async def serve_refresh(self, account_id: str, handler: RefreshHandler) -> None:
         self.nats.responders[self.host] = handler
 
+    async def stop_serving_refresh(self, account_id: str) -> None:
+        del self.nats.responders[self.host]
+
     async def keep_warm(self, account_id: str) -> None:
         self.nats.spawn(self.nats.hand_over(self.nats.responders, self.nats.latency, b"", ""))
 

@@ -1,0 +1,56 @@
+"""What a gateway on stdio can tell of its account or group at once, while its stack may still be starting."""
+
+from collections.abc import Hashable
+
+from foliocast.bootstrap.connector import Connector
+from foliocast.settings import AccountSettings, GroupSettings
+from mcp_gateway.callers import ScopeOutline
+from schemas.account_kind import AccountKind, kind_of
+from schemas.errors import Failure
+
+
+class StdioOutline:
+    """The gateway stays with the entry of the accounts file that it began with, whatever a reload adds."""
+
+    def __init__(self, connector: Connector, entry: Hashable) -> None:
+        self._connector = connector
+        self._entry = entry
+        self._reloads = connector.reloads
+        settings = connector.settings
+        scope = settings.scope_of(entry)
+        assert scope is not None
+        self._scope = scope
+        # It stays so even if that token is rotated, which must not let its holder trade.
+        self._only_reads = settings.token is not None and settings.token == scope.bearers.read_token
+        self._is_on_embedded_paper = {account.awaits_paper_backend for account in _trading(scope)} == {True}
+
+    def now(self) -> ScopeOutline:
+        settings = self._connector.settings
+        if self._reloads != self._connector.reloads:
+            self._reloads = self._connector.reloads
+            self._scope = settings.scope_of(self._entry) or self._scope  # if it has gone, each call says so
+            self._is_on_embedded_paper = False
+        scope = self._scope
+        return ScopeOutline(
+            read_only=not scope.can_trade or settings.service.read_only,
+            has_database=settings.database_url is not None,
+            account_kind=self._account_kind(),
+            member_names=scope.member_names if isinstance(scope, GroupSettings) else (),
+            only_reads=self._only_reads,
+        )
+
+    def _account_kind(self) -> AccountKind:
+        if self._is_on_embedded_paper:
+            return kind_of(self._connector.settings.prices)
+        if {account.login is not None for account in _trading(self._scope)} == {True}:
+            return "broker"
+        connections = self._connector.current
+        try:
+            return "unknown" if connections is None else connections.service_at(self._entry).account_kind
+        except Failure:
+            return "unknown"
+
+
+def _trading(scope: AccountSettings | GroupSettings) -> list[AccountSettings]:
+    accounts = scope.members if isinstance(scope, GroupSettings) else (scope,)
+    return [account for account in accounts if account.can_trade]
