@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -54,7 +54,7 @@ class PaperRoutes:
         history_order: HistoryOrder = "execution",
         catches_up: bool = True,
         past: Past | None = None,
-        stack_tokens: Mapping[str, str] | None = None,
+        stack_account: Callable[[str], str | None] = lambda token: None,
         before_answer: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """`changed` is called after each request that may have written to the outbox. Its answer then waits for
@@ -62,7 +62,7 @@ class PaperRoutes:
 
         Turn `catches_up` off if the clock is not every account's. Whoever moves it must then do what falls due.
         `past` is for a source that is neither simulated nor a broker's. Without it, such a source values no past.
-        `stack_tokens` are, by account id, tokens to accept that the database does not know.
+        `stack_account` gives the account's id for a token that is to be accepted though the database does not know it.
         """
         self._db = db
         self._source = source
@@ -70,7 +70,7 @@ class PaperRoutes:
         self._changed = changed
         self._before_answer = before_answer
         self._guards = guards
-        self._authenticator = Authenticator(db, stack_tokens or {})
+        self._authenticator = Authenticator(db, stack_account)
         self._history_order = history_order
         self._catches_up = catches_up
         self._past = past or past_of(source, clock)

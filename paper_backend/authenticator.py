@@ -1,7 +1,7 @@
 """Which account a request's bearer token selects."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable
 
 from paper_backend import accounts
 from paper_backend.errors import RequestRefused
@@ -11,15 +11,15 @@ from paper_backend.repository.accounts import AccountRepository, AccountRow
 class Authenticator:
     """Knows the database's tokens, and those that the embedded stack has drawn for its own processes."""
 
-    def __init__(self, db: sqlite3.Connection, stack_tokens: Mapping[str, str]) -> None:
+    def __init__(self, db: sqlite3.Connection, stack_account: Callable[[str], str | None]) -> None:
         self._db = db
-        self._ids_by_hash = {accounts.hash_of(token): account_id for account_id, token in stack_tokens.items()}
+        self._stack_account = stack_account
 
     def account_of(self, authorization: str) -> AccountRow:
         """From the header's value. Raises `RequestRefused`."""
         scheme, _, token = authorization.partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
-        account_id = self._ids_by_hash.get(accounts.hash_of(token))
+        account_id = self._stack_account(token)
         if account_id is not None:
             return self._named(account_id)
         account = accounts.find_by_token(self._db, token) if token else None

@@ -58,7 +58,7 @@ class Connector:
         if settings.environ != self.settings.environ:  # the stack has given its addresses meanwhile
             settings = replace(self.settings, reloaded=True).with_variables({})
         self.settings = settings
-        self.stack.note_reload()
+        self.stack.note_reload(settings)
         if self._connections is not None:
             self._connections.take(settings)
             self._on_settings(self._connections)

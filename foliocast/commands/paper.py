@@ -45,10 +45,10 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
         guards: list[Guard] = [file_guard, ClockStepGuard(db, time.time, time.monotonic)]
         stack.push_async_callback(pool.close)
         changed = asyncio.Event()
-        tokens = stack_tokens.parsed(settings.environ.get(stack_tokens.VARIABLE))
+        stack_account = partial(stack_tokens.account_of, settings.environ.get(stack_tokens.VARIABLE))
         others_know = partial(until_others_have_published, settings.home, db, destination)
         routes = PaperRoutes(
-            db, source, time.time, changed.set, guards=guards, stack_tokens=tokens, before_answer=others_know
+            db, source, time.time, changed.set, guards=guards, stack_account=stack_account, before_answer=others_know
         )
         await stack.enter_async_context(serving.serving(routes.app(), listener))
         log.info("The paper backend is at %s, on %s prices.", serving.origin(listener), source.name)

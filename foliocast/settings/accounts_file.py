@@ -290,7 +290,8 @@ def _of_a_file(
 
 def _on_paper(account: AccountSettings, table: _AccountTable, variables: Variables) -> AccountSettings:
     account_id = _paper_id(table)
-    token = stack_tokens.parsed(variables.text(stack_tokens.VARIABLE)).get(account_id)
+    secret = variables.text(stack_tokens.VARIABLE)
+    token = stack_tokens.token_of(secret, account_id) if secret else None
     return replace(
         account,
         url=variables.url("TRADING_API_URL") if token else None,

@@ -1,26 +1,25 @@
 """The tokens by which a stack's processes and clients reach the paper accounts that the accounts file names.
 
-The paper database has only hashes of an account's own tokens, so the supervisor draws others. Only that stack's paper
-backend takes them.
+The paper database has only hashes of an account's own tokens. So these are derived from a secret of the stack, which
+also serves for an account that is added to the file while it runs. Only that stack's paper backend takes them.
 """
 
-from collections.abc import Mapping
+import hmac
 
-import msgspec
-
-from schemas.errors import Misconfigured
-
-VARIABLE = "FOLIOCAST_STACK_TOKENS"
+VARIABLE = "FOLIOCAST_STACK_SECRET"
 """The supervisor sets it. It is not a setting."""
 
 
-def written(tokens: Mapping[str, str]) -> str:
-    return msgspec.json.encode(tokens).decode()
+def token_of(secret: str, account_id: str) -> str:
+    name = account_id.encode()
+    return f"{name.hex()}-{hmac.digest(secret.encode(), name, 'sha256').hex()}"
 
 
-def parsed(text: str | None) -> dict[str, str]:
-    """By account id."""
+def account_of(secret: str | None, token: str) -> str | None:
+    """None if the token is not one of this stack's."""
     try:
-        return msgspec.json.decode(text or "{}", type=dict[str, str])
-    except msgspec.DecodeError:
-        raise Misconfigured(f"{VARIABLE} is for the embedded stack to set. Unset it.") from None
+        account_id = bytes.fromhex(token.partition("-")[0]).decode()
+    except ValueError:
+        return None
+    is_ours = secret and token.isascii() and hmac.compare_digest(token, token_of(secret, account_id))
+    return account_id if is_ours else None

@@ -1,17 +1,19 @@
 """A client's hold on the embedded stack: it starts the stack if need be, and keeps it from stopping."""
 
 import asyncio
+import contextlib
 import logging
 import subprocess
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 from foliocast.home import token_files
 from foliocast.home.files import disk_is_full, has_room, home_errors
 from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings, database_url
 from foliocast.stack import nats_server, upgrade
-from foliocast.stack.folder import StackFolder
+from foliocast.stack.folder import StackFolder, changed_at
 from schemas.errors import CommandFailed, Misconfigured
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,8 @@ CLIENT_STARTED_VARIABLE = "FOLIOCAST_STACK_STARTED_BY_CLIENT"
 """Set for the processes of such a stack. It is no setting of the user's."""
 
 CHECK_TOKEN_EVERY = 0.25
+CATCH_UP_SECONDS = 10
+"""How long a client waits for a running stack to read a changed accounts file, before it starts its own."""
 
 _MISCONFIGURED_STATUS = 2
 
@@ -36,6 +40,7 @@ class StackClient:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._folder = None if settings.nats_urls else StackFolder.of(settings)
+        self._reloaded = settings
         self._variables: dict[str, str] = {}
         # The default account's token is taken from its file, so that a change to it counts from the very next call.
         self._token_file = None
@@ -51,7 +56,7 @@ class StackClient:
         if self._folder is None:
             return True
         try:
-            return self._folder.ready.held_elsewhere()
+            return self._folder.ready.held_elsewhere() or self._move_to_own_folder()
         except OSError:
             return False  # `settings` then creates the folder, or says why it cannot be used
 
@@ -80,9 +85,10 @@ class StackClient:
         token = self._token_in_file()
         return token is not None and token != self._variables["TRADING_TOKEN"]
 
-    def note_reload(self) -> None:
+    def note_reload(self, reloaded: Settings) -> None:
         """From now on, an account whose secret is missing keeps no other from being served."""
         self._settings = replace(self._settings, reloaded=True)
+        self._reloaded = reloaded
 
     async def until_token_changes(self) -> None:
         if self._token_file is None:
@@ -92,9 +98,12 @@ class StackClient:
 
     async def settings(self) -> Settings:
         """The settings with the stack's addresses filled in, once it is ready."""
-        folder = self._folder
-        if folder is None:
+        if self._folder is None:
             return self._settings
+        if not self.alive:
+            await self._until_stacks_have_read_the_file()
+            self._move_to_own_folder(even_if_stopped=True)
+        folder = self._folder
         folder.create()
         with home_errors(folder.path):
             while not folder.clients.take(shared=True):
@@ -103,6 +112,27 @@ class StackClient:
         warn_of_other_database(self._settings, folder)
         self._variables = self._current_variables(folder)
         return self._settings.with_variables(self._variables)
+
+    def _move_to_own_folder(self, *, even_if_stopped: bool = False) -> bool:
+        """Once the stack has ended, a changed accounts file may have another. Returns whether it has moved."""
+        if self._folder is None or not self._reloaded.files:
+            return False
+        folder = StackFolder.of(self._reloaded)
+        if folder.path == self._folder.path or not (even_if_stopped or folder.ready.held_elsewhere()):
+            return False
+        self._folder.clients.release()
+        self._folder = folder
+        return True
+
+    async def _until_stacks_have_read_the_file(self) -> None:
+        def one_is_behind() -> bool:
+            following = StackFolder.following(self._reloaded)
+            return any(followed.changed_at != changed_at(Path(followed.path)) for _, followed in following)
+
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                while one_is_behind():
+                    await asyncio.sleep(0.05)
 
     def _current_variables(self, folder: StackFolder) -> dict[str, str]:
         variables = folder.state().variables

@@ -16,12 +16,24 @@ from foliocast.settings import Settings
 from foliocast.stack.process_ids import ProcessId, StackMarks
 
 
+class FollowedFile(msgspec.Struct):
+    """The accounts file that a stack follows, as it last read it."""
+
+    path: str
+    changed_at: int | None
+    """In nanoseconds."""
+    stack_name: str
+    """Of the stack that its accounts would get, were this one not running."""
+
+
 class StackState(msgspec.Struct):
     """The contents of `state.json`, which the supervisor writes for its clients and for the next supervisor."""
 
     variables: dict[str, str] = {}
     """What a client adds to its environment to use the stack."""
     ports: dict[str, int] = {}
+    paper_port: int = 0
+    """It is in `ports` too once the paper backend runs."""
     password: str = ""
     processes: dict[str, ProcessId] = {}
     """The supervisor and its children, by name."""
@@ -39,6 +51,7 @@ class StackState(msgspec.Struct):
     """The format of `paper.db` that it works with."""
     outbox_destination: str | None = None
     """The cursor that tells how far its paper backend has published the outbox, if it has one."""
+    follows: FollowedFile | None = None
 
 
 class FileLock:
@@ -93,14 +106,22 @@ class StackFolder:
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        """Each distinct backend and price source has a stack of its own."""
-        first = settings.accounts[0]
-        name = settings.prices if settings.names_no_backend else first.backend
-        is_default = settings.names_no_backend and not first.token and settings.namespace == "foliocast"
-        if not is_default:
-            identity = [settings.namespace, *(account.identity() for account in settings.accounts)]
-            name += "-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
+        """Its own, unless a running stack has come to these accounts by following the accounts file."""
+        name = stack_name(settings)
+        for folder, followed in cls.following(settings):
+            if followed.stack_name == name:
+                return folder
         return cls(settings.home / "stacks" / name)
+
+    @classmethod
+    def following(cls, settings: Settings) -> list[tuple[Self, FollowedFile]]:
+        """The running stacks that follow the accounts file of these settings."""
+        found = []
+        for folder in cls.all_in(settings.home) if settings.files else ():
+            followed = folder.state().follows
+            if followed and followed.path == str(settings.files[0].absolute()) and folder.ready.held_elsewhere():
+                found.append((folder, followed))
+        return found
 
     @classmethod
     def all_in(cls, home: Path) -> list[Self]:
@@ -127,3 +148,22 @@ class StackFolder:
 
     def save(self, state: StackState) -> None:
         write_private(self._state_file, msgspec.json.encode(state).decode())
+
+
+def stack_name(settings: Settings) -> str:
+    """Each distinct backend and price source has a stack of its own."""
+    first = settings.accounts[0]
+    name = settings.prices if settings.names_no_backend else first.backend
+    is_default = settings.names_no_backend and not first.token and settings.namespace == "foliocast"
+    if not is_default:
+        identity = [settings.namespace, *(account.identity() for account in settings.accounts)]
+        name += "-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
+    return name
+
+
+def changed_at(path: Path) -> int | None:
+    """In nanoseconds. None if there is no such file."""
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:
+        return None

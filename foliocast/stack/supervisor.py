@@ -13,10 +13,10 @@ from foliocast.home import default_account, token_files
 from foliocast.home.databases import paper_database, working_orders_on_real_prices
 from foliocast.home.files import home_errors, write_private
 from foliocast.process.lifecycle import FOLIOCAST
-from foliocast.settings import Settings, stack_tokens
+from foliocast.settings import Settings, read_settings, stack_tokens
 from foliocast.stack import nats_server, process_ids
 from foliocast.stack.children import ChildProcess
-from foliocast.stack.folder import StackFolder, StackState
+from foliocast.stack.folder import FollowedFile, StackFolder, StackState, changed_at, stack_name
 from foliocast.stack.hold import HOLD_VARIABLE, hold_file
 from foliocast.stack.jetstream_watch import JetStreamWatch
 from foliocast.stack.log import StackLog
@@ -66,7 +66,7 @@ class Supervisor:
             # These are the orphans of a supervisor that was killed.
             await process_ids.terminate(previous.processes.values(), self._folder.marks())
 
-            database_changed = previous.database_changed_at != self._database_changed_at()
+            database_changed = previous.database_changed_at != changed_at(self._settings.database)
             self._state = self._new_state(previous)
             self._environ.update(self._state.variables)
             if self._settings.embedded_paper and previous.variables and database_changed:
@@ -88,6 +88,9 @@ class Supervisor:
                 cleanup.callback(restarting.cancel)
             upkeep = asyncio.create_task(self._keep_up(worker))
             cleanup.callback(upkeep.cancel)
+            later_children = await cleanup.enter_async_context(contextlib.AsyncExitStack())
+            following = asyncio.create_task(self._follow_accounts_file(later_children))
+            cleanup.callback(following.cancel)
             watching = asyncio.create_task(self._jetstream.run(nats, self._state.variables["NATS_URL"]))
             cleanup.callback(watching.cancel)
 
@@ -134,6 +137,30 @@ class Supervisor:
                 self._save_when_possible()
             self._log.flush()
 
+    async def _follow_accounts_file(self, cleanup: contextlib.AsyncExitStack) -> None:
+        """Tell new clients that the stack is theirs, and start a paper backend. The worker follows it by itself."""
+        followed = self._state.follows
+        while followed is not None:
+            now = changed_at(Path(followed.path))
+            if now != followed.changed_at:
+                with contextlib.suppress(Misconfigured):  # the worker reports a broken file
+                    self._settings = await asyncio.to_thread(read_settings, self._settings.environ, reloading=True)
+                if self._settings.embedded_paper and "paper" not in self._state.ports:
+                    await self._add_paper_backend(cleanup)
+                followed.changed_at, followed.stack_name = now, stack_name(self._settings)
+                self._save_when_possible()
+            await asyncio.sleep(UPKEEP_EVERY)
+
+    async def _add_paper_backend(self, cleanup: contextlib.AsyncExitStack) -> None:
+        paper = self._paper_child()
+        cleanup.push_async_callback(paper.stop)
+        try:
+            await paper.start()
+        except CommandFailed as error:
+            self._log.warn(str(error))
+        restarting = asyncio.create_task(paper.keep_running(self._log.warn))
+        cleanup.callback(restarting.cancel)
+
     async def _follow_token_file(self, worker: ChildProcess) -> None:
         """After `account use` or `account rotate`, give the worker the new token.
 
@@ -168,22 +195,17 @@ class Supervisor:
         state = StackState(
             variables=variables, ports=ports, password=password, version=__version__, paper_format=tables.VERSION
         )
-        if settings.embedded_paper:
-            state.outbox_destination = destination_of(f"nats://127.0.0.1:{ports['nats']}", settings.namespace)
-            ports["paper"] = nats_server.free_port(previous.ports.get("paper", 0))
-            variables["TRADING_API_URL"] = f"http://127.0.0.1:{ports['paper']}"
+        if settings.embedded_paper or settings.files:  # an accounts file may come to name a paper account
+            state.paper_port = nats_server.free_port(previous.ports.get("paper", previous.paper_port))
+            variables["TRADING_API_URL"] = f"http://127.0.0.1:{state.paper_port}"
         if settings.names_no_backend:
             variables["TRADING_TOKEN"] = settings.token or self._default_token(state)
             variables["FOLIOCAST_RATE_LIMIT"] = f"{settings.accounts[0].rate_limit:g}"
-        elif settings.embedded_paper:
-            variables[stack_tokens.VARIABLE] = self._stack_tokens(previous)
+        elif settings.files:
+            # A client that outlives the previous run still has its tokens.
+            variables[stack_tokens.VARIABLE] = previous.variables.get(stack_tokens.VARIABLE) or accounts.new_token()
+            state.follows = FollowedFile(str(settings.files[0].absolute()), None, stack_name(settings))
         return state
-
-    def _stack_tokens(self, previous: StackState) -> str:
-        """A client that outlives the previous run still has its tokens."""
-        earlier = stack_tokens.parsed(previous.variables.get(stack_tokens.VARIABLE))
-        tokens = {account_id: earlier.get(account_id) or accounts.new_token() for account_id in self._paper_ids()}
-        return stack_tokens.written(tokens)
 
     def _paper_ids(self) -> list[str]:
         """Of the paper accounts that the accounts file names."""
@@ -207,18 +229,12 @@ class Supervisor:
             for account in filter(None, served):
                 accounts.announce_change(db, account.account_id, "reopened", time.time())
 
-    def _database_changed_at(self) -> int | None:
-        try:
-            return self._settings.database.stat().st_mtime_ns
-        except OSError:
-            return None
-
     def _note_stopping(self) -> None:
         self._state.was_stopped = True
         self._save_when_possible()
 
     def _note_stop(self) -> None:
-        self._state.database_changed_at = self._database_changed_at()
+        self._state.database_changed_at = changed_at(self._settings.database)
         self._save_when_possible()
 
     def _nats_child(self) -> ChildProcess:
@@ -231,7 +247,10 @@ class Supervisor:
         return self._child("nats-server", command, on_line, port)
 
     def _paper_child(self) -> ChildProcess:
-        address = f"127.0.0.1:{self._state.ports['paper']}"
+        state = self._state
+        state.ports["paper"] = state.paper_port
+        state.outbox_destination = destination_of(f"nats://127.0.0.1:{state.ports['nats']}", self._settings.namespace)
+        address = f"127.0.0.1:{state.paper_port}"
         return self._child("paper backend", [*FOLIOCAST, "paper", "--listen", address], self._log.write)
 
     def _child(
