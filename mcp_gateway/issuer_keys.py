@@ -75,6 +75,16 @@ class IssuerKeys:
     async def _renew(self, deadline: Deadline) -> None:
         await asyncio.wait([self._begin_fetch()], timeout=max(0, deadline.left()))
 
+    async def check(self, timeout: float) -> None:
+        """Raises a `Failure` that says why the provider gives no keys."""
+        try:
+            async with asyncio.timeout(timeout):
+                found = await self._get((await self._metadata()).jwks_uri, _KeySet)
+        except TimeoutError:
+            raise Failure("backend_unavailable", f"{_NAME} does not answer.") from None
+        if not found.keys:
+            raise Failure("bad_backend_reply", f"{_NAME} lists none.")
+
     def close(self) -> None:
         if self._fetching is not None:
             self._fetching.cancel()

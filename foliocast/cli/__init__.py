@@ -153,7 +153,13 @@ def web(listen: Address, no_open: bool, demo: bool) -> None:
 @cli.command(epilog=example("foliocast doctor"))
 def doctor() -> None:
     """Check settings, backend, token, NATS, worker, clocks and the rules for orders."""
-    settings = load_settings(logging.ERROR)
+    try:
+        settings = load_settings(logging.ERROR)
+    except Misconfigured as error:
+        if not str(error).startswith("FOLIOCAST_CONFIG"):
+            raise
+        effect = "Until this is mended nothing starts. What is running goes on, as its log says."
+        raise Misconfigured(f"{error}\n{effect}") from None
     from foliocast.commands.doctor import examine
 
     run_to_the_end(examine(settings))

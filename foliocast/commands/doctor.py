@@ -20,6 +20,7 @@ from database.urls import sqlite_path
 from foliocast.bootstrap import wiring
 from foliocast.commands.doctor_files import check_file
 from foliocast.commands.doctor_rules import check_rules
+from foliocast.commands.doctor_sign_in import check_sign_in
 from foliocast.home import databases
 from foliocast.settings import AccountSettings, Settings
 from foliocast.settings.groups import listed_names
@@ -75,6 +76,8 @@ async def examine(settings: Settings) -> None:
     if settings.groups and ungrouped:
         report.add("warn", "group", f"In no group: {listed_names(ungrouped)}.")
 
+    for finding in await check_sign_in(settings):
+        report.add(finding.verdict, finding.check, finding.message)
     for account in settings.accounts:
         if account.holdings:
             for finding in await check_file(account.label, account.holdings):

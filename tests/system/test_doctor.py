@@ -99,3 +99,17 @@ async def test_a_backend_whose_clock_disagrees(rig, diagnosis):
     async with await asyncio.start_server(late, "127.0.0.1", port):
         failures = await diagnosis(rig.environ(TRADING_API_URL=f"http://127.0.0.1:{port}"))
     assert f"The clock of http://127.0.0.1:{port} is 8" in failures
+
+
+async def test_a_broken_accounts_file_is_named(newcomer, tmp_path):
+    (tmp_path / "accounts.toml").write_text("[[account]\n")
+    result = await run("doctor", environ=newcomer | {"FOLIOCAST_CONFIG": str(tmp_path / "accounts.toml")})
+    assert result.returncode == 2
+    assert "accounts.toml) cannot be read as TOML" in result.stderr
+    assert "What is running goes on" in result.stderr
+
+
+async def test_an_oauth_provider_that_is_away(rig, diagnosis):
+    issuer = f"http://127.0.0.1:{free_port()}"
+    failures = await diagnosis(rig.environ(FOLIOCAST_OAUTH_ISSUER=issuer, FOLIOCAST_PUBLIC_URL="https://desk.example"))
+    assert f"The keys of {issuer} cannot be read" in failures
