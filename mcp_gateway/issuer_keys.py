@@ -8,6 +8,7 @@ import time
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+import httpx
 import jwt
 import msgspec
 
@@ -28,6 +29,8 @@ TRUST_FOR = 3600.0
 ASK_AGAIN_AFTER = 2.0
 """However many tokens name a key that is not known, the provider is asked no more often than this."""
 FETCH_SECONDS = 10.0
+WAIT_FOR_RENEWAL = 2.0
+"""How long a token with a known key waits to learn whether the provider still has that key."""
 MOST_KEYS = 100
 _NAME = "The OAuth provider"
 
@@ -57,13 +60,17 @@ class IssuerKeys:
 
     async def find(self, key_id: str | None, algorithm: str, deadline: Deadline) -> list[jwt.PyJWK]:
         """Those that may have signed a token. Raises `backend_unavailable` if that cannot be known."""
-        is_known = self._age() < TRUST_FOR and bool(self._matching(key_id, algorithm))
-        if not is_known:
+        arrived_at = self._monotonic()
+        if not self._matching(key_id, algorithm):
             await self._renew(deadline)
-        elif self._age() >= RENEW_AFTER:
+            if self._fetched_at < arrived_at and not self._last_try_failed and not self._matching(key_id, algorithm):
+                await self._renew(deadline)  # that fetch began before the token came, so it may have missed its key
+        elif self._age() >= RENEW_AFTER and self._last_try_failed:
             self._begin_fetch()
-        found = self._matching(key_id, algorithm) if self._age() < TRUST_FOR else []
-        if not found and (self._last_try_failed or self._age() >= TRUST_FOR):
+        elif self._age() >= RENEW_AFTER:
+            await self._renew(deadline.halved().within(WAIT_FOR_RENEWAL))
+        found = self._matching(key_id, algorithm)
+        if not found and self._fetched_at < arrived_at:
             raise Failure("backend_unavailable", f"{_NAME}'s keys cannot be had, so the token was not checked.", 5)
         return found
 
@@ -93,6 +100,8 @@ class IssuerKeys:
         return self._monotonic() - self._fetched_at
 
     def _matching(self, key_id: str | None, algorithm: str) -> list[jwt.PyJWK]:
+        if self._age() >= TRUST_FOR:
+            return []
         found = []
         for key in self._keys:
             is_for_it = key.get("use", "sig") == "sig" and key.get("alg", algorithm) == algorithm
@@ -114,8 +123,9 @@ class IssuerKeys:
             async with asyncio.timeout(FETCH_SECONDS):
                 metadata = await self._metadata()
                 keys = await self._get(metadata.jwks_uri, _KeySet)
-        except (Failure, TimeoutError) as error:
-            log.warning("The keys of FOLIOCAST_OAUTH_ISSUER cannot be read. %s", str(error) or "It does not answer.")
+        except (Failure, TimeoutError, httpx.InvalidURL) as error:
+            reason = printable(str(error), 500) or "It does not answer."
+            log.warning("The keys of FOLIOCAST_OAUTH_ISSUER cannot be read. %s", reason)
             self._last_try_failed = True
             return
         self.issuer = metadata.issuer

@@ -20,7 +20,8 @@ METADATA_PATH = "/.well-known/oauth-protected-resource"
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 """Only those with a public key. With a shared secret, whoever knows the provider's public key could sign."""
 
-_JWT = re.compile(r"ey[\w-]+(\.[\w-]*){2,4}", re.ASCII)
+_JWT = re.compile(r"e[wy][\w=-]+(\.[\w=-]*){2,4}", re.ASCII)
+"""Three parts, or five if encrypted. In base64, a JSON object begins with "ey", or "ew" if a line break follows."""
 _REASONS: dict[type[jwt.PyJWTError], str] = {
     jwt.ExpiredSignatureError: "It has expired.",
     jwt.ImmatureSignatureError: "It is not valid yet.",
@@ -94,7 +95,7 @@ class OAuthTokens:
         for key in await self.keys.find(header.get("kid"), algorithm, deadline):
             try:
                 return self._decoded(token, key)
-            except jwt.InvalidSignatureError:
+            except (jwt.InvalidSignatureError, jwt.InvalidKeyError):
                 continue  # a token that names no key may be of the next
             except jwt.PyJWTError as error:
                 raise _invalid(_REASONS.get(type(error), "Its claims cannot be read.")) from None

@@ -1,12 +1,14 @@
 """FOLIOCAST_OAUTH_ISSUER and FOLIOCAST_PUBLIC_URL."""
 
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from runtime.variables import Variables, is_private_on_the_way
 from schemas.errors import Misconfigured
 
 ISSUER = "FOLIOCAST_OAUTH_ISSUER"
 PUBLIC_URL = "FOLIOCAST_PUBLIC_URL"
+DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 class OAuthSettings(NamedTuple):
@@ -18,8 +20,15 @@ class OAuthSettings(NamedTuple):
 
 
 def read_public_url(variables: Variables) -> str | None:
+    """Spelled as clients spell it in `Host` and in a token's audience: in lower case, and with no default port."""
     url = variables.url(PUBLIC_URL)
-    return url and url.removesuffix("/mcp")
+    if url is None:
+        return None
+    if set(url) & set('"\\?#'):  # it is quoted in WWW-Authenticate, and paths are added to it
+        raise variables.refusal(PUBLIC_URL, "a URL with no quote, backslash, ? or #")
+    parts = urlsplit(url)
+    host = parts.netloc.lower().removesuffix(DEFAULT_PORTS[parts.scheme])
+    return f"{parts.scheme}://{host}{parts.path.removesuffix('/mcp')}"
 
 
 def read_oauth(variables: Variables) -> OAuthSettings | None:
