@@ -29,14 +29,16 @@ class ServedAccounts:
         # By the key that the accounts on one stream share: their ids and backends, and the stream with its task.
         self._on_stream: dict[str, dict[str, StreamingBackend]] = defaultdict(dict)
         self._streams: dict[str, tuple[OrderStream, asyncio.Task[None]]] = {}
+        self._was_reloaded = False
 
     def start(self, configs: Sequence[AccountConfig]) -> list[asyncio.Task[None]]:
-        """Returns the tasks that add them. One raises `Misconfigured` if two accounts turn out to be one."""
-        self._adding = {config: self._group.create_task(self._add(config)) for config in configs}
+        """Returns the tasks that add them. Until a reload, one raises `Misconfigured` if two accounts are one."""
+        self._adding = {config: self._group.create_task(self._add_or_leave_out(config)) for config in configs}
         return list(self._adding.values())
 
     async def replace(self, configs: Sequence[AccountConfig]) -> None:
         """An account whose config is the very one that it had is not touched."""
+        self._was_reloaded = True
         gone = self._adding.keys() - set(configs)
         for config in gone:
             self._adding.pop(config).cancel()
@@ -47,12 +49,14 @@ class ServedAccounts:
             self._update_stream(key)
         for config in configs:
             if config not in self._adding:
-                self._adding[config] = self._group.create_task(self._add_while_running(config))
+                self._adding[config] = self._group.create_task(self._add_or_leave_out(config))
 
-    async def _add_while_running(self, config: AccountConfig) -> None:
+    async def _add_or_leave_out(self, config: AccountConfig) -> None:
         try:
             await self._add(config)
         except Misconfigured as error:
+            if not self._was_reloaded:
+                raise
             log.error("%s is left out. %s", config.label, error)
             del self._adding[config]  # so that the next reload tries it again
 

@@ -21,6 +21,8 @@ class Services:
         self._shared = shared
         # By entry: each account's settings, and the service that was made of them.
         self._accounts: dict[Hashable, tuple[AccountSettings, AccountService]] = {}
+        # By entry: the settings against which its service's withdrawn rules were worked out.
+        self._before: dict[Hashable, AccountSettings] = {}
         self._groups: dict[Hashable, GroupService] = {}
         # The account whose platform is asked about other tokens, and what makes their services.
         self._other_tokens: tuple[AccountSettings, ServiceForToken] | None = None
@@ -42,6 +44,9 @@ class Services:
             if earlier is account or account.is_served_like(earlier):
                 self._accounts[account.entry] = account, service
                 return service
+            if earlier.unusable or not service.has_stored_rules:
+                earlier = _with_rules_of(self._before.get(account.entry), earlier)
+            self._before[account.entry] = earlier
             service.retire()
         service = self._new(account, earlier)
         self._accounts[account.entry] = account, service
@@ -51,6 +56,7 @@ class Services:
         entries = {scope.entry for scope in settings.scopes}
         for entry in self._accounts.keys() - entries:
             _, service = self._accounts.pop(entry)
+            self._before.pop(entry, None)
             service.retire()
         self._groups = {entry: group for entry, group in self._groups.items() if entry in entries}
 
@@ -68,14 +74,15 @@ class Services:
         auth.configure(by_token, by_subject, self._for_other_tokens(settings))
 
     def _for_other_tokens(self, settings: Settings) -> ServiceForToken | None:
-        platforms = {each.url: each for each in settings.accounts if each.speaks_platform_api and not each.unusable}
-        if len(platforms) != 1:
+        account = self._only_platform(settings)
+        if account is None:
             # With several platforms an unknown token is not tried on any: one of them would learn another's secret.
+            self._other_tokens = None
             return None
-        [account] = platforms.values()
         if self._other_tokens is not None:
             earlier, service_for_token = self._other_tokens
             if (earlier.url, earlier.routes) == (account.url, account.routes):
+                self._other_tokens = account, service_for_token
                 return service_for_token
         platform = replace(account, name=None, paper=None, orders=settings.orders_of_other_tokens())
 
@@ -84,6 +91,22 @@ class Services:
 
         self._other_tokens = account, new_service
         return new_service
+
+    def _only_platform(self, settings: Settings) -> AccountSettings | None:
+        """An account on it, if there is just one platform."""
+        accounts = [each for each in settings.accounts if each.speaks_platform_api]
+        by_url = {each.url: each for each in accounts if not each.unusable}
+        unusable = {each.entry for each in accounts if each.unusable}
+        if unusable:
+            # Their addresses are not known, so the platform that was asked can go on, but no other can begin.
+            if self._other_tokens is None:
+                return None
+            earlier, _ = self._other_tokens
+            if earlier.entry in unusable:
+                by_url.setdefault(earlier.url, earlier)
+            if earlier.url not in by_url:
+                return None
+        return next(iter(by_url.values())) if len(by_url) == 1 else None
 
     def _new(
         self,
@@ -96,3 +119,11 @@ class Services:
         return AccountService(
             backend, self._shared, name=account.name, trading=trading, before_first_check=before_first_check
         )
+
+
+def _with_rules_of(older: AccountSettings | None, account: AccountSettings) -> AccountSettings:
+    """For an account that never got to withdraw the rules of its `older` settings, which the database still has."""
+    if older is None:
+        return account
+    rules = older.orders.rules.updated_by(account.orders.rules)
+    return replace(account, orders=replace(account.orders, rules=rules))

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import math
 import signal
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
@@ -17,6 +19,10 @@ log = logging.getLogger(__name__)
 LOOK_EVERY = 1.0
 SETTLE_SECONDS = 0.25
 """A file is read once it has not changed for this long, so that half of a write is not taken for the whole."""
+MAX_SETTLE_ROUNDS = 12
+"""Of `SETTLE_SECONDS`, so that one file that keeps changing does not hold up the others."""
+RETRY_EVERY = 5.0
+"""A refused file is tried again though it has not changed: the cause may be in a token file that only it names."""
 
 RELOADS = Counter("foliocast_config_reloads", "Readings of the accounts file while running.", ["outcome"])
 for _outcome in "applied", "refused":
@@ -38,6 +44,9 @@ class SettingsWatcher:
         self._apply = apply
         self._over_http = over_http
         self._asked = asyncio.Event()
+        # While the file is refused: why, and the monotonic time at which it is tried again.
+        self._refusal: str | None = None
+        self._retry_at = math.inf
 
     def reload_on_sighup(self) -> None:
         """In place of stopping. A process that has no accounts file still stops."""
@@ -56,6 +65,9 @@ class SettingsWatcher:
                     await self._asked.wait()
             if self._asked.is_set() or await asyncio.to_thread(_marks_of, seen) != seen:
                 self._asked.clear()
+                self._refusal = None  # so that it is reported even if it is the same as before
+                seen = await self._reload()
+            elif time.monotonic() >= self._retry_at:
                 seen = await self._reload()
 
     async def _reload(self, *, is_first: bool = False) -> _Marks:
@@ -64,18 +76,33 @@ class SettingsWatcher:
         marks = await _settled_marks(current.files)
         try:
             settings = await asyncio.to_thread(self._read, current)
+            if not marks.keys() >= set(settings.files):  # it names a new file, which may be half written
+                marks = await _settled_marks(settings.files)
+                settings = await asyncio.to_thread(self._read, current)
             is_news = not is_first or (settings.accounts, settings.groups) != (current.accounts, current.groups)
             if is_news:
                 await self._apply(settings)
-        except Misconfigured as error:
-            log.error("The accounts file is broken, so the last good one stays in force. %s", error)
-            RELOADS.labels("refused").inc()
-            FAILING.set(1)
+        except Exception as error:  # the accounts that are in force must go on, and so must the watching
+            self._refuse(error)
             return marks
+        self._refusal = None
+        self._retry_at = math.inf
         if is_news:
             self._report(settings)
         # A file that is new to the list may have changed since it was read. As None, it is read once more.
         return {path: marks.get(path) for path in settings.files}
+
+    def _refuse(self, error: Exception) -> None:
+        self._retry_at = time.monotonic() + RETRY_EVERY
+        if self._refusal == str(error):
+            return
+        self._refusal = str(error)
+        if isinstance(error, Misconfigured):
+            log.error("The accounts file is broken, so the last good one stays in force. %s", error)
+        else:
+            log.error("Taking up the accounts file hit a bug, and will be tried again.", exc_info=error)
+        RELOADS.labels("refused").inc()
+        FAILING.set(1)
 
     def _read(self, current: Settings) -> Settings:
         settings = read_settings(current.environ, reloading=True)
@@ -101,11 +128,12 @@ class SettingsWatcher:
 
 async def _settled_marks(paths: Iterable[Path]) -> _Marks:
     marks = await asyncio.to_thread(_marks_of, paths)
-    while True:
+    for _ in range(MAX_SETTLE_ROUNDS):
         await asyncio.sleep(SETTLE_SECONDS)
         earlier, marks = marks, await asyncio.to_thread(_marks_of, marks)
         if marks == earlier:
-            return marks
+            break
+    return marks
 
 
 def _marks_of(paths: Iterable[Path]) -> _Marks:
