@@ -17,6 +17,7 @@ from paper_backend.caller import Caller
 from paper_backend.error_responses import error_response
 from paper_backend.errors import RequestRefused
 from paper_backend.guards import Guard
+from paper_backend.health_routes import HealthRoutes
 from paper_backend.ledger import Ledger
 from paper_backend.market_routes import MarketRoutes
 from paper_backend.matcher import Matcher
@@ -84,6 +85,7 @@ class PaperRoutes:
     def app(self) -> Starlette:
         market = MarketRoutes(self._clock)
         orders = OrderRoutes(self._clock, self._watch, self._prepare_write)
+        health = HealthRoutes(self._db, self._guards)
         routes = [
             self._route("GET", f"{PREFIX}/account", self._account),
             self._route("GET", f"{PREFIX}/positions", self._stocks),
@@ -101,6 +103,8 @@ class PaperRoutes:
             self._route("GET", f"{PREFIX}/options/chain/{{symbol}}", market.chain),
             self._route("GET", f"{PREFIX}/market/status", market.status),
             self._route("GET", "/api/v1/agents/pulse", market.pulse),
+            Route("/healthz", health.alive),
+            Route("/readyz", health.ready),
         ]
         if self._past is not None:
             priced = PricedPastRoutes(self._past)

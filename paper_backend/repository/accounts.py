@@ -47,6 +47,11 @@ class AccountRepository:
         values = self._db.execute(f"SELECT {_COLUMNS} FROM accounts WHERE account_id = ?", (account_id,)).fetchone()
         return None if values is None else _account_row(values)
 
+    def first(self) -> AccountRow | None:
+        """The one that was opened first."""
+        values = self._db.execute(f"SELECT {_COLUMNS} FROM accounts ORDER BY rowid LIMIT 1").fetchone()
+        return None if values is None else _account_row(values)
+
     def find_cash(self, account_id: str) -> tuple[Decimal, PriceKind] | None:
         """The balance and the kind of prices, which are all that a fill needs."""
         values = self._db.execute("SELECT balance, prices FROM accounts WHERE account_id = ?", (account_id,)).fetchone()

@@ -5,6 +5,7 @@ import contextlib
 import shutil
 import sqlite3
 
+import httpx
 import pytest
 
 from paper_backend import database, publisher
@@ -62,14 +63,43 @@ async def test_no_read_is_answered_once_the_database_is_lost(paper, lose_file):
     assert "`foliocast restore`" in str(failure)
 
 
-async def test_a_damaged_table_refuses_reads_and_trades_alike_and_names_the_file(paper):
-    # The table is made to begin at an index's page. Writing to the file itself would be noticed as overwriting.
-    paper.db.executescript(
+def damage_accounts(db):
+    """The table is made to begin at an index's page. Writing to the file itself would be noticed as overwriting."""
+    db.executescript(
         "PRAGMA writable_schema = ON;"
         "UPDATE sqlite_master SET rootpage = (SELECT rootpage FROM sqlite_master WHERE name = 'history')"
         " WHERE name = 'accounts';"
         "PRAGMA writable_schema = RESET"
     )
+
+
+async def probe(paper, path):
+    """With no token."""
+    async with httpx.AsyncClient(trust_env=False) as http:
+        response = await http.get(paper.url + path)
+    return response.status_code, response.text
+
+
+async def test_the_backend_is_alive_but_not_ready_once_the_database_is_lost(paper, lose_file, caplog):
+    assert await probe(paper, "/readyz") == (200, "ready\n")
+    cause = lose_file()
+    assert await probe(paper, "/readyz") == (503, "not ready\n")
+    assert cause in caplog.text
+    assert await probe(paper, "/healthz") == (200, "alive\n")
+
+
+async def test_the_backend_is_not_ready_when_its_accounts_cannot_be_read(paper):
+    damage_accounts(paper.db)
+    assert await probe(paper, "/readyz") == (503, "not ready\n")
+
+
+async def test_the_backend_stays_ready_on_a_full_disk(paper):
+    with full_disk(paper.db):
+        assert await probe(paper, "/readyz") == (200, "ready\n")
+
+
+async def test_a_damaged_table_refuses_reads_and_trades_alike_and_names_the_file(paper):
+    damage_accounts(paper.db)
     for request in snapshot_of(paper.client), plan(paper):
         failure = await failure_of(request)
         assert failure.code == "rejected"
