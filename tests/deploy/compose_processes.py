@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.harness.postgres_programs import find_programs
 from tests.harness.processes import ROOT, Process, free_port, nats_program
+from tests.harness.waiting import until
 
 
 def image_steps(target):
@@ -77,6 +78,11 @@ class PlainContainer:
         command = [self._localized(word) for word in command]
         check = await asyncio.to_thread(subprocess.run, command, env=self._environ(), capture_output=True)
         return check.returncode == 0
+
+    async def until_healthy(self):
+        """Each check is a process, so the first one waits until the server has said something."""
+        await until(lambda: self.process.log, 60)
+        await until(self.is_healthy, 60)
 
     def _environ(self):
         of_image = dict(rest.split("=") for keyword, rest in self._steps if keyword == "ENV")

@@ -116,7 +116,7 @@ async def test_as_plain_processes_the_services_become_healthy_and_answer_a_clien
                 container.start()
                 running.callback(container.process.kill)
             for container in group:
-                await until(container.is_healthy, 60)
+                await container.until_healthy()
 
         async with http_agent(url, (config / "example.token").read_text().strip()) as agent:
             assert held(await until(lambda: agent.reads_from("snapshot")), "VTI") == 40
