@@ -73,3 +73,50 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Snapshots are piling up for the {{ $labels.feed }}. Check the database, and the room on its disk.
+      - alert: FoliocastFeedStalls
+        expr: >
+          max by (feed) (min_over_time(foliocast_feed_lag_snapshots[5m])) > 0
+          and max by (feed) (changes(foliocast_feed_lag_snapshots[5m])) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Snapshots wait for the {{ $labels.feed }}, and none is taken. Check the database and the workers' logs.
+      - alert: FoliocastAlertFired
+        expr: sum(increase(foliocast_alerts_fired_total[5m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: An alert on an account has fired. The worker's log names it.
+      - alert: FoliocastDeliveriesFail
+        expr: sum by (to) (increase(foliocast_deliveries_total{outcome="failed"}[10m])) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Alerts or notices cannot be sent ({{ $labels.to }}). They are tried for a day. The worker's log says why.
+      - alert: FoliocastDeliveryDropped
+        expr: sum by (to) (increase(foliocast_deliveries_total{outcome="dropped"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: An alert or a notice was given up after a day of tries ({{ $labels.to }}). The worker's log names it.
+      - alert: FoliocastApprovalsWait
+        expr: max(foliocast_approvals_waiting) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Orders wait for a person. Run `foliocast approvals`.
+      - alert: FoliocastOrdersRefused
+        expr: sum by (outcome) (increase(foliocast_trades_total{outcome=~"not_allowed|rejected"}[10m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: Agents keep sending orders that are {{ $labels.outcome }}. Run `foliocast audit --since 1h`.
+      - alert: FoliocastAccountsFileBroken
+        expr: foliocast_config_failing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The accounts file is broken. The last good one is in force, and a restart would fail. The log says why.
+      - alert: FoliocastSecretsMissing
+        expr: foliocast_config_missing_secrets > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The accounts file names tokens that are missing. The log says whose.

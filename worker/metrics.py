@@ -28,6 +28,13 @@ BUDGET_LEFT = Gauge("foliocast_budget_left_ratio", "The least that any account h
 DATABASE_FAILING = Gauge("foliocast_database_failing", "1 while this worker has a database that it cannot use.")
 DATABASE_MISMATCH = Gauge("foliocast_database_mismatch", "1 while another worker uses another database.")
 FEED_LAG = Gauge("foliocast_feed_lag_snapshots", "Snapshots that the history or the alerts have yet to take.", ["feed"])
+ALERTS_FIRED = Counter("foliocast_alerts_fired", "Alerts that this worker has fired.")
+DELIVERIES = Counter("foliocast_deliveries", "Tries to send an alert or a notice.", ["to", "outcome"])
+# A series that first appears at 1 shows no increase, so a rule would miss the first failure.
+for _to in "nats", "url":
+    for _outcome in "sent", "failed", "dropped":
+        DELIVERIES.labels(_to, _outcome)
+APPROVALS_WAITING = Gauge("foliocast_approvals_waiting", "Orders in the database that wait for a person's approval.")
 
 # By account: its budget, and the lease as this worker last claimed it.
 _budgets: dict[str, tuple[RateBudget, Lease]] = {}

@@ -25,11 +25,13 @@ from schemas.held_orders import HeldOrders
 from schemas.rules.gate import updates
 from schemas.times import UtcTime
 from snapshot_store import NatsStore
+from worker import metrics
 from worker.engine import Engine
 from worker.options import AccountConfig
 from worker.state import AccountState
 
 LOOK_EVERY = 0.5
+COUNT_EVERY = 2.0
 FORGET_EVERY = 3600.0
 KEEP_LAPSED_PLANS = timedelta(days=7)
 SOURCE = "foliocast/worker"
@@ -52,7 +54,11 @@ class OrdersJob:
 
     async def run(self) -> None:
         """Until cancelled."""
-        await together(_every(LOOK_EVERY, self._look), _every(FORGET_EVERY, self._forget))
+        await together(
+            _every(LOOK_EVERY, self._look),
+            _every(COUNT_EVERY, self._count_approvals),
+            _every(FORGET_EVERY, self._forget),
+        )
 
     async def _look(self) -> None:
         for state in list(self._engine.accounts.values()):
@@ -105,6 +111,10 @@ class OrdersJob:
                 if update is not None and order.state == "working":
                     await records.write(partial(steps.record, trade_id=order.trade_id, update=update))
         self._searched[account] = built_at
+
+    async def _count_approvals(self) -> None:
+        waiting = await self._database.read(partial(rows.count_in_state, state="awaiting_approval", now=self._now()))
+        metrics.APPROVALS_WAITING.set(waiting)
 
     async def _forget(self) -> None:
         await self._database.write(

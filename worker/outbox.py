@@ -18,6 +18,7 @@ from schemas.names import account_key
 from schemas.times import Clock, UtcTime
 from snapshot_store import NatsConnection
 from snapshot_store.publishing import publish_confirmed
+from worker import metrics
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +103,7 @@ class OutboxSender:
         except (NatsUnavailable, NotSent) as error:
             await self._note_failure(message, claimed, error)
         else:
+            _count(message, "sent")
             await self._record(partial(outbox.remove, message=message))
 
     async def _send_while_claimed(self, message: Waiting, body: bytes) -> None:
@@ -122,9 +124,11 @@ class OutboxSender:
         since = claimed.failing_since or self._in(0)
         if self._clock() - since.timestamp() >= GIVE_UP_AFTER:
             log.error("Gave up sending the event %s, after a day of tries. %s", message.event_id, error, extra=extra)
+            _count(message, "dropped")
             await self._record(partial(outbox.remove, message=message))
             return
         log.warning("The event %s will be sent again. %s", message.event_id, error, extra=extra)
+        _count(message, "failed")
         failures = claimed.failures + 1
         due_at = self._in(self._destinations[message.destination].backoff.pause(failures))
         await self._record(partial(outbox.retry_later, message=message, failures=failures, since=since, due_at=due_at))
@@ -143,6 +147,10 @@ class OutboxSender:
 
     def _in(self, seconds: float) -> UtcTime:
         return UtcTime.at(self._clock() + seconds)
+
+
+def _count(message: Waiting, outcome: str) -> None:
+    metrics.DELIVERIES.labels("nats" if message.destination == outbox.ALERTS_SUBJECT else "url", outcome).inc()
 
 
 async def _notify(url: NotifyUrl, message: Waiting, body: bytes) -> None:

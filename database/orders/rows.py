@@ -114,6 +114,12 @@ def in_state(connection: Connection, state: OrderState, now: UtcTime) -> list[tu
     ]
 
 
+def count_in_state(connection: Connection, state: OrderState, now: UtcTime) -> int:
+    """How many `in_state` would return."""
+    query = select(func.count()).where(ORDERS.c.state == state, ORDERS.c.open_until > now)
+    return int(connection.execute(query).scalar_one())
+
+
 def accounts_with_working(connection: Connection, now: UtcTime) -> list[AccountRef]:
     query = select(ACCOUNTS.c.backend, ACCOUNTS.c.account_id).join_from(ORDERS, ACCOUNTS).distinct()
     return [

@@ -4,6 +4,7 @@ import math
 import time
 
 import pytest
+from prometheus_client import REGISTRY
 
 from database import accounts, outbox
 from foliocast.settings.database_url import sqlite_url
@@ -142,6 +143,10 @@ async def test_a_url_that_never_answers_times_out():
 
 
 async def test_a_message_is_given_up_a_day_after_its_first_failure(database, store, clock, caplog):
+    def dropped():
+        return REGISTRY.get_sample_value("foliocast_deliveries_total", {"to": "url", "outcome": "dropped"})
+
+    dropped_before = dropped()
     async with hook() as failing:
         failing.status = 500
         url = NotifyUrl(1, failing.url)
@@ -162,6 +167,7 @@ async def test_a_message_is_given_up_a_day_after_its_first_failure(database, sto
         await until(lambda: send_until([]))
     assert len(failing.tried) == 3
     assert "Gave up sending the event e" in caplog.text
+    assert dropped() == dropped_before + 1
 
 
 @pytest.mark.nats

@@ -16,6 +16,7 @@ from schemas.rules.alert_text import notification
 from schemas.rules.alerts import fired_by
 from schemas.snapshot import Snapshot
 from schemas.times import Clock, UtcTime
+from worker import metrics
 from worker.snapshot_feed import WrittenSnapshot
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class AlertChecker:
         for account, alert, snapshot in await self._database.read(partial(self._firings, snapshots)):
             if await self._database.write(partial(self._fire, account, alert, snapshot)):
                 log.info("The alert %s has fired.", alert.alert_id, extra={"fields": {"account": account.account_id}})
+                metrics.ALERTS_FIRED.inc()
                 self._on_fired()
 
     def _firings(self, snapshots: list[Snapshot], connection: Connection) -> list[tuple[AccountRef, Alert, Snapshot]]:
