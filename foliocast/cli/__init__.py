@@ -14,7 +14,7 @@ from backends.registry import BROKERS
 from foliocast import __version__
 from foliocast.cli import oversight
 from foliocast.cli.account import account
-from foliocast.cli.arguments import AddressType, TimeType, account_option, example
+from foliocast.cli.arguments import AddressType, IdType, TimeType, account_option, example
 from foliocast.cli.past import history, trades
 from foliocast.cli.running import load_settings, run_to_the_end, serve_until_stopped
 from foliocast.process import Address
@@ -181,6 +181,16 @@ def restore(file: Path) -> None:
     from foliocast.commands.backup import restore
 
     restore(load_settings(), file)
+
+
+@cli.command(epilog=example("foliocast forget paper-002"))
+@click.argument("account_id", metavar="ID", type=IdType())
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def forget(account_id: str, yes: bool) -> None:
+    """Remove a departed account's snapshot, events, history, alerts and rules. Its audit trail is kept."""
+    from foliocast.commands.forget import forget
+
+    forget(load_settings(logging.WARNING), account_id, ask=not yes)
 
 
 @cli.command(epilog=example("SCHWAB_CALLBACK_URL=https://127.0.0.1:8182 foliocast login schwab"))

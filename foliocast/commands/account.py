@@ -49,7 +49,7 @@ def new_copy(
 
 
 def show_all(settings: Settings) -> None:
-    if not _accounts_by_id(settings):
+    if not accounts_by_id(settings):
         Console().print("There is no paper account yet. `foliocast account new` opens one.")
         return
     now = time.time()
@@ -140,7 +140,7 @@ def delete(settings: Settings, account_id: str, *, ask: bool) -> None:
 
 
 def named_account(settings: Settings, account_id: str) -> AccountRow:
-    known = _accounts_by_id(settings)
+    known = accounts_by_id(settings)
     if account_id not in known:
         listing = ", ".join(known) or "none"
         raise Misconfigured(f"There is no paper account {printable(account_id)!r}. This home has: {listing}.")
@@ -202,7 +202,7 @@ def _print_token(account_id: str, token: str, headline: str, *, as_json: bool) -
 
 def _account_to_reset(settings: Settings, account_id: str | None) -> AccountRow:
     """The named account. It need not be named if it is the only one."""
-    known = _accounts_by_id(settings)
+    known = accounts_by_id(settings)
     if not known:
         raise CommandFailed("There is no paper account to reset.")
     if account_id is None and len(known) == 1:
@@ -213,7 +213,7 @@ def _account_to_reset(settings: Settings, account_id: str | None) -> AccountRow:
     return known[account_id]
 
 
-def _accounts_by_id(settings: Settings) -> dict[str, AccountRow]:
+def accounts_by_id(settings: Settings) -> dict[str, AccountRow]:
     """Every command but `new` begins here, so this is where the database may first be opened after an upgrade."""
     # Connecting would create the database, and a look at the accounts should leave nothing behind.
     if not settings.database.exists():

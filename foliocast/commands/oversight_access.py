@@ -144,11 +144,15 @@ async def chosen_account(settings: OversightSettings, account: str) -> ChosenAcc
         ) from None
 
 
-def never_heard_of(account_id: str, known: Sequence[str], settings: OversightSettings) -> str:
+def listed_ids(known: Sequence[str]) -> str:
     listed = ", ".join(printable(each) for each in known[:MOST_IDS_LISTED]) or "none"
     if len(known) > MOST_IDS_LISTED:
         listed += f" and {len(known) - MOST_IDS_LISTED:,} more"
-    text = f"The database has never heard of an account {account_id}. It knows: {listed}."
+    return listed
+
+
+def never_heard_of(account_id: str, known: Sequence[str], settings: OversightSettings) -> str:
+    text = f"The database has never heard of an account {account_id}. It knows: {listed_ids(known)}."
     if isinstance(settings.complete, Misconfigured):
         text += f"\nNames could not be looked up. {settings.complete}"
     return text

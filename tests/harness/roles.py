@@ -6,7 +6,7 @@ from tests.harness.processes import ROOT, free_port, listening, nats_program
 from tests.harness.waiting import until
 
 USERS = ROOT / "examples" / "cluster" / "users.conf"
-PASSWORDS = {f"{role}_PASSWORD": "secret" for role in ("WORKER", "GATEWAY", "PAPER", "SUBSCRIBER")}
+PASSWORDS = {f"{role}_PASSWORD": "secret" for role in ("WORKER", "GATEWAY", "PAPER", "OPERATOR", "SUBSCRIBER")}
 
 
 class ExampleRoles:

@@ -24,7 +24,7 @@ from tests.harness.waiting import until
 pytestmark = pytest.mark.nats
 
 EXAMPLE = ROOT / "examples" / "cluster"
-ROLES = ("worker", "gateway", "paper", "subscriber")
+ROLES = ("worker", "gateway", "paper", "operator", "subscriber")
 
 
 class Cluster:
@@ -168,7 +168,12 @@ async def test_each_role_can_do_its_job_and_no_other_s(rig, cluster):
         "subscriber": ["$KV.foliocast_snapshots.a", "foliocast.trades.a", "$JS.API.STREAM.MSG.GET.KV_foliocast_tokens"],
         "gateway": ["$KV.foliocast_snapshots.a", "$KV.foliocast_tokens.a", "$KV.foliocast_leases.a"],
         "paper": ["$JS.API.STREAM.MSG.GET.KV_foliocast_snapshots"],
-        "worker": ["$JS.API.STREAM.DELETE.foliocast_trades"],
+        "worker": ["$JS.API.STREAM.DELETE.foliocast_trades", "$JS.API.STREAM.PURGE.foliocast_trades"],
+        "operator": [
+            "$KV.foliocast_snapshots.a",
+            "foliocast.trades.a",
+            "$JS.API.STREAM.MSG.GET.KV_foliocast_snapshots",
+        ],
     }
     for role, subjects in forbidden.items():
         errors = asyncio.Queue()
