@@ -246,6 +246,7 @@ async def test_a_limit_comes_changes_and_goes(rig, desk):
 async def test_a_limit_goes_though_it_was_removed_while_its_account_was_out_of_reach(rig, desk, meanwhile):
     rig.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(rig.folder / "foliocast.db")
     desk.accounts["ira"]["max_order"] = 1
+    desk.add_group("home", "ira")
     desk.save()
     url = await start_gateway(rig)
     async with http_agent(url, "ira-token") as ira:
@@ -324,3 +325,46 @@ async def test_an_entry_that_turns_out_late_to_be_a_second_one_does_not_stop_a_r
         answer.set()
         await until(lambda: "ira is left out" in caplog.text or working.done())
     assert not working.done()
+
+
+async def test_after_a_restart_of_nats_a_worker_answers_for_the_accounts_that_it_has_now(rig, desk):
+    await start_worker(rig)
+    del desk.accounts["play"]
+    desk.add("new")
+    await saved(desk)
+    await rig.settled(account_id="id-new")
+    await rig.server.restart(empty=True)
+    await rig.settled(account_id="id-new")
+    assert not await no_worker_has(rig, "new")
+    assert await no_worker_has(rig, "play")
+
+
+async def test_a_gateway_on_stdio_follows_its_group(rig, desk):
+    rig.platform.fill(quantity=1, account_id="id-ira")
+    rig.platform.fill(quantity=10, account_id="id-play")
+    desk.add_group("home", "ira")
+    desk.save()
+
+    async def shares_are(expected):
+        answer = await agent.attempt("portfolio_status")
+        return (answer["error"]["code"] if "error" in answer else held(answer)) == expected
+
+    async with rig.agent_process(FOLIOCAST_GROUP="home") as agent:
+        assert await shares_are(1)
+        del desk.groups["home"]
+        desk.save()
+        await until(lambda: shares_are("unauthorized"))
+        desk.add_group("home", "ira", "play")
+        desk.save()
+        await until(lambda: shares_are(11))
+
+
+async def test_the_changes_of_an_added_holdings_file_are_announced(rig, desk):
+    await start_worker(rig)
+    export = rig.folder / "pension.csv"
+    export.write_text("Symbol,Quantity,Price\nSPY,3,100\n")
+    desk.accounts["pension"] = {"backend": "file", "path": export.name}
+    await saved(desk)
+    await rig.shows(3, "pension")
+    export.write_text("Symbol,Quantity,Price\nSPY,40,100\n")
+    await rig.shows(40, "pension")
