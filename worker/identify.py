@@ -31,8 +31,10 @@ class AccountIdentifier:
         await self._slots.acquire()
         asking = asyncio.create_task(self._ask_until_answered(config))
         try:
-            await asyncio.wait([asking], timeout=SLOT_TIME)
-            self._slots.release()
+            try:
+                await asyncio.wait([asking], timeout=SLOT_TIME)
+            finally:
+                self._slots.release()  # also when a reload has removed the account
             return await asking
         finally:
             asking.cancel()

@@ -36,6 +36,8 @@ async def up(settings: Settings, linger: float | None) -> None:
             _print_addresses(folder, "The stack is already running, and stays up while this command does.")
             while folder.running.held_elsewhere():
                 await asyncio.sleep(0.25)
+            if not folder.state().was_stopped:  # so that a service manager starts it again
+                raise CommandFailed("The stack that this command had joined was killed.")
             return
     async with supervisor.running():
         _print_addresses(folder, "The stack is running. Stop it with Ctrl-C or `foliocast down`.")

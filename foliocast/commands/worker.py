@@ -36,7 +36,7 @@ class _Accounts:
     def __init__(self, settings: Settings, pool: HttpPool) -> None:
         self.settings = settings
         self._pool = pool
-        self._known: dict[Hashable, tuple[AccountSettings, AccountConfig]] = {}
+        self._known: dict[Hashable, tuple[AccountSettings, AccountConfig | None]] = {}
 
     def configs_for(self, settings: Settings) -> list[AccountConfig]:
         self.settings = settings
@@ -45,6 +45,8 @@ class _Accounts:
         for account in settings.accounts:
             before, config = earlier.pop(account.entry, (None, None))
             if account.unusable:
+                if before is not None:  # a rule that is removed meanwhile has yet to be withdrawn
+                    self._known[account.entry] = before, None
                 continue
             if before is None or config is None or not account.is_served_like(before):
                 config = self._config(account, before)

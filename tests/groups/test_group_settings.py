@@ -119,7 +119,7 @@ def test_groups_and_names_do_not_move_the_stack_but_another_paper_account_does(r
         ('"roth ira",', '"roth ira", "Roth IRA",', "`accounts` has 'Roth IRA' twice"),
         ('["roth ira", "paper-002"]', "[]", "`accounts` must have from 1 to 100 names"),
         ('["roth ira", "paper-002"]', '"roth ira"', "Expected `array`, got `str` - at `$.accounts`"),
-        ("accounts =", "members =", "unknown field `members`. The keys are: name, accounts, token_env."),
+        ("accounts =", "members =", "unknown field `members`. The keys are: name, accounts, token_env,"),
         ("[[group]]", "[group]", "[[group]], in double brackets"),
         ('"household"', '"DESK"', "An account is called 'DESK' too"),
         ('"desk"', '"roth ira"', "Two accounts are called 'roth ira'"),

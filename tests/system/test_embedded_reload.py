@@ -5,8 +5,8 @@ import pytest
 from foliocast.settings import stack_tokens
 from foliocast.stack.folder import StackFolder
 from tests.harness.agent import exact, held, stdio_agent
-from tests.harness.processes import run
-from tests.harness.stacks import status
+from tests.harness.processes import FOLIOCAST, Process, run
+from tests.harness.stacks import stack_process, status
 from tests.harness.waiting import until
 
 EXPORT = '[[account]]\nname = "old"\nbackend = "file"\npath = "old.csv"\n'
@@ -57,3 +57,16 @@ def test_only_a_stack_s_own_token_names_an_account(token):
     assert stack_tokens.account_of("secret", stack_tokens.token_of("secret", "a-1")) == "a-1"
     assert stack_tokens.account_of("secret", token) is None
     assert stack_tokens.account_of(None, token) is None
+
+
+async def test_an_up_that_has_joined_a_stack_fails_when_that_is_killed(newcomer, tmp_path):
+    await status(newcomer)
+    joined = Process([FOLIOCAST, "up"], tmp_path / "up.log", newcomer).start()
+    try:
+        await until(lambda: "already running" in joined.log)
+        stack_process(newcomer, "supervisor").kill()
+        await until(lambda: joined.popen.poll() is not None)
+    finally:
+        joined.kill()
+    assert joined.popen.returncode == 1
+    assert "was killed" in joined.log
