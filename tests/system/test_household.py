@@ -170,10 +170,11 @@ async def test_a_trade_on_another_stack_shows_in_the_group_s_next_read(home, new
             assert held(await agent.status(), "KO") == shares
 
 
-async def test_after_the_accounts_file_is_edited_a_name_never_means_another_account(home, tmp_path):
+async def test_after_the_accounts_file_is_edited_a_name_means_what_it_now_says(home, tmp_path):
     async with stdio_agent(home.environ) as agent:
         await agent.status()
         swapped = ACCOUNTS.replace('= "trading"', '= "x"').replace('= "ira"', '= "trading"').replace('= "x"', '= "ira"')
         (tmp_path / "accounts.toml").write_text(swapped)
         await printed(home, "down")
-        assert "Restart the MCP client" in (await agent.error(account="ira"))["message"]
+        assert (await agent.status(account="ira"))["account"]["balance"] == 9000
+        assert (await agent.status(account="trading"))["account"]["balance"] == 8000
