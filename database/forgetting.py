@@ -1,4 +1,7 @@
-"""Removing all that the database holds of an account id, on whichever backend, except its audit trail."""
+"""Removing the history and the alerts of an account id, on whichever backend.
+
+Its rules, halt and orders stay: a gateway that nobody thought of may still trade it, and must keep to its limits.
+"""
 
 from typing import NamedTuple
 
@@ -14,8 +17,10 @@ from schemas.audit import AuditLine
 from schemas.gated_orders import OPEN
 from schemas.times import UtcTime
 
-TABLES_BY_ACCOUNT = [ALERTS, OUTBOX, *history.ALL, GATES, ORDER_IDS, ORDERS]
-"""Every table that refers to an account by its number. Each comes before those that it refers to."""
+EMPTIED = [ALERTS, OUTBOX, *history.ALL]
+"""Each comes before those that it refers to."""
+KEPT = [GATES, ORDER_IDS, ORDERS]
+"""The other tables that refer to an account by its number."""
 
 
 class AccountRows(NamedTuple):
@@ -27,11 +32,18 @@ class AccountRows(NamedTuple):
     movements: int = 0
     alerts: int = 0
     unsent_messages: int = 0
-    orders: int = 0
     open_orders: int = 0
-    """Those of the `orders` that were sent and are not known to have ended."""
+    """Orders that were sent and are not known to have ended."""
     rule_sets: int = 0
     halts: int = 0
+    kept: int = 0
+    """Rows in `KEPT`."""
+
+    @property
+    def has_any_to_remove(self) -> bool:
+        """Its id goes too, unless something that is kept refers to it."""
+        removable = self.records, self.fills, self.movements, self.alerts, self.unsent_messages
+        return any(removable) or (self.backends > 0 and not self.kept)
 
 
 def count(connection: Connection, account_id: str, now: UtcTime) -> AccountRows:
@@ -47,26 +59,25 @@ def count(connection: Connection, account_id: str, now: UtcTime) -> AccountRows:
         movements=rows_in(history.MOVEMENTS),
         alerts=rows_in(ALERTS),
         unsent_messages=rows_in(OUTBOX),
-        orders=rows_in(ORDERS),
         open_orders=rows_in(ORDERS, ORDERS.c.state.in_(OPEN), ORDERS.c.open_until > now),
         rule_sets=rows_in(GATES, GATES.c.rules.is_not(None)),
         halts=_count(connection, HALTS.c.account_id == account_id),
+        kept=sum(rows_in(table) for table in KEPT),
     )
 
 
 def forget(connection: Connection, account_id: str, by: str, now: UtcTime) -> AccountRows:
-    """Returns what it has removed. That ends the account's rules, so the audit trail gets a line about them."""
-    assert account_id, "the empty id has the halt of all accounts"
+    """Returns what there was."""
     locking = select(ACCOUNTS.c.number).where(ACCOUNTS.c.account_id == account_id).order_by(ACCOUNTS.c.backend)
     numbers = list(connection.scalars(locking.with_for_update()))
     removed = count(connection, account_id, now)
-    if not any(removed):
+    if not removed.backends:
         return removed
-    for table in TABLES_BY_ACCOUNT:
+    for table in EMPTIED:
         connection.execute(table.delete().where(table.c.account.in_(numbers)))
-    connection.execute(ACCOUNTS.delete().where(ACCOUNTS.c.number.in_(numbers)))
-    connection.execute(HALTS.delete().where(HALTS.c.account_id == account_id))
-    text = "The account is forgotten, with any history, alerts, orders, rules and halt of its own."
+    if not removed.kept:
+        connection.execute(ACCOUNTS.delete().where(ACCOUNTS.c.number.in_(numbers)))
+    text = "The account's history and alerts are forgotten. Its rules stay."
     details = {"forgotten": removed._asdict()}
     audit.add(connection, AuditLine(time=now, account_id=account_id, action="rules", by=by, text=text, details=details))
     return removed

@@ -57,7 +57,11 @@ class ScopeOutline(NamedTuple):
 
 
 def one_scope(
-    find_service: FindService, outline: Callable[[], ScopeOutline], *, timeout: float, reloads: Callable[[], int] = int
+    find_service: FindService,
+    outline: Callable[[], ScopeOutline],
+    *,
+    timeout: float,
+    reloads: Callable[[], int] = lambda: 0,
 ) -> CallerOf:
     """For a server whose every request is for the same account or group. `reloads` counts changes of the settings."""
 

@@ -72,7 +72,7 @@ class Connections:
         if entry not in self._found:
             scope = self.settings.scope_of(entry)
             if scope is None:
-                raise Failure("unauthorized", "This account or group is no longer in FOLIOCAST_CONFIG.")
+                raise Failure("unauthorized", "This account or group is no longer in FOLIOCAST_CONFIG as it was.")
             self._found[entry] = self.service_of(scope)
         return self._found[entry]
 

@@ -21,7 +21,7 @@ class StdioOutline:
         assert scope is not None
         self._scope = scope
         # It stays so even if that token is rotated, which must not let its holder trade.
-        self._only_reads = settings.token is not None and settings.token == scope.bearers.read_token
+        self._only_reads = settings.own_token_only_reads
         self._is_on_embedded_paper = {account.awaits_paper_backend for account in _trading(scope)} == {True}
 
     def now(self) -> ScopeOutline:

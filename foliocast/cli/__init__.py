@@ -187,7 +187,7 @@ def restore(file: Path) -> None:
 @click.argument("account_id", metavar="ID", type=IdType())
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def forget(account_id: str, yes: bool) -> None:
-    """Remove a departed account's snapshot, events, history, alerts and rules. Its audit trail is kept."""
+    """Remove a departed account's snapshot, events, history and alerts. Its rules and audit trail are kept."""
     from foliocast.commands.forget import forget
 
     forget(load_settings(logging.WARNING), account_id, ask=not yes)

@@ -58,9 +58,11 @@ def forget(settings: Settings, account_id: str, *, ask: bool) -> None:
     removed = asyncio.run(_remove(places, account_id))
     print(f"Forgot {account_id}, and removed:", *_lines(removed), sep="\n")
     if places.database_url is None:
-        print("No database was found, so no history, alerts or rules were removed. See FOLIOCAST_DATABASE_URL.")
+        print("No database was found, so no history or alerts were removed. See FOLIOCAST_DATABASE_URL.")
     else:
-        print("Its audit trail is kept.")
+        print("Its audit trail and its orders are kept.")
+    if removed.rows.rule_sets or removed.rows.halts:
+        print("So are its rules and its halt. `foliocast rules --clear` and `resume`, with `--account`, remove those.")
 
 
 async def _places(settings: Settings) -> _Places:
@@ -96,8 +98,10 @@ async def _find(places: _Places, account_id: str) -> _Contents:
         async with _opened(places.database_url) as database:
             rows = await database.read(partial(forgetting.count, account_id=account_id, now=_now()))
             known = f"The database knows: {listed_ids(await database.read(accounts.ids))}."
-    if not messages and not any(rows):
-        raise CommandFailed(f"Nothing is stored of an account {account_id!r}. Give its id, not its name. {known}")
+    if not messages and not rows.has_any_to_remove:
+        raise CommandFailed(
+            f"Nothing is stored to remove of an account {account_id!r}. Give its id, not its name. {known}"
+        )
     return _Contents(messages, rows)
 
 
@@ -157,9 +161,6 @@ def _lines(contents: _Contents) -> list[str]:
         "Cash movements": rows.movements,
         "Alerts": rows.alerts,
         "Unsent messages": rows.unsent_messages,
-        "Orders": rows.orders,
-        "Sets of rules": rows.rule_sets,
-        "Halts": rows.halts,
     }
     return [f"  {what}: {count:,}" for what, count in counts.items() if count] or ["  Only its id"]
 

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     settings.require_backend()
-    entry = settings.own_scope().entry
+    entry = settings.own_entry()
     async with _connector(settings, metrics, lambda connections: connections.store_rules()) as connector:
 
         async def find_service(deadline: Deadline) -> "AccountOrGroup":

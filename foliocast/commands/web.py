@@ -26,7 +26,7 @@ class ConnectedSource:
     def __init__(self, connector: Connector, settings: Settings) -> None:
         self._connector = connector
         self._timeout = settings.service.timeout
-        self._entry = settings.own_scope().entry
+        self._entry = settings.own_entry()
 
     def new_deadline(self) -> Deadline:
         return Deadline.after(self._timeout)

@@ -40,7 +40,9 @@ class AccountSettings:
     name: str | None = None
     """What people and agents call it. Only the accounts file gives one."""
     entry: Hashable = None
-    """Equal for the same entry in two versions of the accounts file: its name, or else where its secrets come from."""
+    """Equal for the same entry in two versions of the accounts file: its name, or else its `source`."""
+    source: Hashable = None
+    """Which keys of the accounts file say where it is and where its secrets come from, and their values."""
     backend: str
     """`PLATFORM`, `FILE`, `PAPER`, or the name of a broker."""
     url: str | None

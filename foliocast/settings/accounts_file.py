@@ -89,6 +89,7 @@ def read_accounts_file(path: Path, variables: Variables, rate_limit: float | Non
             table = _converted(fields, _AccountTable)
             account = _account(number, table, secrets, rate_limit)
             try:
+                account = _with_token(account, table, secrets, reloading=reloading)
                 account = _with_orders(_with_backend(account, table, secrets, variables), table, variables)
             except MissingSecret as error:
                 if not reloading:
@@ -178,11 +179,13 @@ def _account(number: int, table: _AccountTable, secrets: SecretReader, rate_limi
     name = _name(backend, table)
     token_env = (table.token_env or "").strip()
     token_file = secrets.path("token_file", table.token_file) if table.token_file else None
-    source = backend, table.url, token_env, token_file, *table.variables.items(), *table.variable_files.items()
+    place = backend, table.url, table.path, table.holdings_account, table.account_id
+    source = *place, token_env, token_file, *table.variables.items(), *table.variable_files.items()
     return AccountSettings(
         label=name or (f"entry {number} ({table.token_env})" if table.token_env else f"entry {number}"),
         name=name,
         entry=name_key(name) if name else source,
+        source=source,
         backend=backend,
         url=None,
         token=None,
@@ -195,11 +198,22 @@ def _account(number: int, table: _AccountTable, secrets: SecretReader, rate_limi
     )
 
 
+def _with_token(
+    account: AccountSettings, table: _AccountTable, secrets: SecretReader, *, reloading: bool
+) -> AccountSettings:
+    """Raises `MissingSecret`. Only a platform's account needs it to be read: any other's is just for its clients."""
+    try:
+        return replace(account, token=secrets.token("token", table.token_env, table.token_file))
+    except MissingSecret as error:
+        if not reloading or account.backend == PLATFORM:
+            raise
+        return replace(account, bearers=replace(account.bearers, missing=(str(error), *account.bearers.missing)))
+
+
 def _with_backend(
     account: AccountSettings, table: _AccountTable, secrets: SecretReader, variables: Variables
 ) -> AccountSettings:
-    """With its token, and what only its backend has. Raises `MissingSecret`."""
-    account = replace(account, token=secrets.token("token", table.token_env, table.token_file))
+    """With what only its backend has. Raises `MissingSecret`."""
     if account.backend == FILE:
         return _of_a_file(account, table, secrets, variables)
     if account.backend == PAPER:

@@ -111,7 +111,22 @@ class Settings:
         return [*self.accounts, *self.groups]
 
     def scope_of(self, entry: Hashable) -> AccountSettings | GroupSettings | None:
-        return next((scope for scope in self.scopes if scope.entry == entry), None)
+        """Of an `entry`, or of an `own_entry`."""
+        by_source = (account for account in self.accounts if account.source == entry)
+        return next((scope for scope in self.scopes if scope.entry == entry), None) or next(by_source, None)
+
+    def own_entry(self) -> Hashable:
+        """What a process stays with through reloads. A token's holder keeps its account under any name."""
+        scope = self.own_scope()
+        if isinstance(scope, AccountSettings) and self.token and self.token in (scope.token, scope.bearers.read_token):
+            return scope.source
+        return scope.entry
+
+    @property
+    def own_token_only_reads(self) -> bool:
+        """Where there are read-only tokens, a TRADING_TOKEN that is no other may be one, or may have been."""
+        has_read_tokens = any(scope.bearers.names_read_token for scope in self.scopes)
+        return has_read_tokens and self.token is not None and all(self.token != scope.token for scope in self.scopes)
 
     def missing_secrets(self, *, over_http: bool) -> list[str]:
         """A sentence for each. `over_http` adds the tokens that only an HTTP gateway needs."""
@@ -144,8 +159,9 @@ class Settings:
 
     def require_bearers(self) -> None:
         """At the start of an HTTP gateway: each token is there, and some token or subject reaches each account."""
-        for sentence in self.missing_secrets(over_http=True):
-            raise Misconfigured(f"In FOLIOCAST_CONFIG, {sentence}")
+        missing = self.missing_secrets(over_http=True)
+        if missing:
+            raise Misconfigured(f"In FOLIOCAST_CONFIG, {missing[0]}")
         reached = {name for group in self.groups if _has_bearer(group) for name in group.member_names}
         for account in self.accounts:
             if not (_has_bearer(account) or account.speaks_platform_api or account.name in reached):

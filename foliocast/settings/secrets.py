@@ -1,7 +1,7 @@
 """The secrets that the accounts file names. Each is in a variable or a file of its own, never in that file."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -30,6 +30,8 @@ class Bearers:
     """Who reaches an account or a group over HTTP, besides the holders of its own token."""
 
     read_token: str | None = field(default=None, repr=False)
+    names_read_token: bool = False
+    """Even if it is missing."""
     subjects: tuple[str, ...] = ()
     """Of OAuth."""
     missing: tuple[str, ...] = ()
@@ -89,13 +91,14 @@ class SecretReader:
             raise Misconfigured(f"`subjects` has over {MAX_SUBJECTS:,}.")
         if not all(0 < len(subject) <= MAX_SUBJECT_LENGTH and subject.isprintable() for subject in keys.subjects):
             raise Misconfigured(f"Each of `subjects` must have 1 to {MAX_SUBJECT_LENGTH} printable characters.")
-        subjects = tuple(dict.fromkeys(keys.subjects))
+        bearers = Bearers(
+            names_read_token=bool(keys.read_token_env or keys.read_token_file),
+            subjects=tuple(dict.fromkeys(keys.subjects)),
+        )
         try:
-            return Bearers(
-                read_token=self.token("read_token", keys.read_token_env, keys.read_token_file), subjects=subjects
-            )
+            return replace(bearers, read_token=self.token("read_token", keys.read_token_env, keys.read_token_file))
         except MissingSecret as error:
-            return Bearers(subjects=subjects, missing=(str(error),))
+            return replace(bearers, missing=(str(error),))
 
 
 def unset_variable(key: str, name: str) -> MissingSecret:

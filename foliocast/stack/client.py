@@ -6,14 +6,13 @@ import logging
 import subprocess
 import threading
 from dataclasses import replace
-from pathlib import Path
 
 from foliocast.home import token_files
 from foliocast.home.files import disk_is_full, has_room, home_errors
 from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings, database_url
 from foliocast.stack import nats_server, upgrade
-from foliocast.stack.folder import StackFolder, changed_at
+from foliocast.stack.folder import StackFolder, last_change
 from schemas.errors import CommandFailed, Misconfigured
 
 log = logging.getLogger(__name__)
@@ -99,7 +98,7 @@ class StackClient:
     async def settings(self) -> Settings:
         """The settings with the stack's addresses filled in, once it is ready."""
         if self._folder is None:
-            return self._settings
+            return self._reloaded
         if not self.alive:
             await self._until_stacks_have_read_the_file()
             self._move_to_own_folder(even_if_stopped=True)
@@ -125,9 +124,11 @@ class StackClient:
         return True
 
     async def _until_stacks_have_read_the_file(self) -> None:
+        changed_at = last_change(self._reloaded.files)
+
         def one_is_behind() -> bool:
             following = StackFolder.following(self._reloaded)
-            return any(followed.changed_at != changed_at(Path(followed.path)) for _, followed in following)
+            return any(followed.changed_at < changed_at for _, followed in following)
 
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(CATCH_UP_SECONDS):

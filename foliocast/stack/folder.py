@@ -3,9 +3,11 @@
 The locks are `flock`s, which end with the process that holds them, so none is ever stale.
 """
 
+import contextlib
 import fcntl
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -20,8 +22,8 @@ class FollowedFile(msgspec.Struct):
     """The accounts file that a stack follows, as it last read it."""
 
     path: str
-    changed_at: int | None
-    """In nanoseconds."""
+    changed_at: int
+    """The `last_change` of it and of its secrets' files."""
     stack_name: str
     """Of the stack that its accounts would get, were this one not running."""
 
@@ -161,9 +163,10 @@ def stack_name(settings: Settings) -> str:
     return name
 
 
-def changed_at(path: Path) -> int | None:
-    """In nanoseconds. None if there is no such file."""
-    try:
-        return path.stat().st_mtime_ns
-    except OSError:
-        return None
+def last_change(paths: Iterable[Path]) -> int:
+    """In nanoseconds. Renaming a file into place counts too."""
+    latest = 0
+    for path in paths:
+        with contextlib.suppress(OSError):
+            latest = max(latest, path.stat().st_ctime_ns)
+    return latest

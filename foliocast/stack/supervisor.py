@@ -16,7 +16,7 @@ from foliocast.process.lifecycle import FOLIOCAST
 from foliocast.settings import Settings, read_settings, stack_tokens
 from foliocast.stack import nats_server, process_ids
 from foliocast.stack.children import ChildProcess
-from foliocast.stack.folder import FollowedFile, StackFolder, StackState, changed_at, stack_name
+from foliocast.stack.folder import FollowedFile, StackFolder, StackState, last_change, stack_name
 from foliocast.stack.hold import HOLD_VARIABLE, hold_file
 from foliocast.stack.jetstream_watch import JetStreamWatch
 from foliocast.stack.log import StackLog
@@ -66,7 +66,7 @@ class Supervisor:
             # These are the orphans of a supervisor that was killed.
             await process_ids.terminate(previous.processes.values(), self._folder.marks())
 
-            database_changed = previous.database_changed_at != changed_at(self._settings.database)
+            database_changed = previous.database_changed_at != self._database_changed_at()
             self._state = self._new_state(previous)
             self._environ.update(self._state.variables)
             if self._settings.embedded_paper and previous.variables and database_changed:
@@ -141,7 +141,7 @@ class Supervisor:
         """Tell new clients that the stack is theirs, and start a paper backend. The worker follows it by itself."""
         followed = self._state.follows
         while followed is not None:
-            now = changed_at(Path(followed.path))
+            now = await asyncio.to_thread(last_change, self._settings.files)
             if now != followed.changed_at:
                 with contextlib.suppress(Misconfigured):  # the worker reports a broken file
                     self._settings = await asyncio.to_thread(read_settings, self._settings.environ, reloading=True)
@@ -204,7 +204,7 @@ class Supervisor:
         elif settings.files:
             # A client that outlives the previous run still has its tokens.
             variables[stack_tokens.VARIABLE] = previous.variables.get(stack_tokens.VARIABLE) or accounts.new_token()
-            state.follows = FollowedFile(str(settings.files[0].absolute()), None, stack_name(settings))
+            state.follows = FollowedFile(str(settings.files[0].absolute()), 0, stack_name(settings))
         return state
 
     def _paper_ids(self) -> list[str]:
@@ -229,12 +229,18 @@ class Supervisor:
             for account in filter(None, served):
                 accounts.announce_change(db, account.account_id, "reopened", time.time())
 
+    def _database_changed_at(self) -> int | None:
+        try:
+            return self._settings.database.stat().st_mtime_ns
+        except OSError:
+            return None
+
     def _note_stopping(self) -> None:
         self._state.was_stopped = True
         self._save_when_possible()
 
     def _note_stop(self) -> None:
-        self._state.database_changed_at = changed_at(self._settings.database)
+        self._state.database_changed_at = self._database_changed_at()
         self._save_when_possible()
 
     def _nats_child(self) -> ChildProcess:

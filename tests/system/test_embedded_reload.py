@@ -1,10 +1,13 @@
 """The embedded stack, while its accounts file changes."""
 
+import contextlib
+
 import pytest
 
 from foliocast.settings import stack_tokens
 from foliocast.stack.folder import StackFolder
 from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.platform import Platform
 from tests.harness.processes import FOLIOCAST, Process, run
 from tests.harness.stacks import stack_process, status
 from tests.harness.waiting import until
@@ -70,3 +73,23 @@ async def test_an_up_that_has_joined_a_stack_fails_when_that_is_killed(newcomer,
         joined.kill()
     assert joined.popen.returncode == 1
     assert "was killed" in joined.log
+
+
+async def test_a_token_file_that_comes_after_its_table_starts_no_second_stack(newcomer, tmp_path):
+    platform = Platform(tmp_path)
+    file = tmp_path / "accounts.toml"
+    environ = newcomer | {"FOLIOCAST_CONFIG": str(file), "TRADING_TOKEN": "a-token"}
+    with contextlib.closing(platform.db):
+        async with platform.running():
+            tables = [f'[[account]]\nurl = "{platform.url}"\ntoken_file = "{name}.token"\n' for name in "ab"]
+            for name in "ab":
+                platform.open_account(name, f"{name}-token")
+            (tmp_path / "a.token").write_text("a-token")
+            file.write_text(tables[0])
+            await status(environ)
+            [folder] = StackFolder.all_in(tmp_path / "home")
+            file.write_text("".join(tables))
+            await until(lambda: folder.state().follows.stack_name != folder.path.name)
+            (tmp_path / "b.token").write_text("b-token")
+            await status(environ)
+    assert len(StackFolder.all_in(tmp_path / "home")) == 1

@@ -22,9 +22,9 @@ from tests.harness.roles import ExampleRoles
 from tests.harness.waiting import until
 
 
-def test_every_table_that_refers_to_an_account_is_emptied():
+def test_every_table_that_refers_to_an_account_is_emptied_or_kept():
     referring = {table for table in metadata.tables.values() if "account" in table.c}
-    assert referring == set(forgetting.TABLES_BY_ACCOUNT)
+    assert referring == {*forgetting.EMPTIED, *forgetting.KEPT}
 
 
 async def rows_of(database, account_id):
@@ -32,7 +32,7 @@ async def rows_of(database, account_id):
         number = select(accounts.ACCOUNTS.c.number).where(accounts.ACCOUNTS.c.account_id == account_id)
         counts = {
             table.name: connection.scalar(select(func.count()).where(table.c.account.in_(number)))
-            for table in forgetting.TABLES_BY_ACCOUNT
+            for table in [*forgetting.EMPTIED, *forgetting.KEPT]
         }
         return {name.removeprefix("foliocast_") for name, rows in counts.items() if rows}
 
@@ -91,12 +91,13 @@ async def test_a_desk_runs_and_forgets_an_account_with_the_example_s_permissions
     done = await rig.run("forget", "id-gone", stdin=b"y\n")
 
     assert done.returncode == 0, done
-    for line in "Snapshots: ", "Events: ", "Trades: 3", "Alerts: 1", "Orders: 2", "Sets of rules: 1", "Halts: 1":
+    for line in "Snapshots: ", "Events: ", "Trades: 3", "Alerts: 1", "its rules and its halt":
         assert line in done.stdout.partition("Forgot id-gone")[2]
     assert await subjects_in(rig.nats) == subjects - its_own
-    assert await person.account_ids() == ["id-stays"]
+    assert await rows_of(database, "id-gone") == {"gates", "orders", "order_ids"}
+    assert {account.account_id for account in await person.rules()} == {"id-gone", "id-stays"}
     assert used <= await rows_of(database, "id-stays")
-    assert list(await person.halts()) == ["id-stays"]
+    assert set(await person.halts()) == {"id-gone", "id-stays"}
     newest, *earlier = await person.latest_audit_lines(["id-gone"], 0, 100)
     assert earlier == audited
     assert "forgotten" in newest.text
@@ -133,7 +134,7 @@ async def test_nothing_goes_of_an_account_that_is_named_or_may_be_or_without_a_y
             unsure = await rig.run("forget", "old", "--yes")
         assert "The settings still name paper-001" in named.stderr
         assert "Remove it for good?" in declined.stdout
-        assert "Nothing is stored of an account 'odl'" in unknown.stderr
+        assert "Nothing is stored to remove of an account 'odl'" in unknown.stderr
         assert "knows: old, paper-001." in unknown.stderr
         assert "did not tell its id" in unsure.stderr
         assert {each.returncode for each in (named, declined, unknown, unsure)} == {1}

@@ -176,5 +176,9 @@ async def test_after_the_accounts_file_is_edited_a_name_means_what_it_now_says(h
         swapped = ACCOUNTS.replace('= "trading"', '= "x"').replace('= "ira"', '= "trading"').replace('= "x"', '= "ira"')
         (tmp_path / "accounts.toml").write_text(swapped)
         await printed(home, "down")
-        assert (await agent.status(account="ira"))["account"]["balance"] == 9000
-        assert (await agent.status(account="trading"))["account"]["balance"] == 8000
+
+        async def is_swapped():
+            return (await agent.call("portfolio_status", account="ira"))["account"]["balance"] == 9000
+
+        await until(is_swapped)
+        assert (await agent.call("portfolio_status", account="trading"))["account"]["balance"] == 8000

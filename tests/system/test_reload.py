@@ -8,6 +8,7 @@ import nats.errors
 import pytest
 from prometheus_client import REGISTRY
 
+from foliocast.bootstrap.connector import Connector
 from foliocast.commands import gateway, worker
 from foliocast.settings import read_settings, reloading
 from foliocast.settings.database_url import sqlite_url
@@ -368,3 +369,45 @@ async def test_the_changes_of_an_added_holdings_file_are_announced(rig, desk):
     await rig.shows(3, "pension")
     export.write_text("Symbol,Quantity,Price\nSPY,40,100\n")
     await rig.shows(40, "pension")
+
+
+def test_a_token_s_holder_keeps_its_account_when_names_are_swapped(rig, desk):
+    environ = rig.environ(TRADING_TOKEN="play-token")
+    entry = read_settings(environ).own_entry()
+    desk.accounts["ira"], desk.accounts["play"] = desk.accounts["play"], desk.accounts["ira"]
+    desk.save()
+    found = read_settings(environ, reloading=True).scope_of(entry)
+    assert (found.name, found.token) == ("ira", "play-token")
+
+
+async def test_on_stdio_a_read_token_that_was_replaced_still_cannot_trade(rig, desk):
+    del desk.accounts["play"]
+    desk.accounts["ira"]["read_token_file"] = "read.token"
+    desk.save()
+    assert read_settings(rig.environ(TRADING_TOKEN="missing")).own_token_only_reads
+    assert not read_settings(rig.environ(TRADING_TOKEN="ira-token")).own_token_only_reads
+    (rig.folder / "read.token").write_text("second")
+    async with rig.agent_process(TRADING_TOKEN="first") as agent:
+        assert "can only read" in (await agent.refusal())["message"]
+
+
+async def test_a_reload_before_the_first_call_is_kept(rig, desk):
+    connector = Connector(read_settings(rig.environ()))
+    rig.stack.push_async_callback(connector.aclose)
+    del desk.accounts["play"]
+    desk.save()
+    await connector.take(read_settings(rig.environ(), reloading=True))
+    assert [account.name for account in (await connector.open()).settings.accounts] == ["ira"]
+
+
+async def test_a_missing_token_that_only_clients_send_leaves_the_account_to_its_group(rig, desk):
+    (rig.folder / "pension.csv").write_text("Symbol,Quantity,Price\nSPY,3,100\n")
+    (rig.folder / "pension.token").write_text("pension-token")
+    desk.accounts["pension"] = {"backend": "file", "path": "pension.csv", "token_file": "pension.token"}
+    desk.add_group("home", "pension")
+    desk.save()
+    url = await start_gateway(rig)
+    (rig.folder / "pension.token").unlink()
+    await until(lambda: is_refused(url, "pension-token"))
+    async with http_agent(url, "home-token") as home:
+        assert held(await home.call("portfolio_status", account="pension")) == 3
