@@ -6,7 +6,7 @@ from dataclasses import replace
 from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.settings import AccountSettings, GroupSettings, Settings
-from foliocast.settings.accounts import SIMULATED
+from foliocast.settings.accounts import SIMULATED, earlier_entries
 from mcp_gateway.auth import BearerAuth, ServiceForToken
 from mcp_gateway.grants import Grant
 from portfolio.groups.service import AccountOrGroup, GroupService
@@ -54,10 +54,12 @@ class Services:
 
     def keep_only(self, settings: Settings) -> None:
         entries = {scope.entry for scope in settings.scopes}
-        for entry in self._accounts.keys() - entries:
-            _, service = self._accounts.pop(entry)
-            self._before.pop(entry, None)
+        was = earlier_entries((account for account, _ in self._accounts.values()), settings.accounts)
+        for entry in self._accounts.keys() - was.values():
+            _, service = self._accounts[entry]
             service.retire()
+        self._accounts = {entry: self._accounts[earlier] for entry, earlier in was.items()}
+        self._before = {entry: self._before[earlier] for entry, earlier in was.items() if earlier in self._before}
         self._groups = {entry: group for entry, group in self._groups.items() if entry in entries}
 
     def configure(self, auth: BearerAuth, settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """The commands and their arguments. Each imports what it needs when it runs, so that all start quickly."""
 
+import contextlib
 import errno
 import io
 import logging
@@ -153,15 +154,18 @@ def web(listen: Address, no_open: bool, demo: bool) -> None:
 @cli.command(epilog=example("foliocast doctor"))
 def doctor() -> None:
     """Check settings, backend, token, NATS, worker, clocks and the rules for orders."""
+    from foliocast.commands.doctor import examine
+
     try:
         settings = load_settings(logging.ERROR)
     except Misconfigured as error:
         if not str(error).startswith("FOLIOCAST_CONFIG"):
             raise
+        # If only a secret is missing, the other accounts can still be checked.
+        with contextlib.suppress(Misconfigured, CommandFailed):
+            run_to_the_end(examine(load_settings(logging.ERROR, reloading=True)))
         effect = "Until this is mended nothing starts. What is running goes on, as its log says."
         raise Misconfigured(f"{error}\n{effect}") from None
-    from foliocast.commands.doctor import examine
-
     run_to_the_end(examine(settings))
 
 
@@ -171,7 +175,7 @@ def backup(file: Path) -> None:
     """Write the accounts and tokens in FOLIOCAST_HOME to FILE. The stack may be running."""
     from foliocast.commands.backup import backup
 
-    backup(load_settings(), file)
+    backup(load_settings(with_accounts=False), file)
 
 
 @cli.command(epilog=example("FOLIOCAST_HOME=new-home foliocast restore foliocast.zip"))
@@ -180,7 +184,7 @@ def restore(file: Path) -> None:
     """Put a backup into a FOLIOCAST_HOME that has no data."""
     from foliocast.commands.backup import restore
 
-    restore(load_settings(), file)
+    restore(load_settings(with_accounts=False), file)
 
 
 @cli.command(epilog=example("foliocast forget paper-002"))

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def load_settings(level: int = logging.INFO, *, throwaway: bool = False, with_accounts: bool = True) -> "Settings":
+def load_settings(
+    level: int = logging.INFO, *, throwaway: bool = False, with_accounts: bool = True, reloading: bool = False
+) -> "Settings":
     """Read the settings, and set up logging as they say. Without accounts, their file is not read."""
     from foliocast.process import logs
     from foliocast.settings import read_settings, throwaway_settings
@@ -22,7 +24,9 @@ def load_settings(level: int = logging.INFO, *, throwaway: bool = False, with_ac
     environ = dict(os.environ)
     if not with_accounts:
         environ |= {"FOLIOCAST_CONFIG": "", "FOLIOCAST_GROUP": ""}
-    settings = throwaway_settings(environ, tempfile.gettempdir()) if throwaway else read_settings(environ)
+    settings = (
+        throwaway_settings(environ, tempfile.gettempdir()) if throwaway else read_settings(environ, reloading=reloading)
+    )
     logs.configure(as_json=settings.json_logs, level=level)
     for account in settings.accounts:
         for warning in account.warnings:

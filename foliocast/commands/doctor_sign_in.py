@@ -5,14 +5,19 @@ import contextlib
 from backends.broker import Finding
 from backends.http import HttpPool
 from foliocast.settings import Settings
-from schemas.errors import Failure
+from schemas.errors import Failure, Misconfigured
 
 
 async def check_sign_in(settings: Settings) -> list[Finding]:
     findings = [
-        Finding("warn", "token", f"{sentence} An HTTP gateway needs it.")
-        for sentence in settings.missing_secrets(over_http=True)
+        Finding("warn", "token", f"{scope.label}: {sentence} An HTTP gateway needs it.")
+        for scope in settings.scopes
+        for sentence in scope.bearers.missing
     ]
+    try:
+        settings.require_distinct_tokens()
+    except Misconfigured as error:
+        findings.append(Finding("warn", "token", f"{error} An HTTP gateway refuses this file."))
     has_subjects = any(scope.bearers.subjects for scope in settings.scopes)
     if settings.oauth is None:
         if has_subjects:

@@ -10,6 +10,7 @@ from backends.http import HttpPool
 from foliocast.bootstrap import wiring
 from foliocast.process.lifecycle import report_ready
 from foliocast.settings import AccountSettings, Settings
+from foliocast.settings.accounts import earlier_entries
 from foliocast.settings.reloading import SettingsWatcher
 from foliocast.stack.client import CLIENT_STARTED_VARIABLE, StackClient
 from foliocast.stack.hold import HOLD_VARIABLE
@@ -40,7 +41,9 @@ class _Accounts:
 
     def configs_for(self, settings: Settings) -> list[AccountConfig]:
         self.settings = settings
-        earlier, self._known = self._known, {}
+        was = earlier_entries((account for account, _ in self._known.values()), settings.accounts)
+        earlier = {entry: self._known[then] for entry, then in was.items()}
+        self._known = {}
         configs = []
         for account in settings.accounts:
             before, config = earlier.pop(account.entry, (None, None))

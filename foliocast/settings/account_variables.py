@@ -13,7 +13,7 @@ from foliocast.settings.accounts import (
     is_live,
     read_price_login,
 )
-from foliocast.settings.accounts_file import AccountsFile, read_accounts_file
+from foliocast.settings.accounts_file import AccountsFile, Tables, read_accounts_file
 from foliocast.settings.groups import GroupSettings, listed_names
 from foliocast.settings.order_settings import read_order_settings
 from runtime.variables import Variables
@@ -21,7 +21,7 @@ from schemas.errors import Misconfigured
 from schemas.groups import name_key
 
 
-def read_accounts(variables: Variables, *, reloading: bool) -> AccountsFile:
+def read_accounts(variables: Variables, *, reloading: bool, tables: Tables | None) -> AccountsFile:
     """The accounts in FOLIOCAST_CONFIG, or else the one that the variables name. Those are checked in either case."""
     rate_limit = variables.rate_limit("FOLIOCAST_RATE_LIMIT")
     backend = variables.choice("FOLIOCAST_BACKEND", *backend_names())
@@ -30,7 +30,7 @@ def read_accounts(variables: Variables, *, reloading: bool) -> AccountsFile:
     path = variables.file("FOLIOCAST_CONFIG")
     if path is not None:
         read_order_settings(variables)
-        return read_accounts_file(path, variables, rate_limit, reloading=reloading)
+        return read_accounts_file(path, variables, rate_limit, reloading=reloading, tables=tables)
 
     rate_limit_is_default = rate_limit is None
     if rate_limit is None or backend == FILE:

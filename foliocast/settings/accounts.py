@@ -1,6 +1,6 @@
 """The settings of one account, whether they come from the environment or from the file `FOLIOCAST_CONFIG`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
@@ -106,6 +106,18 @@ class AccountSettings:
     def is_served_like(self, other: "AccountSettings") -> bool:
         """Whether a process that serves one can go on unchanged with the other."""
         return replace(self, label=other.label, warnings=other.warnings, bearers=other.bearers) == other
+
+
+def earlier_entries(earlier: Iterable[AccountSettings], now: Sequence[AccountSettings]) -> dict[Hashable, Hashable]:
+    """By each entry that was there before a reload, what it was called then. A renamed one is known by its source."""
+    sources = {account.entry: account.source for account in earlier}
+    found = {each.entry: each.entry for each in now if each.entry in sources and sources[each.entry] == each.source}
+    left = {source: entry for entry, source in sources.items() if entry not in found}
+    for account in now:
+        if account.entry not in found and account.source in left:
+            found[account.entry] = left.pop(account.source)
+    unclaimed = sources.keys() - found.values()
+    return {account.entry: account.entry for account in now if account.entry in unclaimed} | found
 
 
 def is_live(backend: str, login: Login | None) -> bool:

@@ -40,6 +40,9 @@ MAX_FILE_MIB = 8
 
 TableT = TypeVar("TableT", bound=msgspec.Struct)
 
+Tables = tuple[list[Any], list[Any]]
+"""Those of the accounts and those of the groups, as they were written."""
+
 _KEYS_OF = {FILE: ("path", "holdings_account"), PAPER: ("account_id",)}
 """Only that backend takes these keys. The first is required."""
 
@@ -73,16 +76,20 @@ class AccountsFile(NamedTuple):
     groups: tuple[GroupSettings, ...] = ()
     files: tuple[Path, ...] = ()
     """The file itself, and each of a secret that it names."""
+    tables: Tables | None = None
 
 
-def read_accounts_file(path: Path, variables: Variables, rate_limit: float | None, *, reloading: bool) -> AccountsFile:
+def read_accounts_file(
+    path: Path, variables: Variables, rate_limit: float | None, *, reloading: bool, tables: Tables | None
+) -> AccountsFile:
     """`rate_limit` is FOLIOCAST_RATE_LIMIT, which applies to each account that sets no limit of its own.
 
     When `reloading`, an account whose secret is missing is returned as `unusable`, so that the others go on.
+    With `tables`, only the secrets are read.
     """
     secrets = SecretReader(path.parent, variables)
     where = f"FOLIOCAST_CONFIG ({path})"
-    account_tables, group_tables = _read_tables(path, where)
+    account_tables, group_tables = tables or _read_tables(path, where)
     accounts = []
     for number, fields in enumerate(account_tables, start=1):
         with _errors_of(f"{where}, account {number}"):
@@ -107,7 +114,7 @@ def read_accounts_file(path: Path, variables: Variables, rate_limit: float | Non
                 raise Misconfigured(f"An earlier group is called {group.name!r} too.")
     with _errors_of(where):
         _check_subjects([*accounts, *groups.values()])
-    return AccountsFile(tuple(accounts), tuple(groups.values()), (path, *secrets.files))
+    return AccountsFile(tuple(accounts), tuple(groups.values()), (path, *secrets.files), (account_tables, group_tables))
 
 
 def _check_subjects(scopes: Sequence[AccountSettings | GroupSettings]) -> None:
@@ -137,8 +144,7 @@ def _errors_of(where: str) -> Iterator[None]:
         raise Misconfigured(f"{where}: {printable(str(error), 2000)}") from None
 
 
-def _read_tables(path: Path, where: str) -> tuple[list[Any], list[Any]]:
-    """Those of the accounts, and those of the groups."""
+def _read_tables(path: Path, where: str) -> Tables:
     try:
         if path.stat().st_size > MAX_FILE_MIB * 2**20:
             raise Misconfigured(f"{where} is over {MAX_FILE_MIB} MiB.")

@@ -17,6 +17,7 @@ from foliocast.settings.accounts import (
     read_price_login,
     read_prices,
 )
+from foliocast.settings.accounts_file import Tables
 from foliocast.settings.database_url import EMBEDDED_FILE, read_database_url, sqlite_url
 from foliocast.settings.groups import GroupSettings, accounts_by_name, listed_names
 from foliocast.settings.nats_variables import (
@@ -51,6 +52,8 @@ class Settings:
     """The one that FOLIOCAST_GROUP names."""
     files: tuple[Path, ...]
     """The accounts file and the secrets' files, whose changes a running process takes up. Empty without the first."""
+    tables: Tables | None = field(repr=False)
+    """What the accounts file said."""
     reloaded: bool
     """Whether they were read while running, so that an account may be `unusable`."""
     token: str | None = field(repr=False)
@@ -204,10 +207,10 @@ class Settings:
         raise Misconfigured(f"FOLIOCAST_CONFIG has several accounts, so {', or '.join(ways)}.")
 
 
-def read_settings(environ: Mapping[str, str], *, reloading: bool = False) -> Settings:
-    """Raises `Misconfigured`, which names the first variable that is wrong."""
+def read_settings(environ: Mapping[str, str], *, reloading: bool = False, tables: Tables | None = None) -> Settings:
+    """Raises `Misconfigured`, which names the first variable that is wrong. `tables` stand in for the accounts file."""
     variables = Variables(environ)
-    accounts, groups, files = read_accounts(variables, reloading=reloading)
+    accounts, groups, files, tables = read_accounts(variables, reloading=reloading, tables=tables)
     _check_broker_flags(variables)
     database_url = _database_url(variables)
     if database_url is None:
@@ -218,6 +221,7 @@ def read_settings(environ: Mapping[str, str], *, reloading: bool = False) -> Set
         groups=groups,
         group=read_own_group(variables, groups, reloading=reloading),
         files=files,
+        tables=tables,
         reloaded=reloading,
         namespace=_namespace(variables),
         nats_server=read_nats_server(variables),

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from prometheus_client import Counter, Gauge
 
+from foliocast.settings.accounts_file import Tables
 from foliocast.settings.environment import Settings, read_settings
 from schemas.errors import Misconfigured
 
@@ -34,7 +35,7 @@ _Marks = dict[Path, tuple[int, ...] | None]
 
 
 class SettingsWatcher:
-    """A broken file changes nothing. A variable cannot change while a process runs, so only files are watched."""
+    """A broken file changes no account. A variable cannot change while a process runs, so only files are watched."""
 
     def __init__(
         self, current: Callable[[], Settings], apply: Callable[[Settings], Awaitable[None]], *, over_http: bool = False
@@ -84,6 +85,7 @@ class SettingsWatcher:
                 await self._apply(settings)
         except Exception as error:  # the accounts that are in force must go on, and so must the watching
             self._refuse(error)
+            await self._renew_secrets(current)
             return marks
         self._refusal = None
         self._retry_at = math.inf
@@ -91,6 +93,17 @@ class SettingsWatcher:
             self._report(settings)
         # A file that is new to the list may have changed since it was read. As None, it is read once more.
         return {path: marks.get(path) for path in settings.files}
+
+    async def _renew_secrets(self, current: Settings) -> None:
+        """Those that the last good file names, so that a mistake in the file keeps no leaked token alive."""
+        try:
+            settings = await asyncio.to_thread(self._read, current, current.tables)
+            if (settings.accounts, settings.groups) != (current.accounts, current.groups):
+                await self._apply(settings)
+                log.info("Read the secrets of the last good accounts file again.")
+                self._report_missing(settings)
+        except Exception as error:
+            log.debug("Nor could its secrets be read again: %s", error)  # the refusal has been logged
 
     def _refuse(self, error: Exception) -> None:
         self._retry_at = time.monotonic() + RETRY_EVERY
@@ -104,8 +117,8 @@ class SettingsWatcher:
         RELOADS.labels("refused").inc()
         FAILING.set(1)
 
-    def _read(self, current: Settings) -> Settings:
-        settings = read_settings(current.environ, reloading=True)
+    def _read(self, current: Settings, tables: Tables | None = None) -> Settings:
+        settings = read_settings(current.environ, reloading=True, tables=tables)
         settings.require_backend(token=False)
         if self._over_http:
             settings.require_distinct_tokens()
@@ -115,14 +128,17 @@ class SettingsWatcher:
         log.info(
             "Read the accounts file again. Accounts: %d. Groups: %d.", len(settings.accounts), len(settings.groups)
         )
-        missing = settings.missing_secrets(over_http=self._over_http)
-        for sentence in missing:
-            log.error("In FOLIOCAST_CONFIG, %s All else goes on.", sentence)
+        self._report_missing(settings)
         for account in settings.accounts:
             for warning in account.warnings:
                 log.warning("%s", warning)
         RELOADS.labels("applied").inc()
         FAILING.set(0)
+
+    def _report_missing(self, settings: Settings) -> None:
+        missing = settings.missing_secrets(over_http=self._over_http)
+        for sentence in missing:
+            log.error("In FOLIOCAST_CONFIG, %s All else goes on.", sentence)
         MISSING_SECRETS.set(len(missing))
 
 

@@ -411,3 +411,42 @@ async def test_a_missing_token_that_only_clients_send_leaves_the_account_to_its_
     await until(lambda: is_refused(url, "pension-token"))
     async with http_agent(url, "home-token") as home:
         assert held(await home.call("portfolio_status", account="pension")) == 3
+
+
+async def test_a_token_is_rotated_though_the_file_is_broken(rig, desk):
+    desk.add_group("home", "ira")
+    desk.save()
+    url = await start_gateway(rig)
+    refused = metric("reloads_total", outcome="refused")
+    desk.path.write_text("[[account")
+    await until(lambda: metric("reloads_total", outcome="refused") > refused)
+    desk.token_file("home").write_text("second-token")
+    await until(lambda: is_refused(url, "home-token"))
+    await accepted(url, "second-token")
+    assert metric("failing") == 1
+
+
+async def test_limits_stay_with_their_accounts_when_names_are_swapped_and_one_limit_goes(rig, desk):
+    rig.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(rig.folder / "foliocast.db")
+    desk.accounts["ira"]["max_order"] = 1
+    desk.accounts["play"]["max_daily"] = 1
+    desk.save()
+    await start_worker(rig)
+    url = await start_gateway(rig)
+    async with http_agent(url, "ira-token") as ira, http_agent(url, "play-token") as play:
+        assert (await ira.refusal())["code"] == "not_allowed"
+        del desk.accounts["ira"]["max_order"]
+        desk.accounts["ira"], desk.accounts["play"] = desk.accounts["play"], desk.accounts["ira"]
+        await saved(desk, readers=2)
+        await ira.trade()
+        assert (await play.refusal())["code"] == "not_allowed"
+
+
+async def test_halt_and_doctor_work_for_the_others_while_a_token_is_missing(rig, desk):
+    rig.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(rig.folder / "foliocast.db")
+    desk.token_file("play").unlink()
+    assert "id-ira: halted" in (await rig.run("halt", "--account", "ira")).stdout
+    examined = await rig.run("doctor")
+    assert examined.returncode == 2
+    assert "It answers for id-ira" in examined.stdout
+    assert "play.token" in examined.stderr
