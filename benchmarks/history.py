@@ -127,7 +127,8 @@ async def database_outage(lab, quick):
         lab.variables |= {"FOLIOCAST_DATABASE_URL": postgres.url, "FOLIOCAST_TIMEOUT": 30}
         worker = await lab.worker_process()
         await lab.settled(account_id=ACCOUNT)
-        async with lab.agent_process() as agent:
+        # A gateway sends no order while its database is away, so the trades go through one that has none.
+        async with lab.agent_process() as agent, lab.agent_process(FOLIOCAST_DATABASE_URL="") as trader:
             await agent.call("list_trades")
             to_subscriber = await event_to_subscriber(lab)
 
@@ -139,7 +140,7 @@ async def database_outage(lab, quick):
                     taken += await to_subscriber()
                     await asyncio.sleep(0.2)
                     if len(taken) % 5 == 1:
-                        await agent.trade()
+                        await trader.trade()
                         await agent.status()
                         await asyncio.sleep(0.2)
                         trades += 1
