@@ -4,7 +4,7 @@ import pytest
 
 from backends.platform import Routes
 from foliocast.settings import read_settings
-from foliocast.settings.accounts_file import ROUTES
+from foliocast.settings.account_table import ROUTES
 from schemas.errors import Misconfigured
 from tests.harness.processes import ROOT, run
 
