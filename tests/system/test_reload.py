@@ -1,6 +1,7 @@
 """A worker and an HTTP gateway, both in this process, take up changes of the accounts file."""
 
 import asyncio
+import contextlib
 import logging
 import signal
 
@@ -74,6 +75,13 @@ async def no_worker_has(rig, name):
         await rig.refresh(account_id=f"id-{name}")
     except nats.errors.NoRespondersError:
         return True
+    return False
+
+
+async def is_given_up(rig, name):
+    """A request that is on its way while the worker unsubscribes gets no answer, and so tells nothing."""
+    with contextlib.suppress(TimeoutError):
+        return await asyncio.wait_for(no_worker_has(rig, name), 1)
     return False
 
 
@@ -155,7 +163,7 @@ async def test_a_missing_token_affects_only_its_account(rig, desk, caplog):
     url = await start_gateway(rig)
     desk.token_file("play").unlink()
     await until(lambda: is_refused(url, "play-token"))
-    await until(lambda: no_worker_has(rig, "play"))
+    await until(lambda: is_given_up(rig, "play"))
     assert metric("missing_secrets") == 1
     assert metric("failing") == 0
     assert "play.token, which does not exist" in caplog.text
