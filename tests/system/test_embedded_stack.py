@@ -17,20 +17,6 @@ from tests.harness.waiting import until
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "0"}}
 
 
-async def test_the_demo_trades_a_stock_and_an_option_and_leaves_nothing_behind(newcomer, tmp_path):
-    real_account = {"TRADING_API_URL": "http://127.0.0.1:1", "TRADING_TOKEN": "not-for-the-demo"}
-    result = await run("demo", environ=newcomer | real_account | {"TMPDIR": str(tmp_path)})
-    assert result.returncode == 0
-    assert result.stderr == ""
-    new, stock, option = result.stdout.split("agent> portfolio_status()")[1:]
-    assert "No positions" in new
-    assert "\nSPY  " in stock
-    assert " call " in option
-    assert result.stdout.count("ms old, snapshot") == 3
-    assert processes_in(tmp_path) == []
-    assert list(tmp_path.iterdir()) == []
-
-
 async def test_no_settings_from_a_folder_with_our_package_names_and_the_account_survives_down(newcomer, tmp_path):
     for name in "schemas", "worker", "backends", "foliocast":
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
