@@ -31,6 +31,7 @@ PAGES = [
 ]
 BLOCK = re.compile(r"(<!-- not run: .*? -->\n)?```sh\n(.*?)```", re.S)
 ENDLESS = re.compile(r"foliocast (watch|gateway|web)|.*examples/subscriber")
+COMMANDS = (ROOT / "docs" / "commands.md").read_text()
 SETTINGS = (ROOT / "docs" / "settings.md").read_text()
 KEYS = {
     "alpaca": {"ALPACA_API_KEY": "k", "ALPACA_SECRET_KEY": "s"},
@@ -75,7 +76,7 @@ def test_the_commands_that_cannot_be_run_here_are_well_formed():
 
 
 def test_every_command_and_flag_is_in_the_table_and_has_an_example():
-    rows = dict(re.findall(r"^\| `foliocast (\w+)` \|(.*)", SETTINGS, re.M))
+    rows = dict(re.findall(r"^\| `foliocast (\w+)` \|(.*)", COMMANDS, re.M))
     assert set(rows) == set(cli.commands)
     for name, command in cli.commands.items():
         flags = {p.opts[0] for p in command.params if isinstance(p, click.Option) and not p.hidden}

@@ -100,7 +100,7 @@ async def test_a_trade_a_read_and_an_outage_are_each_counted(rig):
         exposed = (await worker.get("/metrics")).text + (await gateway.get("/metrics")).text
     assert "paper-001" not in exposed
     assert "stranger" not in exposed
-    documented = set(re.findall(r"`(foliocast_\w+)", (ROOT / "docs" / "operations.md").read_text()))
+    documented = set(re.findall(r"`(foliocast_\w+)", (ROOT / "docs" / "monitoring.md").read_text()))
     assert documented == {
         name for name in re.findall(r"# TYPE (foliocast_\w+)", exposed) if not name.endswith("_created")
     }
