@@ -12,10 +12,10 @@ from decimal import Decimal
 from itertools import pairwise
 
 from paper_backend.simulated import SimulatedPrices
-from paper_backend.simulated.listing import expiry_of
 from schemas.instruments import Instrument
 from schemas.rules.holdings import CENT
 from schemas.rules.matching import Trigger, cost_of
+from schemas.rules.option_model import expiry_of
 
 START = 1_779_804_873  # 2026-05-26
 HOUR = 3600

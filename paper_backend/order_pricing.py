@@ -85,13 +85,10 @@ def _shares_for(order: Order, stock: Instrument, prices: Prices) -> Decimal:
     """As many as come to the order's `amount`, and never to more."""
     assert order.amount is not None
     price = _market_price(stock, plain_side(order.side), prices)
-    shares = (order.amount / price).quantize(SHARE_FRACTION, ROUND_DOWN)
-    if not 0 < shares <= arguments.MAX_QUANTITY:
-        raise RequestRefused(
-            f"{order.amount:,f} dollars of {stock} at {price:f} are {shares:f} shares. "
-            f"An order takes from {SHARE_FRACTION:f} to {arguments.MAX_QUANTITY:,}."
-        )
-    return tidy(shares)
+    if not price * SHARE_FRACTION <= order.amount <= price * arguments.MAX_QUANTITY:
+        limits = f"{SHARE_FRACTION:f} to {arguments.MAX_QUANTITY:,} shares"
+        raise RequestRefused(f"{order.amount:,f} dollars of {stock} at {price:f} are not {limits}.")
+    return tidy((order.amount / price).quantize(SHARE_FRACTION, ROUND_DOWN))
 
 
 def _market_price(instrument: Instrument, side: Side, prices: Prices) -> Decimal:

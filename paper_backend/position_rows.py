@@ -3,7 +3,8 @@
 from decimal import Decimal
 
 from schemas.market import Price
-from schemas.rules.holdings import Holding, cents
+from schemas.rules.figures import percent
+from schemas.rules.holdings import Holding
 from schemas.snapshot import OptionPosition, StockPosition
 
 
@@ -16,7 +17,7 @@ def stock_row(holding: Holding, price: Price, value: Decimal | None, day_pl: Dec
         current_price=price.mark,
         market_value=value,
         unrealized_pl=gain,
-        unrealized_pl_pct=None if gain is None or not holding.cost else cents(100 * gain / abs(holding.cost)),
+        unrealized_pl_pct=percent(gain, abs(holding.cost)),
         day_pl=day_pl,
     )
 

@@ -15,8 +15,8 @@ from paper_backend.order_checks import MAX_OPEN_ORDERS
 from paper_backend.repository.fills import FillRepository
 from paper_backend.repository.orders import OrderRow
 from paper_backend.settlement import EXPIRY
-from paper_backend.simulated.listing import expiry_of
 from schemas.rules.holdings import Ticket
+from schemas.rules.option_model import expiry_of
 from schemas.rules.order_terms import OrderTerms
 from schemas.trading import PLAN_SECONDS, Plan
 

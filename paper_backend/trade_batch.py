@@ -10,10 +10,10 @@ from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.day_totals import DayTotalRepository, NetTrades
 from paper_backend.repository.fills import FillRepository, FillRow
 from paper_backend.repository.positions import PositionRepository
-from paper_backend.simulated.listing import expiry_of
 from paper_backend.trading_day import day_began
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Holding, Ticket
+from schemas.rules.option_model import expiry_of
 from schemas.rules.order_terms import OrderTerms
 from schemas.times import UtcTime
 

@@ -208,6 +208,10 @@ class PlayedAccount:
         return queries.held_expiries(self.ledger.db, self.ledger.account_id, first, last, limit)
 
     def _settle_if_expired(self, expiry: Expiry) -> None:
+        """Unlike a paper account, it sells no cover to pay for the settlement.
+
+        If the recorded account sold or delivered its cover, a later line says so, and would find the shares gone.
+        """
         close = self.market.settlement_price(expiry.symbol)
         if close is not None and self.market.expires_at(expiry.expiration) <= self.market.now:
             settlement.settle(self.ledger.db, expiry, close, self.market.now)

@@ -9,9 +9,9 @@ from foliocast.recordings.lines import WITH_TERMS, WORKING, Line
 from paper_backend.order_book import OrderBook
 from paper_backend.repository.fills import FillRepository
 from paper_backend.repository.orders import OrderRow
-from paper_backend.simulated.listing import expiry_of
 from schemas.instruments import Instrument
 from schemas.orders import Order
+from schemas.rules.option_model import expiry_of
 from schemas.times import NewYorkTime
 
 

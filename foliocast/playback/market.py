@@ -18,6 +18,7 @@ from paper_backend.simulated.hours import SimulatedHours
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Quote
+from schemas.rules.figures import percent
 from schemas.times import NewYorkTime
 
 
@@ -234,16 +235,13 @@ class RecordedMarket(SimulatedHours):
     def _quote(self, symbol: str, price: Price) -> Quote:
         assert price.mark is not None
         change = None if price.previous_close is None else price.mark - price.previous_close
-        change_pct = None
-        if change is not None and price.previous_close:
-            change_pct = round(100 * change / price.previous_close, 2)
         return Quote(
             symbol=symbol,
             last=price.mark,
             bid=price.bid,
             ask=price.ask,
             change=change,
-            change_pct=change_pct,
+            change_pct=percent(change, price.previous_close),
             as_of=NewYorkTime.at(int(self.now)),
             source=self.name,
         )

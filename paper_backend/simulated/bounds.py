@@ -12,9 +12,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from paper_backend.simulated.model import YEAR_SECONDS, MarketModel, Range
+from paper_backend.simulated.model import MarketModel, Range
 from paper_backend.simulated.pricing import Option, option_half_spread
 from schemas.rules.black_scholes import value_and_delta
+from schemas.rules.option_model import YEAR_SECONDS
 
 _MARGIN = 1e-11
 """An option's value is widened by this part of the stock's price and strike: more than floating point can lose."""

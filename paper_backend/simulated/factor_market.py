@@ -6,9 +6,10 @@ from functools import lru_cache
 
 from paper_backend.simulated import market_factor
 from paper_backend.simulated.implied_volatility import Surface
-from paper_backend.simulated.model import CENTS, VOLATILITY_SECONDS, YEAR_SECONDS, Grid, Range, scaled
+from paper_backend.simulated.model import CENTS, VOLATILITY_SECONDS, Grid, Range, scaled
 from paper_backend.simulated.profiles import VIX, WELL_KNOWN, profile_of
 from paper_backend.simulated.walk import shared_walk
+from schemas.rules.option_model import YEAR_SECONDS
 from schemas.symbols import symbol_key
 
 _LEAST_CENTS = 2

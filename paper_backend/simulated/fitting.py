@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from paper_backend.repository.copies import Anchor, Anchors, VolatilityFactor
 from paper_backend.simulated.factor_market import FactorMarket
-from paper_backend.simulated.listing import expiry_of
-from paper_backend.simulated.model import YEAR_SECONDS
 from schemas.instruments import Instrument
 from schemas.rules.black_scholes import value_and_delta
 from schemas.rules.holdings import CENT, PRICE_STEP
+from schemas.rules.option_model import YEAR_SECONDS, expiry_of
 
 SMALLEST_TICK = Decimal("0.000001")
 LOWEST_PRICE = 2 * SMALLEST_TICK

@@ -2,8 +2,8 @@
 
 from datetime import date, datetime, time, timedelta
 
-from paper_backend.simulated.listing import expiry_of
 from schemas.market import MarketSession
+from schemas.rules.option_model import expiry_of
 from schemas.times import NEW_YORK, NewYorkTime, new_york_midnight
 
 

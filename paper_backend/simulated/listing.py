@@ -1,10 +1,11 @@
-"""Which options a chain lists, and when they expire."""
+"""Which options a chain lists."""
 
-from datetime import date, datetime, time, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 
 from backends.brokerage.calendar import is_trading_day, previous_trading_day
-from schemas.times import NEW_YORK, NewYorkTime
+from schemas.rules.option_model import expiry_of
+from schemas.times import NewYorkTime
 
 LISTED_WEEKS = 13
 _FRIDAY = 4
@@ -23,10 +24,6 @@ _STRIKE_STEPS = (
     (2, "0.25"),
     (0, "0.05"),
 )
-
-
-def expiry_of(expiration: date) -> int:
-    return int(datetime.combine(expiration, time(16), NEW_YORK).timestamp())
 
 
 def listed_expirations(now: float) -> list[date]:

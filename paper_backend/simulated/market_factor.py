@@ -8,15 +8,15 @@ from bisect import bisect_right
 from functools import cache, lru_cache
 from random import Random
 
-from paper_backend.simulated.model import YEAR_SECONDS, Range, scaled
+from paper_backend.simulated.model import Range, scaled
 from paper_backend.simulated.walk import shared_walk
+from schemas.rules.option_model import DAY_SECONDS, YEAR_SECONDS
 
 MARKET_VOLATILITY = 0.165
 """Yearly, and without the falls."""
 REFERENCE_TIME = 1_779_480_000
 """2026-05-22 at 16:00 in New York, when each symbol is at the level of its profile."""
 
-_DAY = 86_400
 _FALLS_SEED = 1
 _FALLS_END = 230 * YEAR_SECONDS
 # The trend is 6% a year at the reference time. It flattens over the decades, or inverse funds would fall to nothing.
@@ -31,7 +31,7 @@ class _Falls:
         random = Random(_FALLS_SEED)
 
         def days(least: float, most: float) -> int:
-            return int(_DAY * (least + (most - least) * random.random()))
+            return int(DAY_SECONDS * (least + (most - least) * random.random()))
 
         self._times = [0]
         self._values = [0.0]

@@ -3,7 +3,6 @@
 from decimal import Decimal
 from typing import NamedTuple, Protocol
 
-YEAR_SECONDS = 365 * 86_400
 VOLATILITY_SECONDS = 300
 """An option's implied volatility changes only at multiples of this time."""
 

@@ -5,10 +5,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from paper_backend.simulated.listing import expiry_of
-from paper_backend.simulated.model import YEAR_SECONDS, MarketModel
+from paper_backend.simulated.model import MarketModel
 from schemas.instruments import Instrument
 from schemas.rules.black_scholes import Valuation, american_valuation, value_and_delta
+from schemas.rules.option_model import YEAR_SECONDS, expiry_of
 
 
 class Ticks(NamedTuple):

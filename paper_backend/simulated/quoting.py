@@ -7,13 +7,10 @@ from paper_backend.simulated.model import MarketModel
 from paper_backend.simulated.pricing import option_of, price_in_ticks, volatility_and_greeks
 from schemas.instruments import Instrument
 from schemas.market import Price
+from schemas.rules.option_model import greek
 from schemas.times import new_york_midnight
 
 _MAX_CACHED = 50_000
-
-
-def greek(value: float) -> Decimal:
-    return Decimal(f"{value:.4f}") + 0  # adding 0 turns -0.0000 into 0.0000
 
 
 class Quoter:

@@ -12,15 +12,16 @@ from paper_backend.simulated import search
 from paper_backend.simulated.anchored_market import AnchoredMarket
 from paper_backend.simulated.factor_market import FactorMarket
 from paper_backend.simulated.hours import SimulatedHours
-from paper_backend.simulated.listing import expiry_of, listed_expirations, strikes_around
+from paper_backend.simulated.listing import listed_expirations, strikes_around
 from paper_backend.simulated.model import MarketModel
 from paper_backend.simulated.pricing import option_of, volatility_and_greeks
-from paper_backend.simulated.quoting import Quoter, greek
+from paper_backend.simulated.quoting import Quoter
 from paper_backend.simulated.wave_market import WaveMarket
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Quote
 from schemas.rules.matching import Trigger
+from schemas.rules.option_model import expiry_of, greek
 from schemas.times import Clock, NewYorkTime
 
 _MODELS: dict[int, MarketModel] = {1: WaveMarket(), 2: FactorMarket()}

@@ -10,7 +10,8 @@ from functools import cache
 from itertools import accumulate
 from random import Random
 
-from paper_backend.simulated.model import YEAR_SECONDS, Range
+from paper_backend.simulated.model import Range
+from schemas.rules.option_model import DAY_SECONDS, YEAR_SECONDS
 
 _DETAIL = 256
 _SLOW_STEP = _DETAIL * _DETAIL
@@ -20,7 +21,7 @@ _SLOW_POINTS = 16_381
 _BRIDGE_POINTS = _BRIDGES * _DETAIL
 _REVERSION_SECONDS = YEAR_SECONDS / 2
 """The walk is drawn back towards 0 over about this time, so that prices stay plausible for ever."""
-_AVERAGE_SECONDS = 45 * 86_400
+_AVERAGE_SECONDS = 45 * DAY_SECONDS
 _LONGEST_SLICE = 512
 """A window with more points than this is bounded by the extremes of the whole table."""
 

@@ -41,12 +41,15 @@ class Played:
     def order(self, side, quantity, at=None, symbol="SPY", trade_id="o", **more):
         self.send("trade.working", at, trade_id=trade_id, symbol=symbol, side=side, quantity=quantity, **more)
 
-    async def get(self, route, subject="a"):
+    async def request(self, method, route, subject="a", **options):
         account = self.player.accounts[subject]
         app = PaperRoutes(self.player.db, account.market, account.market.clock, lambda: None, catches_up=False).app()
         headers = {"Authorization": f"Bearer {account.token}"}
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://paper") as http:
-            answer = exact((await http.get(PREFIX + route, headers=headers)).text)
+            return exact((await http.request(method, PREFIX + route, headers=headers, **options)).text)
+
+    async def get(self, route, subject="a"):
+        answer = await self.request("GET", route, subject)
         return answer.get("positions", answer.get("trades", answer))
 
     async def rows(self, route, *names):
@@ -387,3 +390,33 @@ async def test_the_zero_time_of_other_languages_plays_as_it_did_in_format_1(a):
     fields = {"type": "account.changed", "subject": "a", "time": "0001-01-01T00:00:00Z"}
     a.player.apply(lines.parse(json.dumps(fields), "zero"))
     assert await a.account("balance") == (100_000,)
+
+
+async def test_an_assignment_that_is_told_after_the_expiry_finds_its_shares(a):
+    call = {**PUT, "option_type": "call"}
+    a.send("account.opened", balance=50_000)
+    a.trade("buy", 100, 500)
+    a.trade("sell_short", 1, 5, **call)
+    a.price(550, "06-19T16:00")
+    assert await a.account("balance") == (500 - 5000,)
+    a.trade("buy", 1, 0, AFTER_EXPIRY, **call)
+    a.trade("sell", 100, 500)
+    assert await a.account("balance") == (50_500,)
+
+
+async def test_a_gain_too_large_for_a_percentage_has_none(a):
+    a.trade("buy", 10**11, "1e-13")
+    a.price(10**11)
+    assert await a.rows("/positions", "market_value", "unrealized_pl_pct") == [(10**22, None)]
+
+
+async def test_a_quote_s_change_too_large_for_a_percentage_has_none(a):
+    a.price("1e-15")
+    a.price(10**11, "05-27T10:00")
+    assert pick(await a.get("/quote/SPY"), "last", "change_pct") == (10**11, None)
+
+
+async def test_dollars_of_a_stock_that_is_worth_next_to_nothing_are_refused(a):
+    a.price("1e-20")
+    answer = await a.request("POST", "/orders", json={"symbol": "SPY", "side": "buy", "amount": 1000})
+    assert "are not 0.000000001 to" in answer["detail"]

@@ -18,10 +18,10 @@ from paper_backend.errors import RequestRefused
 from paper_backend.real_prices import RealPrices
 from paper_backend.repository.copies import CopyRepository
 from paper_backend.simulated import SimulatedPrices
-from paper_backend.simulated.listing import expiry_of
 from schemas import wire
 from schemas.events import EventMark
 from schemas.instruments import Instrument
+from schemas.rules.option_model import expiry_of
 from schemas.rules.splits import Close
 from schemas.times import UtcTime
 from tests.harness.adapters import failure_of, snapshot_of, warnings_of

@@ -8,10 +8,11 @@ import pytest
 
 from paper_backend.simulated import SimulatedPrices
 from paper_backend.simulated.fitting import fit_anchors
-from paper_backend.simulated.listing import expiry_of, strikes_around
+from paper_backend.simulated.listing import strikes_around
 from schemas.instruments import Instrument
 from schemas.rules.holdings import CENT
 from schemas.rules.matching import Trigger, cost_of
+from schemas.rules.option_model import expiry_of
 
 SYMBOLS = ["SPY", "SPY", "TSLA", "SQQQ", "SHY", "SPX", "VIX", "F", "BRK.A", "ZZTOP"]
 DAY = 86_400

@@ -1,14 +1,12 @@
 """Haug's figures are from The Complete Guide to Option Pricing Formulas (1998), as QuantLib's tests quote it."""
 
 import math
-from datetime import date
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paper_backend.simulated import listing
-from schemas.rules.option_model import LOWEST_VOLATILITY, OptionModel, expiry_of
+from schemas.rules.option_model import LOWEST_VOLATILITY, OptionModel
 
 HAUG_CALL = OptionModel(call=True, spot=60, strike=65, years=0.25, rate=0.08)
 # A yield is the same as a lower price for the stock.
@@ -35,8 +33,3 @@ def test_an_implied_volatility_gives_the_price_back(call, strike, years, volatil
     model = OptionModel(call=call, spot=100, strike=strike, years=years, rate=0.04)
     price = model.valuation(volatility).value
     assert model.valuation(model.implied_volatility(price)).value == pytest.approx(price, abs=1e-4)
-
-
-@pytest.mark.parametrize("day", [date(2026, 1, 16), date(2026, 7, 17)])
-def test_an_option_expires_when_a_paper_account_settles_it(day):
-    assert expiry_of(day) == listing.expiry_of(day)
