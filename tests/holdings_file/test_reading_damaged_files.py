@@ -120,6 +120,46 @@ def test_a_file_without_its_footer_still_reads(tmp_path, name, footer):
     assert figures(export) == figures(read_export(SAMPLES[name]))
 
 
+@pytest.mark.parametrize("between", ["", "\n", "\n\n", "\n\ufeff"])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_an_export_that_was_pasted_twice_never_counts_twice(tmp_path, name, between):
+    text = sample_text(name)
+    try:
+        export = read_text(tmp_path, text.rstrip("\n") + between + text)
+    except Failure:
+        return
+    assert export.unread or figures(export) == figures(read_export(SAMPLES[name]))
+
+
+@pytest.mark.parametrize(
+    ("contents", "evidence"),
+    [
+        ("symbol,qty,price\nVTI,1,280\nsymbol,qty,price\nVTI,1,281\n", "the table on line 3 repeats the one on line 1"),
+        ("symbol,qty\n" + "VTI,1\nKO,2\n" * 3, "the rows from line 4 repeat those from line 2"),
+        (
+            sample_text("vanguard") + sample_text("vanguard").replace("VTI,75.5", "VTI,80"),
+            "has the same account and holding as line 2",
+        ),
+    ],
+    ids=["at later prices", "without its header", "after a trade"],
+)
+def test_a_second_export_of_one_account_is_refused_with_its_line(tmp_path, contents, evidence):
+    assert evidence in refusal(tmp_path, contents)
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "symbol,qty,price\nVTI,1,10\nKO,1,10\nsymbol,qty,price\nVTI,2,10\n",
+        "account,symbol,qty,price\n" + "".join(f"{name},VTI,1,10\n{name},KO,1,10\n" for name in ("his", "hers")),
+        "symbol,qty,price,average cost\nVTI,1,10,8\nKO,1,10,8\nVTI,1,10,9\nKO,1,10,9\n",
+    ],
+    ids=["two tables", "two accounts", "lots"],
+)
+def test_rows_that_are_only_alike_all_count(tmp_path, contents):
+    assert total(read_text(tmp_path, contents)) == 40
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [

@@ -78,6 +78,8 @@ def _find_delimiter(lines: list[str]) -> str:
 
 
 def _read(lines: list[str], delimiter: str) -> list[Row]:
+    # Files that were joined each keep their BOM, which would hide the quote after it.
+    lines = [line.removeprefix("\ufeff") for line in lines]
     reader = csv.reader([*lines, _END], delimiter=delimiter, skipinitialspace=True)
     rows = []
     line = 1

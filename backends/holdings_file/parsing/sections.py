@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from backends.holdings_file.parsing.columns import Header, plain, read_header
+from backends.holdings_file.parsing.problems import BadExport
 from backends.holdings_file.parsing.records import Record
 from backends.holdings_file.parsing.rows import Row
 
@@ -79,6 +80,10 @@ def split_statements(rows: list[Row]) -> list[Statement]:
         statement.last = record
         statement.has_cash_report |= section == _CASH_REPORT
         if _is_among_positions(record):
+            if statement.goes_on and any(plain(each.row.cell(0)) == section for each in statement.positions):
+                raise BadExport(
+                    f"It seems to have one export twice: line {row.line} begins its positions anew. Keep one."
+                )
             statement.goes_on = False
             if row_type(row) in ("data", "total"):
                 statement.positions.append(record)

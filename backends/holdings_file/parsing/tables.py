@@ -19,6 +19,7 @@ from backends.holdings_file.parsing.options import parse_option
 from backends.holdings_file.parsing.outline import Outline, Table, outline_of
 from backends.holdings_file.parsing.problems import BadExport, quoted
 from backends.holdings_file.parsing.records import Record, figure_cells
+from backends.holdings_file.parsing.repeats import refuse_repeats
 from backends.holdings_file.parsing.rows import Sheet
 from backends.holdings_file.parsing.totals import Sum, difference, is_sum_of, is_total, may_be_a_fund
 
@@ -45,6 +46,7 @@ class _TablesReader:
 
     def read(self) -> Contents:
         tables = [(table, self._records_of(table)) for table in self._outline.tables]
+        refuse_repeats(tables, is_from_a_broker=self._ending is not None)
         check_end(self._sheet, self._outline, tables[-1][1], self._contents)
         for table, records in tables:
             has_total = self._read_table(table, records)
