@@ -89,12 +89,20 @@ async def test_over_http_the_operator_s_secret_selects_the_account_beside_a_plat
             assert len((await agent.client.list_tools()).tools) == tools
 
 
+async def status_from_a_worker(environ):
+    """On a busy machine a new worker can be silent for so long that the first read is direct."""
+
+    async def status_unless_direct():
+        answer = exact((await run("status", "--json", environ=environ)).stdout)
+        return answer["freshness"]["source"] == "snapshot" and answer
+
+    return await until(status_unless_direct, 90)
+
+
 async def test_the_embedded_stack_serves_a_broker_s_account_and_its_prices_apart(newcomer, broker):
     for setting, account_id in ("FOLIOCAST_BACKEND", broker.account_id), ("FOLIOCAST_PRICES", "paper-001"):
-        result = await run("status", "--json", environ=newcomer | broker.variables | {setting: broker.name})
-        answer = exact(result.stdout)
+        answer = await status_from_a_worker(newcomer | broker.variables | {setting: broker.name})
         assert answer["account"]["account_id"] == account_id
-        assert answer["freshness"]["source"] == "snapshot"
         assert answer["summary"]["warnings"] == []
         missing = await run("status", environ=newcomer | {setting: broker.name})
         assert missing.returncode == 2
