@@ -10,14 +10,8 @@ from database.history.stretches import MOST_POINTS
 from database.history.timeline import Timeline
 from portfolio.history import notices
 from portfolio.history.benchmark import PriceClock
-from portfolio.history.performance import (
-    NO_RETURN,
-    equity_records,
-    growth_and_fall,
-    percent,
-    performance,
-    to_the_second,
-)
+from portfolio.history.performance import NO_RETURN, growth_and_fall, percent, performance_between, to_the_second
+from portfolio.history.period import period_ends
 from portfolio.history.requests import PerformanceRequest
 from schemas.history import MemberPerformance, Performance
 from schemas.rules.groups.member_answers import MemberAnswers
@@ -31,17 +25,20 @@ class MemberPast(NamedTuple):
 
     performance: Performance
     records: EquityRecords | None
+    """None if the equity at the start is not known."""
     clock: PriceClock
 
     @classmethod
     def of(cls, timeline: Timeline, request: PerformanceRequest) -> Self | notices.NoRecords:
         """A member whose records begin after the period has not joined by then, which is no failure of the group."""
         try:
-            return cls(
-                performance(timeline, request), equity_records(timeline, request), PriceClock.of(timeline, request)
-            )
+            ends = period_ends(timeline, request)
         except notices.NoRecords as not_yet:
             return not_yet
+        records = None
+        if ends.first.equity is not None:
+            records = EquityRecords(*timeline.equity_records(ends.first, ends.last), ends.begins_late)
+        return cls(performance_between(timeline, ends), records, PriceClock.of(timeline, request))
 
 
 def group_performance(answers: MemberAnswers[MemberPast]) -> Performance:

@@ -4,19 +4,22 @@ import contextlib
 from bisect import bisect_left
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
+from database.history.timeline import Timeline
 from portfolio.deadline import Deadline
 from portfolio.groups.service import AccountOrGroup, accounts_of
-from portfolio.history.performance import transfers
+from portfolio.history.period import period_ends
 from portfolio.history.requests import PerformanceRequest
 from portfolio.service import AccountService
+from portfolio.views.warnings import for_a_person
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.history import Performance
 from schemas.rules.assembly import total
+from schemas.rules.history.returns import Transfer
 from schemas.rules.holdings import cents
 from schemas.times import UtcTime
 
@@ -55,28 +58,32 @@ async def equity_curve(scope: AccountOrGroup, request: PerformanceRequest, deadl
         CurvePoint(time=time, equity=equity, deposited=deposited, benchmark=worth)
         for time, (_, equity), deposited, worth in zip(times, performance.points, deposits, benchmark, strict=True)
     ]
-    return EquityCurve(performance, points)
+    return EquityCurve(replace(performance, warnings=for_a_person(performance.warnings)), points)
 
 
 async def _transfers(
     members: Sequence[AccountService], request: PerformanceRequest, deadline: Deadline
-) -> list[tuple[UtcTime, Decimal | None]]:
-    async def of_member(member: AccountService) -> list[tuple[UtcTime, Decimal | None]]:
-        with contextlib.suppress(Failure):  # the performance's warnings name it
-            found, _ = await member.history().ask(partial(transfers, request=request), deadline)
+) -> list[Transfer]:
+    def in_the_period(timeline: Timeline) -> list[Transfer]:
+        ends = period_ends(timeline, request)
+        return timeline.transfers(ends.first, ends.last)
+
+    async def of_member(member: AccountService) -> list[Transfer]:
+        with contextlib.suppress(Failure):  # the performance's warnings name a member that fails
+            found, _ = await member.history().ask(in_the_period, deadline)
             return found
         return []
 
     return [transfer for found in await together(*map(of_member, members)) for transfer in found]
 
 
-def _by_point(moved: Sequence[tuple[UtcTime, Decimal | None]], times: Sequence[UtcTime]) -> list[Decimal | None]:
+def _by_point(moved: Sequence[Transfer], times: Sequence[UtcTime]) -> list[Decimal | None]:
     """Each goes to the first point whose equity has it. The points' times are whole seconds."""
     sums: list[Decimal | None] = [Decimal(0)] * len(times)
     if len(times) > 1:
-        for shown_at, amount in moved:
+        for shown_at, movement in moved:
             index = bisect_left(times, shown_at.replace(microsecond=0), lo=1, hi=len(times) - 1)
-            sums[index] = total([sums[index], amount])
+            sums[index] = total([sums[index], movement.transferred])
     return sums
 
 

@@ -11,6 +11,7 @@ from typing import Literal, TypedDict
 from msgspec.structs import replace
 
 from portfolio import pending
+from portfolio.views.warnings import for_a_person
 from schemas.groups import AnySnapshot, GroupSnapshot, MemberTotals, account_of_row
 from schemas.instruments import Instrument
 from schemas.overview import Overview, PositionRow, Share, Underlying
@@ -54,7 +55,7 @@ def overview_of(snapshot: AnySnapshot, name: str | None, *, age_ms: int, has_dat
         unrealized_pl=summary.unrealized_pl,
         cash=snapshot.account.balance,
         buying_power=snapshot.account.buying_power,
-        warnings=summary.warnings,
+        warnings=for_a_person(summary.warnings),
         accounts=snapshot.accounts if isinstance(snapshot, GroupSnapshot) else [],
         underlyings=underlyings,
         allocation=_allocation(underlyings, snapshot.account.balance, summary.equity),

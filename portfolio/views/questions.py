@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from portfolio.alerts import AccountAlerts
 from portfolio.deadline import Deadline
@@ -13,6 +13,7 @@ from portfolio.groups.what_if import group_what_if
 from portfolio.history.requests import PerformanceRequest, TradesRequest
 from portfolio.views.overview import overview_of
 from portfolio.views.profit_curve import profit_curve
+from portfolio.views.warnings import for_a_person
 from portfolio.what_if import MOST_WITHOUT_A_THREAD, what_if
 from runtime.imports import import_in_thread
 from schemas.groups import AnySnapshot
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 Given = Mapping[str, object]
 
 LARGEST_EFFECTS = 5
-TRADES_IN_A_PAGE = 10
+TRADES_SHOWN_AT_ONCE = 10
 MOST_TRADES = 1_000_000
 
 
@@ -59,15 +60,16 @@ async def _equity_curve(scope: "AccountOrGroup", given: Given, deadline: Deadlin
 
 async def _trades(scope: "AccountOrGroup", given: Given, deadline: Deadline) -> object:
     offset = arguments.whole("offset", given.get("offset", 0), 0, MOST_TRADES)
-    page, _ = await scope.history().trades(TradesRequest(offset=offset, size=TRADES_IN_A_PAGE), deadline)
-    return page
+    page, _ = await scope.history().trades(TradesRequest(offset=offset, size=TRADES_SHOWN_AT_ONCE), deadline)
+    return replace(page, warnings=for_a_person(page.warnings))
 
 
 async def _alerts(scope: "AccountOrGroup", given: Given, deadline: Deadline) -> object:
     listed = await (group_alerts(scope, deadline) if scope.is_group else AccountAlerts(scope).listed(deadline))
-    armed_first = sorted(listed.alerts, key=lambda alert: alert.status == "armed")[::-1]
+    newest_first = reversed(listed.alerts)
+    armed_first = sorted(newest_first, key=lambda alert: alert.status != "armed")
     rows = [{**asdict(alert), "value": listed.values.get(alert.alert_id, alert.value)} for alert in armed_first]
-    return {"alerts": rows, "warnings": listed.warnings}
+    return {"alerts": rows, "warnings": for_a_person(listed.warnings)}
 
 
 async def _what_if(scope: "AccountOrGroup", given: Given, deadline: Deadline) -> object:
@@ -77,7 +79,7 @@ async def _what_if(scope: "AccountOrGroup", given: Given, deadline: Deadline) ->
         "equity": result.after.equity,
         "pl": result.pl,
         "positions": result.positions[:LARGEST_EFFECTS],
-        "warnings": result.warnings,
+        "warnings": for_a_person(result.warnings),
     }
 
 

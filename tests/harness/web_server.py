@@ -41,3 +41,9 @@ async def web_process(folder, environ, *arguments, program=FOLIOCAST):
             await process.terminate()
         finally:
             process.kill()
+
+
+async def started_site(site, **variables):
+    """The page's link, once a worker and the page's server run."""
+    await site.worker()
+    return await serve_web(site, **variables)

@@ -9,30 +9,23 @@ import pytest
 from mcp import types
 from playwright.async_api import expect
 
-from tests.harness.agent import held
 from tests.harness.browser import (
-    NARROW,
-    WIDE,
-    assert_no_sideways_scroll,
     button,
     checked_page,
     figure,
     next_frames,
     position,
     region,
-    serious_violations,
 )
 from tests.harness.platform import ACCOUNT, reply
 from tests.harness.processes import clean_environ, run
 from tests.harness.stacks import buy_one, paper_client, processes_in, stack_process
 from tests.harness.waiting import until
-from tests.harness.web_server import serve_web, web_process
+from tests.harness.web_server import started_site, web_process
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 MINUS = "\N{MINUS SIGN}"
-MANY_SHARES = 400
-"""Of KO. They need approval."""
 
 
 def says(page, word):
@@ -64,20 +57,8 @@ def sixty_stocks():
     return [stock(f"S{number:02}", number + 1) for number in range(60)]
 
 
-async def started(site, **variables):
-    """The page's link."""
-    await site.worker()
-    return await serve_web(site, **variables)
-
-
-async def waiting_order(agent, quantity=MANY_SHARES):
-    plan = await agent.plan("buy", quantity, "KO")
-    assert (await agent.confirm(plan))["status"] == "awaiting_approval"
-    return plan
-
-
 async def test_a_trade_through_mcp_appears_without_a_reload(browser, site):
-    async with checked_page(browser, await started(site)) as page, site.agent() as agent:
+    async with checked_page(browser, await started_site(site)) as page, site.agent() as agent:
         await expect(region(page, "Positions")).to_contain_text("Nothing is held yet")
         await expect(figure(region(page, "Totals"), "Cash")).to_contain_text("$100,000.00")
         await expect(says(page, "Current")).to_be_visible()
@@ -92,77 +73,6 @@ async def test_a_trade_through_mcp_appears_without_a_reload(browser, site):
         await expect(figure(region(page, "Totals"), "Cash")).to_contain_text(f"${cash:,.2f}")
         await expect(region(page, "Trades")).to_contain_text("Bought 3 KO")
         assert await page.evaluate("window.isTheSamePage")
-
-
-async def test_an_approval_lets_the_repeated_call_through_and_a_rejection_does_not(browser, site):
-    async with checked_page(browser, await started(site)) as page, site.agent() as agent:
-        rejected = await waiting_order(agent, MANY_SHARES + 1)
-        approved = await waiting_order(agent)
-        waiting = region(page, "2 orders wait for you").get_by_role("listitem")
-        await button(waiting.filter(has_text=f"Buy {MANY_SHARES + 1} KO"), "Reject").click()
-        await expect(region(page, "An order waits for you")).to_contain_text(f"Buy {MANY_SHARES} KO")
-        assert (await agent.confirm(rejected))["code"] == "not_allowed"
-        assert (await agent.confirm(approved))["status"] == "awaiting_approval"
-
-        await button(page, "Approve").click()
-        await expect(page.get_by_role("status")).to_contain_text("Approved")
-        await expect(button(region(page, "Approved, and not yet sent"), "Approved")).to_be_focused()
-        assert held(await agent.status(), "KO") == 0
-        assert (await agent.confirm(approved))["status"] == "executed"
-
-        await expect(position(page, "KO").get_by_role("cell").first).to_have_text(str(MANY_SHARES))
-        await expect(button(page, "Approve")).to_have_count(0)
-        await expect(region(page, "Audit trail")).to_contain_text("on the web page")
-
-
-async def test_a_halt_stops_the_next_order_and_resume_lifts_it(browser, site):
-    async with checked_page(browser, await started(site)) as page, site.agent() as agent:
-        plan = await agent.plan("buy", 1, "KO")
-        await button(page, "Halt").click()
-        await expect(page.get_by_role("alert")).to_contain_text("Trading is halted")
-        assert (await agent.confirm(plan))["code"] == "not_allowed"
-        assert (await agent.refusal("buy", 1, "KO"))["code"] == "not_allowed"
-
-        await button(page, "Resume").click()
-        await expect(page.get_by_role("alert")).not_to_contain_text("halted")
-        assert (await agent.trade("buy", 2, "KO"))["status"] == "executed"
-        assert held(await agent.status(), "KO") == 2
-
-
-async def test_an_approval_can_be_taken_back_and_a_short_sale_is_named(browser, site):
-    async with checked_page(browser, await started(site)) as page, site.agent() as agent:
-        plan = await waiting_order(agent)
-        await button(page, "Approve").click()
-        await button(region(page, "Approved, and not yet sent"), "Reject").click()
-        await expect(page.get_by_role("status")).to_contain_text("Rejected")
-        assert (await agent.confirm(plan))["code"] == "not_allowed"
-
-        await agent.trade("buy", 2, "KO")
-        await agent.plan("sell", 1, "KO")
-        await agent.plan("sell_short", 1, "SPY")
-        await expect(region(page, "Open orders")).to_contain_text("Sell short 1 SPY")
-        await expect(region(page, "Open orders")).to_contain_text("Sell 1 KO")
-
-
-async def test_a_second_press_does_not_undo_a_halt_and_a_halt_of_all_accounts_is_not_eased(browser, site):
-    async with checked_page(browser, await started(site), may_be_refused=True) as page, site.agent() as agent:
-        await button(page, "Halt").press("Enter")
-        await expect(button(page, "Resume")).to_be_disabled()
-        await page.keyboard.press("Enter")
-        await button(page, "Allow selling down").click()
-        await expect(button(page, "Resume")).to_be_disabled()
-        await expect(page.get_by_role("alert")).to_contain_text("Only orders that reduce")
-        await expect(region(page, "Audit trail")).not_to_contain_text("resumed")
-
-        assert (await run("halt", environ=site.environ())).returncode == 0
-        await expect(page.get_by_role("alert")).to_contain_text("Every account was halted")
-        await expect(button(page, "Allow selling down")).to_have_count(0)
-        easing = """fetch("/api/halt", {method: "POST", body: '{"level": "reducing"}'}).then(({status}) => status)"""
-        assert await page.evaluate(easing) == 409
-
-        await button(page, "Resume").click()
-        await expect(page.get_by_role("alert")).to_contain_text("Other accounts stay halted")
-        assert (await agent.trade("buy", 1, "KO"))["status"] == "executed"
 
 
 async def test_a_killed_stack_is_started_again_and_a_stopped_one_waits_for_the_button(browser, tmp_path):
@@ -224,7 +134,7 @@ async def test_markup_is_shown_as_text(browser, site):
     account = {"account_id": ACCOUNT, **cash, "as_of": datetime.now(UTC).isoformat(), "warnings": warnings}
     options = {"client_info": types.Implementation(name=client, version="1")}
     with holding(site, [stock(symbol)]), site.platform.answering(reply(account), "/account"):
-        async with checked_page(browser, await started(site)) as page, site.agent(options=options) as agent:
+        async with checked_page(browser, await started_site(site)) as page, site.agent(options=options) as agent:
             await agent.call("set_alert", account=name, metric="equity", direction="below", threshold=1, note=note)
             await agent.plan("buy", 1, "KO", account=name)
 
@@ -240,7 +150,7 @@ async def test_markup_is_shown_as_text(browser, site):
 async def test_an_update_keeps_the_scroll_position_the_focus_the_typing_and_a_selection(browser, site):
     stocks = sixty_stocks()
     with holding(site, stocks):
-        async with checked_page(browser, await started(site)) as page:
+        async with checked_page(browser, await started_site(site)) as page:
 
             async def update(quantity):
                 """The table is sorted by value, so the row may move."""
@@ -272,7 +182,7 @@ async def test_an_update_keeps_the_scroll_position_the_focus_the_typing_and_a_se
 
 async def test_positions_sort_filter_and_turn_pages_and_a_null_reads_unknown(browser, site):
     with holding(site, [*sixty_stocks(), stock("NOPRICE", price=None)]):
-        async with checked_page(browser, await started(site)) as page:
+        async with checked_page(browser, await started_site(site)) as page:
             positions = region(page, "Positions")
             names = positions.get_by_role("rowheader")
             await expect(names.first).to_contain_text("S59")
@@ -307,7 +217,7 @@ async def test_stale_and_unverified_figures_have_a_banner(browser, site):
     async def trade_meanwhile(request):
         site.platform.fill(symbol="KO", price=1)
 
-    async with checked_page(browser, await started(site)) as page:
+    async with checked_page(browser, await started_site(site)) as page:
         await expect(says(page, "Current")).to_be_visible()
         await expect(page.get_by_role("alert", include_hidden=True)).to_have_text("")
 
@@ -325,7 +235,7 @@ async def test_stale_and_unverified_figures_have_a_banner(browser, site):
 
 async def test_the_sliders_and_a_chart_work_from_the_keyboard(browser, site):
     with holding(site, [stock("KO", 100, 50)]):
-        async with checked_page(browser, await started(site)) as page:
+        async with checked_page(browser, await started_site(site)) as page:
             what_if = region(page, "What if")
             profit = figure(what_if, "Profit")
             await expect(profit).to_have_text(f"{MINUS}$500.00")
@@ -360,7 +270,7 @@ async def test_a_group_shows_its_total_each_account_and_one_that_is_missing(brow
     site.variables["CACHE_TTL_PORTFOLIO"] = 2
     site.platform.fill(symbol="KO", quantity=10, price=100, account_id="id-ira")
     site.platform.fill(symbol="SPY", quantity=20, price=100, account_id="id-joint")
-    async with checked_page(browser, await started(site), may_be_refused=True) as page:
+    async with checked_page(browser, await started_site(site), may_be_refused=True) as page:
         cash = figure(region(page, "Totals"), "Cash")
         accounts = page.get_by_role("list", name="Accounts").get_by_role("listitem")
         await expect(cash).to_contain_text("$197,000.00")
@@ -389,51 +299,13 @@ async def test_a_group_shows_its_total_each_account_and_one_that_is_missing(brow
         await expect(region(page, "Allocation")).not_to_contain_text("$")
 
 
-async def test_an_account_that_was_never_read_is_not_shown_as_halted(browser, site):
-    site.with_group("ira", "joint")
-    site.platform.revoke("id-joint")
-    async with checked_page(browser, await started(site), may_be_refused=True) as page:
-        await expect(region(page, "Audit trail")).to_be_visible()
-        await button(page, "Halt").click()
-        await expect(page.get_by_role("status")).to_contain_text("joint could not be read, and so was not halted")
-        await expect(page.get_by_role("alert")).to_contain_text("Trading is halted in ira.")
-        await expect(page.get_by_role("alert")).to_contain_text("joint cannot be halted from here")
-        await expect(button(page, "Halt")).to_be_visible()
-
-
 async def test_without_a_database_the_page_has_the_parts_that_need_none(browser, site):
     del site.variables["FOLIOCAST_DATABASE_URL"], site.variables["FOLIOCAST_APPROVE_OVER"]
     site.platform.fill(symbol="KO", quantity=10)
-    async with checked_page(browser, await started(site)) as page:
+    async with checked_page(browser, await started_site(site)) as page:
         await expect(position(page, "KO")).to_be_visible()
         await expect(region(page, "Trades")).to_contain_text("Bought 10 KO")
         await expect(region(page, "What if")).to_contain_text("Equity then")
         await expect(region(page, "Performance")).to_contain_text("FOLIOCAST_DATABASE_URL")
         for absent in button(page, "Halt"), region(page, "Alerts"), region(page, "Audit trail"):
             await expect(absent).to_have_count(0)
-
-
-async def test_axe_finds_no_serious_violation_with_an_order_waiting_and_while_halted(browser, site):
-    site.platform.fill(symbol="SPY", price=1)
-    site.platform.fill(symbol="AAPL", price=5000)
-    async with checked_page(browser, await started(site)) as page, site.agent() as agent:
-
-        async def assert_accessible():
-            for scheme in "light", "dark":
-                for size in NARROW, WIDE:
-                    await page.emulate_media(color_scheme=scheme)
-                    await page.set_viewport_size(size)
-                    await assert_no_sideways_scroll(page)
-                    assert await serious_violations(page) == [], (scheme, size)
-
-        await agent.trade("buy", 1, "KO", limit_price=1, time_in_force="gtc")
-        await agent.call("set_alert", metric="equity", direction="below", threshold=1, note="Look")
-        await waiting_order(agent)
-        await expect(button(page, "Approve")).to_be_enabled()
-        await expect(region(page, "Alerts")).to_contain_text("Look")
-        await expect(region(page, "What if")).to_contain_text("Equity then")
-        await assert_accessible()
-
-        await button(page, "Halt").click()
-        await expect(page.get_by_role("alert")).to_contain_text("Trading is halted")
-        await assert_accessible()

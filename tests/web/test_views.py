@@ -1,5 +1,6 @@
 """The figures that the page is sent."""
 
+import re
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -7,11 +8,18 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from backends.holdings_file.notices import COMPUTED_GREEKS, NO_CASH
 from foliocast.bootstrap.connections import Connections
 from foliocast.settings import read_settings
 from foliocast.settings.database_url import sqlite_url
 from paper_backend import transfers
+from portfolio.views.warnings import for_a_person
+from portfolio.what_if import STALE
 from schemas.errors import Failure
+from schemas.rules.gate.snapshot_merge import PLANS_UNKNOWN
+from schemas.rules.verifying import LISTS_LAG, UNVERIFIED
+from schemas.rules.what_if.notices import Remark
+from schemas.snapshot import Notice
 from tests.harness.broker_orders import option
 from tests.harness.gated import gated_account
 from tests.harness.waiting import until
@@ -102,6 +110,8 @@ async def test_a_sum_that_lacks_a_price_is_unknown(account):
         ("SPY", 100, None),
     ]
     assert "equity unknown" in (await agent.call("show_portfolio"))["summary"]
+    assert "No price for KO, so the totals that need it are unknown." in str(overview["warnings"])
+    assert "null" not in str((await asked(agent, "what_if", price_change_pct=10))["warnings"])
     assert {point["pl"] for point in (await asked(agent, "profit_curve"))["points"]} <= {None, 0}
 
 
@@ -144,3 +154,23 @@ async def test_a_question_that_the_page_would_not_ask_is_refused(account, view):
     account.open()
     answer = await (await account.agent()).attempt("show_portfolio", view=view)
     assert answer["error"]["code"] == "invalid_request"
+
+
+def test_no_warning_tells_a_person_of_a_field_a_null_or_a_call():
+    of_a_what_if = [Notice(*remark.value) for remark in Remark]
+    warnings = [*of_a_what_if, COMPUTED_GREEKS, LISTS_LAG, NO_CASH, PLANS_UNKNOWN, STALE, UNVERIFIED]
+    assert [each.message for each in for_a_person(warnings) if re.search("`|null|again", each.message)] == []
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        (
+            "ira: `day_pl` is null. `pl` lacks `iv`.",
+            "ira: Today's profit is unknown. The profit lacks implied volatility.",
+        ),
+        ("`foliocast doctor` lists `NULL`.", "`foliocast doctor` lists `NULL`."),
+    ],
+)
+def test_a_warning_s_fields_become_words_and_its_commands_and_symbols_stay(written, shown):
+    assert for_a_person([Notice("any", written)]) == [Notice("any", shown)]

@@ -129,7 +129,8 @@ export function tradesCard(overview) {
   if (overview.has_database) pastTrades.want({ offset }, overview.holdings_version);
   const page = overview.has_database ? pastTrades.answer : null;
   if (page?.trades.length) {
-    const list = h("ul.entries", { "aria-busy": String(pastTrades.isBehind) }, page.trades.map(tradeEntry));
+    const entries = page.trades.map((trade) => tradeEntry(trade, opensAShort(trade)));
+    const list = h("ul.entries", { "aria-busy": String(pastTrades.isBehind) }, entries);
     return card(
       "trades",
       "Trades",
@@ -145,14 +146,26 @@ export function tradesCard(overview) {
     "trades",
     "Trades",
     null,
-    recent.length ? pagedList("trades", recent, tradeEntry) : empty("No trades yet"),
+    recent.length ? pagedList("trades", recent, (trade) => tradeEntry(trade, false)) : empty("No trades yet"),
     overview.has_database && pastTrades.error && unanswered(pastTrades),
   );
 }
 
-/** @param {Trade} trade */
-function tradeEntry(trade) {
-  const title = `${trade.side === "buy" ? "Bought" : "Sold"} ${count(trade.quantity)} ${instrumentName(trade)}`;
+/**
+ * In the history, every trade that reduces a position has `realized_pl`. A snapshot's trades never have it.
+ * @param {Trade} trade From the history.
+ */
+function opensAShort(trade) {
+  return trade.side === "sell" && trade.realized_pl === undefined;
+}
+
+/**
+ * @param {Trade} trade
+ * @param {boolean} isShortSale
+ */
+function tradeEntry(trade, isShortSale) {
+  const verb = trade.side === "buy" ? "Bought" : "Sold";
+  const title = `${verb}${isShortSale ? " short" : ""} ${count(trade.quantity)} ${instrumentName(trade)}`;
   return entry(
     `${trade.account} ${trade.trade_id}`,
     title,

@@ -16,8 +16,9 @@ def dollars(amount: Decimal) -> str:
 
 
 def order_text(order: Order, plan: Plan | None = None) -> str:
-    """Such as "Buy 10 SPY at a limit of 500, for the day"."""
-    return f"{_what(order)} {_at_which_price(order, plan)}"
+    """Such as "Buy 10 SPY for at most 500, good for the day"."""
+    together = ", together," if order.legs else ""
+    return f"{_what(order)}{together} {_at_which_price(order, plan)}"
 
 
 def effect_text(order: Order, plan: Plan, effect: PlanEffect, market: Decimal | None) -> str:
@@ -48,10 +49,13 @@ def effect_text(order: Order, plan: Plan, effect: PlanEffect, market: Decimal | 
 
 def outcome_text(order: GatedOrder) -> str:
     """For an order that its backend has spoken of."""
+    what = _what(order.order)
     if order.execution is not None:
-        return f"Filled {order.filled_quantity:,f} at {order.execution.executed_price:,f}."
+        return f"{what}: filled {order.filled_quantity:,f} at {order.execution.executed_price:,f}."
     filled = f"{order.filled_quantity:,f} filled" if order.filled_quantity else "nothing filled"
-    return f"Ended with {filled}. {order.reason}".strip() if order.has_ended else f"Working, with {filled}."
+    if order.has_ended:
+        return f"{what}: ended with {filled}. {order.reason}".strip()
+    return f"{what}: working, with {filled}."
 
 
 def rules_text(rules: OrderRules) -> str:
@@ -80,7 +84,7 @@ def _what(order: Order) -> str:
         for part in parts_of(order)
     ]
     text = " and ".join(legs)
-    return text[0].upper() + text[1:] + (", together," if order.legs else "")
+    return text[0].upper() + text[1:]
 
 
 def _verb(side: OrderSide, instrument: Instrument) -> str:
