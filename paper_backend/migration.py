@@ -54,14 +54,11 @@ def from_format_1(db: sqlite3.Connection) -> None:
     fills = FillRepository(db)
     day_totals = DayTotalRepository(db)
     for account_id, prices in db.execute("SELECT account_id, prices FROM accounts").fetchall():
-        totals: dict[tuple[float, Instrument], NetTrades] = {}
+        nets = []
         for fill in _fills(db, account_id):
             fills.add(account_id, fill)
-            instrument = fill.ticket.instrument
-            place = (day_began(prices, fill.executed_at.timestamp()), instrument)
-            totals[place] = totals.get(place, NetTrades(instrument)).plus(NetTrades.of(fill.ticket))
-        for (day, _), net in totals.items():
-            day_totals.add(account_id, day, net)
+            nets.append((day_began(prices, fill.executed_at.timestamp()), NetTrades.of(fill.ticket)))
+        day_totals.add_all(account_id, nets)
     db.execute("DROP TABLE trades")
 
 

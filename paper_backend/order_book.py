@@ -69,7 +69,7 @@ class OrderBook:
         power = BuyingPower(self.ledger.balance(), self.ledger.holdings(), others, prices)
         need = power.need(terms)
         order_checks.check_funds(terms, need, power.available, power)
-        return self.add_plan(terms, now, now + PLAN_SECONDS if expires_at is None else expires_at, need.dollars)
+        return self.add_plan(terms, now, expires_at, need.dollars)
 
     def confirm(
         self, trade_id: str, prices: Prices, now: float, works_until: float | None
@@ -146,9 +146,11 @@ class OrderBook:
         self._orders.update(order._replace(status="expired"))
         self._add_event("expired", _data_of_end(order), now)
 
-    def add_plan(self, terms: OrderTerms, now: float, expires_at: float, reserved: Decimal | None = None) -> Plan:
-        """Without any check."""
-        expiry = UtcTime.at(expires_at)
+    def add_plan(
+        self, terms: OrderTerms, now: float, expires_at: float | None, reserved: Decimal | None = None
+    ) -> Plan:
+        """Without any check. With no `expires_at`, it lapses after the usual time."""
+        expiry = UtcTime.at(now + PLAN_SECONDS if expires_at is None else expires_at)
         self._orders.add(OrderRow(self._account_id, terms, "planned", expiry))
         answer = plan_answer(terms, expiry, reserved)
         self._announce(answer, now)

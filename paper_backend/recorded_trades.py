@@ -4,6 +4,7 @@ They are held only to what no account can do: spend cash that it lacks, or sell 
 made them may have had a margin, so collateral is not asked for, and a buy may cross zero.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -18,7 +19,7 @@ from paper_backend.settlement import EXPIRY
 from schemas.rules.holdings import Ticket
 from schemas.rules.option_model import expiry_of
 from schemas.rules.order_terms import OrderTerms
-from schemas.trading import PLAN_SECONDS, Plan
+from schemas.trading import Plan
 
 
 def plan(
@@ -26,14 +27,14 @@ def plan(
 ) -> Plan:
     book = OrderBook(ledger)
     held = ledger.holding(ticket.instrument).quantity
-    terms = _terms(ticket, held, sells_short)
+    terms = terms_of(ticket, held, sells_short=sells_short)
     others = [order.terms for order in book.open_orders(now)]
     # Not `check_room`, whose lower limit beside written options would refuse a recording of format 1.
     if len(others) >= MAX_OPEN_ORDERS:
         raise RequestRefused(f"{MAX_OPEN_ORDERS:,} plans and orders are pending, which is the limit.")
-    _check_holding(terms, held, others)
-    _check_cash(ledger, terms, held, others)
-    return book.add_plan(terms, now, now + PLAN_SECONDS if expires_at is None else expires_at)
+    check_holding(terms, held, others)
+    check_cash(terms, held, ledger.balance(), others)
+    return book.add_plan(terms, now, expires_at)
 
 
 def fill(
@@ -58,7 +59,7 @@ def fill(
     if order_id is not None and order is None:
         order = book.find(order_id)
     held = ledger.holding(ticket.instrument).quantity
-    terms = _terms(ticket, held, sells_short)
+    terms = terms_of(ticket, held, sells_short=sells_short)
     derived = None
     if order is not None and order.status == "executed" and order.terms.rests:
         derived = _fill_from_prices(book, ticket, order)
@@ -69,10 +70,10 @@ def fill(
         corrections.replace_fill(ledger, derived, ticket, whole, now)
         book.add_executed(terms, now)
         return True
-    _check_holding(terms, held, others=[])
+    check_holding(terms, held)
     is_leg = order_id is not None or (order is not None and order.terms.is_spread)
     if not is_leg:  # another leg's proceeds may pay for it
-        _check_cash(ledger, terms, held, others=[])
+        check_cash(terms, held, ledger.balance())
     if order is not None and order.status != "executed":
         book.forget(order)
     book.add_fill(terms, now, part_of=order_id)
@@ -93,7 +94,7 @@ def _by_key(ticket: Ticket) -> Ticket:
     return replace(ticket, instrument=ticket.instrument.key)
 
 
-def _terms(ticket: Ticket, held: Decimal, sells_short: bool) -> OrderTerms:
+def terms_of(ticket: Ticket, held: Decimal, *, sells_short: bool) -> OrderTerms:
     return OrderTerms.of(ticket, opens=sells_short or (ticket.side == "buy" and held >= 0))
 
 
@@ -121,11 +122,11 @@ def _fill_from_expiry(book: OrderBook, ticket: Ticket, now: float) -> int | None
     return None
 
 
-def _check_cash(ledger: Ledger, order: OrderTerms, held: Decimal, others: list[OrderTerms]) -> None:
+def check_cash(order: OrderTerms, held: Decimal, cash: Decimal, others: Sequence[OrderTerms] = ()) -> None:
     """Buying back a short position can leave the cash negative."""
     if order.side == "sell" or order.quantity <= -held:
         return
-    available = ledger.balance() - sum(max(other.cost, Decimal(0)) for other in others)
+    available = cash - sum(max(other.cost, Decimal(0)) for other in others)
     if order.cost > available:
         raise RequestRefused(
             f"Insufficient buying power: {order} at {order.price:f} costs {order.cost:,f}, "
@@ -133,7 +134,8 @@ def _check_cash(ledger: Ledger, order: OrderTerms, held: Decimal, others: list[O
         )
 
 
-def _check_holding(order: OrderTerms, held: Decimal, others: list[OrderTerms]) -> None:
+def check_holding(order: OrderTerms, held: Decimal, others: Sequence[OrderTerms] = ()) -> None:
+    """A sale needs shares that none of the `others` reserves, and a short sale needs no long position."""
     if order.side == "buy":
         return
     [leg] = order.legs

@@ -68,6 +68,15 @@ class PlayedAccount:
             assert order.expires_at is not None
             self._book.expire(order, order.expires_at.timestamp())
 
+    def may_batch(self, line: Line) -> bool:
+        """Whether the line plans or executes a whole trade at one price, which is all that a batch takes."""
+        event = line.event
+        if line.content is not None or event.data.order_id is not None:
+            return False
+        if event.type == "trade.planned" and not self.ledger.announces:
+            return not queries.is_filled_order(self.ledger.db, self.ledger.account_id, event.data.trade_id or "")
+        return event.type == "trade.executed"
+
     def new_batch(self) -> TradeBatch | None:
         """None while an order is open, since any trade or time may change it."""
         if self._orders.has_open(self.ledger.account_id):

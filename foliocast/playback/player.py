@@ -5,7 +5,7 @@ import enum
 import sqlite3
 from collections.abc import Iterator
 
-from foliocast.playback import journal, queries
+from foliocast.playback import journal, queries, trades
 from foliocast.playback.account import PlayedAccount
 from foliocast.recordings.contents import Opening
 from foliocast.recordings.fields import InvalidLine
@@ -132,23 +132,26 @@ class Player:
         """None if the line must be applied alone."""
         event = line.event
         account = self.accounts.get(event.subject)
-        if self._batches is None or account is None or event.type != "trade.executed" or event.data.order_id:
+        if self._batches is None or account is None or not account.may_batch(line):
             return None
         batch = self._batches.get(event.subject) or account.new_batch()
         if batch is None:
             return None
         self._batches[event.subject] = batch
-        ticket = ticket_from_event(event)
+        is_plan = event.type == "trade.planned"
         at = event.time.timestamp()
-        entry = batch.entry_for(ticket, at, sells_short=line.sells_short)
-        if entry is None:
+        trade = batch.check(ticket_from_event(event), at, sells_short=line.sells_short, is_plan=is_plan)
+        if trade is None:
             return None
         repeat = self._note_event(line)
         if repeat is not None:
             return repeat
-        batch.add(entry)
         account.market.advance(at)
-        account.market.note_trade(ticket.instrument, ticket.price)
+        if is_plan:
+            batch.add_plan(trade, trades.expires_at(event))
+            return ApplyResult.APPLIED
+        batch.add_fill(trade)
+        account.market.note_trade(trade.ticket.instrument, trade.ticket.price)
         self._batched += 1
         if self._batched % TRADES_PER_SAVE == 0:
             self._save_batches()

@@ -50,7 +50,7 @@ def _apply_plan(book: OrderBook, line: Line) -> None:
     # The trade is known already if its plan is told twice, or after its execution.
     if book.find(ticket.trade_id) is None and not _has_a_fill(book, ticket.trade_id):
         at = event.time.timestamp()
-        recorded_trades.plan(book.ledger, ticket, at, _expiry(event), sells_short=line.sells_short)
+        recorded_trades.plan(book.ledger, ticket, at, expires_at(event), sells_short=line.sells_short)
 
 
 def _apply_order(book: OrderBook, market: RecordedMarket, event: Event, order: Order) -> None:
@@ -75,7 +75,7 @@ def _apply_order(book: OrderBook, market: RecordedMarket, event: Event, order: O
     assumed = {instrument.key: own_price for instrument in instruments} | dict(prices)
     terms = order_pricing.terms_of(order, book.ledger, assumed, order_id=trade_id)
     if event.type != WORKING:
-        book.plan(terms, prices, now, _expiry(event))
+        book.plan(terms, prices, now, expires_at(event))
         return
     until = _works_until(terms, market, event)
     if until is not None and until <= now:
@@ -88,7 +88,7 @@ def _apply_order(book: OrderBook, market: RecordedMarket, event: Event, order: O
 
 def _works_until(terms: OrderTerms, market: RecordedMarket, event: Event) -> float | None:
     """No order outlives an option that it trades, whatever its line says."""
-    given = _expiry(event)
+    given = expires_at(event)
     if given is None:
         return order_pricing.works_until(terms, market, event.time.timestamp())
     expirations = [leg.instrument.expiration for leg in terms.legs if leg.instrument.expiration]
@@ -133,5 +133,5 @@ def _apply_end(book: OrderBook, event: Event) -> None:
         book.expire(known, event.time.timestamp())
 
 
-def _expiry(event: Event) -> float | None:
+def expires_at(event: Event) -> float | None:
     return None if event.data.expires_at is None else event.data.expires_at.timestamp()

@@ -1,6 +1,7 @@
 """The `day_totals` table: what each day's fills add up to, so that a read need not load them."""
 
 import sqlite3
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -49,12 +50,21 @@ class DayTotalRepository:
     def add(self, account_id: str, day_began: float, net: NetTrades) -> None:
         # SQLite would add the amounts as floats.
         key = (account_id, time_to_column(day_began), *instrument_to_columns(net.instrument))
-        so_far = self._db.execute(f"SELECT change, cash_flow FROM day_totals WHERE ({_KEY}) = (?, ?, ?, ?, ?, ?)", key)
-        change, cash_flow = map(Decimal, so_far.fetchone() or (0, 0))
+        query = f"SELECT change, cash_flow FROM day_totals WHERE ({_KEY}) = (?, ?, ?, ?, ?, ?)"
+        change, cash_flow = self._db.execute(query, key).fetchone() or (0, 0)
         self._db.execute(
             f"REPLACE INTO day_totals ({_KEY}, change, cash_flow) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (*key, str(change + net.change), str(cash_flow + net.cash_flow)),
+            (*key, str(Decimal(change) + net.change), str(Decimal(cash_flow) + net.cash_flow)),
         )
+
+    def add_all(self, account_id: str, nets: Iterable[tuple[float, NetTrades]]) -> None:
+        """Each comes with the start of its day. A row is written only once, however many add to it."""
+        totals: dict[tuple[float, Instrument], NetTrades] = {}
+        for day_began, net in nets:
+            row = (day_began, net.instrument)
+            totals[row] = totals[row].plus(net) if row in totals else net
+        for (day_began, _), net in totals.items():
+            self.add(account_id, day_began, net)
 
     def delete_all(self, account_id: str) -> None:
         self._db.execute("DELETE FROM day_totals WHERE account_id = ?", (account_id,))

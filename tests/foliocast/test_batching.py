@@ -3,7 +3,7 @@
 import contextlib
 import json
 import random
-from collections import Counter
+from unittest.mock import create_autospec
 
 import pytest
 
@@ -41,12 +41,19 @@ def random_lines(seed):
         if kind == "trade.working":
             data["limit_price"] = round(data.pop("price"), 2)
         fields = {"type": kind, "subject": chance.choice("ab"), "time": UtcTime.at(now).isoformat(), "data": data}
+        if kind == "trade.executed" and chance.random() < 0.3:
+            earlier = UtcTime.at(now - chance.choice([0, 5, 3600])).isoformat()
+            planned = {**data, "quantity": chance.choice([data["quantity"]] * 5 + [4])}
+            plan = {**fields, "type": "trade.planned", "time": earlier, "data": planned}
+            yield lines.parse(json.dumps(plan), f"p{number}")
+        if kind == "trade.executed" and chance.random() < 0.03:
+            data["order_id"] = f"t{number + 1}"
         yield lines.parse(json.dumps(fields), f"e{chance.choice([number] * 30 + [number - 1])}")
 
 
-def played(path, recording, *, batching):
+def played(path, recording, *, announces, batching):
     with contextlib.closing(database.connect(path, durable=False)) as db:
-        player = Player(db, announces=True)
+        player = Player(db, announces=announces)
         results = []
         with player.batching() if batching else contextlib.nullcontext():
             for line in recording:
@@ -63,8 +70,11 @@ def played(path, recording, *, batching):
                 ledger.fills(),
                 db.execute("SELECT * FROM day_totals WHERE account_id = ?", (name,)).fetchall(),
                 db.execute(
-                    "SELECT order_id, status, answer FROM orders WHERE account_id = ? ORDER BY number", (name,)
+                    "SELECT order_id, status, iif(?, answer, NULL), iif(status = 'executed', NULL, expires_at)"
+                    " FROM orders WHERE account_id = ? ORDER BY number",
+                    (announces, name),  # a batch keeps no answer that nobody may ask for
                 ).fetchall(),
+                account.market.now,
                 db.execute(
                     "SELECT event FROM outbox WHERE json_extract(CAST(event AS TEXT), '$.subject') = ?"
                     " AND json_extract(CAST(event AS TEXT), '$.type') != 'account.changed' ORDER BY seq",
@@ -75,14 +85,17 @@ def played(path, recording, *, batching):
         return results, books
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_batching_changes_no_result(tmp_path, monkeypatch, seed):
-    counts = Counter()
-    add = TradeBatch.add
-    monkeypatch.setattr(TradeBatch, "add", lambda batch, entry: (counts.update(["batched"]), add(batch, entry)))
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("announces", [True, False])
+def test_batching_changes_no_result(tmp_path, monkeypatch, announces, seed):
+    add_fill = create_autospec(TradeBatch.add_fill, side_effect=TradeBatch.add_fill)
+    add_plan = create_autospec(TradeBatch.add_plan, side_effect=TradeBatch.add_plan)
+    monkeypatch.setattr(TradeBatch, "add_fill", add_fill)
+    monkeypatch.setattr(TradeBatch, "add_plan", add_plan)
     monkeypatch.setattr(playing, "TRADES_PER_SAVE", 7)
-    recording = list(random_lines(seed))
-    alone = played(tmp_path / "alone.db", recording, batching=False)
-    assert counts["batched"] == 0
-    assert played(tmp_path / "batched.db", recording, batching=True) == alone
-    assert counts["batched"] > 20
+    recording = list(random_lines(2 * seed + announces))
+    alone = played(tmp_path / "alone.db", recording, announces=announces, batching=False)
+    assert add_fill.call_count == 0
+    assert played(tmp_path / "batched.db", recording, announces=announces, batching=True) == alone
+    assert add_fill.call_count > 20
+    assert add_plan.called is not announces
