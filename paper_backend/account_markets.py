@@ -26,7 +26,7 @@ class AccountMarkets:
 
     def of(self, account: AccountRow) -> PriceSource:
         if not isinstance(self._source, SimulatedPrices):
-            return self._source.for_market(account.market)
+            return self._source
         books_id = self._copies.books_id(account.account_id)
         if books_id is None:
             return self._source.for_market(account.market)

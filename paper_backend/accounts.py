@@ -111,10 +111,15 @@ def reset(db: sqlite3.Connection, account_id: str, now: float, start: InitialSta
         if start is None:
             cash = opening_cash(db, account)
             start = InitialState(balance=cash, starting_balance=cash, equity=cash)
-        AccountRepository(db).update(_opened(account_id, account.prices, start, now))
-        _erase_books(db, account_id)
-        _open_books(db, account_id, start)
+        reopen(db, account, start, now)
         announce_change(db, account_id, RESET_REASON, now)
+
+
+def reopen(db: sqlite3.Connection, account: AccountRow, start: InitialState, now: float) -> None:
+    """Replace its books, with no event. Call it inside a transaction."""
+    AccountRepository(db).update(_opened(account.account_id, account.prices, start, now))
+    _erase_books(db, account.account_id)
+    _open_books(db, account.account_id, start)
 
 
 def delete(db: sqlite3.Connection, account_id: str, now: float) -> None:
@@ -131,7 +136,7 @@ def count_working_orders(db: sqlite3.Connection, prices: PriceKind, now: float) 
     """By account. An order whose time is up does not count, whether or not it is marked yet."""
     counts: Counter[str] = Counter()
     for order in OrderRepository(db).working(prices):
-        if order.expires_at is None or order.expires_at > UtcTime.at(now):
+        if order.ends_at > now:
             counts[order.account_id] += 1
     return counts
 

@@ -27,8 +27,9 @@ from paper_backend.past.routes import PricedPastRoutes, activity, past_of
 from paper_backend.prices import PriceSource
 from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.fills import HistoryOrder
-from paper_backend.statement import Statement, history, pending_trades
+from paper_backend.statement import Statement
 from paper_backend.statement_cache import StatementCache
+from paper_backend.trade_rows import history, pending_trades
 from schemas import wire
 from schemas.errors import Failure
 from schemas.rules import arguments

@@ -24,6 +24,7 @@ def replace_fill(ledger: Ledger, number: int, ticket: Ticket, order_id: str, now
     newest_first = fills.newest_in(ledger.account_id, ticket.instrument)
     affected = dict(takewhile(lambda numbered: numbered[0] >= number, newest_first))
     holding = ledger.holding(ticket.instrument)
+    # Undo that fill and the later ones, newest first. Then they are entered again, with the new ticket.
     for fill in affected.values():
         cost = holding.cost + fill.ticket.cash_flow - (fill.realized_pl or 0)
         holding = Holding(holding.instrument, holding.quantity - fill.ticket.change, cost)

@@ -32,7 +32,8 @@ def covers_of(ledger: Ledger, expiry: Expiry) -> list[Instrument]:
     for held in holdings:
         _, option_type, _, expiration = held.instrument
         outlasts = expiration is None or expiration > expiry.expiration
-        if held.quantity > 0 and outlasts and (option_type or "call") in written_types:
+        covered_type = option_type or "call"  # shares cover a call
+        if held.quantity > 0 and outlasts and covered_type in written_types:
             covers.append(held.instrument)
     return sorted(covers, key=lambda cover: cover.expiration or date.min)
 
@@ -65,6 +66,7 @@ def _most_to_sell(book: OrderBook, cover: Instrument, wanted: int, price: Decima
             return True
         return not power.need(sale).reduces
 
+    # The index of the first quantity that is too many is the last quantity that is not.
     return bisect.bisect_left(range(1, wanted + 1), True, key=is_too_many)
 
 

@@ -19,7 +19,7 @@ from paper_backend.real_prices import RealPrices
 from paper_backend.repository.orders import OrderRepository, OrderRow
 from paper_backend.repository.positions import Expiry
 from paper_backend.splits.expiry import settling_price, splits_after
-from paper_backend.splits.watch import SplitWatch, with_underlyings
+from paper_backend.splits.watch import SplitWatch
 from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.rules.matching import Prices, match, next_trigger
@@ -69,8 +69,7 @@ class Matcher:
             return
         with transaction(self._db):
             for plan in self._orders.overdue_plans(now):
-                assert plan.expires_at is not None
-                self._book(plan.account_id).expire(plan, plan.expires_at.timestamp())
+                self._book(plan.account_id).expire(plan, plan.ends_at)
             while True:
                 due = self._next_due(now)
                 if due is None:
@@ -92,7 +91,9 @@ class Matcher:
         for account_id, instruments in wanted.items():
             instruments += order_prices.short_stocks(Ledger(self._db, account_id))
         # One batch for all accounts, which each then finds in the source's cache.
-        batch = [instrument for each in wanted.values() for instrument in with_underlyings(each).values()]
+        batch: list[Instrument] = []
+        for instruments in wanted.values():
+            batch += order_prices.with_underlyings(instruments).values()
         await order_prices.fetch(self._source, batch)
         for account_id, instruments in wanted.items():
             checked = await self.watch.prices(Ledger(self._db, account_id), self._source, instruments)
@@ -143,8 +144,10 @@ class Matcher:
         order = self._orders.first_due(self._source.kind, now)
         if self._source.timeline is None:
             return order
-        # An order's check goes before a settlement of the same second, so that an order for the option expires first.
-        until = now if order is None or order.check_at is None else order.check_at.timestamp() - 1
+        until = now
+        if order is not None and order.check_at is not None:
+            # A check goes before a settlement of the same second, so that an order for the option expires first.
+            until = order.check_at.timestamp() - 1
         expiries = settlement.due(self._db, self._source, until)
         return expiries[0] if expiries else order
 
@@ -154,7 +157,7 @@ class Matcher:
         at = order.check_at.timestamp()
         book = self._book(order.account_id)
         if order.expires_at is not None and order.expires_at <= order.check_at:
-            book.expire(order, order.expires_at.timestamp())
+            book.expire(order, order.ends_at)
             return
         timeline = self._timeline_of(book.ledger)
         if timeline is None:

@@ -66,7 +66,7 @@ def add_past(db: sqlite3.Connection) -> None:
     """Add `tables.PAST`, inside a transaction. An account from before it was opened with nothing but cash."""
     tables.create(db, tables.PAST)
     books = BooksRepository(db)
-    books.name_ledger()
+    books.create_ledger_id()
     movements = CashMovementRepository(db)
     for account_id, starting_balance in db.execute("SELECT account_id, starting_balance FROM accounts").fetchall():
         books.open(account_id, Decimal(starting_balance) - movements.net_deposits(account_id))

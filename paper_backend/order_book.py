@@ -45,6 +45,7 @@ class OrderBook:
     def find(self, trade_id: str) -> OrderRow | None:
         """By the id of the order, or of one of its legs."""
         order = self._orders.find(self._account_id, trade_id)
+        # A leg's id is its order's, a hyphen and one digit.
         order_id, _, place = trade_id.rpartition("-")
         if order is not None or len(place) != 1:
             return order

@@ -18,16 +18,18 @@ def outlook(order: OrderTerms, tradable: Prices, latest: Prices) -> str:
         sentences = ["There is no price to trade at now, so once confirmed it waits for one."]
         cost = _cost_at_marks(order, latest)
     elif order.is_spread:
-        sentences = [_what_follows(order, f"The spread now {'costs' if cost >= 0 else 'pays'}", abs(cost), tradable)]
+        lead = "The spread now costs" if cost >= 0 else "The spread now pays"
+        sentences = [_what_follows(order, lead, abs(cost), tradable)]
     else:
-        sentences = [_what_follows(order, f"The {'ask' if order.side == 'buy' else 'bid'} is now", abs(cost), tradable)]
+        lead = "The ask is now" if order.side == "buy" else "The bid is now"
+        sentences = [_what_follows(order, lead, abs(cost), tradable)]
     if order.is_spread and cost is not None and signed(order.side, cost) < 0:
         sentences.append(_other_sign(order, abs(cost)))
     return " ".join(sentences)
 
 
-def _what_follows(order: OrderTerms, quote: str, price: Decimal, prices: Prices) -> str:
-    market = f"{quote} {price:f}"
+def _what_follows(order: OrderTerms, lead: str, price: Decimal, prices: Prices) -> str:
+    market = f"{lead} {price:f}"
     triggered, filled = match(order, False, prices)
     if not triggered:
         if filled is None:

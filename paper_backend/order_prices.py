@@ -32,3 +32,10 @@ def fillable(prices: Prices, source: PriceSource, now: float) -> Prices:
         key: price if is_open and not quoted_before(price, opened_at) else replace(price, bid=None, ask=None)
         for key, price in prices.items()
     }
+
+
+def with_underlyings(instruments: Iterable[Instrument]) -> dict[Instrument, Instrument]:
+    """By key. A stock's own spelling wins over an option's, because the source is known to have a price for it."""
+    wanted = {instrument.key: instrument for instrument in instruments}
+    underlyings = [Instrument(option.symbol) for option in wanted.values() if option.is_option]
+    return {stock.key: stock for stock in underlyings} | wanted

@@ -55,7 +55,7 @@ def terms_of(order: Order, ledger: Ledger, prices: Prices, order_id: str | None 
         current = [_current_price(leg, prices) for leg in legs]
         return replace(terms, price=_reserve_price(terms, current[0]))
     for leg in legs:
-        _market_price(leg.instrument, leg.side, prices)
+        _market_price(leg.instrument, leg.side, prices)  # refuses a leg that has none
     locked = at_prices(terms, prices)
     assert locked is not None
     return locked

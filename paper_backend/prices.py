@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from datetime import date
-from decimal import Decimal
 from typing import Protocol
 
 from backends.protocol import QuoteSource
@@ -36,14 +35,8 @@ class PriceSource(QuoteSource, Protocol):
     def timeline(self) -> Timeline | None:
         """None if only the present prices can be known."""
 
-    def for_market(self, market: int) -> "PriceSource":
-        """The source for an account that keeps that version of the simulated market. Any other source is itself."""
-
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         """An instrument that has no price is left out. Raises `Failure` if the source cannot be asked."""
-
-    async def close(self, symbol: str, day: date) -> Decimal | None:
-        """The closing price of a day that has ended, for settling options."""
 
     def session(self, now: float) -> MarketSession: ...
 

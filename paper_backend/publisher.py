@@ -29,11 +29,11 @@ async def keep_pruning(db: sqlite3.Connection, clock: Clock) -> None:
 
 async def keep_publishing(db: sqlite3.Connection, store: Store, destination: str, changed: asyncio.Event) -> None:
     """Publish whenever `changed` is set, and at each poll."""
-    sender = Sender(OutboxRepository(db), store, destination)
+    publisher = OutboxPublisher(OutboxRepository(db), store, destination)
     while True:
         changed.clear()
         try:
-            await sender.send_unsent()
+            await publisher.send_unsent()
         except NatsUnavailable as error:
             log.warning("Events are waiting in the outbox: %s", error)
         except sqlite3.Error as error:
@@ -43,7 +43,7 @@ async def keep_publishing(db: sqlite3.Connection, store: Store, destination: str
                 await changed.wait()
 
 
-class Sender:
+class OutboxPublisher:
     """Publishes each event at least once, in order. The stream drops those that are sent again after a crash."""
 
     def __init__(self, outbox: OutboxRepository, store: Store, destination: str) -> None:

@@ -40,9 +40,6 @@ class RealPrices:
         self._chains = Cache[ChainRequest, Chain](ttl=CHAIN_TTL, size=64, timeout=2 * TIMEOUT, clock=clock)
         self._closes = Cache[tuple[str, date], Decimal | None](ttl=600, size=1024, timeout=TIMEOUT, clock=clock)
 
-    def for_market(self, market: int) -> "RealPrices":
-        return self
-
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         symbols = sorted(instrument.symbol for instrument in instruments if not instrument.is_option)
         options = sorted(instrument for instrument in instruments if instrument.is_option)
@@ -59,6 +56,7 @@ class RealPrices:
         return await self._chains.one(request, lambda: self.feed.chain(request))
 
     async def close(self, symbol: str, day: date) -> Decimal | None:
+        """The closing price of a day, for settling options. None until it is final."""
         if self._clock() < self.expires_at(day) + CLOSE_IS_FINAL_AFTER:
             return None
         return await self._closes.one((symbol, day), lambda: self._fetch_close(symbol, day))

@@ -1,4 +1,4 @@
-"""What the five calls report of an account: its ledger, valued at the source's prices."""
+"""What the calls for the account and its positions report: its ledger, valued at the source's prices."""
 
 import math
 from decimal import Decimal
@@ -9,21 +9,18 @@ import msgspec
 
 from paper_backend.database import read_transaction
 from paper_backend.ledger import Ledger
-from paper_backend.order_answers import pending_rows
 from paper_backend.order_book import OrderBook
 from paper_backend.order_checks import ONLY_REDUCING
 from paper_backend.position_rows import option_row, stock_row
 from paper_backend.prices import NO_PRICE, PriceSource
 from paper_backend.quote_age import quoted_before, rolled_over
-from paper_backend.repository.fills import FillRow, HistoryOrder
-from paper_backend.repository.orders import OrderRow
 from paper_backend.splits.watch import SplitWatch
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.assembly import total
 from schemas.rules.buying_power import BuyingPower
 from schemas.rules.holdings import Holding, worth
-from schemas.snapshot import Account, Notice, OptionPosition, PendingTrade, StockPosition, Trade
+from schemas.snapshot import Account, Notice, OptionPosition, StockPosition
 from schemas.times import NewYorkTime, UtcTime
 
 
@@ -75,7 +72,7 @@ class Statement:
             self._books_id = ledger.books_id()
             orders = OrderBook(ledger).open_orders(self._now)
             self._orders = [order.terms for order in orders]
-            self._first_order_ends = min(map(_end_of, orders), default=math.inf)
+            self._first_order_ends = min((order.ends_at for order in orders), default=math.inf)
             self._holdings = {holding.instrument.key: holding for holding in ledger.holdings()}
             self._traded_today = ledger.traded_since(self._day_began)
             self._opened_today = self._account.opened_at >= UtcTime.at(self._day_began)
@@ -210,22 +207,6 @@ class Statement:
         return held if traded is None else held - traded.change
 
 
-def pending_trades(ledger: Ledger, now: float) -> list[PendingTrade]:
-    """Soonest to expire first."""
-    orders = OrderBook(ledger).open_orders(now)
-    orders.sort(key=_end_of)
-    return [row for order in orders for row in pending_rows(order)]
-
-
-def history(ledger: Ledger, limit: int, order: HistoryOrder = "execution") -> list[Trade]:
-    """The latest fills, newest first."""
-    return [executed_trade(fill) for fill in ledger.fills(limit=limit, order=order)]
-
-
-def _end_of(order: OrderRow) -> float:
-    return order.expires_at.timestamp() if order.expires_at else math.inf
-
-
 def _warnings_of(power: BuyingPower) -> list[Notice]:
     available = power.available
     if available is None:
@@ -236,16 +217,3 @@ def _warnings_of(power: BuyingPower) -> list[Notice]:
         message = f"The cash is {-available:,f} short of what collateral and open orders need. {ONLY_REDUCING}"
         return [Notice("negative_buying_power", message)]
     return []
-
-
-def executed_trade(fill: FillRow) -> Trade:
-    ticket = fill.ticket
-    return Trade(
-        trade_id=ticket.trade_id,
-        side=ticket.side,
-        quantity=ticket.quantity,
-        price=ticket.price,
-        executed_at=NewYorkTime.at(fill.executed_at.timestamp()),
-        order_id=None if fill.order_id == ticket.trade_id else fill.order_id,
-        **ticket.instrument.fields(),
-    )

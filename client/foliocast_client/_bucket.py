@@ -40,7 +40,7 @@ class BucketFollower:
         self._names = names
         self._subject = names.snapshots(account_id)
         self._on_snapshot = on_snapshot
-        # Whether the log has been told that the bucket cannot be followed, and what it was told last.
+        # The last warning, so that it is logged only once. None while the bucket is being followed.
         self._logged_trouble: str | None = None
 
     async def run(self) -> None:

@@ -16,7 +16,7 @@ from paper_backend.order_book import OrderBook
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.orders import OrderRepository
-from paper_backend.repository.positions import Expiry, PositionRepository
+from paper_backend.repository.positions import Expiry
 from paper_backend.trade_batch import TradeBatch
 from schemas.instruments import Instrument
 from schemas.rules.holdings import Holding, merged, worth
@@ -37,7 +37,6 @@ class PlayedAccount:
         self.ledger = Ledger(db, account_id, announces=announces)
         self._book = OrderBook(self.ledger)
         self._orders = OrderRepository(db)
-        self._positions = PositionRepository(db)
         accounts.add_account(db, self.token, self.market.kind, now, account_id, self._initial_state(opening))
 
     def apply(self, line: Line) -> None:
@@ -65,8 +64,7 @@ class PlayedAccount:
 
     def expire_orders(self, now: float) -> None:
         for order in self._orders.overdue(self.ledger.account_id, now):
-            assert order.expires_at is not None
-            self._book.expire(order, order.expires_at.timestamp())
+            self._book.expire(order, order.ends_at)
 
     def may_batch(self, line: Line) -> bool:
         """Whether the line plans or executes a whole trade at one price, which is all that a batch takes."""
@@ -108,17 +106,7 @@ class PlayedAccount:
     def reopen(self, opening: Opening, now: float) -> None:
         """For an account that holds nothing and has not traded. It keeps its token."""
         self.market.restart_at(now)
-        start = self._initial_state(opening)
-        account = self.ledger.account()._replace(
-            starting_balance=start.starting_balance,
-            balance=start.balance,
-            opening_equity=start.equity,
-            opened_at=UtcTime.at(now),
-        )
-        AccountRepository(self.ledger.db).update(account)
-        BooksRepository(self.ledger.db).open(self.ledger.account_id, start.balance, start.holdings)
-        for holding in start.holdings:
-            self._positions.save(self.ledger.account_id, holding)
+        accounts.reopen(self.ledger.db, self.ledger.account(), self._initial_state(opening), now)
 
     def _initial_state(self, opening: Opening) -> accounts.InitialState:
         lots = []
@@ -154,7 +142,8 @@ class PlayedAccount:
         if change.option_type is not None:
             return
         # Options that expired on earlier days are still held only if their underlying has had no price.
-        for expiry in self._expiries(date.min if is_first_price else self.market.today, self.market.today):
+        earliest = date.min if is_first_price else self.market.today
+        for expiry in self._expiries(earliest, self.market.today):
             if symbol_key(expiry.symbol) == underlying:
                 self._settle_if_expired(expiry)
 
@@ -199,11 +188,11 @@ class PlayedAccount:
         """Only those whose prices may have moved: on that underlying, and for any option that has an `iv`."""
         if not self.market.has_quotes:
             return
-        order_ids = [
-            order_id
-            for order_id, instrument in queries.working_legs(self.ledger.db, self.ledger.account_id)
-            if symbol_key(instrument.symbol) == underlying or (instrument.is_option and self.market.has_iv(instrument))
-        ]
+        order_ids = []
+        for order_id, instrument in queries.working_legs(self.ledger.db, self.ledger.account_id):
+            has_iv = instrument.is_option and self.market.has_iv(instrument)
+            if has_iv or symbol_key(instrument.symbol) == underlying:
+                order_ids.append(order_id)
         for order_id in dict.fromkeys(order_ids):
             order = self._book.find(order_id)
             assert order is not None

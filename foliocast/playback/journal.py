@@ -15,6 +15,7 @@ from paper_backend.repository.columns import (
     amount_to_column,
     instrument_from_columns,
     instrument_to_columns,
+    seconds_from_column,
     time_to_column,
 )
 from paper_backend.tables import LAST_FILL, LAST_MOVEMENT
@@ -24,7 +25,7 @@ from schemas.symbols import symbol_key
 StepKind = Literal["opening", "clock", "trade", "quote"]
 
 # `quoted_stock` is the symbol's key, on a `price.changed` line of a stock.
-_TABLE = (
+_SCHEMA = (
     "CREATE TABLE steps (number INTEGER PRIMARY KEY, account_id TEXT, after_fill INTEGER, after_movement INTEGER,"
     " at INTEGER, kind TEXT, symbol TEXT, option_type TEXT, strike TEXT, expiration TEXT, price TEXT, iv TEXT,"
     " quoted_stock TEXT)",
@@ -39,7 +40,7 @@ _ADD_PRICE = (
     f"INSERT INTO steps VALUES (NULL, :account_id, {LAST_FILL}, {LAST_MOVEMENT}, :at, :kind,"
     " :symbol, :option_type, :strike, :expiration, :price, :iv, :quoted_stock)"
 )
-# Each comes just before its fill, because it also moves the clock.
+# A trade's step moves the clock to its fill's time, so it is placed just before that fill.
 _ADD_TRADES = (
     f"INSERT INTO steps SELECT NULL, account_id, number - 1, {LAST_MOVEMENT}, executed_at, 'trade',"
     " symbol, option_type, strike, expiration, price, NULL, NULL"
@@ -60,7 +61,7 @@ class Step(NamedTuple):
 
 
 def prepare(db: sqlite3.Connection) -> None:
-    for statement in _TABLE:
+    for statement in _SCHEMA:
         db.execute(statement)
 
 
@@ -115,7 +116,7 @@ class Journal:
             if kind != "clock":
                 fields = instrument_from_columns(*columns).fields()
                 change = PriceChange(price=Decimal(price), iv=amount_from_column(iv), **fields)
-            yield Step(its_number, after_fill, after_movement, at / 1e6, kind, change)
+            yield Step(its_number, after_fill, after_movement, seconds_from_column(at), kind, change)
 
     def last_quote(self, symbol: str, before: float) -> Decimal | None:
         query = f"{_QUOTES} AND at < ? ORDER BY at DESC, number DESC LIMIT 1"

@@ -10,15 +10,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from foliocast.playback import option_prices
-from foliocast.playback.option_prices import Moment
-from foliocast.recordings.contents import GREEKS, PriceChange
+from foliocast.playback import market_data, option_prices
+from foliocast.recordings.contents import PriceChange
 from paper_backend.repository.accounts import PriceKind
-from paper_backend.simulated.hours import SimulatedHours
-from schemas.errors import Failure
+from paper_backend.simulated.hours import SimulatedHours, next_midnight
 from schemas.instruments import Instrument
-from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Quote
-from schemas.rules.figures import percent
+from schemas.market import Chain, ChainRequest, Price, Quote
+from schemas.rules.option_model import Moment
 from schemas.times import NewYorkTime
 
 
@@ -47,7 +45,7 @@ class RecordedMarket(SimulatedHours):
 
     def __init__(self, now: float) -> None:
         self.now = now
-        self._day_ends = self.day_order_ends(now)
+        self._day_ends = next_midnight(now)
         self._marks: ChainMap[Instrument, _Mark] = ChainMap()
         """By the instrument's key. A change that may be undone is in a layer of its own."""
         self._closed_at = now
@@ -65,7 +63,7 @@ class RecordedMarket(SimulatedHours):
     def advance(self, to: float) -> None:
         """The clock never goes back. A day closes where the clock last stood, or at 16:00 if the clock skipped it."""
         if to >= self._day_ends:
-            self._day_ends = self.day_order_ends(to)
+            self._day_ends = next_midnight(to)
             yesterday = NewYorkTime.at(to).date() - timedelta(days=1)
             self._closed_at = self.now if self.today == yesterday else self.expires_at(yesterday)
         self.now = max(self.now, to)
@@ -73,8 +71,9 @@ class RecordedMarket(SimulatedHours):
     def restart_at(self, now: float) -> None:
         """Set the clock, even back, as if all that is known had been recorded at that time."""
         self.now = now
-        self._day_ends = self.day_order_ends(now)
-        self._marks.update({key: mark._replace(at=now, day_ends=self._day_ends) for key, mark in self._marks.items()})
+        self._day_ends = next_midnight(now)
+        for key, mark in list(self._marks.items()):
+            self._marks[key] = mark._replace(at=now, day_ends=self._day_ends)
 
     def copy(self) -> "RecordedMarket":
         other = copy.copy(self)
@@ -143,44 +142,21 @@ class RecordedMarket(SimulatedHours):
         mark = self._marks.get(Instrument(symbol).key)
         return mark.recorded.price if mark is not None and mark.was_ever_quoted else None
 
-    def for_market(self, market: int) -> "RecordedMarket":
-        return self
-
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         prices = {instrument: self.price_of(instrument) for instrument in instruments}
         return {instrument: price for instrument, price in prices.items() if price is not None}
 
-    async def close(self, symbol: str, day: date) -> Decimal | None:
-        return self.settlement_price(symbol)
-
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         prices = await self.prices([Instrument(symbol) for symbol in symbols])
-        return {stock.symbol: self._quote(stock.symbol, price) for stock, price in prices.items()}
+        return {
+            stock.symbol: market_data.quote(stock.symbol, price, self.now, self.name) for stock, price in prices.items()
+        }
 
     async def chain(self, request: ChainRequest) -> Chain:
         """It lists the options that have a recorded price."""
         stock = Instrument(request.symbol).key
-        options = [key for key in self._marks if key.symbol == stock.symbol and key.expiration]
-        days = {option.expiration for option in options if option.expiration}
-        listed = sorted(day for day in days if self.expires_at(day) > self.now)
-        expiration = request.expiration or min(listed, default=None)
-        if expiration is None or expiration not in listed:
-            others = f"Those of {', '.join(map(str, listed))} have." if listed else "A `price.changed` line gives one."
-            raise Failure("rejected", f"No such option on {request.symbol} has a recorded price. {others}")
-        underlying = self.price_of(stock)
-        spot = None if underlying is None else underlying.mark
-        of_day = [option for option in options if option.expiration == expiration]
-        strikes = sorted({option.strike for option in of_day if option.strike}, key=lambda k: abs(k - (spot or 0)))
-        shown = sorted(option for option in of_day if option.strike in strikes[: request.strike_count])
-        calls = [self._contract(option) for option in shown if option.option_type == "call"]
-        puts = [self._contract(option) for option in shown if option.option_type == "put"]
-        return Chain(
-            symbol=request.symbol,
-            underlying_price=spot,
-            as_of=NewYorkTime.at(int(self.now)),
-            expirations={expiration: Expiration(calls=calls, puts=puts)},
-            available_expirations=None if request.expiration else listed,
-        )
+        options = await self.prices([key for key in self._marks if key.symbol == stock.symbol and key.is_option])
+        return market_data.chain(request, self.price_of(stock), options, self.now)
 
     def _set(self, recorded: PriceChange, *, is_quoted: bool) -> None:
         key = Instrument.of(recorded).key
@@ -209,8 +185,9 @@ class RecordedMarket(SimulatedHours):
 
     def _is_current(self, option: _Mark) -> bool:
         """Whether neither the clock nor the underlying has moved since."""
-        underlying = self._marks.get(Instrument(option.recorded.symbol).key)
-        return option.at == self.now and option.underlying_price == (underlying and underlying.recorded.price)
+        underlying = self._underlying(option)
+        underlying_price = None if underlying is None else underlying.recorded.price
+        return option.at == self.now and option.underlying_price == underlying_price
 
     def _price(self, mark: _Mark) -> Price:
         underlying = self._underlying(mark)
@@ -231,26 +208,6 @@ class RecordedMarket(SimulatedHours):
         if mark.recorded.option_type is None:
             return None
         return self._marks.get(Instrument(mark.recorded.symbol).key)
-
-    def _quote(self, symbol: str, price: Price) -> Quote:
-        assert price.mark is not None
-        change = None if price.previous_close is None else price.mark - price.previous_close
-        return Quote(
-            symbol=symbol,
-            last=price.mark,
-            bid=price.bid,
-            ask=price.ask,
-            change=change,
-            change_pct=percent(change, price.previous_close),
-            as_of=NewYorkTime.at(int(self.now)),
-            source=self.name,
-        )
-
-    def _contract(self, option: Instrument) -> Contract:
-        assert option.strike
-        price = self._price(self._marks[option])
-        greeks = {name: getattr(price, name) for name in GREEKS}
-        return Contract(strike=option.strike, bid=price.bid, ask=price.ask, last=price.mark, iv=price.iv, **greeks)
 
 
 def _recorded_at(option: _Mark, underlying: _Mark) -> Moment:

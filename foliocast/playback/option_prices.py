@@ -7,8 +7,7 @@ from foliocast.recordings.contents import GREEKS, PriceChange
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.holdings import CENT, cents
-from schemas.rules.option_model import LOWEST_VOLATILITY, OptionModel, greek
-from schemas.rules.option_model import Moment as Moment
+from schemas.rules.option_model import LOWEST_VOLATILITY, Moment, OptionModel, greek
 
 
 def as_recorded(recorded: PriceChange) -> Price:

@@ -24,6 +24,7 @@ from paper_backend.past.books import PastBooks
 from paper_backend.past.days import days_from, time_on
 from paper_backend.past.entries import Entry
 from paper_backend.repository.cash_movements import MovementRow
+from paper_backend.simulated.hours import next_midnight
 from schemas.activity import Valuation
 from schemas.instruments import Instrument
 from schemas.times import UtcTime
@@ -32,8 +33,10 @@ SECONDS_VALUED_A_DAY = 100
 QUARTER_HOUR = 900
 """After a day's first seconds with lines, only the last of each quarter of an hour is valued."""
 DAY_ENDS_AFTER_A_LINE = 366
+"""In a longer gap between two lines, the later days are not valued."""
 END_OF_DAY = time(23, 59, 59, 399_999)
 MOVEMENTS_VALUED_A_SECOND = END_OF_DAY.microsecond - 2
+"""Each takes a microsecond of the count. Two stay free, for the end of that second and for the end of the day."""
 
 
 class PlayedPast:
@@ -57,7 +60,7 @@ class PlayedPast:
             if price is None:
                 price = journal.last_quote(symbol, second + 1)
             if price is None:
-                price = journal.first_quote(symbol, second, caller.source.day_order_ends(second))
+                price = journal.first_quote(symbol, second, next_midnight(second))
             prices.append(price)
         return prices
 
@@ -81,7 +84,7 @@ class PlayedWalk:
         self._second = math.floor(self._market.now)
         self._movements = 0
         """Those of this second."""
-        self._day_ends = self._market.day_order_ends(self._second)
+        self._day_ends = next_midnight(self._second)
         self._seconds_today = 1
         """Those in which anything happened."""
 
@@ -137,7 +140,7 @@ class PlayedWalk:
         self._last = _Last.OPENING if step.kind == "opening" else _Last.OTHER
         second = self._second_of(step)
         if second >= self._day_ends:
-            self._day_ends = self._market.day_order_ends(second)
+            self._day_ends = next_midnight(second)
             self._seconds_today = 0
         if second > self._second:
             self._second = second

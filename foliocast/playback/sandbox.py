@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
-from foliocast.playback import doubts
+from foliocast.playback import strict_checks
 from foliocast.playback.account import PlayedAccount
 from foliocast.playback.player import FLAT, ApplyResult
 from foliocast.playback.stack import PlayedStack
@@ -43,7 +43,7 @@ class Sandbox:
         self._player = stack.player
         self._player.use_own_clocks()
         self._outbox = OutboxRepository(self._player.db)
-        self._sender = publisher.Sender(self._outbox, stack.store, _DESTINATION)
+        self._publisher = publisher.OutboxPublisher(self._outbox, stack.store, _DESTINATION)
         self._lines_taken = 0
         self._started_at = 0.0
         """Where the clock of a new account stands. It is not moved on, so that no account depends on another."""
@@ -89,12 +89,12 @@ class Sandbox:
             return _error("invalid_request", str(error))
         try:
             if not is_lenient:
-                self._check_doubts(line, is_timed=is_timed)
+                self._check_strictly(line, is_timed=is_timed)
             self._apply(line, is_timed=is_timed)
         except InvalidLine as error:
             return _error("rejected", str(error))
         account_id = line.event.subject
-        await self._sender.send_unsent()
+        await self._publisher.send_unsent()
         try:
             snapshot = await self._stack.snapshot(account_id)
         except CommandFailed as error:
@@ -106,7 +106,7 @@ class Sandbox:
 
     async def _begin(self) -> None:
         self._started_at = self._player.accounts[self._first_account()].market.now
-        await self._sender.send_unsent()
+        await self._publisher.send_unsent()
         for account_id in self._player.accounts:
             await self._stack.snapshot(account_id)
 
@@ -114,7 +114,7 @@ class Sandbox:
         return next(iter(self._player.accounts))
 
     def _parse(self, text: str) -> _Input:
-        """With its defaults."""
+        """By default a line is of the first account, and has the time at which its account's clock stands."""
         self._lines_taken += 1
         fields = lines.decoded(text)
         is_lenient = fields.pop("lenient", False)
@@ -130,12 +130,13 @@ class Sandbox:
         line = lines.line_of({"subject": subject, "time": now.isoformat(), **given}, f"input-{self._lines_taken}")
         return _Input(line, "time" in given, is_lenient)
 
-    def _check_doubts(self, line: Line, *, is_timed: bool) -> None:
+    def _check_strictly(self, line: Line, *, is_timed: bool) -> None:
         account = self._player.accounts.get(line.event.subject)
         now = line.event.time.timestamp()
-        if account is not None and not (is_timed and line.event.subject in self._untimed):
+        sets_the_clock = is_timed and line.event.subject in self._untimed
+        if account is not None and not sets_the_clock:
             now = max(now, account.market.now)
-        doubts.check(line, account, now)
+        strict_checks.check(line, account, now)
 
     def _apply(self, line: Line, *, is_timed: bool) -> None:
         account_id = line.event.subject
@@ -153,7 +154,7 @@ class Sandbox:
             self._untimed.discard(account_id)
         if account_id == self._placeholder:
             self._placeholder = None
-        # Without an event of its own, such as a new price has none, a reader would take the last snapshot for current.
+        # Some lines, such as a new price, put no event in the outbox. Without one, the old snapshot seems current.
         if self._outbox.last_seq() == last_announced:
             now = self._player.accounts[account_id].market.now
             accounts.announce_change(self._player.db, account_id, _reason_of(line), now)
@@ -175,7 +176,8 @@ class Sandbox:
         if event.type == OPENED:
             return self._player.apply(line, reopens=event.subject == self._placeholder and not account.has_traded())
         at = event.time.timestamp()
-        if not (is_timed and event.subject in self._untimed and at < account.market.now):
+        sets_the_clock = is_timed and event.subject in self._untimed
+        if not sets_the_clock or at >= account.market.now:
             return self._player.apply(line)
         if account.has_traded():
             raise InvalidLine(
@@ -193,7 +195,9 @@ class Sandbox:
 def _reason_of(line: Line) -> str:
     if line.event.type == lines.CHANGED:
         return line.event.data.reason or "clock"
-    return {OPENED: "opened", lines.PRICE_CHANGED: "price"}.get(line.event.type, "clock")
+    if line.event.type == OPENED:
+        return "opened"
+    return "price" if line.event.type == lines.PRICE_CHANGED else "clock"
 
 
 def _error(code: Code, message: str) -> ErrorReply:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sqlite3
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -61,16 +62,16 @@ class PlayedStack:
         self._worker = worker
         self._pool = pool
         self._apps_by_token: dict[str, ASGIApp] = {}
-        # It knows no token that the others lack, so all that it does is refuse as they would.
-        self._app_for_strangers = PaperRoutes(
-            player.db, SimulatedPrices(float), float, self.traded.set, catches_up=False
+        # It only ever answers 401, so its prices and its clock do not matter.
+        self._app_for_unknown_tokens = PaperRoutes(
+            player.db, SimulatedPrices(time.time), time.time, self.traded.set, catches_up=False
         ).app()
 
     async def backend(self, scope: Scope, receive: Receive, send: Send) -> None:
         """The paper backend, as an ASGI app. Each account has routes of its own, because it has prices of its own."""
         authorization = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
         token = authorization.partition(" ")[2].strip()
-        await self._apps_by_token.get(token, self._app_for_strangers)(scope, receive, send)
+        await self._apps_by_token.get(token, self._app_for_unknown_tokens)(scope, receive, send)
 
     async def play(self, path: Path) -> AsyncIterator[Line]:
         """Apply a file's lines, and yield each that was no repeat. Raises `CommandFailed`."""

@@ -34,7 +34,9 @@ MOST_PRICES = 20_000
 def with_history(timeline: Timeline, events: list[Line], since: UtcTime | None) -> list[Line]:
     """The events, and the history's lines among them. Without `since`, those reach back at least to the last close."""
     events = _without_corrected_fills(timeline, events)
-    start = since or min([previous_close(timeline), *(line.event.time for line in events[:1])])
+    start = since or previous_close(timeline)
+    if since is None and events:
+        start = min(start, events[0].event.time)
     first = timeline.at(start, with_books=True) or timeline.first(with_books=True)
     records = _explained_by_trades(timeline, timeline.with_books(first))
     if records[0] != first:
@@ -78,7 +80,8 @@ def _merged(events: Sequence[Line], added: Sequence[Line]) -> Iterator[Line]:
 def _explained_by_trades(timeline: Timeline, records: list[Record]) -> list[Record]:
     """Those since the last split or transfer. A replay applies neither, so older prices would be of other shares."""
     for place in reversed(range(1, len(records))):
-        earlier, later = records[place - 1], records[place]
+        earlier = records[place - 1]
+        later = records[place]
         if earlier.holdings == later.holdings:
             continue
         expected = _quantities(timeline.snapshot_of(earlier))
@@ -134,7 +137,7 @@ def _unannounced_cash(timeline: Timeline, first: Record, events: Iterable[Line])
         if kind in ("deposit", "withdrawal"):  # one that bounced keeps its kind at a broker, with the other sign
             kind = "deposit" if amount > 0 else "withdrawal"
         elif kind == "fee" and amount > 0:
-            kind = "interest"  # a refund, which is as much of a profit
+            kind = "interest"  # a recording's fee cannot be a refund, and interest counts as profit too
         move = CashMove(kind=kind, amount=amount)
         if announced[move]:
             announced[move] -= 1
@@ -144,7 +147,8 @@ def _unannounced_cash(timeline: Timeline, first: Record, events: Iterable[Line])
 
 def _prices(timeline: Timeline, records: list[Record], start: UtcTime) -> Iterator[Line]:
     """One line for each price that has changed. An option's has no `iv`, by which a replay would move it further."""
-    moments = max(2, min(MOST_MOMENTS, MOST_PRICES // max(1, len(timeline.snapshot.positions))))
+    prices_a_moment = max(1, len(timeline.snapshot.positions))
+    moments = max(2, min(MOST_MOMENTS, MOST_PRICES // prices_a_moment))
     *earlier, last = records
     every = math.ceil(len(records) / moments)
     chosen = [*earlier[::every], last]

@@ -58,14 +58,19 @@ class Line:
         return self.sells_short or isinstance(self.content, PriceChange | CashMove | Order)
 
     @property
+    def instrument(self) -> Instrument:
+        """What the event names. Its symbol is empty if that names none."""
+        data = self.event.data
+        return Instrument(data.symbol or "", data.option_type, data.strike, data.expiration)
+
+    @property
     def content_hash(self) -> int:
-        """Equal for two tellings of one event, which may differ in their times. It holds only in this process."""
+        """Equal for two lines of one event, which may differ in their times. It holds only in this process."""
         event = self.event
         data = event.data
         terms: object = data.trade_id
         if event.type in WITH_TERMS:
-            instrument = Instrument(data.symbol or "", data.option_type, data.strike, data.expiration)
-            terms = data.trade_id, instrument.key, data.side, data.quantity, data.price
+            terms = data.trade_id, self.instrument.key, data.side, data.quantity, data.price
         return hash((event.type, terms, b"" if self.content is None else wire.encode(self.content)))
 
     def encoded(self) -> bytes:
@@ -102,7 +107,7 @@ def line_of(decoded: dict[str, Any], default_id: str) -> Line:
     data = normalized(fields.pop("data", {}))
     try:
         event = _with_playable_time(wire.convert(fields, Event))
-        return _line(event, data, was_written_out="specversion" in fields)
+        return _line(event, data, has_specversion="specversion" in fields)
     except (msgspec.DecodeError, Failure) as error:
         raise InvalidLine(f"{str(error).rstrip('.')}.") from None
 
@@ -129,9 +134,9 @@ def _with_playable_expiry(terms: EventData) -> EventData:
     return replace(terms, expires_at=min(max(terms.expires_at, _EARLIEST), _LATEST_EXPIRY))
 
 
-def _line(event: Event, data: dict[str, Any], *, was_written_out: bool) -> Line:
+def _line(event: Event, data: dict[str, Any], *, has_specversion: bool) -> Line:
     # `record` of 0.1.0 wrote an event of a type that it did not know with its whole envelope, and none of its data.
-    is_emptied = was_written_out and event.type in TYPES_OF_FORMAT_2 and data.keys() <= {"reason"}
+    is_emptied = has_specversion and event.type in TYPES_OF_FORMAT_2 and data.keys() <= {"reason"}
     if is_emptied:
         return Line(replace(event, type=CHANGED))
     if event.type == OPENED:
@@ -145,9 +150,8 @@ def _line(event: Event, data: dict[str, Any], *, was_written_out: bool) -> Line:
     if event.type in ("trade.planned", "trade.executed"):
         return _trade_line(event, data)
     if event.type in TRADE_TYPES:
-        ended = {
-            name: value for name, value in with_option_fields_parsed(data).items() if name not in ("side", "amount")
-        }
+        parsed = with_option_fields_parsed(data)
+        ended = {name: value for name, value in parsed.items() if name not in ("side", "amount")}
         return Line(replace(event, data=wire.convert(ended, EventData)))
     # Nothing of it is applied, so nothing in its data may make it invalid.
     reason = data.get("reason")
@@ -192,5 +196,5 @@ def _default_trade_id(event: Event) -> str:
 
 
 def _set_fields(struct: msgspec.Struct) -> dict[str, Any]:
-    """Those that it does not leave out when it is encoded."""
+    """Its fields, less those that encoding leaves out because they have their defaults."""
     return wire.decode(wire.encode(struct), dict[str, Any])

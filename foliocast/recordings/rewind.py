@@ -150,8 +150,7 @@ def _is_not_in_shares(line: Line, other_units: Collection[Instrument]) -> bool:
     data = line.event.data
     if not line.event.type.startswith("trade.") or data.symbol is None:
         return False
-    instrument = Instrument(data.symbol, data.option_type, data.strike, data.expiration)
-    return is_bond(data.symbol) or instrument.key in other_units
+    return is_bond(data.symbol) or line.instrument.key in other_units
 
 
 def _holding_before(holding: Holding, ticket: Ticket) -> Holding:

@@ -44,7 +44,9 @@ def _sampled(points: Points, columns: int) -> list[Decimal]:
         return [points[column * len(points) // columns][1] for column in range(columns)]
     values = [points[0][1]]
     for column in range(1, columns):
-        values.append(points[bisect.bisect_right(places, places[-1] * (column / (columns - 1))) - 1][1])
+        place = places[-1] * (column / (columns - 1))
+        _, value = points[bisect.bisect_right(places, place) - 1]
+        values.append(value)
     return values
 
 

@@ -174,12 +174,18 @@ def _order_rows(legs: Sequence[PendingTrade], now: float) -> list[list[Cell]]:
             bracket + instrument_name(leg),
             STAGES[leg.stage],
             leg.side,
-            f"${money(leg.amount)}" if leg.quantity is None and leg.amount is not None else number(leg.quantity),
+            _order_size(leg),
             _order_price(leg),
             _lapses_in(leg, now),
         ]
         for bracket, leg in zip(brackets, legs, strict=True)
     ]
+
+
+def _order_size(trade: PendingTrade) -> str:
+    if trade.quantity is None and trade.amount is not None:
+        return f"${money(trade.amount)}"
+    return number(trade.quantity)
 
 
 def _order_price(trade: PendingTrade) -> str:
@@ -247,8 +253,10 @@ def number(amount: Decimal | None) -> str:
 
 
 def gain(amount: Decimal | None) -> Text:
-    if not amount:
-        return Text(money(amount if amount is None else abs(amount)))  # a zero can have a sign
+    if amount is None:
+        return Text("?")
+    if amount == 0:
+        return Text("0.00")  # never -0.00
     return Text(f"{amount:+,.2f}", "green" if amount > 0 else "red")
 
 

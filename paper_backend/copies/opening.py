@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from paper_backend.accounts import InitialState
 from paper_backend.copies import starting_prices
 from paper_backend.copies.original import as_cash, by_instrument, listed, named
-from paper_backend.copies.starting_prices import Positions, StartingPrices
+from paper_backend.copies.starting_prices import LotsByKey, StartingPrices
 from paper_backend.errors import RequestRefused
 from paper_backend.order_checks import ONLY_REDUCING
 from paper_backend.prices import PriceSource
@@ -96,7 +96,7 @@ def _why_not_held(key: Instrument, quantity: Decimal, source: PriceSource, now: 
     return None
 
 
-def _initial_state(original: Original, cash: Decimal, held: Positions, prices: StartingPrices) -> InitialState:
+def _initial_state(original: Original, cash: Decimal, held: LotsByKey, prices: StartingPrices) -> InitialState:
     holdings = []
     opening_prices = []
     for key, lots in held.items():
@@ -132,7 +132,7 @@ def _with_first_value(lot: Lot, prices: StartingPrices) -> Lot:
     return replace(lot, first_value=worth(lot.instrument, lot.quantity, mark))
 
 
-def _remarks_on_costs(held: Positions) -> list[str]:
+def _remarks_on_costs(held: LotsByKey) -> list[str]:
     without_cost = [named([lot]) for lots in held.values() for lot in lots if lot.cost is None]
     if not without_cost:
         return []

@@ -14,14 +14,13 @@ from paper_backend.repository.known_prices import KnownPrice
 from paper_backend.simulated import SimulatedPrices
 from paper_backend.simulated.fitting import LOWEST_PRICE, fit_anchors
 from paper_backend.splits.detection import with_price
-from paper_backend.splits.watch import with_underlyings
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.holdings import CENT, cents, worth
 from schemas.rules.splits import JUMP, factor_between
 from schemas.times import Clock
 
-Positions = Mapping[Instrument, Sequence[Lot]]
+LotsByKey = Mapping[Instrument, Sequence[Lot]]
 """The rows of each instrument, by its key."""
 
 _CLASS_SEPARATORS = "./-"
@@ -44,7 +43,7 @@ class StartingPrices(NamedTuple):
     """The rows of which a remark gives both the file's value and the copy's."""
 
 
-def simulated(positions: Positions, underlying_prices: Mapping[str, Decimal], now: float) -> StartingPrices:
+def simulated(positions: LotsByKey, underlying_prices: Mapping[str, Decimal], now: float) -> StartingPrices:
     """No option of the `positions` has expired."""
     targets: dict[Instrument, Decimal | None] = {}
     for key, lots in positions.items():
@@ -87,9 +86,9 @@ def simulated(positions: Positions, underlying_prices: Mapping[str, Decimal], no
     )
 
 
-async def real(positions: Positions, source: PriceSource, clock: Clock) -> StartingPrices:
+async def real(positions: LotsByKey, source: PriceSource, clock: Clock) -> StartingPrices:
     """Raises `Failure` if the broker cannot be asked."""
-    wanted = with_underlyings(lots[0].instrument for lots in positions.values())
+    wanted = order_prices.with_underlyings(lots[0].instrument for lots in positions.values())
     prices = _with_marks(await order_prices.fetch(source, wanted.values()))
     spellings: dict[Instrument, Instrument] = {}
     for separator in _CLASS_SEPARATORS:

@@ -15,7 +15,7 @@ from paper_backend.past.entries import NumberedFill, Place, entries_after
 from paper_backend.repository.cash_movements import TRANSFER_KINDS, CashMovementRepository, MovementRow
 from paper_backend.repository.fills import FillRepository, FillRow
 from paper_backend.repository.splits import SplitChange, SplitRepository
-from paper_backend.statement import executed_trade
+from paper_backend.trade_rows import executed_trade
 from schemas import wire
 from schemas.activity import ActivityPage, Fill, Movement
 

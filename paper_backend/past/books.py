@@ -13,6 +13,7 @@ from paper_backend.prices import NO_PRICE
 from paper_backend.repository.books import BooksRepository
 from paper_backend.repository.cash_movements import MovementRow
 from paper_backend.repository.fills import FillRow
+from paper_backend.repository.positions import place_in_list
 from schemas.activity import Valuation
 from schemas.instruments import Instrument
 from schemas.market import Price
@@ -62,7 +63,7 @@ class PastBooks:
         stocks = []
         options = []
         values: list[Decimal | None] = [self.cash]
-        for count, key in enumerate(sorted(self.holdings, key=_place_in_list), start=1):
+        for count, key in enumerate(sorted(self.holdings, key=place_in_list), start=1):
             holding = self.holdings[key]
             price = price_of(holding.instrument) or NO_PRICE
             value = None if price.mark is None else worth(key, holding.quantity, price.mark)
@@ -108,9 +109,3 @@ class PastBooks:
         else:
             self.holdings.pop(key, None)
             self.last_fills.pop(key, None)
-
-
-def _place_in_list(key: Instrument) -> tuple[object, ...]:
-    if key.option_type is None:
-        return (key.symbol,)
-    return key.symbol, key.expiration, key.strike, key.option_type

@@ -83,7 +83,7 @@ class LedgerWalk:
         return other
 
     def _is_valued(self, following: Entry | None) -> bool:
-        """All but a leg that is not its order's last, and the fills in the middle of a busy day."""
+        """Whether the last entry is valued. A leg before its order's last is not, nor a fill amid a busy day."""
         if self._order_id is None or not isinstance(following, NumberedFill):
             return True
         if self.time_of(following) > self._day_ends:

@@ -66,7 +66,7 @@ class RealPast:
             prices = {key: Price(bid=None, ask=None, mark=price) for key, price in opening_prices.items()}
             return lambda instrument: prices.get(instrument.key)
         if calendar.session(moment) == "OPEN" or _final_at(day) > self._clock():
-            return prices.get
+            return lambda instrument: None
         opening_day = day_of(opened_at.timestamp())
         bases = {}
         for key, holding in books.holdings.items():
@@ -145,8 +145,9 @@ def _as_splits(rows: Sequence[SplitRow]) -> list[Split]:
 
 
 def _shortened(price: Decimal) -> Decimal:
-    """Dividing by a ratio can give endless digits."""
-    return min(price, price.quantize(PRICE_STEP**2), key=lambda each: len(each.as_tuple().digits))
+    """With at most eight decimals, since dividing by a ratio can give endless digits. No zeros are added."""
+    rounded = price.quantize(PRICE_STEP**2)
+    return rounded if len(rounded.as_tuple().digits) < len(price.as_tuple().digits) else price
 
 
 def _last_closed_day(moment: float) -> date:

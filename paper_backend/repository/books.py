@@ -18,7 +18,7 @@ class BooksRepository:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def name_ledger(self) -> None:
+    def create_ledger_id(self) -> None:
         """Call it once for a database."""
         self._db.execute("INSERT INTO ledger (ledger_id) VALUES (?)", (_new_id(),))
 

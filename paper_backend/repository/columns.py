@@ -59,3 +59,7 @@ def time_to_column(seconds: float) -> int:
 
 def time_from_column(microseconds: int) -> UtcTime:
     return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def seconds_from_column(microseconds: int) -> float:
+    return microseconds / 1_000_000

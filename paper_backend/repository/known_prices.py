@@ -12,6 +12,7 @@ from paper_backend.repository.columns import (
     amount_to_column,
     instrument_from_columns,
     instrument_to_columns,
+    seconds_from_column,
     time_to_column,
 )
 from schemas.instruments import Instrument
@@ -95,9 +96,7 @@ def _known_price(values: Sequence[Any]) -> KnownPrice:
     since, price, quoted_at, ratio, ex_date, price_after, noticed_at = values
     suspicion = None
     if ratio is not None:
-        suspicion = Suspicion(Fraction(ratio), date.fromisoformat(ex_date), Decimal(price_after), _seconds(noticed_at))
-    return KnownPrice(_seconds(since), amount_from_column(price), _seconds(quoted_at), suspicion)
-
-
-def _seconds(microseconds: int) -> float:
-    return microseconds / 1_000_000
+        suspicion = Suspicion(
+            Fraction(ratio), date.fromisoformat(ex_date), Decimal(price_after), seconds_from_column(noticed_at)
+        )
+    return KnownPrice(seconds_from_column(since), amount_from_column(price), seconds_from_column(quoted_at), suspicion)

@@ -1,5 +1,6 @@
 """The `orders` and `legs` tables."""
 
+import math
 import sqlite3
 from collections.abc import Sequence
 from decimal import Decimal
@@ -43,6 +44,11 @@ class OrderRow(NamedTuple):
     """Why it ended, if the account ended it."""
     answer: bytes | None = None
     """The JSON that tells of its fill or its cancel, which every later request for it gets."""
+
+    @property
+    def ends_at(self) -> float:
+        """`expires_at` in seconds, or infinity."""
+        return math.inf if self.expires_at is None else self.expires_at.timestamp()
 
 
 class OrderRepository:
@@ -165,12 +171,13 @@ class OrderRepository:
 
     def _select(self, condition: str, parameters: Sequence[object], index: str | None = None) -> list[OrderRow]:
         """`index` keeps SQLite from choosing one that also holds the orders that have ended."""
+        indexed_by = f"INDEXED BY {index}" if index else ""
         cursor = self._db.cursor()
         cursor.row_factory = sqlite3.Row
         cursor.execute(
             "SELECT orders.*, trade_id, symbol, option_type, strike, expiration, opens,"
             " legs.side AS leg_side, legs.quantity AS leg_quantity, legs.price AS leg_price"
-            f" FROM orders {f'INDEXED BY {index}' if index else ''} JOIN legs ON order_number = number"
+            f" FROM orders {indexed_by} JOIN legs ON order_number = number"
             f" WHERE {condition} ORDER BY number, place",
             parameters,
         )

@@ -41,10 +41,10 @@ class PositionRepository:
         self._db = db
 
     def holdings(self, account_id: str) -> list[Holding]:
-        """By symbol, and then by expiration and strike."""
+        """Sorted by `place_in_list`."""
         rows = self._db.execute(f"SELECT rowid, {_COLUMNS} FROM positions WHERE account_id = ?", (account_id,))
         holdings = merged(_holding(row[1:]) for row in sorted(rows))
-        return sorted(holdings.values(), key=_place_in_list)
+        return sorted(holdings.values(), key=lambda holding: place_in_list(holding.instrument))
 
     def holding(self, account_id: str, instrument: Instrument) -> Holding:
         """It keeps the spelling that it was opened with. Its quantity is 0 if the account holds none."""
@@ -86,7 +86,8 @@ class PositionRepository:
         after = changed(before)
         amounts = str(after.quantity), str(after.exact_cost)
         if len(lots) == 1 and after.quantity and after.instrument == before.instrument:
-            self._db.execute("UPDATE positions SET quantity = ?, cost = ? WHERE rowid = ?", (*amounts, *lots))
+            [rowid] = lots
+            self._db.execute("UPDATE positions SET quantity = ?, cost = ? WHERE rowid = ?", (*amounts, rowid))
             return before, after
         for rowid in lots:
             self._db.execute("DELETE FROM positions WHERE rowid = ?", (rowid,))
@@ -122,6 +123,7 @@ def _holding(values: tuple[Any, ...]) -> Holding:
     return Holding.at_exact_cost(instrument, Decimal(quantity), Decimal(cost))
 
 
-def _place_in_list(holding: Holding) -> tuple[str, date, Decimal | int, str]:
-    symbol, option_type, strike, expiration = holding.instrument
+def place_in_list(instrument: Instrument) -> tuple[str, date, Decimal | int, str]:
+    """By symbol, and then by expiration and strike. A stock comes before its options."""
+    symbol, option_type, strike, expiration = instrument
     return symbol, expiration or date.min, strike or 0, option_type or ""

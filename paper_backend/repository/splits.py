@@ -8,14 +8,20 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
-from paper_backend.repository.columns import holdings_from_column, holdings_to_column, time_from_column, time_to_column
+from paper_backend.repository.columns import (
+    holdings_from_column,
+    holdings_to_column,
+    seconds_from_column,
+    time_from_column,
+    time_to_column,
+)
 from paper_backend.tables import LAST_FILL, LAST_MOVEMENT
 from schemas.rules.holdings import Holding
 from schemas.rules.splits import Close
 from schemas.symbols import symbol_key
 from schemas.times import UtcTime
 
-Origin = Literal["feed", "hand", "hand_then_feed"]
+SplitOrigin = Literal["feed", "hand", "hand_then_feed"]
 """Who told of a split. The last is for one that was entered by hand, and that the feed has reported since."""
 
 
@@ -26,7 +32,7 @@ class SplitRow(NamedTuple):
     """Its key."""
     ex_date: date
     ratio: Fraction
-    origin: Origin
+    origin: SplitOrigin
     shares_added: Decimal
     seen_before: Close | None
     """The last price that the account knew of an old share."""
@@ -66,7 +72,7 @@ class SplitRepository:
                 origin=origin,
                 shares_added=Decimal(shares_added),
                 seen_before=Close(date.fromisoformat(seen_on), Decimal(seen_price)) if seen_on else None,
-                applied_at=time_from_column(applied_at).timestamp(),
+                applied_at=seconds_from_column(applied_at),
             )
             splits[symbol].append(split)
         return dict(splits)

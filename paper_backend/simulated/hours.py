@@ -7,6 +7,11 @@ from schemas.rules.option_model import expiry_of
 from schemas.times import NEW_YORK, NewYorkTime, new_york_midnight
 
 
+def next_midnight(now: float) -> float:
+    tomorrow = NewYorkTime.at(now).date() + timedelta(days=1)
+    return datetime.combine(tomorrow, time(0), NEW_YORK).timestamp()
+
+
 class SimulatedHours:
     """The part of a `PriceSource` that tells the time."""
 
@@ -23,8 +28,7 @@ class SimulatedHours:
         return self.day_began(now)
 
     def day_order_ends(self, now: float) -> float:
-        tomorrow = NewYorkTime.at(now).date() + timedelta(days=1)
-        return datetime.combine(tomorrow, time(0), NEW_YORK).timestamp()
+        return next_midnight(now)
 
     def expires_at(self, expiration: date) -> float:
         return float(expiry_of(expiration))

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Collection, Sequence
-from datetime import date
 from decimal import Decimal
 
-from paper_backend.prices import PriceSource, Timeline
+from paper_backend.prices import Timeline
 from paper_backend.repository.accounts import LATEST_MARKET, PriceKind
 from paper_backend.repository.copies import Anchors
 from paper_backend.simulated import search
@@ -21,7 +20,7 @@ from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Contract, Expiration, Price, Quote
 from schemas.rules.matching import Trigger
-from schemas.rules.option_model import expiry_of, greek
+from schemas.rules.option_model import greek
 from schemas.times import Clock, NewYorkTime
 
 _MODELS: dict[int, MarketModel] = {1: WaveMarket(), 2: FactorMarket()}
@@ -49,7 +48,8 @@ class SimulatedPrices(SimulatedHours):
     def timeline(self) -> Timeline | None:
         return self
 
-    def for_market(self, market: int) -> PriceSource:
+    def for_market(self, market: int) -> "SimulatedPrices":
+        """The source for an account that keeps that version of the market."""
         if market not in self._by_market:
             other = SimulatedPrices(self._clock, market)
             other._by_market = self._by_market
@@ -71,9 +71,6 @@ class SimulatedPrices(SimulatedHours):
 
     async def prices(self, instruments: Collection[Instrument]) -> dict[Instrument, Price]:
         return self._quoter.present_prices(instruments, math.floor(self._clock()))
-
-    async def close(self, symbol: str, day: date) -> Decimal | None:
-        return self._quoter.mark_at(Instrument(symbol), expiry_of(day))
 
     async def quotes(self, symbols: Sequence[str]) -> dict[str, Quote]:
         second = math.floor(self._clock())

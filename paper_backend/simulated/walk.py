@@ -50,7 +50,7 @@ class Curve:
         return min(values), max(values)
 
 
-class Walk:
+class RandomWalk:
     """A walk with a yearly volatility of 1. Read at times that are far apart, it serves as many unrelated walks."""
 
     def __init__(self, seed: int) -> None:
@@ -83,9 +83,9 @@ class Walk:
 
 
 @cache
-def shared_walk() -> Walk:
+def shared_walk() -> RandomWalk:
     """Built at its first use, which takes some tens of milliseconds."""
-    return Walk(seed=2)
+    return RandomWalk(seed=2)
 
 
 def _curve(points: list[float], step: int) -> Curve:

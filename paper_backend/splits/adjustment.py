@@ -13,7 +13,7 @@ from paper_backend.order_pricing import new_trade_id
 from paper_backend.repository.fills import FillRepository
 from paper_backend.repository.known_prices import KnownPrice, KnownPriceRepository
 from paper_backend.repository.positions import PositionRepository
-from paper_backend.repository.splits import Origin, SplitRepository, SplitRow
+from paper_backend.repository.splits import SplitOrigin, SplitRepository, SplitRow
 from paper_backend.splits.days import day_of, open_of, start_of
 from paper_backend.splits.known import known_prices
 from schemas.instruments import Instrument, Side
@@ -34,7 +34,9 @@ def is_same(row: SplitRow, split: Split) -> bool:
     return row.ratio == split.ratio and abs(row.ex_date - split.ex_date) <= SAME_SPLIT_WITHIN
 
 
-def adjust(ledger: Ledger, split: Split, origin: Origin, now: float, entered_by_hand: Sequence[SplitRow] = ()) -> None:
+def adjust(
+    ledger: Ledger, split: Split, origin: SplitOrigin, now: float, entered_by_hand: Sequence[SplitRow] = ()
+) -> None:
     """End the symbol's orders, restate what was held before the ex-date, and note and announce the split."""
     stock = Instrument(split.symbol).key
     repository = SplitRepository(ledger.db)

@@ -33,7 +33,8 @@ def apply_by_hand(ledger: Ledger, symbol: str, ratio: Fraction, ex_date: date | 
     known = known_prices(ledger, [stock], now)[stock]
     suspicion = known.suspicion
     if ratio != 1:
-        split = Split(symbol, ex_date or (suspicion.ex_date if suspicion else day_of(now)), ratio)
+        likely_ex_date = suspicion.ex_date if suspicion else day_of(now)
+        split = Split(symbol, ex_date or likely_ex_date, ratio)
         if suspicion is None:
             _refuse_a_repeat(ledger, split, now)
             if ex_date is None:
@@ -62,7 +63,8 @@ def _refuse_a_repeat(ledger: Ledger, split: Split, now: float) -> None:
 def _refuse_without_a_jump(known: KnownPrice, split: Split) -> None:
     """Entered a day early, a split would show as a gain, and then be suspected and entered a second time."""
     is_priced_today = known.price is not None and known.quoted_at >= start_of(split.ex_date)
-    if is_priced_today and likely_ratio(times(Decimal(1), split.ratio), Decimal(1)):
+    would_show_as_a_jump = likely_ratio(times(Decimal(1), split.ratio), Decimal(1)) is not None
+    if is_priced_today and would_show_as_a_jump:
         raise RequestRefused(
             f"The price of {split.symbol} shows no {written(split.ratio)} split today. If one is to come, wait for it. "
             "If it is past, name its first day at the new price with --ex-date."

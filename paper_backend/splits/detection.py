@@ -13,7 +13,7 @@ from schemas.snapshot import Notice
 
 TRADING_LASTS = 10.5 * 3600
 """From the open until 20:00 in New York. A feed may change over to a split's prices at any time after that."""
-FAR = 1.15
+FAR_MOVE_FACTOR = 1.15
 """A move by a smaller factor is worth no request to the feed."""
 STORE_EVERY = 300.0
 STORE_AT_FACTOR = 1.05
@@ -23,14 +23,15 @@ STORE_AT_FACTOR = 1.05
 def may_have_split(known: KnownPrice, now: float) -> bool:
     """No split takes effect during a day's trading, so a jump from a price of this session is a real move."""
     opened_at = open_of(day_of(now))
-    return bool(known.price) and not (opened_at <= known.quoted_at and now < opened_at + TRADING_LASTS)
+    is_of_this_session = opened_at <= known.quoted_at and now < opened_at + TRADING_LASTS
+    return bool(known.price) and not is_of_this_session
 
 
 def has_moved_far(known: KnownPrice, price: Price, now: float) -> bool:
     """Whether the feed is worth asking about it. Only a move across a night counts."""
     if not known.price or not price.mark or not may_have_split(known, now):
         return False
-    return factor_between(known.price, price.mark) >= FAR
+    return factor_between(known.price, price.mark) >= FAR_MOVE_FACTOR
 
 
 def needs_history(known: KnownPrice, price: Price, now: float) -> bool:

@@ -8,6 +8,7 @@ from paper_backend.accounts import announce_change
 from paper_backend.database import change_mark, read_transaction, transaction
 from paper_backend.ledger import Ledger
 from paper_backend.order_book import OrderBook
+from paper_backend.order_prices import with_underlyings
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.fills import FillRepository
 from paper_backend.repository.known_prices import KnownPrice, KnownPriceRepository
@@ -88,7 +89,7 @@ def _first_rows(ledger: Ledger, keys: Collection[Instrument], now: float) -> dic
     if not keys:
         return {}
     holdings = {holding.instrument.key: holding for holding in ledger.holdings()}
-    held = _with_underlyings(holdings)
+    held = set(with_underlyings(holdings))
     rows = {key: KnownPrice(now, None, now) for key in keys if key not in held}
     if len(rows) == len(keys):
         return rows
@@ -108,8 +109,4 @@ def in_use(ledger: Ledger, now: float) -> set[Instrument]:
     """The keys of what is held or ordered, and of their underlyings."""
     held = [holding.instrument.key for holding in ledger.holdings()]
     ordered = [leg.instrument.key for order in OrderBook(ledger).open_orders(now) for leg in order.terms.legs]
-    return _with_underlyings([*held, *ordered])
-
-
-def _with_underlyings(keys: Collection[Instrument]) -> set[Instrument]:
-    return {*keys, *(Instrument(key.symbol) for key in keys)}
+    return set(with_underlyings([*held, *ordered]))

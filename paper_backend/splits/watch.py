@@ -52,7 +52,7 @@ class SplitWatch:
         """It may apply a split, so read the books afterwards. Raises `Failure` if the source cannot be asked."""
         if self._reports is None or not instruments:
             return CheckedPrices(await order_prices.fetch(source, instruments), {})
-        wanted = with_underlyings(instruments)
+        wanted = order_prices.with_underlyings(instruments)
         prices = await order_prices.fetch(source, wanted.values())
         check = _PriceCheck(ledger, self._reports, wanted, prices, self._clock)
         await check.ask_feed()
@@ -70,7 +70,7 @@ class SplitWatch:
             return {}
         return {
             key.symbol: detection.warning_of(ledger.account_id, instrument.symbol, suspects[key])
-            for key, instrument in with_underlyings(instruments).items()
+            for key, instrument in order_prices.with_underlyings(instruments).items()
             if key in suspects
         }
 
@@ -183,13 +183,6 @@ class _PriceCheck:
 
     def _price(self, key: Instrument) -> Price:
         return self._prices.get(key, NO_PRICE)
-
-
-def with_underlyings(instruments: Iterable[Instrument]) -> dict[Instrument, Instrument]:
-    """By key. A stock's own spelling wins over an option's, because the source is known to have a price for it."""
-    wanted = {instrument.key: instrument for instrument in instruments}
-    underlyings = [Instrument(option.symbol) for option in wanted.values() if option.is_option]
-    return {stock.key: stock for stock in underlyings} | wanted
 
 
 def _waiting(cause: str) -> Notice:

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from schemas.instruments import Instrument
+from schemas.rules.option_model import expiry_of
 from schemas.times import NEW_YORK
 from tests.harness.adapters import failure_of, snapshot_of
 from tests.harness.paper import announced, option, trade
@@ -93,7 +94,7 @@ async def test_a_written_option_is_settled_as_of_its_expiry(paper, clock):
     settled = (await snapshot_of(paper.client))["recent_trades"][0]
     assert settled["executed_at"] == "2026-05-29T16:00:00-04:00"
     assert settled["side"] == "buy"
-    assert settled["price"] == strike - await paper.source.close("TSLA", put.expiration)
+    assert settled["price"] == strike - paper.source.mark_at(Instrument("TSLA"), expiry_of(put.expiration))
 
 
 async def test_after_the_clock_is_set_back_an_order_meets_the_prices_that_come_again(paper, clock, quotes):

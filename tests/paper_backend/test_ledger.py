@@ -7,7 +7,7 @@ from threading import Barrier
 
 import pytest
 
-from paper_backend import accounts, database, recorded_trades, statement
+from paper_backend import accounts, database, recorded_trades, trade_rows
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.matcher import Matcher
@@ -181,4 +181,4 @@ def test_a_trade_has_one_time_in_its_answer_and_in_the_history(ledger):
     for step in range(200):
         now = 1_779_804_873 + step * 2.4e-7
         done = confirm(ledger, plan(ledger, ticket("buy", 1, 1), now).trade_id, now)
-        assert statement.history(ledger, 1)[0].executed_at == done.executed_at
+        assert trade_rows.history(ledger, 1)[0].executed_at == done.executed_at

@@ -7,6 +7,7 @@ from fractions import Fraction
 import pytest
 
 from schemas.instruments import Instrument
+from schemas.rules.option_model import expiry_of
 from schemas.rules.splits import Split
 from schemas.times import NEW_YORK
 from tests.harness.adapters import failure_of, pick, snapshot_of, warnings_of
@@ -42,7 +43,7 @@ async def test_deep_calls_do_not_buy_more_stock_than_the_account_is_worth(paper,
     snapshot = await snapshot_of(paper.client)
     assert snapshot["account"]["buying_power"] >= 0
     sale = snapshot["recent_trades"][0]
-    close = await paper.source.close("KO", EXPIRATION)
+    close = paper.source.mark_at(Instrument("KO"), expiry_of(EXPIRATION))
     assert pick(sale, "side", "price", "executed_at") == ("sell", close, "2026-05-27T16:00:00-04:00")
 
 

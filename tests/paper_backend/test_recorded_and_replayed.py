@@ -10,7 +10,7 @@ from foliocast.recordings import lines, rewind
 from paper_backend import database, transfers
 from paper_backend.database import transaction
 from paper_backend.order_book import OrderBook
-from paper_backend.statement import history
+from paper_backend.trade_rows import history
 from schemas import wire
 from schemas.events import EventMark
 from schemas.times import UtcTime

@@ -166,11 +166,16 @@ async def test_an_extreme_line_is_applied_and_ends_nothing(environ):
 
 
 async def test_it_goes_on_after_a_line_that_leaves_an_account_with_no_snapshot(environ):
+    """The position's value has too many digits to be kept to the cent."""
     many = 10**12 - 1
+    call = {"symbol": "SPY", "option_type": "call", "strike": 500, "expiration": "2099-06-19"}
     async with started(environ) as box:
-        await box.send(line("trade.executed", symbol="SPY", side="buy", quantity=many, price=1e-14))
-        assert "The line was applied" in (await box.send(price(many)))["error"]["message"]
-        assert held(await box.send(price(1))) == many
+        for _ in range(2):
+            await box.send(line("trade.executed", **call, side="buy", quantity=many, price=1e-14))
+        refusal = await box.send(line("price.changed", **call, price=many))
+        assert "The line was applied" in refusal["error"]["message"]
+        [position] = (await box.send(line("price.changed", **call, price=1)))["option_positions"]
+        assert position["quantity"] == 2 * many
 
 
 async def test_a_file_is_played_first_and_a_new_account_has_a_token_and_prices_of_its_own(environ):

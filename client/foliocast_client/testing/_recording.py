@@ -63,7 +63,8 @@ def read(source: str | os.PathLike[str], subject: str | None, id_prefix: str) ->
     if subject is None and len(subjects) == 1:
         subject = subjects[0]
     if subject not in subjects:
-        raise SandboxError(f"Choose one of the accounts in {path} with `subject`: {repr(subjects)[1:-1]:.500}.")
+        names = ", ".join(map(repr, subjects))
+        raise SandboxError(f"Choose one of the accounts in {path} with `subject`: {names:.500}.")
     own = list(_without_repeats([line for line in lines if line.fields["subject"] == subject]))
     # In a recording of format 1, all accounts share one clock.
     on_its_clock = own if any(line.is_of_format_2 for line in lines) else lines

@@ -33,8 +33,8 @@ class Slip(NamedTuple):
         return f"{self.cause}. {self.advice}".rstrip()
 
 
-class Level(NamedTuple):
-    """One kind of JSON object in a line."""
+class ObjectKeys(NamedTuple):
+    """The keys that one kind of JSON object in a line may have."""
 
     read: Collection[str]
     """The keys that a replay uses."""
@@ -42,18 +42,18 @@ class Level(NamedTuple):
     """Keys that come along when the object is copied from a snapshot, an answer or another program's event."""
 
 
-LINE = Level(Event.__struct_fields__, ("datacontenttype", "dataschema", "traceparent", "tracestate"))
-TRADE = Level(
+LINE = ObjectKeys(Event.__struct_fields__, ("datacontenttype", "dataschema", "traceparent", "tracestate"))
+TRADE = ObjectKeys(
     EventData.__struct_fields__,
     (
         *("asset_type", "total", "status", "stage", "executed_at", "delayed", "new_balance", "new_position"),
         *("filled_quantity", "reserved_buying_power", "message"),
     ),
 )
-PRICE = Level(PriceChange.__struct_fields__, ("rho",))
-CASH = Level(CashMove.__struct_fields__, ("symbol", "reason"))
-OPENING = Level(("balance", "starting_balance", "stock_positions", "option_positions"), Account.__struct_fields__)
-POSITION = Level(
+PRICE = ObjectKeys(PriceChange.__struct_fields__, ("rho",))
+CASH = ObjectKeys(CashMove.__struct_fields__, ("symbol", "reason"))
+OPENING = ObjectKeys(("balance", "starting_balance", "stock_positions", "option_positions"), Account.__struct_fields__)
+POSITION = ObjectKeys(
     ("symbol", "option_type", "strike", "expiration", "quantity", "avg_price", "current_price"),
     (*StockPosition.__struct_fields__, *OptionPosition.__struct_fields__, "weight_pct"),
 )
@@ -131,25 +131,25 @@ def _advice_on_type(unknown: str) -> str:
     return f"Did you mean {meant!r}?" if meant else f"The types are: {', '.join(lines.KNOWN_TYPES)}."
 
 
-def key_warnings(fields: Mapping[str, Any], level: Level, prefix: str = "") -> Iterator[Slip]:
+def key_warnings(fields: Mapping[str, Any], allowed: ObjectKeys, prefix: str = "") -> Iterator[Slip]:
     """A warning for each key that would be ignored or misread. `prefix` is the object's place, such as `data.`."""
     seen = set()
     for spelling, value in fields.items():
         key = spelling.strip().lower()
         if arguments.absent(value):
             continue
-        if key in level.read and key in seen:
+        if key in allowed.read and key in seen:
             yield Slip(f"`{prefix}{key}` is given twice", ", and only the last counts")
         seen.add(key)
-        if key == "symbol" and key in level.read and _CONTRACT_SYMBOL.search(str(value)):
+        if key == "symbol" and key in allowed.read and _CONTRACT_SYMBOL.search(str(value)):
             yield Slip(
                 f"`{prefix}symbol` looks like an option's own symbol",
                 ", and is taken for a stock's",
                 "Give the underlying's, with option_type, strike and expiration.",
             )
-        if key not in level.read and key not in level.harmless and key not in _REMARKS:
-            yield Slip(f"`{prefix}{spelling[:60]}` is not a known key", ", and is ignored", _advice(key, level))
-    if "symbol" in level.read:
+        if key not in allowed.read and key not in allowed.harmless and key not in _REMARKS:
+            yield Slip(f"`{prefix}{spelling[:60]}` is not a known key", ", and is ignored", _advice(key, allowed))
+    if "symbol" in allowed.read:
         yield from _asset_type_warnings(fields, prefix)
 
 
@@ -192,15 +192,15 @@ def closest(word: str, known: Collection[str]) -> str | None:
     return matches[0] if matches else None
 
 
-def _advice(key: str, level: Level) -> str:
-    synonyms = [known for known in level.read if key in _SYNONYMS.get(known, ())]
+def _advice(key: str, allowed: ObjectKeys) -> str:
+    synonyms = [known for known in allowed.read if key in _SYNONYMS.get(known, ())]
     if synonyms:
         return f"Did you mean `{synonyms[0]}`?"
-    if level is LINE and any(key in inner.read for inner in (TRADE, OPENING, PRICE, CASH)):
+    if allowed is LINE and any(key in inner.read for inner in (TRADE, OPENING, PRICE, CASH)):
         return "It belongs inside `data`."
-    if level is not LINE and key in LINE.read:
+    if allowed is not LINE and key in LINE.read:
         return "It belongs outside `data`."
-    meant = closest(key, level.read)
+    meant = closest(key, allowed.read)
     if meant is not None:
         return f"Did you mean `{meant}`?"
-    return f"The keys here are: {', '.join(level.read)}."
+    return f"The keys here are: {', '.join(allowed.read)}."

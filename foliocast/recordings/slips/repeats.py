@@ -9,14 +9,13 @@ from foliocast.recordings.lines import OPENED, WITH_TERMS, WORKING, Line
 from foliocast.recordings.slips import spelling
 from foliocast.recordings.slips.dates import DateChecker
 from foliocast.recordings.slips.notes import Notes
-from schemas.instruments import Instrument
 from schemas.times import CLOCK_SKEW
 
 MAX_COMPARED = 100
 """A name is compared with only this many open plans, lines or subjects, so that a long recording stays quick."""
 
 
-class _Telling(NamedTuple):
+class _LineSummary(NamedTuple):
     """A line, reduced to what later ones are compared with."""
 
     number: int
@@ -30,14 +29,14 @@ class _Telling(NamedTuple):
     """0 unless it is an execution. Two announcers give any other event different times."""
 
     @classmethod
-    def of(cls, number: int, line: Line) -> "_Telling":
+    def of(cls, number: int, line: Line) -> "_LineSummary":
         event = line.event
         data = event.data
-        instrument = Instrument(data.symbol or "", data.option_type, data.strike, data.expiration).key
+        instrument_and_side = hash((line.instrument.key, data.side))
         executed_at = event.time.timestamp() if event.type == "trade.executed" else 0
-        return cls(number, event.type, data.trade_id, line.content_hash, hash((instrument, data.side)), executed_at)
+        return cls(number, event.type, data.trade_id, line.content_hash, instrument_and_side, executed_at)
 
-    def is_repeat_of(self, earlier: "_Telling") -> bool:
+    def is_repeat_of(self, earlier: "_LineSummary") -> bool:
         return self.content == earlier.content and abs(self.executed_at - earlier.executed_at) <= CLOCK_SKEW
 
 
@@ -51,9 +50,9 @@ class RepeatChecker:
         self._open_plans: defaultdict[str, dict[str, None]] = defaultdict(dict)
         """For each subject, the trade_ids of the latest plans that no line has ended yet, oldest first."""
         self._dates = DateChecker()
-        self._events = Notes(_Telling)
+        self._events = Notes(_LineSummary)
         """The first line with each id."""
-        self._trades = Notes(list[_Telling])
+        self._trades = Notes(list[_LineSummary])
         """The lines that name a trade, by the letters and digits of its id."""
 
     def close(self) -> None:
@@ -65,13 +64,13 @@ class RepeatChecker:
         event = line.event
         is_opening = event.type == OPENED
         yield from self._subject_warnings(event.subject, is_opening=is_opening)
-        telling = _Telling.of(number, line)
-        first = self._events.add_if_first(event.subject, event.id, telling)
+        summary = _LineSummary.of(number, line)
+        first = self._events.add_if_first(event.subject, event.id, summary)
         if first is None:
             yield from self._dates.warnings(number, event, is_opening=is_opening)
-            if telling.trade_id is not None:
-                yield from self._trade_warnings(event.subject, telling.trade_id, telling)
-        elif not telling.is_repeat_of(first):
+            if summary.trade_id is not None:
+                yield from self._trade_warnings(event.subject, summary.trade_id, summary)
+        elif not summary.is_repeat_of(first):
             yield (
                 f"Line {first.number} has the id {event.id!r} too, but is another event. "
                 "This line is skipped: give it an id of its own."
@@ -90,17 +89,17 @@ class RepeatChecker:
         if meant != subject:
             yield f"The subject {subject!r} opens another account. Did you mean {meant!r}?"
 
-    def _trade_warnings(self, subject: str, trade_id: str, telling: _Telling) -> Iterator[str]:
+    def _trade_warnings(self, subject: str, trade_id: str, summary: _LineSummary) -> Iterator[str]:
         key = spelling.folded(trade_id)
-        earlier = self._trades.add_if_first(subject, key, [telling]) or []
+        earlier = self._trades.add_if_first(subject, key, [summary]) or []
         if 0 < len(earlier) < MAX_COMPARED:
-            self._trades.replace(subject, key, [*earlier, telling])
-        yield from self._spelling_warnings(subject, trade_id, telling, earlier)
-        if earlier and telling.type in WITH_TERMS:
+            self._trades.replace(subject, key, [*earlier, summary])
+        yield from self._spelling_warnings(subject, trade_id, summary, earlier)
+        if earlier and summary.type in WITH_TERMS:
             same_id = [other for other in earlier if other.trade_id == trade_id and other.type in WITH_TERMS]
-            yield from _reuse_warnings(telling, same_id)
+            yield from _reuse_warnings(summary, same_id)
         open_plans = self._open_plans[subject]
-        if telling.type in ("trade.planned", WORKING):
+        if summary.type in ("trade.planned", WORKING):
             open_plans[trade_id] = None
             if len(open_plans) > MAX_COMPARED:
                 del open_plans[next(iter(open_plans))]
@@ -108,7 +107,7 @@ class RepeatChecker:
             open_plans.pop(trade_id, None)
 
     def _spelling_warnings(
-        self, subject: str, trade_id: str, telling: _Telling, alike: list[_Telling]
+        self, subject: str, trade_id: str, summary: _LineSummary, alike: list[_LineSummary]
     ) -> Iterator[str]:
         """`alike` are the earlier lines whose trade_id differs at most by case and punctuation."""
         lower = trade_id.strip().casefold()
@@ -116,30 +115,28 @@ class RepeatChecker:
         if first is not None:
             if first.trade_id != trade_id:
                 yield f"The trade_id {trade_id!r} names another trade. Did you mean {first.trade_id!r}?"
-        elif telling.type not in WITH_TERMS:
+        elif summary.type not in WITH_TERMS:
             # A plan may be older than the recording, so an unknown id is a slip only if it is near a known one.
-            near = itertools.chain(
-                (other.trade_id for other in alike if other.type in WITH_TERMS),
-                (
-                    plan
-                    for plan in reversed(self._open_plans[subject])
-                    if spelling.one_slip_apart(lower, plan.casefold())
-                ),
-            )
-            meant = next(near, None)
+            meant = next((other.trade_id for other in alike if other.type in WITH_TERMS), None)
+            meant = meant or self._open_plan_near(subject, lower)
             if meant is not None:
                 yield f"No earlier line has the trade_id {trade_id!r}, so this ends no plan. Did you mean {meant!r}?"
 
+    def _open_plan_near(self, subject: str, trade_id: str) -> str | None:
+        """The id of the latest that is one slip away. `trade_id` is in lower case."""
+        plans = reversed(self._open_plans[subject])
+        return next((plan for plan in plans if spelling.one_slip_apart(trade_id, plan.casefold())), None)
 
-def _reuse_warnings(telling: _Telling, same_id: list[_Telling]) -> Iterator[str]:
-    same_step = next((other for other in same_id if other.type == telling.type), None)
-    if same_step is not None and not telling.is_repeat_of(same_step):
+
+def _reuse_warnings(summary: _LineSummary, same_id: list[_LineSummary]) -> Iterator[str]:
+    same_step = next((other for other in same_id if other.type == summary.type), None)
+    if same_step is not None and not summary.is_repeat_of(same_step):
         yield (
-            f"Line {same_step.number} has the trade_id {telling.trade_id!r} too, but is another trade. "
+            f"Line {same_step.number} has the trade_id {summary.trade_id!r} too, but is another trade. "
             "This line is not applied: give it a trade_id of its own."
         )
-    elif same_id and same_id[0].instrument_and_side != telling.instrument_and_side:
+    elif same_id and same_id[0].instrument_and_side != summary.instrument_and_side:
         yield (
-            f"Line {same_id[0].number} has the trade_id {telling.trade_id!r} too, but another instrument or side. "
+            f"Line {same_id[0].number} has the trade_id {summary.trade_id!r} too, but another instrument or side. "
             "The two are taken for one trade: give each a trade_id of its own."
         )

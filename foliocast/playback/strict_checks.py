@@ -1,4 +1,8 @@
-"""What a recording may hold, but a test that sends it to the sandbox cannot mean. Each would pass unseen."""
+"""The sandbox's checks of a line that is not `lenient`.
+
+A replay accepts an option that has expired and a trade id that is taken, since real recordings have both. In a test
+they are mistakes, which would otherwise go unnoticed.
+"""
 
 from collections.abc import Iterator
 
@@ -18,7 +22,8 @@ from schemas.times import NewYorkTime
 def check(line: Line, account: PlayedAccount | None, now: float) -> None:
     """`now` is the account's time once the line is applied. Raises `InvalidLine`."""
     for option in _instruments(line):
-        if option.expiration and expiry_of(option.expiration) <= now and not (account and _has_had(account, option)):
+        has_expired = option.expiration is not None and expiry_of(option.expiration) <= now
+        if has_expired and not (account and _has_held(account, option)):
             raise InvalidLine(
                 f"{option} has expired: the account's clock is at {NewYorkTime.at(now)}. "
                 "Choose a later expiration, or open the account at an earlier `time`."
@@ -26,7 +31,7 @@ def check(line: Line, account: PlayedAccount | None, now: float) -> None:
     trade_id = line.event.data.trade_id
     if account is not None and trade_id is not None and line.event.type in WITH_TERMS:
         known = OrderBook(account.ledger).find(trade_id)
-        if known is not None and not _is_told_of(known, line):
+        if known is not None and not _is_about(known, line):
             raise InvalidLine(f"The trade_id {trade_id!r} belongs to another order. Give each order its own.")
 
 
@@ -40,16 +45,16 @@ def _instruments(line: Line) -> Iterator[Instrument]:
     elif isinstance(content, Order) and content.legs:
         yield from (leg.instrument(content.symbol) for leg in content.legs)
     elif line.event.type in WITH_TERMS and data.symbol is not None:
-        yield Instrument(data.symbol, data.option_type, data.strike, data.expiration)
+        yield line.instrument
 
 
-def _has_had(account: PlayedAccount, option: Instrument) -> bool:
+def _has_held(account: PlayedAccount, option: Instrument) -> bool:
     ledger = account.ledger
     fills = FillRepository(ledger.db).newest_in(ledger.account_id, option)
     return bool(ledger.holding(option).quantity) or next(fills, None) is not None
 
 
-def _is_told_of(known: OrderRow, line: Line) -> bool:
+def _is_about(known: OrderRow, line: Line) -> bool:
     """Whether the line is a step of that order, or a repeat of one."""
     terms = known.terms
     if not {one.key for one in _instruments(line)} <= {leg.instrument.key for leg in terms.legs}:
