@@ -35,13 +35,14 @@ class Access:
         if _is_from_elsewhere(request, host):
             return PlainTextResponse("Only the page itself may ask this.", 403)
         key = request.query_params.get("key")
-        if key is not None and request.method == "GET" and self._takes(key):
+        if key is not None and request.method == "GET" and self._accepts_key(key):
             return self._signed_in(request)
         if not _equal(request.cookies.get(self._cookie, ""), self.key):
             return PlainTextResponse("Open the link that `foliocast web` printed. Each run prints a new one.", 401)
         return None
 
-    def _takes(self, key: str) -> bool:
+    def _accepts_key(self, key: str) -> bool:
+        """A single-use key is used up by this."""
         used = {each for each in self._single_use_keys if _equal(key, each)}
         self._single_use_keys -= used
         return bool(used) or _equal(key, self.key)

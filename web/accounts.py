@@ -33,8 +33,11 @@ class PageAccounts:
         """An account that cannot be read is tried again by a later call, ever more seldom."""
         async with self._reading:
             if scope is not self._scope:  # it may be another account, as after `foliocast account use`
-                self._scope, self._stored, self._unread = scope, {}, accounts_of(scope)
-                self._pause, self._next_try = FIRST_PAUSE, 0.0
+                self._scope = scope
+                self._stored = {}
+                self._unread = accounts_of(scope)
+                self._pause = FIRST_PAUSE
+                self._next_try = 0.0
             if self._unread and time.monotonic() >= self._next_try:
                 await together(*(self._read(member, deadline) for member in self._unread))
                 self._next_try = time.monotonic() + self._pause

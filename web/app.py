@@ -115,9 +115,8 @@ class WebApp:
 
     async def _audit(self, request: Request) -> object:
         offset = arguments.whole("offset", request.query_params.get("offset", 0), 0, MOST_AUDIT_LINES)
-        return await self._controls.audit(
-            request.query_params.get("account") or None, offset, self._source.new_deadline()
-        )
+        account = request.query_params.get("account") or None
+        return await self._controls.audit(account, offset, self._source.new_deadline())
 
     async def _approve(self, request: Request) -> object:
         order = await _body(request, _Decision)

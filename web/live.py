@@ -56,7 +56,8 @@ class LiveUpdates:
                 await self._put_overview()
                 if not self._unsent:
                     self._unsent["ping"] = b"null"
-                unsent, self._unsent = self._unsent, {}
+                unsent = self._unsent
+                self._unsent = {}
                 for event in unsent.items():
                     yield event
         finally:
@@ -73,7 +74,8 @@ class LiveUpdates:
     def _put(self, name: str, value: object) -> None:
         body = wire.encode(value)
         if body != self._last_sent.get(name):
-            self._last_sent[name] = self._unsent[name] = body
+            self._last_sent[name] = body
+            self._unsent[name] = body
             self._has_news.set()
 
     def _put_trouble(self) -> None:

@@ -41,6 +41,11 @@ const pastTrades = new Question("trades", 60_000);
 /** @type {Question<AlertList>} */
 const alertList = new Question("alerts", 4000);
 
+/** @param {Overview} overview */
+export function activityCards(overview) {
+  return h("div.halves", {}, h("div.pile", {}, ordersCard(overview), alertsCard(overview)), tradesCard(overview));
+}
+
 /** @param {"orders" | "trades" | "alerts"} list */
 function offsetOf(list) {
   if (offsets.account !== state.account)
@@ -73,7 +78,7 @@ function pagedList(list, items, view) {
 }
 
 /** @param {Overview} overview */
-export function ordersCard({ orders, short_sales: shortSales, omitted_orders: omitted }) {
+function ordersCard({ orders, short_sales: shortSales, omitted_orders: omitted }) {
   /** @param {PendingTrade} leg */
   const isShortSale = (leg) =>
     shortSales.some(([account, id]) => id === leg.trade_id && account === (leg.account ?? null));
@@ -124,7 +129,7 @@ function termsOf(order) {
 }
 
 /** @param {Overview} overview */
-export function tradesCard(overview) {
+function tradesCard(overview) {
   const offset = offsetOf("trades");
   if (overview.has_database) pastTrades.want({ offset }, overview.holdings_version);
   const page = overview.has_database ? pastTrades.answer : null;
@@ -176,7 +181,7 @@ function tradeEntry(trade, isShortSale) {
 }
 
 /** @param {Overview} overview */
-export function alertsCard(overview) {
+function alertsCard(overview) {
   if (!overview.has_database) return null;
   alertList.want({}, overview.holdings_version);
   const listed = alertList.answer;

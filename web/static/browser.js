@@ -1,22 +1,17 @@
 // The page in a browser. It follows the account through server-sent events.
 
-import { alertsCard, ordersCard, tradesCard } from "./activity.js";
-import {
-  actionMessage,
-  approvalsCard,
-  auditCard,
-  controlBanners,
-  haltButton,
-  takeControls,
-  waitingCount,
-} from "./controls.js";
+import { activityCards } from "./activity.js";
+import { approvalsCard, waitingCount } from "./approvals.js";
+import { auditCard } from "./audit.js";
+import { actionMessage, takeControls } from "./controls.js";
 import { h } from "./dom.js";
+import { controlBanners, haltButton } from "./halts.js";
 import { doubtBanner, header } from "./header.js";
 import { button } from "./parts.js";
 import { performanceCard } from "./performance.js";
 import { positionsCard } from "./positions.js";
 import { addressOf, LINK_ENDED, NO_SERVER, request } from "./server.js";
-import { chooseAccount, drawn, start, state, takeOverview, takeTrouble } from "./state.js";
+import { chooseAccount, start, state, takeOverview, takeTrouble, withRedraw } from "./state.js";
 import { allocation, members, totals } from "./totals.js";
 import { whatIfCard } from "./what-if.js";
 
@@ -92,7 +87,11 @@ function themeButton() {
     ? "M12 8a4 4 0 1 0 0 8 4 4 0 0 0 0-8M12 2v2M12 20v2M2 12h2M20 12h2M5 5l1.4 1.4M17.6 17.6 19 19M5 19l1.4-1.4M17.6 6.4 19 5"
     : "M20 14.5A8.5 8.5 0 1 1 9.5 4 7 7 0 0 0 20 14.5Z";
   const icon = h("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: shape }));
-  return h("button.icon", { type: "button", "aria-label": `Use the ${other} theme`, onclick: drawn(change) }, icon);
+  return h(
+    "button.icon",
+    { type: "button", "aria-label": `Use the ${other} theme`, onclick: withRedraw(change) },
+    icon,
+  );
 }
 
 function browserView() {
@@ -113,7 +112,7 @@ function browserView() {
         isEmpty && positionsCard(overview), // it says how to begin
         h("div.with-side", {}, performanceCard(overview), allocation(overview)),
         !isEmpty && positionsCard(overview),
-        h("div.halves", {}, h("div.pile", {}, ordersCard(overview), alertsCard(overview)), tradesCard(overview)),
+        activityCards(overview),
         whatIfCard(overview),
       ],
       auditCard(),

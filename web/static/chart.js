@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { shortMoney, wholeMoney } from "./format.js";
-import { drawn, redraw } from "./state.js";
+import { redraw, withRedraw } from "./state.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Amount} from "./types.js" */
@@ -64,12 +64,12 @@ export class Chart {
         "aria-valuetext": [title, ...lines.map((line) => line.join(" "))].join(", "),
         style: { height: `${this.#height}px` },
         created: (/** @type {Element} */ element) => this.#sizes.observe(element),
-        onpointerdown: drawn(point),
-        onpointermove: drawn(point),
-        onpointerleave: drawn((event) => event.pointerType === "mouse" && this.#show(null)),
-        onfocus: drawn(() => this.#show(index ?? last)),
-        onblur: drawn(() => this.#show(null)),
-        onkeydown: drawn((event) => this.#step(event, last)),
+        onpointerdown: withRedraw(point),
+        onpointermove: withRedraw(point),
+        onpointerleave: withRedraw((event) => event.pointerType === "mouse" && this.#show(null)),
+        onfocus: withRedraw(() => this.#show(index ?? last)),
+        onblur: withRedraw(() => this.#show(null)),
+        onkeydown: withRedraw((event) => this.#step(event, last)),
       },
       this.#width > 0 && this.#drawing(plot, scale, index),
       index !== null && this.#tooltip(scale.x(plot.xs[index]), title, lines),
@@ -87,9 +87,8 @@ export class Chart {
    */
   #step(event, last) {
     const now = Math.min(this.#index ?? last, last);
-    const next = { ArrowLeft: now - 1, ArrowDown: now - 1, ArrowRight: now + 1, ArrowUp: now + 1, Home: 0, End: last }[
-      event.key
-    ];
+    const byKey = { ArrowLeft: now - 1, ArrowDown: now - 1, ArrowRight: now + 1, ArrowUp: now + 1, Home: 0, End: last };
+    const next = new Map(Object.entries(byKey)).get(event.key);
     if (event.key === "Escape") this.#show(null);
     if (next === undefined) return;
     event.preventDefault();
@@ -115,12 +114,16 @@ export class Chart {
   #drawing(plot, scale, index) {
     const { left, right, bottom, x, y } = scale;
     /** @type {(values: Amount[]) => string} A value that is not known leaves a gap. */
-    const path = (values) =>
-      values
-        .map((v, i) => (v === null ? "" : `${(values[i - 1] ?? null) === null ? "M" : "L"}${x(plot.xs[i])} ${y(v)}`))
-        .join("");
+    const path = (values) => {
+      const commands = values.map((value, i) => {
+        if (value === null) return "";
+        const beginsALine = i === 0 || values[i - 1] === null;
+        return `${beginsALine ? "M" : "L"}${x(plot.xs[i])} ${y(value)}`;
+      });
+      return commands.join("");
+    };
     /** @type {(kind: string, at: number) => Child} */
-    const upright = (kind, at) => h("line", { class: kind, x1: x(at), x2: x(at), y1: MARGIN.top, y2: bottom });
+    const verticalLine = (kind, at) => h("line", { class: kind, x1: x(at), x2: x(at), y1: MARGIN.top, y2: bottom });
     /** @type {(kind: string, i: number, values?: Amount[]) => Child} */
     const dot = (kind, i, values) =>
       typeof values?.[i] === "number" && h("circle", { class: kind, cx: x(plot.xs[i]), cy: y(values[i]), r: 4 });
@@ -140,13 +143,13 @@ export class Chart {
       !plot.values.includes(null) && h("path.area", { d: `${path(plot.values)}V${floor}H${left}Z` }),
       plot.compared && h("path.compared", { d: path(plot.compared) }),
       h("path.line", { d: path(plot.values) }),
-      plot.chosenX !== undefined && upright("chosen", plot.chosenX),
+      plot.chosenX !== undefined && verticalLine("chosen", plot.chosenX),
       plot.marks?.map((mark) => {
         const at = `translate(${x(plot.xs[mark.index])} ${y(plot.values[mark.index] ?? 0)})`;
         return h("g.mark", { transform: at }, h("circle", { r: 7 }), h("text", { y: 4 }, mark.text));
       }),
       index !== null && [
-        upright("cursor", plot.xs[index]),
+        verticalLine("cursor", plot.xs[index]),
         dot("other", index, plot.compared),
         dot("own", index, plot.values),
       ],

@@ -1,6 +1,6 @@
 // The page as an MCP App. It can do no more than a model can, so it only reads.
 
-import { alertsCard, ordersCard, tradesCard } from "./activity.js";
+import { activityCards } from "./activity.js";
 import { h } from "./dom.js";
 import { doubtBanner, header } from "./header.js";
 import { askHost, listenToHost, notifyHost } from "./host.js";
@@ -23,8 +23,7 @@ const TABS = { overview: "Overview", positions: "Positions", activity: "Activity
 const TAB_VIEWS = {
   overview: (overview) => [members(overview), h("div.with-side", {}, performanceCard(overview), allocation(overview))],
   positions: positionsCard,
-  activity: (overview) =>
-    h("div.halves", {}, h("div.pile", {}, ordersCard(overview), alertsCard(overview)), tradesCard(overview)),
+  activity: activityCards,
   whatIf: (overview) => whatIfCard(overview) ?? empty("Nothing is held yet"),
 };
 

@@ -61,7 +61,9 @@ function patchChildren(parent, children, inUse) {
   const existing = new Map();
   for (const node of parent.childNodes) {
     const name = identity(descriptions.get(node));
-    if (!existing.get(name)?.push(node)) existing.set(name, [node]);
+    const alike = existing.get(name);
+    if (alike) alike.push(node);
+    else existing.set(name, [node]);
   }
   const nodes = children.map((child) => existing.get(identity(child))?.shift() ?? create(child, parent));
   for (const node of [...existing.values()].flat()) node.remove();

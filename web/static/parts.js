@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { signedMoney, signedPercent, UNKNOWN } from "./format.js";
-import { drawn, state } from "./state.js";
+import { state, withRedraw } from "./state.js";
 
 /** @import {Child, Children} from "./dom.js" */
 /** @import {Amount, Notice} from "./types.js" */
@@ -93,7 +93,7 @@ export function unanswered(question) {
  * @param {Record<string, any>} props
  */
 export function button(label, action, props = {}) {
-  const onclick = action ? drawn(action) : null;
+  const onclick = action ? withRedraw(action) : null;
   return h("button", { key: label, type: "button", "aria-disabled": String(!action), onclick, ...props }, label);
 }
 

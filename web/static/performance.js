@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { dayAndTime, exactTime, money, monthAndDay, monthAndYear, percent, signedMoney, timeOfDay } from "./format.js";
 import { card, choices, empty, figure, furtherNotices, gain, gainPct, stat, unanswered } from "./parts.js";
 import { Question } from "./question.js";
-import { drawn, setFields, state } from "./state.js";
+import { setFields, state, withRedraw } from "./state.js";
 
 /** @import {CurvePoint, EquityCurve, Overview} from "./types.js" */
 
@@ -31,7 +31,7 @@ export function performanceCard(overview) {
     maxlength: 12,
     spellcheck: "false",
     autocomplete: "off",
-    onchange: drawn((event) => setFields(curveChoice, { benchmark: event.target.value.trim().toUpperCase() })),
+    onchange: withRedraw((event) => setFields(curveChoice, { benchmark: event.target.value.trim().toUpperCase() })),
   });
   const tools = [
     h("label", {}, "Against ", benchmark),

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { count, counted, money, optionName, percent, price, shortCount, threeDecimals, twoDecimals } from "./format.js";
 import { card, choices, empty, figure, gain, gainPct, pager } from "./parts.js";
-import { drawn, setFields } from "./state.js";
+import { setFields, withRedraw } from "./state.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Amount, Greeks, Overview, PositionRow, Underlying} from "./types.js" */
@@ -111,7 +111,7 @@ export function positionsCard(overview) {
       type: "search",
       placeholder: "Filter",
       "aria-label": "Filter positions",
-      oninput: drawn((event) => setFields(listing, { filter: event.target.value, page: 0 })),
+      oninput: withRedraw((event) => setFields(listing, { filter: event.target.value, page: 0 })),
       created: (/** @type {HTMLInputElement} */ input) => setFields(input, { value: listing.filter }),
     }),
     hasOptions &&
@@ -210,7 +210,7 @@ function headCell({ title, alsoWhenNarrow, from, sortBy }) {
   return h(
     "th",
     { key: title, scope: "col", class: from, "aria-sort": isSorted && (listing.isRising ? "ascending" : "descending") },
-    sortBy ? h("button", { type: "button", onclick: drawn(sort) }, title) : title,
+    sortBy ? h("button", { type: "button", onclick: withRedraw(sort) }, title) : title,
     alsoWhenNarrow && h("small.when-narrow", {}, alsoWhenNarrow),
   );
 }

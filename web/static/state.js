@@ -53,7 +53,7 @@ export function redraw() {
  * A handler that makes a change and then draws the page.
  * @param {(event: any) => void} change
  */
-export function drawn(change) {
+export function withRedraw(change) {
   /** @param {Event} event */
   return (event) => {
     change(event);

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { counted, instrumentName, money, signedCount, signedMoney } from "./format.js";
 import { button, card, empty, figure, furtherNotices, gain, stat, unanswered } from "./parts.js";
 import { Question } from "./question.js";
-import { drawn, setFields } from "./state.js";
+import { setFields, withRedraw } from "./state.js";
 
 /** @import {Overview, ProfitCurve, WhatIf} from "./types.js" */
 
@@ -63,7 +63,7 @@ export function whatIfCard(overview) {
  */
 function slider(label, name, min, max, write) {
   const value = scenario[name];
-  const oninput = drawn((event) => setFields(scenario, { [name]: event.target.valueAsNumber }));
+  const oninput = withRedraw((event) => setFields(scenario, { [name]: event.target.valueAsNumber }));
   const input = h("input", {
     type: "range",
     min,
