@@ -1,6 +1,5 @@
 """Alpaca's activities other than fills, and what the transfers among them are worth."""
 
-import contextlib
 from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
@@ -30,7 +29,7 @@ class Activity(NamedTuple):
     id: str
     kind: str
     amount: Decimal | None
-    named: Instrument | None
+    instrument: Instrument | None
     quantity: Decimal | None
     price: Decimal | None
     day: date | None
@@ -39,9 +38,9 @@ class Activity(NamedTuple):
     status: str
 
     @property
-    def instrument(self) -> Instrument | None:
-        """The key of the instrument that it names."""
-        return self.named.key if self.named else None
+    def key(self) -> Instrument | None:
+        """Of its instrument."""
+        return self.instrument.key if self.instrument else None
 
     @property
     def is_pending(self) -> bool:
@@ -74,7 +73,7 @@ class Activity(NamedTuple):
         if not (self.instrument and self.quantity):
             return None
         for position in held:
-            if Instrument.of(position).key == self.instrument and position.quantity and position.market_value:
+            if Instrument.of(position).key == self.key and position.quantity and position.market_value:
                 return self.quantity * position.market_value / position.quantity
         if self.price:
             return self.quantity * self.price * self.instrument.multiplier
@@ -93,7 +92,7 @@ async def activities_since(client: AlpacaClient, close: datetime) -> list[Activi
         page = [Row(fields) for fields in await client.get_list(ACTIVITIES_PATH, query)]
         rows += page
         if len(page) < ACTIVITIES_PER_PAGE:
-            return [read_activity(row) for row in rows if _counts(row, close)]
+            return [read_activity(row) for row in rows if _is_since(row, close)]
         query = {**query, "page_token": page[-1].text("id")}
     raise client.trading.bad_reply(f"GET {ACTIVITIES_PATH}", f"it has over {MAX_PAGES} pages")
 
@@ -102,20 +101,13 @@ def query_time(moment: datetime) -> str:
     return f"{UtcTime.of(moment):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def day_of(row: Row, field: str) -> date | None:
-    """A date, which Alpaca writes with or without a time."""
-    with contextlib.suppress(ValueError):
-        return date.fromisoformat(row.text(field)[:10])
-    return None
-
-
-def _counts(row: Row, close: datetime) -> bool:
+def _is_since(row: Row, close: datetime) -> bool:
     if row.text("activity_type").upper() == "FILL" or row.text("status").lower() == "canceled":
         return False
     created = row.time("created_at", UtcTime)
     if created:
         return created > close
-    day = day_of(row, "date")
+    day = row.day("date")
     return day is None or day > close.date()
 
 
@@ -127,10 +119,10 @@ def read_activity(row: Row) -> Activity:
         id=row.text("id"),
         kind=row.text("activity_type").upper(),
         amount=amount,
-        named=parsing.instrument(row),
+        instrument=parsing.instrument(row),
         quantity=row.number("qty"),
         price=row.positive("price"),
-        day=day_of(row, "date"),
+        day=row.day("date"),
         created_at=row.time("created_at", UtcTime),
         status=row.text("status").lower(),
     )

@@ -58,7 +58,7 @@ class _Pass(msgspec.Struct, frozen=True, omit_defaults=True):
         return _Pass(after=after, repeat_from=self.repeat_from)
 
 
-class _Place(msgspec.Struct, frozen=True):
+class _Cursor(msgspec.Struct, frozen=True):
     fills: _Pass
     others: _Pass
     opened_at: float | None
@@ -75,7 +75,7 @@ class ActivityPages:
 
     async def page(self, cursor: str | None) -> ActivityPage:
         """It takes two requests, and without a cursor a third."""
-        place = read_cursor(cursor, _Place) or await self._start()
+        place = read_cursor(cursor, _Cursor) or await self._start()
         began = place.began or self._clock()
         (fill_rows, fills), (other_rows, others) = await together(
             self._read(_FILLS, place.fills), self._read(_OTHERS, place.others)
@@ -84,7 +84,7 @@ class ActivityPages:
         if more:
             place = replace(place, fills=fills, others=others, began=began)
         else:
-            place = _Place(fills.following(began, _FILLS), others.following(began, _OTHERS), place.opened_at)
+            place = _Cursor(fills.following(began, _FILLS), others.following(began, _OTHERS), place.opened_at)
             more = self._clock() - began > INTERRUPTED_AFTER
 
         entries = [entry for row in fill_rows for entry in entries_of_fill(row)]
@@ -98,9 +98,9 @@ class ActivityPages:
             fills=page_fills, movements=movements, cursor=write_cursor(place), more=more, opened_at=opened_at
         )
 
-    async def _start(self) -> _Place:
+    async def _start(self) -> _Cursor:
         created = (await self._client.get_object("/v2/account")).time("created_at", UtcTime)
-        return _Place(_Pass(), _Pass(), opened_at=created.timestamp() if created else None)
+        return _Cursor(_Pass(), _Pass(), opened_at=created.timestamp() if created else None)
 
     async def _read(self, category: _Category, before: _Pass) -> tuple[list[Row], _Pass]:
         """The next rows of a pass, and the pass after them."""

@@ -10,7 +10,6 @@ from backends.alpaca.activities import (
     ACTIVITIES_PATH,
     ACTIVITIES_PER_PAGE,
     LISTED_TRANSFERS,
-    day_of,
     query_time,
     read_activity,
 )
@@ -71,7 +70,7 @@ async def daily_equity(client: AlpacaClient, after: UtcTime | None, before: UtcT
 
 def _last_final_day(account: Row, now: float) -> date:
     """A day's point appears in the evening, but repeats the day before until Alpaca has closed its books."""
-    return day_of(account, "balance_asof") or calendar.previous_trading_day(calendar.trading_day_began(now).date())
+    return account.day("balance_asof") or calendar.previous_trading_day(calendar.trading_day_began(now).date())
 
 
 def _points(client: AlpacaClient, history: Row) -> Iterator[tuple[date, Decimal]]:

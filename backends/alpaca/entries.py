@@ -70,7 +70,7 @@ def times_of(activity: Activity) -> list[UtcTime]:
 
 def _as_fill(activity: Activity, at: UtcTime) -> Fill | None:
     """The end of an option, or the shares that it delivered. Each is a row of its own, with its own cash."""
-    traded = activity.named
+    traded = activity.instrument
     if not (traded and activity.quantity) or activity.amount is None:
         return None
     ends_an_option = activity.kind in _OPTION_ENDS and traded.is_option

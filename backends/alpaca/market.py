@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from backends.brokerage.batches import batches
 from backends.brokerage.chains import ChainEntry, build_chain
 from backends.brokerage.past_prices import BarEnd, first_day_needed, prices_from, stock_prices_at
 from backends.brokerage.rows import Row
+from backends.brokerage.spellings import first_known
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.instruments import Instrument
@@ -55,12 +57,7 @@ class AlpacaMarket:
     async def option_prices(self, options: Collection[Instrument]) -> dict[Instrument, Price]:
         candidates = {option: occ.symbols_of(option) for option in options}
         by_symbol = await self.contract_prices(sorted({name for names in candidates.values() for name in names}))
-        found = {}
-        for option, names in candidates.items():
-            listed = [name for name in names if name in by_symbol]
-            if listed:
-                found[option] = by_symbol[listed[0]]
-        return found
+        return first_known(candidates, by_symbol)
 
     async def contract_prices(self, names: Sequence[str]) -> dict[str, Price]:
         """Prices and greeks, by Alpaca's option symbol."""
@@ -131,27 +128,19 @@ class AlpacaMarket:
         return await prices_from(whole, self, symbol, times, session_began=session_began, now=self._clock())
 
     async def splits(self, symbols: Sequence[str], since: date) -> list[Split]:
-        path = "/v1/corporate-actions"
-
-        async def get(query: Query) -> Row:
-            return await self._client.get_data(path, query)
-
         found = []
         names = sorted({name for symbol in symbols for name in splits.names_of(symbol)})
         for batch in batches(names, SYMBOLS_PER_REQUEST):
             query = splits.query(batch, since, self._today())
-            for page in await _pages(self._client.data, path, "corporate_actions", get, query):
+            for page in await self._data_pages("/v1/corporate-actions", "corporate_actions", query, user_input=False):
                 found += splits.read(page.child("corporate_actions"))
         return found
 
     async def _daily_bars(self, path: str, symbol: str, filters: Query) -> list[Row]:
         """No end is given, because the free plan refuses one in the last 15 minutes."""
 
-        async def get(query: Query) -> Row:
-            return await self._client.get_data(path, query, user_input=True)
-
         first = {"symbols": symbol, "timeframe": "1Day", "limit": 10_000, **filters}
-        pages = await _pages(self._client.data, path, "bars", get, first)
+        pages = await self._data_pages(path, "bars", first, user_input=True)
         return [bar for page in pages for bar in page.child("bars").children(symbol)]
 
     async def _stock_close(self, symbol: str, day: date) -> Decimal | None:
@@ -196,10 +185,7 @@ class AlpacaMarket:
         return _OptionSnapshots(snapshots, delayed=True)
 
     async def _read_feed(self, path: str, filters: Query) -> dict[str, Row]:
-        async def get(query: Query) -> Row:
-            return await self._client.get_data(path, query, user_input=True)
-
-        pages = await _pages(self._client.data, path, "snapshots", get, {"limit": 1000, **filters})
+        pages = await self._data_pages(path, "snapshots", {"limit": 1000, **filters}, user_input=True)
         return {name: Row(fields) for page in pages for name, fields in page.child("snapshots").fields.items()}
 
     async def _expirations(self, symbol: str, roots: Sequence[str]) -> set[date]:
@@ -244,6 +230,10 @@ class AlpacaMarket:
                 contract = prices.contract(option.strike, snapshot, self._clock(), open_interest.get(name))
                 entries[option.option] = ChainEntry(option.expiration, option.option_type, contract)
         return list(entries.values())
+
+    async def _data_pages(self, path: str, field: str, query: Query, *, user_input: bool) -> list[Row]:
+        get = partial(self._client.get_data, path, user_input=user_input)
+        return await _pages(self._client.data, path, field, get, query)
 
     def _today(self) -> date:
         return NewYorkTime.at(self._clock()).date()

@@ -4,7 +4,7 @@ from typing import Any
 
 from backends.alpaca import symbols
 from backends.brokerage import occ
-from backends.brokerage.order_checks import check_ratios, check_ticks, intent, is_fractional, written
+from backends.brokerage.order_checks import check_ratios, check_ticks, intent, is_fractional, unsupported, written
 from schemas.broker_orders import BrokerOrder
 from schemas.errors import Failure
 from schemas.instruments import Instrument
@@ -52,7 +52,7 @@ def _leg(leg: LegTerms) -> dict[str, Any]:
 def _symbol(traded: Instrument) -> str:
     listing = symbols.listing(traded.symbol)
     if listing is None or listing.kind != "stock" or is_bond(traded.symbol):
-        raise _unsupported(
+        raise unsupported(
             f"foliocast trades only stocks, ETFs and their options at Alpaca, and takes {traded.symbol} for a coin, "
             "a bond or an index. Trade it in Alpaca's own app, or if it is a stock, give its plain ticker."
         )
@@ -64,18 +64,14 @@ def _check_offered(order: BrokerOrder) -> None:
     first = order.legs[0]
     check_ratios(order)
     if first.instrument.is_option and terms.stop_price is not None:
-        raise _unsupported("Alpaca's API lists no stop orders for options. Use a market or a limit order.")
+        raise unsupported("Alpaca's API lists no stop orders for options. Use a market or a limit order.")
     if first.instrument.is_option and terms.time_in_force != "day":
-        raise _unsupported("Alpaca's API lists only day orders for options. Use `time_in_force` day.")
+        raise unsupported("Alpaca's API lists only day orders for options. Use `time_in_force` day.")
     if not is_fractional(order):
         return
     if terms.order_type != "market":
-        raise _unsupported("A part of a share needs a market order at Alpaca. Use one, or a whole `quantity`.")
+        raise unsupported("A part of a share needs a market order at Alpaca. Use one, or a whole `quantity`.")
     if intent(first) in ("sell_to_open", "buy_to_close"):
-        raise _unsupported("A short position at Alpaca is in whole shares. Give a whole `quantity`.")
+        raise unsupported("A short position at Alpaca is in whole shares. Give a whole `quantity`.")
     if terms.amount is not None and terms.amount < LEAST_AMOUNT:
         raise Failure("rejected", f"Alpaca takes an `amount` from ${LEAST_AMOUNT}. Raise it, or give a `quantity`.")
-
-
-def _unsupported(message: str) -> Failure:
-    return Failure("unsupported", message)

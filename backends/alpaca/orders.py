@@ -56,7 +56,7 @@ class OpenOrders:
         self._requests = 1
         """What the last reading took."""
         self.cost = 1
-        """That number, plus the requests of the last reading that were not foreseen, so that the budget counts all."""
+        """What to budget for the next: that number, plus the last reading's requests that were not foreseen."""
 
     async def read(self) -> FoundOrders:
         reading = _Reading(self._client)

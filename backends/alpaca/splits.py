@@ -38,10 +38,7 @@ def read(actions: Row) -> list[Split]:
     for row in (*actions.children("forward_splits"), *actions.children("reverse_splits")):
         new = row.positive("new_rate")
         old = row.positive("old_rate")
-        try:
-            ex_date = date.fromisoformat(row.text("ex_date"))
-        except ValueError:
-            continue
-        if new and old and new != old:
+        ex_date = row.day("ex_date")
+        if ex_date and new and old and new != old:
             splits.append(Split(row.text("symbol"), ex_date, Fraction(new) / Fraction(old)))
     return splits

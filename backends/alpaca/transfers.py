@@ -1,7 +1,7 @@
 """The day's gain at Alpaca: the change in equity since the last close, less what was transferred in and out.
 
-Transfers take a request of their own. It is made at the first look of a day, and after that only when cash or holdings
-have changed without a trade.
+Transfers take a request of their own. It is made at the first rebuild of a day, and after that only when cash or
+holdings have changed without a trade.
 """
 
 import asyncio
@@ -11,9 +11,9 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from backends.alpaca.activities import ACTIVITIES_PER_PAGE, Activity, activities_since, day_of
+from backends.alpaca.activities import ACTIVITIES_PER_PAGE, Activity, activities_since
 from backends.alpaca.client import AlpacaClient
-from backends.alpaca.movements import Look, Movements
+from backends.alpaca.untraded import Observation, UntradedChanges
 from backends.brokerage import calendar
 from backends.brokerage.rows import Row
 from schemas.errors import Failure, printable
@@ -40,7 +40,7 @@ class _Day:
     """What is known of the time since one close."""
 
     close: datetime
-    movements: Movements
+    untraded: UntradedChanges
     activities: list[Activity]
     must_ask: bool = False
     """Stays true until the activities have been read again and explain what has moved."""
@@ -49,9 +49,9 @@ class _Day:
         known = {activity.id for activity in self.activities}
         new = [activity for activity in activities if activity.id not in known]
         cash = _cash_of(activities) - _cash_of(self.activities)
-        self.movements.explain(cash, [activity.instrument for activity in new if activity.instrument])
+        self.untraded.explain(cash, [activity.key for activity in new if activity.key])
         self.activities = activities
-        self.must_ask = self.movements.look_like_a_transfer
+        self.must_ask = self.untraded.look_like_a_transfer
 
 
 class Transfers:
@@ -61,15 +61,15 @@ class Transfers:
         self._client = client
         self._clock = clock
         self._day: _Day | None = None
-        self._looked_on: date | None = None
-        """The day of the last look, or None while a day's first request for transfers has not succeeded."""
+        self._observed_on: date | None = None
+        """The day of the last observation, or None while a day's first request for transfers has not succeeded."""
         self._lock = asyncio.Lock()
         """Rebuilds may overlap, and each must be compared with the one before it."""
 
     @property
     def cost(self) -> int:
-        """The requests that the next look is known to need."""
-        if self._looked_on != self._today():
+        """The requests that the next observation is known to need."""
+        if self._observed_on != self._today():
             return 1
         if self._day and self._day.must_ask:
             return 1 + len(self._day.activities) // ACTIVITIES_PER_PAGE
@@ -83,26 +83,26 @@ class Transfers:
         last_equity = account.number("last_equity")
         if equity is None or not last_equity:  # an account that was first funded today has a `last_equity` of 0
             self._day = None
-            self._looked_on = self._today()
+            self._observed_on = self._today()
             return DayPl(None)
         try:
             async with asyncio.timeout(TIMEOUT), self._lock:
-                day = await self._follow(self._last_close(account), Look(cash, positions, trades))
+                day = await self._follow(self._last_close(account), Observation(cash, positions, trades))
         except TimeoutError:
             return DayPl(None, [_doubt(f"`day_pl` is null: Alpaca did not list today's transfers in {TIMEOUT:g} s.")])
         except Failure as failure:
             return DayPl(None, [_doubt(f"`day_pl` is null, because today's transfers cannot be read. {failure}")])
-        self._looked_on = self._today()
+        self._observed_on = self._today()
         return _less_transfers(equity - last_equity, day, positions)
 
-    async def _follow(self, close: datetime, look: Look) -> _Day:
+    async def _follow(self, close: datetime, observation: Observation) -> _Day:
         """The activities are asked for after the balances, so that they can list every transfer which those hold."""
         day = self._day
-        if not (day and day.close == close and day.movements.can_follow(look)):
-            self._looked_on = None
-            self._day = _Day(close, Movements(look), await activities_since(self._client, close))
+        if not (day and day.close == close and day.untraded.can_follow(observation)):
+            self._observed_on = None
+            self._day = _Day(close, UntradedChanges(observation), await activities_since(self._client, close))
             return self._day
-        if day.movements.follow(look):
+        if day.untraded.follow(observation):
             day.must_ask = True
         if day.must_ask:
             day.note(await activities_since(self._client, close))
@@ -110,7 +110,7 @@ class Transfers:
 
     def _last_close(self, account: Row) -> datetime:
         """The time of `last_equity`. Alpaca closes its books during the night, and says which day it has reached."""
-        day = day_of(account, "balance_asof") or calendar.previous_trading_day(self._today())
+        day = account.day("balance_asof") or calendar.previous_trading_day(self._today())
         return datetime.combine(day, calendar.CLOSE, NEW_YORK)
 
     def _today(self) -> date:
@@ -124,7 +124,7 @@ def _cash_of(activities: Sequence[Activity]) -> Decimal:
 def _less_transfers(change: Decimal, day: _Day, positions: Sequence[Position]) -> DayPl:
     transfers = [activity for activity in day.activities if activity.is_transfer]
     securities = [transfer for transfer in transfers if transfer.moves_securities]
-    transferred = {transfer.instrument for transfer in securities if transfer.instrument}
+    transferred = {transfer.key for transfer in securities if transfer.key}
     value = total(transfer.value(positions) for transfer in transfers)
     if value is None:
         return DayPl(None, [_doubt("`day_pl` is null, because the value of a transfer today is unknown.")], transferred)
@@ -136,16 +136,16 @@ def _less_transfers(change: Decimal, day: _Day, positions: Sequence[Position]) -
     if any(transfer.day and transfer.day <= day.close.date() for transfer in transfers):
         message = "`day_pl` leaves out a transfer that was made after the last close, but booked on that day."
         warnings.append(_doubt(f"{message} It is off by that amount if Alpaca's closing equity already holds it."))
-    if day.movements.look_like_a_transfer:
-        message = f"{_unexplained(day.movements)}, and Alpaca lists no trade or transfer for that yet."
+    if day.untraded.look_like_a_transfer:
+        message = f"{_unexplained(day.untraded)}, and Alpaca lists no trade or transfer for that yet."
         warnings.append(_doubt(f"{message} If it is a transfer, `day_pl` wrongly counts it."))
     return DayPl(change - value, warnings, transferred)
 
 
-def _unexplained(movements: Movements) -> str:
-    if movements.quantities:
-        return f"The holding of {printable(', '.join(map(str, movements.quantities)))} has changed"
-    return f"Cash has changed by {movements.cash:+,.2f}"
+def _unexplained(untraded: UntradedChanges) -> str:
+    if untraded.quantities:
+        return f"The holding of {printable(', '.join(map(str, untraded.quantities)))} has changed"
+    return f"Cash has changed by {untraded.cash:+,.2f}"
 
 
 def _doubt(message: str) -> Notice:

@@ -15,7 +15,7 @@ FEE_SHARE = Decimal("0.003")
 """The most that a trade's fee takes. A coin's is the highest, and comes out of the coin or cash received."""
 
 
-class Look(NamedTuple):
+class Observation(NamedTuple):
     """What one rebuild saw of the account."""
 
     cash: Decimal
@@ -24,20 +24,20 @@ class Look(NamedTuple):
     """The newest fills, or None if they have not been read yet."""
 
 
-class Movements:
-    """The changes since a first look that neither a fill nor another activity explains.
+class UntradedChanges:
+    """The changes since a first observation that neither a fill nor another activity explains.
 
-    They are running totals, because Alpaca's lists lag behind its balances: what one look cannot explain, a later one
-    cancels out.
+    They are running totals, because Alpaca's lists lag behind its balances: what one observation cannot explain, a
+    later one cancels out.
     """
 
-    def __init__(self, first: Look) -> None:
+    def __init__(self, first: Observation) -> None:
         self._last = first
         self.cash = Decimal(0)
         self.quantities: dict[Instrument, Decimal] = {}
         """By the instrument's key. None of them is 0."""
         self._possible_fees = Decimal(0)
-        """The most that the last look's new trades can have cost in fees."""
+        """The most that the last observation's new trades can have cost in fees."""
 
     @property
     def look_like_a_transfer(self) -> bool:
@@ -49,25 +49,25 @@ class Movements:
         """Cash and holdings that change together are a trade whose fill is not listed yet."""
         return abs(self.cash) >= SMALL_CHANGE and bool(self.quantities)
 
-    def can_follow(self, look: Look) -> bool:
-        """Whether the trades since the last look, and the cash that they moved, are known."""
-        if self._last.trades is None or look.trades is None:
+    def can_follow(self, observation: Observation) -> bool:
+        """Whether the trades since the last observation, and the cash that they moved, are known."""
+        if self._last.trades is None or observation.trades is None:
             return False
-        new_trades = self._new_trades(look)
+        new_trades = self._new_trades(observation)
         return len(new_trades) < RECENT_TRADES and not any(is_bond(trade.symbol) for trade in new_trades)
 
-    def follow(self, look: Look) -> bool:
-        """Add what has changed since the last look, and say whether that leaves something new to explain."""
-        new_trades = self._new_trades(look)
-        cash = look.cash - self._last.cash + sum(_cost(trade) for trade in new_trades)
-        quantities = _untraded_changes(self._last.positions, look.positions, new_trades)
-        self._last = look
+    def follow(self, observation: Observation) -> bool:
+        """Add what has changed since the last observation, and say whether that leaves something new to explain."""
+        new_trades = self._new_trades(observation)
+        cash = observation.cash - self._last.cash + sum(_cost(trade) for trade in new_trades)
+        quantities = _untraded_changes(self._last.positions, observation.positions, new_trades)
+        self._last = observation
         self._possible_fees = FEE_SHARE * sum(abs(_cost(trade)) for trade in new_trades)
 
         cash_moved_alone = abs(cash) >= SMALL_CHANGE and not new_trades and not quantities
         if cash_moved_alone and self._look_like_a_trade:
-            # That trade may never cancel out, as when the first look held it before its fill was listed. Kept in the
-            # totals, it would make this transfer pass for a part of it.
+            # That trade may never cancel out, as when the first observation held it before its fill was listed. Kept
+            # in the totals, it would make this transfer pass for a part of it.
             self.cash = Decimal(0)
             self.quantities = {}
 
@@ -85,9 +85,9 @@ class Movements:
         for instrument in instruments:
             self.quantities.pop(instrument, None)
 
-    def _new_trades(self, look: Look) -> list[Trade]:
+    def _new_trades(self, observation: Observation) -> list[Trade]:
         known = {trade.trade_id for trade in self._last.trades or ()}
-        return [trade for trade in look.trades or () if trade.trade_id not in known]
+        return [trade for trade in observation.trades or () if trade.trade_id not in known]
 
 
 def _cost(trade: Trade) -> Decimal:

@@ -5,10 +5,10 @@ from decimal import Decimal
 
 from schemas.broker_orders import BrokerOrder
 from schemas.errors import Failure
+from schemas.rules.holdings import CENT
 from schemas.rules.order_terms import LegTerms
 from schemas.symbols import symbol_key
 
-_CENT = Decimal("0.01")
 _NICKEL = Decimal("0.05")
 _HUNDREDTH_OF_A_CENT = Decimal("0.0001")
 _NICKELS_FROM = 3
@@ -19,6 +19,10 @@ _ALWAYS_IN_CENTS = ("SPY", "QQQ", "IWM", "XSP")
 def written(number: Decimal) -> str:
     """With no exponent and no trailing zeros."""
     return f"{number.normalize():f}"
+
+
+def unsupported(message: str) -> Failure:
+    return Failure("unsupported", message)
 
 
 def intent(leg: LegTerms) -> str:
@@ -40,7 +44,7 @@ def check_ratios(order: BrokerOrder) -> None:
     advice = f"Divide each `ratio` by {factor}, and multiply `quantity` by {factor}."
     if terms.limit_price is not None:
         advice += f" Divide `limit_price` by {factor} too, since it is the price of one spread."
-    raise Failure("unsupported", f"The ratios of a spread's legs must share no factor. {advice}")
+    raise unsupported(f"The ratios of a spread's legs must share no factor. {advice}")
 
 
 def check_ticks(order: BrokerOrder) -> None:
@@ -60,7 +64,7 @@ def _tick(order: BrokerOrder, price: Decimal) -> Decimal:
     """The finest step that the exchanges allow. Some classes of options have a coarser one, which the broker knows."""
     traded = order.legs[0].instrument
     if not traded.is_option:
-        return _CENT if price >= 1 else _HUNDREDTH_OF_A_CENT
+        return CENT if price >= 1 else _HUNDREDTH_OF_A_CENT
     if len(order.legs) > 1 or price < _NICKELS_FROM or symbol_key(traded.symbol) in _ALWAYS_IN_CENTS:
-        return _CENT
+        return CENT
     return _NICKEL

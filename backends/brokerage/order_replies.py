@@ -8,6 +8,7 @@ import msgspec
 from backends.api_client import Reply
 from backends.brokerage.rows import Row
 from schemas import wire
+from schemas.rules.holdings import tidy
 
 
 class UnreadableOrder(Exception):
@@ -33,7 +34,7 @@ def required_quantity(row: Row, field: str, *, may_be_zero: bool = False) -> Dec
     quantity = row.number(field)
     if quantity is None or quantity < 0 or (quantity == 0 and not may_be_zero):
         raise UnreadableOrder(f"`{field}` is missing or is no quantity")
-    return without_trailing_zeros(quantity)
+    return tidy(quantity)
 
 
 def check_filled(filled: Decimal, ordered: Decimal | None, *, is_filled: bool) -> None:
@@ -42,8 +43,3 @@ def check_filled(filled: Decimal, ordered: Decimal | None, *, is_filled: bool) -
         raise UnreadableOrder("more is filled than was ordered")
     if is_filled and (filled == 0 or (ordered is not None and filled < ordered)):
         raise UnreadableOrder("its status says that it is filled, and its quantities do not")
-
-
-def without_trailing_zeros(number: Decimal) -> Decimal:
-    """`normalize` alone would make 1E+2 of 100."""
-    return Decimal(f"{number.normalize():f}")

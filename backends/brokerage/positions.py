@@ -12,13 +12,13 @@ from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.market import Price
 from schemas.rules.assembly import total
+from schemas.rules.holdings import CENT
 from schemas.snapshot import Notice, OptionPosition, Position, StockPosition
 
 GREEKS = ("delta", "gamma", "theta", "vega")
 _FROM_MARKET_DATA = (*GREEKS, "iv", "underlying_price")
 """The fields of an option position that are copied from its `Price`."""
 GREEKS_TIMEOUT = 2.0
-CENT = Decimal("0.01")
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Reading a broker's rows a field at a time, so that one unreadable field does not fail the whole snapshot."""
 
 import contextlib
+from datetime import date
 from decimal import Decimal, InvalidOperation
 from typing import Any, TypeVar
 
@@ -97,6 +98,12 @@ class Row:
                 return kind.at(value / 1000) if value > 0 else None
             return kind.parse(self.text(field))
         self._warn_unreadable(field)
+        return None
+
+    def day(self, field: str) -> date | None:
+        """A date, which may be written with a time. One that cannot be read adds no warning."""
+        with contextlib.suppress(ValueError):
+            return date.fromisoformat(self.text(field)[:10])
         return None
 
     def side(self, field: str) -> Side | None:

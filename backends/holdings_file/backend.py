@@ -25,7 +25,7 @@ from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.times import Clock, UtcTime
 
 MOST_COVERED = 20
-"""Each makes every snapshot's origin longer."""
+"""The most of a file's accounts that a snapshot's origin names. Each one makes every snapshot longer."""
 
 
 class FileBackend:
@@ -44,11 +44,11 @@ class FileBackend:
         # A link is not resolved, because pointing it at a newer export must leave the account the same.
         url = Path(os.path.normpath(source.path)).as_uri()
         # Each source of prices has a history and alerts of its own, since a change of source is no move of the market.
-        place = ascii((url, source.part, prices and prices.feed.name))
+        backend_id = ascii((url, source.part, prices.feed.name if prices else None))
         login = astuple(source.price_login) if source.price_login else None
-        self.server = ServerInfo(url, backend_id=place)
-        self.fingerprint = fingerprint(ascii(login), place, ascii(source.account_id))
-        self.stream_key = f"file {fingerprint(place)}"
+        self.server = ServerInfo(url, backend_id=backend_id)
+        self.fingerprint = fingerprint(ascii(login), backend_id, ascii(source.account_id))
+        self.stream_key = f"file {fingerprint(backend_id)}"
 
     async def identify(self) -> str:
         return self._source.account_id

@@ -25,7 +25,7 @@ LOOK_BACK = timedelta(days=7)
 """A file's prices may be from some days before its date, as after a long weekend."""
 SAME_SECURITY = 1.15
 """The factor within which the file's price must be of the broker's close on the file's day."""
-MOST_LOOKED_INTO = 10
+MAX_CLOSES_REQUESTS = 10
 """Of a file's quotes that are far from its prices, this many get a request for their past closes, largest first."""
 _SAME_UNIT = Decimal("0.02")
 
@@ -112,9 +112,9 @@ async def _doubts(
 
     unexplained = {symbol: mark for symbol, mark in marks.items() if symbol_key(symbol) not in doubts}
     far = [symbol for symbol, mark in unexplained.items() if _is_far(in_file.get(symbol_key(symbol)), mark)]
-    looked_into = far[:MOST_LOOKED_INTO]
-    pasts = await together(*(shared.closes(symbol, since) for symbol in looked_into))
-    closes = dict(zip(looked_into, pasts, strict=True))
+    to_check = far[:MAX_CLOSES_REQUESTS]
+    pasts = await together(*(shared.closes(symbol, since) for symbol in to_check))
+    closes = dict(zip(to_check, pasts, strict=True))
     for symbol in far:
         then = Close(age.day, in_file[symbol_key(symbol)])
         now = Close(age.today, marks[symbol])

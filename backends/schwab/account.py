@@ -11,6 +11,7 @@ import msgspec
 
 from backends.api_client import Reply, path_segment
 from backends.brokerage.batches import batches
+from backends.brokerage.cursors import DAY
 from backends.brokerage.positions import Positions
 from backends.brokerage.pulse import DerivedPulse
 from backends.brokerage.rows import Row, RowWarnings
@@ -34,7 +35,6 @@ from schemas.rules.assembly import AccountReplies, RecentTrades
 from schemas.snapshot import Account, Id, Notice
 from schemas.times import Clock, NewYorkTime, UtcTime
 
-DAY = 86_400
 ORDER_DAYS = 364
 FALLBACK_ORDER_DAYS = 60
 """Sources differ on how far back a query for orders may begin. This is used on a day when Schwab refuses more."""

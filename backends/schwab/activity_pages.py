@@ -27,7 +27,7 @@ LONGEST_WINDOW = 360 * DAY
 OVERLAP = 14 * DAY
 
 
-class _Place(msgspec.Struct, frozen=True, omit_defaults=True):
+class _Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
     """The next window of a pass. Times are seconds since the epoch."""
 
     start: float
@@ -47,7 +47,7 @@ class ActivityPages:
     async def page(self, path: str, cursor: str | None) -> ActivityPage:
         """It takes one request, and a second to find out why the first was refused."""
         now = self._clock()
-        place = read_cursor(cursor, _Place) or _Place(start=now - DAYS_BACK[0] * DAY)
+        place = read_cursor(cursor, _Cursor) or _Cursor(start=now - DAYS_BACK[0] * DAY)
         reply = await self._ask(path, place, now)
         if reply.status == 400 and place.type_index is None:
             # Schwab's specification promises only one type at a time. If that is refused too, the window is at fault.
@@ -70,17 +70,17 @@ class ActivityPages:
         following, more = _following(place, rows, now)
         return ActivityPage(fills=fills, movements=movements, cursor=write_cursor(following), more=more)
 
-    async def _ask(self, path: str, place: _Place, now: float) -> Reply:
+    async def _ask(self, path: str, place: _Cursor, now: float) -> Reply:
         types = ",".join(TYPES) if place.type_index is None else TYPES[place.type_index]
         query = {"types": types, "startDate": query_time(place.start), "endDate": query_time(_end(place, now))}
         return await self._client.get_reply(path, query)
 
 
-def _empty_page(place: _Place) -> ActivityPage:
+def _empty_page(place: _Cursor) -> ActivityPage:
     return ActivityPage(cursor=write_cursor(place), more=True)
 
 
-def _end(place: _Place, now: float) -> float:
+def _end(place: _Cursor, now: float) -> float:
     """The last window ends tomorrow, so that no difference between clocks hides the newest row."""
     return min(place.start + place.length, max(place.start, now) + DAY)
 
@@ -90,7 +90,7 @@ def _later_start(refused: float, now: float) -> float | None:
     return next((start for start in starts if start > refused + DAY), None)
 
 
-def _following(place: _Place, rows: Sequence[Row], now: float) -> tuple[_Place, bool]:
+def _following(place: _Cursor, rows: Sequence[Row], now: float) -> tuple[_Cursor, bool]:
     """What to ask for after these rows, and whether that is still the same pass."""
     times = [time_of(row) for row in rows if is_pending(row)]
     pending = [time.timestamp() for time in times if time and now - time.timestamp() < LONGEST_PENDING]
@@ -103,7 +103,7 @@ def _following(place: _Place, rows: Sequence[Row], now: float) -> tuple[_Place, 
         # The next type gets the very same window, however much later it is asked for.
         return replace(place, length=end - place.start, type_index=place.type_index + 1), True
     if end > now:
-        return _Place(start=min([now - OVERLAP, *pending]) - 1), False
+        return _Cursor(start=min([now - OVERLAP, *pending]) - 1), False
     length = min(2 * place.length, LONGEST_WINDOW) if len(rows) < MAX_ROWS // 2 else place.length
     # Windows overlap by a millisecond, since Schwab does not say whether an end is included.
     return replace(place, start=end - 0.001, length=length, type_index=None if place.type_index is None else 0), True

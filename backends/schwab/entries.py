@@ -72,12 +72,12 @@ def _trade_entries(transaction: Row, row_id: str, at: UtcTime) -> list[Entry]:
     trades = list(trades_in(transaction))
     securities = securities_in(transaction)
     net = transaction.number("netAmount")
-    fills = [Fill(trade=trade, cash=_cost(trade, item)) for trade, item in trades]
-    rest = None if net is None else net - sum(_cost(trade, item) for trade, item in trades)
+    fills = [Fill(trade=trade, cash=_cash_of(trade, item)) for trade, item in trades]
+    rest = None if net is None else net - sum(_cash_of(trade, item) for trade, item in trades)
     if not trades or len(trades) < len(securities):  # some item cannot be read
         return [*fills, adjustment(row_id, at, _symbols(securities), rest)]
     if rest:
-        fills[-1] = replace(fills[-1], cash=_cost(*trades[-1]) + rest)
+        fills[-1] = replace(fills[-1], cash=_cash_of(*trades[-1]) + rest)
     # A position counts bonds in thousands of face value, and Schwab does not say how a transaction counts them.
     bonds = [item for item in securities if item.child("instrument").text("assetType") == "FIXED_INCOME"]
     if bonds:
@@ -85,7 +85,7 @@ def _trade_entries(transaction: Row, row_id: str, at: UtcTime) -> list[Entry]:
     return [*fills]
 
 
-def _cost(trade: Trade, item: Row) -> Decimal:
+def _cash_of(trade: Trade, item: Row) -> Decimal:
     """What one item added to the cash, before fees."""
     cost = item.number("cost")
     if cost is None:

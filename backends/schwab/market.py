@@ -1,6 +1,5 @@
 """Schwab's quotes, option prices and chains."""
 
-import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date, datetime
 from decimal import Decimal
@@ -14,6 +13,7 @@ from backends.brokerage.batches import batches
 from backends.brokerage.chains import ChainEntry, build_chain
 from backends.brokerage.past_prices import stock_prices_at
 from backends.brokerage.rows import Row
+from backends.brokerage.spellings import first_known
 from backends.schwab import prices
 from backends.schwab.client import SchwabClient
 from backends.schwab.symbols import spellings
@@ -45,11 +45,8 @@ class SchwabMarket:
         second_tries = [name for names in candidates.values() if names[0] not in entries for name in names[1:]]
         entries |= await self._quote_entries(second_tries)
         quotes = {}
-        for symbol, names in candidates.items():
-            listed = [name for name in names if name in entries]
-            if not listed:
-                continue
-            quote = prices.quote(symbol, entries[listed[0]], self._clock())
+        for symbol, entry in first_known(candidates, entries).items():
+            quote = prices.quote(symbol, entry, self._clock())
             if quote.last or quote.bid or quote.ask:
                 quotes[symbol] = quote
         return quotes
@@ -57,12 +54,7 @@ class SchwabMarket:
     async def option_prices(self, options: Collection[Instrument]) -> dict[Instrument, Price]:
         candidates = {option: occ.symbols_of(option, padded=True) for option in options}
         by_symbol = await self.contract_prices([name for names in candidates.values() for name in names])
-        found = {}
-        for option, names in candidates.items():
-            listed = [name for name in names if name in by_symbol]
-            if listed:
-                found[option] = by_symbol[listed[0]]
-        return found
+        return first_known(candidates, by_symbol)
 
     async def contract_prices(self, symbols: Sequence[str]) -> dict[str, Price]:
         """Prices and greeks, by Schwab's option symbol."""
@@ -148,11 +140,8 @@ class SchwabMarket:
         """Those of today and later."""
         today = NewYorkTime.at(self._clock()).date()
         reply = await self._get("expirationchain", {"symbol": symbol})
-        days = []
-        for row in reply.children("expirationList"):
-            with contextlib.suppress(ValueError):
-                days.append(date.fromisoformat(row.text("expirationDate")[:10]))
-        return [day for day in days if day >= today]
+        days = [row.day("expirationDate") for row in reply.children("expirationList")]
+        return [day for day in days if day and day >= today]
 
     async def _quote_entries(self, symbols: Sequence[str]) -> dict[str, Row]:
         """Stocks and options alike, by Schwab's symbol. One that Schwab does not know is left out."""

@@ -5,10 +5,9 @@ from datetime import date, timedelta
 from typing import Any
 
 from backends.brokerage import calendar, occ
-from backends.brokerage.order_checks import check_ratios, check_ticks, intent, is_fractional, written
+from backends.brokerage.order_checks import check_ratios, check_ticks, intent, is_fractional, unsupported, written
 from backends.schwab.symbols import spellings
 from schemas.broker_orders import BrokerOrder
-from schemas.errors import Failure
 from schemas.instruments import Instrument
 from schemas.orders import Order
 from schemas.rules.order_terms import LegTerms
@@ -33,7 +32,7 @@ def order_body(order: BrokerOrder) -> dict[str, Any]:
     """Raises `unsupported` for an order that Schwab does not offer, and `rejected` for one that it always refuses."""
     terms = order.order
     if is_fractional(order):
-        raise _unsupported("Schwab's API trades only whole shares, and takes no `amount`. Give a whole `quantity`.")
+        raise unsupported("Schwab's API trades only whole shares, and takes no `amount`. Give a whole `quantity`.")
     legs = [_leg(leg) for leg in order.legs]
     check_ratios(order)
     check_ticks(order)
@@ -83,7 +82,7 @@ def _ticker(symbol: str) -> str:
     """Only the likeliest spelling is used, because another could be a different company's."""
     ticker = spellings(symbol)[0]
     if not _TICKER.fullmatch(ticker) or _COIN_OR_MUTUAL_FUND.fullmatch(ticker):
-        raise _unsupported(
+        raise unsupported(
             f"Schwab's API trades only stocks, ETFs and options, and {symbol} is taken for an index, a coin, a bond "
             "or a mutual fund. Trade it in Schwab's own app, or if it is a stock, give its plain ticker."
         )
@@ -99,18 +98,18 @@ def _root(option: Instrument) -> str:
     key = symbol_key(option.symbol)
     if key in occ.INDEX_OF_ROOT:
         # Positions are shown under the index, so under this name the order would not be matched to them.
-        raise _unsupported(f"{key} is the root of options on {occ.INDEX_OF_ROOT[key]}. Give that as the `symbol`.")
+        raise unsupported(f"{key} is the root of options on {occ.INDEX_OF_ROOT[key]}. Give that as the `symbol`.")
     if not spellings(option.symbol)[0].startswith("$"):
         return _ticker(option.symbol)
     if key in _INDICES_WITH_ONE_ROOT:
         return key
     if key not in _WEEKLY_ROOTS:
-        raise _unsupported(
+        raise unsupported(
             f"foliocast cannot tell which of Schwab's contracts is meant by {option}. Trade it in Schwab's own app, "
             "or if this is a stock, give its plain ticker."
         )
     if option.expiration == _monthly_expiration(option.expiration):
-        raise _unsupported(
+        raise unsupported(
             f"{option} names two contracts: {key}, which settles in the morning, and {_WEEKLY_ROOTS[key]}, which "
             "settles at the close. Choose another expiration, or trade it in Schwab's own app."
         )
@@ -122,7 +121,3 @@ def _monthly_expiration(day: date) -> date:
     earliest = day.replace(day=15)
     friday = earliest + timedelta(days=(_FRIDAY - earliest.weekday()) % 7)
     return friday if calendar.is_trading_day(friday) else calendar.previous_trading_day(friday)
-
-
-def _unsupported(message: str) -> Failure:
-    return Failure("unsupported", message)

@@ -4,16 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from backends.brokerage.order_replies import (
-    UnreadableOrder,
-    check_filled,
-    required_quantity,
-    required_text,
-    without_trailing_zeros,
-)
+from backends.brokerage.order_replies import UnreadableOrder, check_filled, required_quantity, required_text
 from backends.brokerage.rows import Row
 from backends.schwab.parsing import instrument, leg_trade_id
 from schemas.broker_orders import BrokerState, LegReport, OrderReport
+from schemas.rules.holdings import tidy
 from schemas.times import UtcTime
 
 PRICE_PLACES = 6
@@ -39,7 +34,7 @@ def order_report(order: Row, redact: Callable[[str], str]) -> OrderReport:
         raise UnreadableOrder("it has no legs")
 
     def filled_part(whole: Decimal) -> Decimal:
-        return without_trailing_zeros(whole * filled / ordered)
+        return tidy(whole * filled / ordered)
 
     executions = _executions(order)
     leg_reports = []
@@ -96,7 +91,7 @@ def _leg_report(leg: Row, filled: Decimal, executions: Sequence[Row]) -> LegRepo
         raise UnreadableOrder("its executions add up to more than `filledQuantity`")
     if filled == 0 or priced < filled:
         return LegReport(traded, filled, None)
-    return LegReport(traded, filled, without_trailing_zeros(Decimal(f"{value / filled:.{PRICE_PLACES}f}")))
+    return LegReport(traded, filled, tidy(Decimal(f"{value / filled:.{PRICE_PLACES}f}")))
 
 
 def _ended_at(order: Row, state: BrokerState, executions: Sequence[Row]) -> UtcTime | None:

@@ -1,6 +1,5 @@
 """What Schwab's positions, orders and transactions have in common."""
 
-from datetime import date
 from decimal import Decimal
 
 from backends.brokerage import occ
@@ -20,10 +19,6 @@ def instrument(row: Row) -> Instrument | None:
         return Instrument(symbol) if symbol else None
     parsed = occ.parse(symbol)
     from_symbol = parsed.option if parsed else Instrument("")
-    try:
-        expiration: date | None = date.fromisoformat(row.text("expirationDate")[:10])
-    except ValueError:
-        expiration = from_symbol.expiration
     underlying = row.text("underlyingSymbol") or from_symbol.symbol
     if parsed and underlying == parsed.root:  # Schwab may repeat a root, such as XOM2 or SPXW, that is no ticker
         underlying = parsed.underlying
@@ -31,7 +26,7 @@ def instrument(row: Row) -> Instrument | None:
         symbol=underlying,
         option_type=_OPTION_TYPES.get(row.text("putCall"), from_symbol.option_type),
         strike=row.positive("strikePrice") or from_symbol.strike,
-        expiration=expiration,
+        expiration=row.day("expirationDate") or from_symbol.expiration,
     )
     if option.symbol and option.option_type and option.strike and option.expiration:
         return option

@@ -11,7 +11,7 @@ from backends.schwab.kinds import is_currency, is_trade, kind_of
 from backends.schwab.parsing import instrument, leg_key
 from schemas.instruments import Instrument
 from schemas.rules.assembly import RecentTrades
-from schemas.rules.transfers import DayMovements, Movement
+from schemas.rules.transfers import DayMovements, Transaction
 from schemas.snapshot import Trade
 from schemas.times import NEW_YORK, NewYorkTime
 
@@ -68,10 +68,10 @@ def day_movements(rows: Iterable[object], now: float) -> DayMovements | None:
         if row.text("status") == "INVALID":
             continue
         moment = row.time("time", NewYorkTime)
-        if moment is None and _movement(row).transferred != 0:
+        if moment is None and _amounts_of(row).transferred != 0:
             return None
         if moment is not None and moment > last_close:
-            dated.append((moment, _movement(row)))
+            dated.append((moment, _amounts_of(row)))
     dated.sort(key=lambda pair: pair[0], reverse=True)
     midnight = datetime.combine(trading_day, time(0), NEW_YORK)
     opening_bell = datetime.combine(NewYorkTime.at(now).date(), calendar.OPEN, NEW_YORK)
@@ -82,14 +82,14 @@ def day_movements(rows: Iterable[object], now: float) -> DayMovements | None:
     )
 
 
-def _movement(transaction: Row) -> Movement:
+def _amounts_of(transaction: Row) -> Transaction:
     cash = transaction.number("netAmount")
     match kind_of(transaction):
         case "internal":
-            return Movement(cash=Decimal(0), transferred=Decimal(0))  # the balance holds the cash before and after
+            return Transaction(cash=Decimal(0), transferred=Decimal(0))  # the balance holds the cash before and after
         case "cash_transfer":
-            return Movement(cash, transferred=cash)
+            return Transaction(cash, transferred=cash)
         case "securities_transfer" | "corporate_action":
             # Schwab gives what such securities once cost, and not what its opening balance counted them at.
-            return Movement(cash, transferred=None)
-    return Movement(cash, transferred=Decimal(0))
+            return Transaction(cash, transferred=None)
+    return Transaction(cash, transferred=Decimal(0))

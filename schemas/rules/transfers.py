@@ -7,7 +7,7 @@ from typing import NamedTuple
 from schemas.rules.holdings import CENT
 
 
-class Movement(NamedTuple):
+class Transaction(NamedTuple):
     """One transaction of any kind. None stands for an amount that is not known."""
 
     cash: Decimal | None
@@ -19,7 +19,7 @@ class Movement(NamedTuple):
 class DayMovements(NamedTuple):
     """The latest transactions, for a backend that does not say at what moment it took its opening balances."""
 
-    newest_first: Sequence[Movement] = ()
+    newest_first: Sequence[Transaction] = ()
     likely: int = 0
     """How many of them are dated today, and so are likely to have come after that moment."""
     certain: int = 0

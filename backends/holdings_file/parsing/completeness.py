@@ -9,7 +9,7 @@ from backends.holdings_file.parsing.cash import is_cash, is_pending
 from backends.holdings_file.parsing.columns import FIGURES
 from backends.holdings_file.parsing.numbers import parse_number
 from backends.holdings_file.parsing.outline import Outline, Table
-from backends.holdings_file.parsing.problems import cut_short
+from backends.holdings_file.parsing.problems import cut_in_line, cut_short
 from backends.holdings_file.parsing.records import Record
 from backends.holdings_file.parsing.rows import Sheet
 from backends.holdings_file.parsing.totals import is_total
@@ -22,23 +22,25 @@ def check_end(sheet: Sheet, outline: Outline, records: list[Record], contents: C
     """`records` are those of the last table."""
     last = sheet.rows[-1]
     table = outline.tables[-1]
+    transactions = outline.transactions
+    if transactions and transactions.line < table.header.line:
+        transactions = None  # they do not follow the last table
     if not records and last.line <= (table.rows[-1].line if table.rows else table.header.line):
         raise cut_short(f"no row follows the header on line {table.header.line}")
     if records and records[-1].row is last:
         _check_last_record(sheet, outline, records, contents)
     elif outline.ending and _ends_in_half_a_row(sheet, table):
-        raise cut_short(f"it ends in the middle of line {last.line}")
-    elif outline.transactions and outline.transactions.line > table.header.line:
-        if not sheet.ends_with_line_break and len(last.cells) < outline.transactions.width:
-            raise cut_short(f"it ends in the middle of line {last.line}")
+        raise cut_in_line(last.line)
+    elif transactions:
+        if not sheet.ends_with_line_break and len(last.cells) < transactions.width:
+            raise cut_in_line(last.line)
     elif outline.lists_accounts:
         if not sheet.ends_with_line_break:
-            raise cut_short(f"it ends in the middle of line {last.line}")
+            raise cut_in_line(last.line)
         contents.remark(last.line, "if this names an account, its rows are missing.")
     if outline.ending == "download_date" and not outline.has_download_date:
         contents.remark(last.line, 'the closing line "Date downloaded" is missing, so later rows may be missing too.')
-    has_transactions = outline.transactions is not None and outline.transactions.line > table.header.line
-    if outline.ending == "transactions" and not has_transactions:
+    if outline.ending == "transactions" and not transactions:
         contents.remark(last.line, "the usual table of transactions does not follow, so later rows may be missing too.")
 
 
@@ -124,14 +126,12 @@ def _check_last_record(sheet: Sheet, outline: Outline, records: list[Record], co
             needed = max(header.width, min(len(header.names), usual_width))
         may_be_short = sheet.ends_with_line_break and (is_pending(last) or is_total(last))
         if len(cells) < needed and not may_be_short:
-            raise cut_short(f"it ends in the middle of line {last.line}")
+            raise cut_in_line(last.line)
         return
     if sheet.ends_with_line_break:
         return
     if len(cells) < min(header.width, usual_width) and not is_cash(last):
-        raise cut_short(
-            f"it ends in the middle of line {last.line}", "If that line is whole, end it with a line break."
-        )
+        raise cut_in_line(last.line, "If that line is whole, end it with a line break.")
     if _last_cell_looks_cut(records):
         contents.remark(last.line, NO_LINE_BREAK)
 

@@ -19,6 +19,13 @@ Rates = Mapping[str, Decimal]
 """The dollars in one unit of each foreign currency, where the file says."""
 
 
+def rates_to_dollars(to_base: Mapping[str, Decimal]) -> Rates:
+    """From each currency's rate to an account's base currency. There are none unless the dollar's is among them."""
+    if "USD" not in to_base:
+        return {}
+    return {currency: rate / to_base["USD"] for currency, rate in to_base.items()}
+
+
 def enter(record: Record, account: Account, rates: Rates) -> Decimal | None:
     """Returns the dollars that the row adds to the account, or None if they are unknown."""
     if not is_cash(record):

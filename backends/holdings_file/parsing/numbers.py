@@ -75,13 +75,13 @@ def is_number(text: str) -> bool:
 
 def find_decimal_mark(cells: Iterable[str], delimiter: str) -> DecimalMark | None:
     """The mark of most of the cells that can be read in only one way. None if nothing settles it."""
-    lead_of_point = 0
+    points_less_commas = 0
     for cell in cells:
         if "." in cell or "," in cell:
-            lead_of_point += bool(parse_number(cell, ".")) - bool(parse_number(cell, ","))
-    if lead_of_point < 0:
+            points_less_commas += bool(parse_number(cell, ".")) - bool(parse_number(cell, ","))
+    if points_less_commas < 0:
         return ","
-    if lead_of_point > 0 or delimiter == ",":
+    if points_less_commas > 0 or delimiter == ",":
         return "."
     return None
 

@@ -45,11 +45,11 @@ class Statement:
     net_values: list[tuple[Record, str]] = field(default_factory=list)
     """Each class of assets, and the cell of its present value."""
     rates: list[Record] = field(default_factory=list)
-    strays: list[Row] = field(default_factory=list)
+    stray_rows: list[Row] = field(default_factory=list)
     """Rows among the positions that belong to no section."""
     has_trades: bool = False
     has_cash_report: bool = False
-    goes_on: bool = False
+    has_later_section: bool = False
     """Another section follows the positions, so the file was not cut among them."""
 
     def text(self, name: str) -> str:
@@ -69,7 +69,7 @@ def split_statements(rows: list[Row]) -> list[Statement]:
         section = plain(row.cell(0))
         if row_type(row) not in _ROW_TYPES:
             if statement.last and _is_among_positions(statement.last):
-                statement.strays.append(row)
+                statement.stray_rows.append(row)
             continue
         if row_type(row) == "header":
             if section == "statement" and statement.last:
@@ -80,17 +80,17 @@ def split_statements(rows: list[Row]) -> list[Statement]:
         statement.last = record
         statement.has_cash_report |= section == _CASH_REPORT
         if _is_among_positions(record):
-            if statement.goes_on and any(plain(each.row.cell(0)) == section for each in statement.positions):
+            if statement.has_later_section and any(plain(each.row.cell(0)) == section for each in statement.positions):
                 raise BadExport(
                     f"It seems to have one export twice: line {row.line} begins its positions anew. Keep one."
                 )
-            statement.goes_on = False
+            statement.has_later_section = False
             if row_type(row) in ("data", "total"):
                 statement.positions.append(record)
             continue
-        statement.goes_on = bool(statement.positions)
+        statement.has_later_section = bool(statement.positions)
         if row_type(row) == "data":
-            _sort(record, section, statement)
+            _keep_if_needed(record, section, statement)
     return statements
 
 
@@ -101,7 +101,7 @@ def _is_among_positions(record: Record) -> bool:
     return record.header.of_positions and all(map(record.header.has, _COLUMNS_OF_POSITIONS))
 
 
-def _sort(record: Record, section: str, statement: Statement) -> None:
+def _keep_if_needed(record: Record, section: str, statement: Statement) -> None:
     name = plain(record.row.cell(2))
     if name in _ENDING_CASH:
         statement.ending_cash.append(record)

@@ -4,21 +4,20 @@ import re
 from dataclasses import replace
 from datetime import time
 from decimal import Decimal
-from itertools import pairwise
 
 from backends.holdings_file.parsing.accounts import Contents
 from backends.holdings_file.parsing.cash import unreadable_cash
 from backends.holdings_file.parsing.columns import plain
 from backends.holdings_file.parsing.completeness import NO_LINE_BREAK
 from backends.holdings_file.parsing.dates import find_moment
-from backends.holdings_file.parsing.entries import enter_cash, enter_holding, leave_unread
+from backends.holdings_file.parsing.entries import Rates, enter_cash, enter_holding, leave_unread, rates_to_dollars
 from backends.holdings_file.parsing.lots import repeating_lines
 from backends.holdings_file.parsing.numbers import about_equal, find_decimal_mark
-from backends.holdings_file.parsing.problems import BadExport, cut_short, quoted
+from backends.holdings_file.parsing.problems import BadExport, cut_in_line, cut_short, quoted
 from backends.holdings_file.parsing.records import Record, figure_cells
 from backends.holdings_file.parsing.rows import Sheet
 from backends.holdings_file.parsing.sections import Statement, row_type, split_statements
-from backends.holdings_file.parsing.totals import Sum, difference
+from backends.holdings_file.parsing.totals import RunningSum, difference
 
 _ROWS_SEARCHED_FOR_A_SECTION = 20
 _CLOSE = time(16)
@@ -49,7 +48,7 @@ def _check_last_row(sheet: Sheet, statement: Statement, contents: Contents) -> N
     row = sheet.rows[-1]
     last = statement.last
     if last is None or last.row is not row or len(row.cells) < last.header.width:
-        raise cut_short(f"it ends in the middle of line {row.line}")
+        raise cut_in_line(row.line)
     if row.cells[-1] and last in [*statement.ending_cash[-1:], *statement.rates[-1:], *statement.positions[-1:]]:
         contents.remark(row.line, NO_LINE_BREAK)
 
@@ -74,6 +73,10 @@ class _StatementReader:
         self._read_positions()
         self._read_cash()
         self._check_completeness()
+        self._read_date()
+
+    def _read_date(self) -> None:
+        """The file's date is the end of its statements' earliest period."""
         period = self._statement.text("period")
         if period:
             row = self._statement.fields["period"]
@@ -102,12 +105,13 @@ class _StatementReader:
     def _pairs_of_totals(self) -> list[tuple[Record, Record]]:
         """The total of a currency's positions is followed by the same total in the base currency."""
         pairs = []
-        for previous, (first, second) in zip(self._positions, pairwise(self._positions[1:]), strict=False):
+        rows = self._positions
+        for previous, first, second in zip(rows, rows[1:], rows[2:], strict=False):
             if [row_type(each.row) for each in (previous, first, second)] == ["data", "total", "total"]:
                 pairs.append((first, second))
         return pairs
 
-    def _find_rates(self) -> dict[str, Decimal]:
+    def _find_rates(self) -> Rates:
         to_base = {}
         for first, second in self._pairs_of_totals():
             rate = _ratio(first, second, "value")
@@ -120,13 +124,11 @@ class _StatementReader:
             if rate and rate > 0:
                 to_base[record.row.cell(2).upper()] = rate
         to_base[self._base] = Decimal(1)
-        if "USD" not in to_base:
-            return {}
-        return {currency: rate / to_base["USD"] for currency, rate in to_base.items()}
+        return rates_to_dollars(to_base)
 
     def _read_positions(self) -> None:
         lots = repeating_lines([record for record in self._positions if row_type(record.row) == "data"])
-        block = Sum()
+        block = RunningSum()
         for record in self._positions:
             if not record.header.of_positions or not record.header.has("currency"):
                 raise BadExport(f"The columns of the position on line {record.line} are not known. {_DOWNLOAD}")
@@ -134,11 +136,11 @@ class _StatementReader:
                 stated = record.amount("value")
                 if block.rows and block.known and stated is not None and not block.equals(stated):
                     self._account.remark(record.line, f"{_in_currency(difference(stated, block.amount), record)}.")
-                block = Sum()
+                block = RunningSum()
             elif record.line not in lots:
                 block.add(record.amount("value"))
                 self._enter(record)
-        for row in self._statement.strays:
+        for row in self._statement.stray_rows:
             leave_unread(row, self._account, "it belongs to no section")
 
     def _enter(self, record: Record) -> None:
@@ -181,7 +183,7 @@ class _StatementReader:
             self._account.remark(self._positions[-1].line, f"no Cash Report follows, so cash is left out. {_DOWNLOAD}")
 
     def _ends_on_a_position(self) -> bool:
-        return not self._statement.goes_on and row_type(self._positions[-1].row) == "data"
+        return not self._statement.has_later_section and row_type(self._positions[-1].row) == "data"
 
     def _enter_cash(self, record: Record, cell: str, currency: str) -> None:
         amount = self._amount(record, cell)
@@ -210,12 +212,12 @@ class _StatementReader:
             slack = abs(stated) / 10_000 if len(self._rates) > 1 else 0
             if about_equal(total, stated, rows=len(self._positions)) or abs(total - stated) <= slack:
                 return
-            if not self._statement.goes_on:
+            if not self._statement.has_later_section:
                 raise cut_short(f"on line {line}, {difference(stated, total)}", _DOWNLOAD)
             self._account.remark(line, f"{difference(stated, total)}.")
         elif not self._positions:
             raise cut_short("it has no section Open Positions", _DOWNLOAD)
-        elif not self._statement.goes_on:
+        elif not self._statement.has_later_section:
             last = self._positions[-1]
             has_totals = any(row_type(record.row) == "total" for record in self._positions)
             if has_totals and self._ends_on_a_position():

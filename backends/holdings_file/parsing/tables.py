@@ -11,23 +11,22 @@ from backends.holdings_file.parsing.cash import doubt_about_cash, is_cash, is_pe
 from backends.holdings_file.parsing.columns import FIGURES
 from backends.holdings_file.parsing.completeness import check_end, check_missing_total, check_percentages
 from backends.holdings_file.parsing.dates import find_moment
-from backends.holdings_file.parsing.entries import Rates, enter, leave_unread
+from backends.holdings_file.parsing.entries import Rates, enter, leave_unread, rates_to_dollars
 from backends.holdings_file.parsing.kinds import TICKER
 from backends.holdings_file.parsing.lots import is_dated_in_place_of_a_symbol, repeating_lines
-from backends.holdings_file.parsing.numbers import DecimalMark, about_equal, find_decimal_mark, is_number
+from backends.holdings_file.parsing.numbers import DecimalMark, find_decimal_mark, is_number
 from backends.holdings_file.parsing.options import parse_option
 from backends.holdings_file.parsing.outline import Outline, Table, outline_of
 from backends.holdings_file.parsing.problems import BadExport, quoted
 from backends.holdings_file.parsing.records import Record, figure_cells
 from backends.holdings_file.parsing.repeats import refuse_repeats
 from backends.holdings_file.parsing.rows import Sheet
-from backends.holdings_file.parsing.totals import Sum, difference, is_sum_of, is_total, may_be_a_fund
+from backends.holdings_file.parsing.totals import RunningSum, difference, is_sum_of, is_total, may_be_a_fund
 
 _TRADES = {"BUY", "SELL", "BOUGHT", "SOLD", "BOT", "SLD", "WITHDRAWAL"}
 _WORDS_IN_A_SENTENCE = 4
 _WORDS_IN_LEGAL_TEXT = 10
-_RULE = re.compile(r"[-=_*`$%,. ]+")
-"""A row that is only decoration."""
+_DECORATION = re.compile(r"[-=_*`$%,. ]+")
 
 
 def read_tables(sheet: Sheet) -> Contents:
@@ -40,7 +39,7 @@ class _TablesReader:
         self._outline = outline
         self._ending = outline.ending
         self._contents = Contents()
-        self._whole_file = Sum()
+        self._whole_file = RunningSum()
         cells = (cell for table in outline.tables for cell in figure_cells(table.header, table.rows))
         self._mark: DecimalMark | None = find_decimal_mark(cells, sheet.delimiter)
 
@@ -66,7 +65,7 @@ class _TablesReader:
         records: list[Record] = []
         notes = []
         for row in table.rows:
-            if _RULE.fullmatch(row.text):
+            if _DECORATION.fullmatch(row.text):
                 continue
             record = Record(row, table.header, self._mark)
             if _is_text(record):
@@ -85,16 +84,15 @@ class _TablesReader:
         lots = repeating_lines(records)
         rates = _rates_of(records)
         usual_width = median_low([len(record.row.cells) for record in records] or [0])
-        since_total = Sum()
-        in_table = Sum()
+        since_total = RunningSum()
+        in_table = RunningSum()
         account = None
         for record in records:
             if record.line in lots:
                 continue
             if is_total(record) or is_sum_of(record, in_table, is_last=record is records[-1]):
-                sums = [since_total, in_table, self._whole_file]
-                self._check_total(record, account or self._account_of(record, table), sums)
-                since_total = Sum()
+                self._check_total(record, account or self._account_of(record, table), since_total, in_table)
+                since_total = RunningSum()
                 continue
             account = self._account_of(record, table)
             amount = self._enter(record, account, rates, usual_width)
@@ -145,14 +143,15 @@ class _TablesReader:
             return "it seems to be a lot, but the lots do not add up to the position above"
         return ""
 
-    def _check_total(self, record: Record, account: Account, sums: list[Sum]) -> None:
+    def _check_total(self, record: Record, account: Account, since_total: RunningSum, in_table: RunningSum) -> None:
+        """A total may be of the rows since the last one, of its table, or of the whole file."""
         stated = record.amount("value")
-        if stated is None or any(each.equals(stated) for each in sums):
+        if stated is None or any(each.equals(stated) for each in (since_total, in_table, self._whole_file)):
             return
         if may_be_a_fund(record):
             leave_unread(record.row, account, "it has no quantity, and is not the sum of the rows above")
             return
-        rows = sums[0] if sums[0].rows else sums[1]
+        rows = since_total if since_total.rows else in_table
         if rows.known:
             account.remark(record.line, f"{difference(stated, rows.amount)}.")
 
@@ -168,7 +167,7 @@ class _TablesReader:
     def _check_summaries(self) -> None:
         stated = self._stated_value()
         rows = self._whole_file
-        if stated is not None and rows.known and not about_equal(rows.amount, stated, rows=rows.rows):
+        if stated is not None and rows.known and not rows.equals(stated):
             self._contents.remark(self._outline.summaries[0].line, f"{difference(stated, rows.amount)}.")
 
 
@@ -213,6 +212,4 @@ def _rates_of(records: list[Record]) -> Rates:
         rate = record.amount("rate_to_base")
         if rate and rate > 0:
             to_base[record.currency] = rate
-    if "USD" not in to_base:
-        return {}
-    return {currency: rate / to_base["USD"] for currency, rate in to_base.items()}
+    return rates_to_dollars(to_base)

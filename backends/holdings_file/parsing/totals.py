@@ -13,7 +13,7 @@ _NAMED_TOTAL = re.compile(r"(SUB)?TOTALS? .*|.* (SUB)?TOTALS?:?")
 
 
 @dataclass
-class Sum:
+class RunningSum:
     """The rows since some point."""
 
     amount: Decimal = Decimal(0)
@@ -39,7 +39,7 @@ def is_total(record: Record) -> bool:
     return bool(_NAMED_TOTAL.fullmatch(name)) and not record.text("quantity")
 
 
-def is_sum_of(record: Record, rows_above: Sum, *, is_last: bool) -> bool:
+def is_sum_of(record: Record, rows_above: RunningSum, *, is_last: bool) -> bool:
     """For a total that is not called one. A spreadsheet's row of sums adds up the quantities too, and has no price."""
     if not rows_above.equals(record.amount("value")):
         return False
