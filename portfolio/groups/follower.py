@@ -30,12 +30,12 @@ class GroupFollower:
         await together(self._report(), *map(self._follow, self._group.members))
 
     async def _follow(self, name: str) -> None:
+        note = partial(self._note, name)
         while True:
-            follower = AccountFollower(self._group.members[name], partial(self._note, name), partial(self._note, name))
             try:
-                await follower.run()
+                await AccountFollower(self._group.members[name], note, note).run()
             except Failure as refusal:
-                self._note(name, refusal)
+                note(refusal)
             await asyncio.sleep(READ_EVERY)
 
     def _note(self, name: str, news: Snapshot | Failure) -> None:

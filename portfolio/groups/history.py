@@ -15,7 +15,7 @@ from portfolio.history.benchmark import with_benchmark
 from portfolio.history.changes import MOST_ROWS
 from portfolio.history.requests import TRADES_IN_A_PAGE, PerformanceRequest, TradesRequest
 from portfolio.history.service import AccountHistory
-from portfolio.results import GroupAnswered, GroupRead
+from portfolio.results import Answered, GroupAnswered, GroupRead
 from schemas.errors import Failure
 from schemas.history import Changes, Performance, TradesPage
 from schemas.rules.groups.changes import add_changes, add_trades
@@ -38,7 +38,7 @@ class GroupHistory:
         self._group = group
 
     async def changes(self, since: When | None, deadline: Deadline) -> GroupAnswered[Changes]:
-        answers, read = self._group.gathered(await self._each(lambda history: history.changes(since, deadline)))
+        answers, read = await self._gather(lambda history: history.changes(since, deadline))
         return GroupAnswered(add_changes(answers, most_trades=TRADES_IN_A_PAGE, most_rows=MOST_ROWS), read)
 
     async def trades(self, request: TradesRequest, deadline: Deadline) -> GroupAnswered[TradesPage]:
@@ -46,9 +46,7 @@ class GroupHistory:
             message = f"For a group, `offset` goes up to {MAX_OFFSET:,}. Reach older trades with `end` or `account`."
             raise Failure("invalid_request", message)
         through_the_page = request._replace(offset=0, size=request.offset + request.size)
-        answers, read = self._group.gathered(
-            await self._each(lambda history: history.trades(through_the_page, deadline))
-        )
+        answers, read = await self._gather(lambda history: history.trades(through_the_page, deadline))
         return GroupAnswered(add_trades(answers, request.offset, request.size), read)
 
     async def read_at(self, when: When, deadline: Deadline) -> GroupRead:
@@ -57,7 +55,7 @@ class GroupHistory:
 
     async def performance(self, request: PerformanceRequest, deadline: Deadline) -> GroupAnswered[Performance]:
         question = partial(MemberPast.of, request=request)
-        answers, read = self._group.gathered(await self._each(lambda history: history.ask(question, deadline)))
+        answers, read = await self._gather(lambda history: history.ask(question, deadline))
         pasts, not_yet = split(answers.found)
         if not pasts:
             raise none_answered(self._group.name, {**not_yet, **answers.failures})
@@ -81,6 +79,11 @@ class GroupHistory:
                 return compared
             attempts.append(compared)
         return attempts[0]
+
+    async def _gather(
+        self, question: Callable[[AccountHistory], Awaitable[Answered[T]]]
+    ) -> GroupAnswered[MemberAnswers[T]]:
+        return self._group.gathered(await self._each(question))
 
     async def _each(self, question: Callable[[AccountHistory], Awaitable[T]]) -> dict[str, T | Failure]:
         """A bad argument fails the whole call."""

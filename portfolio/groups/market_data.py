@@ -31,14 +31,15 @@ async def from_best_source(
             return name, await question(member, own_deadline)
         except Failure as failure:
             failures[name] = failure
-    of_sources = {name: failure for name, failure in failures.items() if failure.code != "unsupported"}
-    if simulated and not of_sources:
+    outages = {name: failure for name, failure in failures.items() if failure.code != "unsupported"}
+    if simulated and not outages:
         for name in simulated:
             try:
                 return name, await question(group.members[name], deadline)
             except Failure as failure:
-                of_sources[name] = failure
-    name, first = next(iter((of_sources or failures).items()))
+                outages[name] = failure
+    # A member that has no market data at all is named only if no other has failed.
+    name, first = next(iter((outages or failures).items()))
     raise Failure(first.code, f"{name}: {first}", first.retry_after_s)
 
 

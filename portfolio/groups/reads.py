@@ -27,7 +27,7 @@ class Summed(NamedTuple):
     answers: MemberAnswers[Snapshot]
 
 
-class SnapshotSummer:
+class SnapshotCombiner:
     """Adds the members' snapshots up. While they stay the same it returns the same object, which is encoded once."""
 
     def __init__(self, name: str) -> None:
@@ -36,7 +36,7 @@ class SnapshotSummer:
 
     def of(self, reads: Reads, ids: Mapping[str, str | None]) -> Summed:
         """`ids` are those that the backends have told. Raises `Failure` if no member could be read."""
-        if self._last is None or not all(map(_bring_the_same, self._last[0].values(), reads.values())):
+        if self._last is None or not all(map(_is_same_read, self._last[0].values(), reads.values())):
             answers = self._parts(reads)
             self._last = reads, Summed(combine(self._name, answers, ids), answers)
         return self._last[1]
@@ -80,7 +80,7 @@ def none_answered(group_name: str, failures: Mapping[str, Failure]) -> Failure:
     return Failure("backend_unavailable", message)
 
 
-def _bring_the_same(earlier: SnapshotRead | Failure, later: SnapshotRead | Failure) -> bool:
+def _is_same_read(earlier: SnapshotRead | Failure, later: SnapshotRead | Failure) -> bool:
     if isinstance(earlier, Failure) or isinstance(later, Failure):
         return isinstance(earlier, Failure) and isinstance(later, Failure) and earlier.reply() == later.reply()
     return earlier.snapshot is later.snapshot and earlier.source == later.source

@@ -10,16 +10,19 @@ from schemas.snapshot import Notice, Snapshot
 def repeats_among(snapshots: Mapping[str, Snapshot]) -> dict[str, Failure | Notice]:
     """By the name of each member that repeats an earlier one: a failure if that is sure, and otherwise a warning."""
     repeats: dict[str, Failure | Notice] = {}
-    # The name of the first member that has each mark.
-    sure_marks: dict[object, str] = {}
-    likely_marks: dict[object, str] = {}
+    # Each holds the name of the first member that had the key.
+    first_by_identity: dict[object, str] = {}
+    first_by_file_account: dict[object, str] = {}
     for name, snapshot in snapshots.items():
         covered = covered_accounts(snapshot)
         address = Origin.parse(snapshot.freshness.origin or "").address
-        own = [account_ref(snapshot) or snapshot.account.account_id, *((address, account) for account in covered)]
-        same_as = {sure_marks.setdefault(mark, name) for mark in own} - {name}
+        identities = [
+            account_ref(snapshot) or snapshot.account.account_id,
+            *((address, account) for account in covered),
+        ]
+        same_as = {first_by_identity.setdefault(each, name) for each in identities} - {name}
         # Two files may only seem to be of one account, because brokers mask their numbers.
-        looks_like = {likely_marks.setdefault(mark, name) for mark in covered} - {name}
+        looks_like = {first_by_file_account.setdefault(each, name) for each in covered} - {name}
         if same_as:
             message = f"It is the same account as {min(same_as)}. Correct or remove one of them in FOLIOCAST_CONFIG."
             repeats[name] = Failure("invalid_request", message)

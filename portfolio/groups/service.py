@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
 from portfolio.deadline import Deadline
-from portfolio.groups.reads import Reads, SnapshotSummer, split
+from portfolio.groups.reads import Reads, SnapshotCombiner, split
 from portfolio.results import Answered, GroupAnswered, GroupRead
 from portfolio.service import AccountService
 from runtime.tasks import together
@@ -37,7 +37,7 @@ class GroupService:
         self._any_member = next(iter(members.values()))
         self.options = self._any_member.options
         self._by_key = {name_key(member_name): member for member_name, member in members.items()}
-        self._summer = SnapshotSummer(name)
+        self._combiner = SnapshotCombiner(name)
         self._has_asked_for_ids = False
 
     @property
@@ -114,7 +114,7 @@ class GroupService:
 
     def _summed(self, reads: Reads) -> tuple[GroupRead, MemberAnswers[Snapshot]]:
         ids = {name: member.token_check.known_id for name, member in self.members.items()}
-        snapshot, answers = self._summer.of(reads, ids)
+        snapshot, answers = self._combiner.of(reads, ids)
         found = [read for read in reads.values() if not isinstance(read, Failure)]
         oldest = self._any_member.aged(min(found, key=lambda read: read.snapshot.freshness.built_at))
         is_stale = any(read.source == "stale" for read in found)

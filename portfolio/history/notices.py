@@ -13,11 +13,12 @@ from schemas.rules.history.returns import Point
 from schemas.snapshot import Notice
 from schemas.times import NewYorkTime, UtcTime
 
-STANDS_FOR = timedelta(hours=1)
+LONGEST_UNWARNED_GAP = timedelta(hours=1)
 """A record is taken for a later moment without a warning, if the market was open for no longer than this in between."""
-AHEAD_OF_THE_SNAPSHOT = timedelta(minutes=5)
+FUTURE_TOLERANCE = timedelta(minutes=5)
 """A caller's now is a little later than the snapshot's."""
 NOT_ABOUT_VALUES = ("no_greeks", "day_pl_uncertain", "negative_buying_power", "unknown_buying_power")
+"""The codes of a snapshot's warnings about figures that no answer of the history uses."""
 
 
 class NoRecords(Failure):
@@ -59,7 +60,7 @@ def of_the_record(timeline: Timeline, asked: UtcTime, record: Record) -> list[No
         if begins_with_the_account(timeline, record):
             return []
         return [gap(f"The records begin at {written(found)}, which is later than was asked for.")]
-    if not timeline.own_clock and last_open_moment(timeline, min(asked, timeline.now)) - found > STANDS_FOR:
+    if not timeline.own_clock and last_open_moment(timeline, min(asked, timeline.now)) - found > LONGEST_UNWARNED_GAP:
         return [gap(f"There is no record of {written(asked)}. The last one before it, of {written(found)}, was used.")]
     return []
 
@@ -119,7 +120,7 @@ def of_expiries(timeline: Timeline, first: Record, last: Record) -> list[Notice]
 
 def refuse_the_future(timeline: Timeline, name: str, moment: UtcTime) -> None:
     now = timeline.snapshot.freshness.built_at if timeline.is_a_build_time(moment) else timeline.now
-    if moment > now + AHEAD_OF_THE_SNAPSHOT:
+    if moment > now + FUTURE_TOLERANCE:
         message = (
             f"`{name}` is {written(moment)}, which is in the future. The account's time is {written(timeline.now)}."
         )

@@ -175,6 +175,7 @@ def _allocation(underlyings: Sequence[Underlying], cash: Decimal | None, equity:
     def share(kind: Literal["underlying", "others", "cash"], label: str, value: Decimal | None) -> Share:
         return Share(kind=kind, label=label, value=value, weight_pct=percent(value, equity))
 
+    # A single one beyond the limit is named too, since "1 others" would take the same room.
     named = underlyings if len(underlyings) <= LARGEST_SHARES + 1 else underlyings[:LARGEST_SHARES]
     shares = [share("underlying", each.symbol, each.market_value) for each in named]
     others = underlyings[len(named) :]

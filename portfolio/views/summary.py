@@ -17,9 +17,8 @@ def summary_of(overview: Overview) -> str:
     orders = len(overview.orders) + overview.omitted_orders
     if orders:
         waiting = sum(legs[0].stage == "awaiting_approval" for legs in overview.orders)
-        sentences.append(
-            f"Open orders: {orders:,}" + (f", {waiting} of them waiting for approval." if waiting else ".")
-        )
+        of_them = f", {waiting} of them waiting for approval" if waiting else ""
+        sentences.append(f"Open orders: {orders:,}{of_them}.")
     if not overview.verified:
         sentences.append("A trade may have landed while these figures were read.")
     return " ".join(sentences)

@@ -15,6 +15,7 @@ import msgspec
 from schemas.errors import Failure, printable
 from schemas.instruments import SYMBOL
 from schemas.market import ChainRequest
+from schemas.rules.holdings import tidy
 from schemas.snapshot import MAX_ID_LENGTH
 from schemas.wire import is_amount
 
@@ -167,7 +168,7 @@ def between(name: str, value: object, low: int, high: int, expected: str) -> Dec
     number = _number(value)
     if number is None or not low <= number <= high:
         raise _refuse_number(name, value, f"{expected} from {low:,} to {high:,}")
-    return _without_trailing_zeros(round(number, 9))
+    return tidy(round(number, 9))
 
 
 def shares(name: str, value: object) -> Decimal:
@@ -176,7 +177,7 @@ def shares(name: str, value: object) -> Decimal:
     if number is None or not 0 < number <= MAX_QUANTITY:
         expected = f"a number above 0 and up to {MAX_QUANTITY:,}, with at most nine decimals"
         raise _refuse_count(name, value, expected, advice="Dollars go in `amount`.")
-    return _without_trailing_zeros(number)
+    return tidy(number)
 
 
 def price(name: str, value: object) -> Decimal:
@@ -206,7 +207,7 @@ def level(name: str, value: object, expected: str) -> Decimal:
     number = _number(value)
     if number is None or abs(number) > 1000 * MAX_AMOUNT:
         raise _refuse_number(name, value, expected)
-    return _without_trailing_zeros(round(number, 9))
+    return tidy(round(number, 9))
 
 
 def _rounded(value: object, decimals: int) -> Decimal | None:
@@ -219,11 +220,7 @@ def _rounded(value: object, decimals: int) -> Decimal | None:
         return number
     step = Decimal(10) ** -decimals
     noise = min(_FLOAT_NOISE, step / 1000) + abs(number) * _FLOAT_PRECISION
-    return _without_trailing_zeros(rounded) if abs(number - rounded) <= noise else None
-
-
-def _without_trailing_zeros(number: Decimal) -> Decimal:
-    return Decimal(format(number.normalize(), "f"))
+    return tidy(rounded) if abs(number - rounded) <= noise else None
 
 
 def _without_dollar_sign(value: object) -> object:

@@ -73,15 +73,14 @@ class BuyingPower:
 
     def need(self, order: OrderTerms) -> Need:
         """What one more order needs, both if the open orders fill and if they do not."""
-        rise = None
+        rises = []
         uncovers_calls = False
         for quantities in self._outcomes(order.underlying):
             before = option_collateral(quantities)
             after = option_collateral(_after(quantities, order.legs))
-            change = after.dollars - before.dollars
-            rise = change if rise is None else max(rise, change)
+            rises.append(after.dollars - before.dollars)
             uncovers_calls = uncovers_calls or after.uncovered_calls > before.uncovered_calls
-        assert rise is not None
+        rise = max(rises)
         only_closes = not any(leg.opens for leg in order.legs)
         return Need(
             dollars=max(order.cost + rise + _short_stock_change(order), NOTHING),

@@ -19,7 +19,7 @@ def cents(amount: Decimal) -> Decimal:
 
 
 def tidy(quantity: Decimal) -> Decimal:
-    """The quantity without the zeros that sums of fractions leave at its end."""
+    """The quantity with no zeros after its last decimal. `normalize` alone would make 1E+2 of 100."""
     return Decimal(int(quantity)) if quantity == int(quantity) else quantity.normalize()
 
 

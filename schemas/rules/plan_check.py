@@ -1,13 +1,11 @@
 """Whether a backend's plan is the order that was asked for."""
 
 from collections import Counter
-from decimal import Decimal
 
 from schemas.orders import Order, plain_side
+from schemas.rules.holdings import CENT
 from schemas.symbols import symbol_key
 from schemas.trading import Plan
-
-CENT = Decimal("0.01")
 
 
 def lost_term(order: Order, plan: Plan) -> str | None:

@@ -115,7 +115,8 @@ def _listed_share(order: GatedOrder, pending: Sequence[PendingTrade]) -> Decimal
 def _positions_add_up(own: Sequence[GatedOrder], snapshot: Snapshot, held: Quantities) -> bool:
     """Whether each position is what it was before the first of these orders, plus their fills in the recent trades."""
     expected: dict[Instrument, Decimal] = {}
-    for order in sorted((order for order in own if order.sent_at), key=lambda order: order.sent_at or order.changed_at):
+    sent = [order for order in own if order.sent_at]
+    for order in sorted(sent, key=lambda order: order.sent_at or order.changed_at):
         for part, before in zip(terms.parts_of(order.order), order.held_before, strict=False):
             expected.setdefault(part.instrument.key, before)
     ids = {name for order in own for name in order.ids}

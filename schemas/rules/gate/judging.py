@@ -94,24 +94,25 @@ def _judged(order: GatedOrder, situation: Situation) -> Judgement:
         limits.check_halt(situation.restrictions.halt, may_reduce=False)
         if rules.any_set:
             limits.check_symbol(rules, symbol)
-            at_risk = _known(at_risk, symbol, situation, is_unlimited=need.uncovers_calls)
+            at_risk = _require_known_risk(at_risk, symbol, situation, is_unlimited=need.uncovers_calls)
             limits.check_order(rules, at_risk)
             if at_risk:
                 limits.check_day(rules, at_risk, situation.day_total)
             if at_risk and rules.max_position_pct is not None:
-                limits.check_position(
-                    rules, at_risk, risk.exposure(positions, held, others), snapshot.summary.equity, symbol
-                )
+                exposure = risk.exposure(positions, held, others)
+                limits.check_position(rules, at_risk, exposure, snapshot.summary.equity, symbol)
 
     market = _market_price(order, situation.market_cost, snapshot)
     is_short_sale = order.order.side == "sell_short" and order.order.option_type is None
-    has_largest_loss = not (need.reduces or is_short_sale or not at_risk)
+    largest_loss = None
+    if priced and at_risk and not is_short_sale:
+        largest_loss = risk.largest_loss(priced, need)
     effect = PlanEffect(
         effect="",
         needs_approval=needs_approval(rules.approve_over, dollars),
         reduces=need.reduces,
         dollars_at_risk=at_risk,
-        largest_loss=risk.largest_loss(priced, need) if has_largest_loss and priced else None,
+        largest_loss=largest_loss,
         positions_after=_positions_after(order, unpriced, held, snapshot, market),
         equal_order=_equal_order(order, snapshot),
     )
@@ -136,7 +137,7 @@ def _check_fits(order: OrderTerms, others: Sequence[Commitment], held: Quantitie
     check_holdings(order, placed, lambda instrument: held.get(instrument.key, Decimal(0)), cancellable)
 
 
-def _known(at_risk: Decimal | None, symbol: str, situation: Situation, *, is_unlimited: bool) -> Decimal:
+def _require_known_risk(at_risk: Decimal | None, symbol: str, situation: Situation, *, is_unlimited: bool) -> Decimal:
     if is_unlimited:
         raise limits.not_allowed(
             f"This order would leave a written call on {symbol} with nothing to cover it, and that risk has no "
@@ -157,13 +158,15 @@ def _market_price(order: GatedOrder, market_cost: Decimal | None, snapshot: Snap
 
 
 def _positions_after(
-    order: GatedOrder, legs: OrderTerms, held: Quantities, snapshot: Snapshot, market: Decimal | None
+    order: GatedOrder, order_terms: OrderTerms, held: Quantities, snapshot: Snapshot, market: Decimal | None
 ) -> tuple[PositionAfter, ...]:
     equity = snapshot.summary.equity
     positions = []
-    for leg in legs.legs:
+    for leg in order_terms.legs:
         quantity = tidy(held.get(leg.instrument.key, Decimal(0)) + leg.change)
-        price = terms.last_price(leg.instrument, snapshot) or (None if legs.is_spread else market or order.plan.price)
+        price = terms.last_price(leg.instrument, snapshot)
+        if price is None and not order_terms.is_spread:  # a spread's price is that of none of its legs
+            price = market or order.plan.price
         weight = None
         if price is not None and equity is not None and equity > 0:
             weight = cents(100 * worth(leg.instrument, quantity, price) / equity)

@@ -10,7 +10,7 @@ from schemas.symbols import symbol_key
 from schemas.times import NewYorkTime
 
 MOST_SYMBOLS_NAMED = 30
-_OWNERS = "Only the account's owner can change that."
+_ONLY_THE_OWNER = "Only the account's owner can change that."
 
 
 def not_allowed(message: str, retry_after_s: float | None = None) -> Failure:
@@ -38,20 +38,20 @@ def check_symbol(rules: OrderRules, symbol: str) -> None:
     allowed = ", ".join(rules.symbols[:MOST_SYMBOLS_NAMED]) or "nothing"
     if len(rules.symbols) > MOST_SYMBOLS_NAMED:
         allowed += f" and {len(rules.symbols) - MOST_SYMBOLS_NAMED} more"
-    raise not_allowed(f"FOLIOCAST_SYMBOLS allows no new position in {symbol}, but only in {allowed}. {_OWNERS}")
+    raise not_allowed(f"FOLIOCAST_SYMBOLS allows no new position in {symbol}, but only in {allowed}. {_ONLY_THE_OWNER}")
 
 
 def check_order(rules: OrderRules, risk: Decimal) -> None:
     if rules.max_order is not None and risk > rules.max_order:
         limit = dollars(rules.max_order)
-        raise not_allowed(f"{_at_risk(risk)} FOLIOCAST_MAX_ORDER allows {limit} in one order. {_OWNERS}")
+        raise not_allowed(f"{_at_risk(risk)} FOLIOCAST_MAX_ORDER allows {limit} in one order. {_ONLY_THE_OWNER}")
 
 
 def check_day(rules: OrderRules, risk: Decimal, day_total: Decimal) -> None:
     if rules.max_daily is not None and day_total + risk > rules.max_daily:
         raise not_allowed(
             f"{_at_risk(risk)} FOLIOCAST_MAX_DAILY allows {dollars(rules.max_daily)} in a New York day, and today's "
-            f"and open orders come to {dollars(day_total)}, which leaves {_room(rules.max_daily - day_total)}."
+            f"and open orders come to {dollars(day_total)}, which leaves {_dollars_left(rules.max_daily - day_total)}."
         )
 
 
@@ -68,8 +68,8 @@ def check_position(
     if exposure + risk > limit:
         raise not_allowed(
             f"{_at_risk(risk)} FOLIOCAST_MAX_POSITION_PCT allows {rules.max_position_pct:f}% of equity in {symbol}, "
-            f"or {_room(limit)}. Its positions, plans and working orders come to {dollars(exposure)}, "
-            f"which leaves {_room(limit - exposure)}."
+            f"or {_dollars_left(limit)}. Its positions, plans and working orders come to {dollars(exposure)}, "
+            f"which leaves {_dollars_left(limit - exposure)}."
         )
 
 
@@ -77,6 +77,6 @@ def _at_risk(risk: Decimal) -> str:
     return f"This order has {dollars(risk)} at risk."
 
 
-def _room(amount: Decimal) -> str:
+def _dollars_left(amount: Decimal) -> str:
     """Rounded down, so that an order of just that much passes."""
     return dollars(max(amount, Decimal(0)).quantize(CENT, ROUND_DOWN))

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from schemas.gated_orders import GatedOrder
 from schemas.held_orders import HeldOrder
-from schemas.instruments import Instrument, key_of
+from schemas.instruments import Instrument, key_of, signed
 from schemas.orders import ORDER_TYPES, Leg, Order, OrderSide
 from schemas.rules.assembly import total
+from schemas.rules.collateral import Quantities
 from schemas.rules.gate import risk, terms
 from schemas.rules.holdings import worth
 from schemas.rules.matching import Prices
@@ -116,7 +117,7 @@ def _end_of_lock(plan: Plan, now: UtcTime) -> UtcTime:
 
 def _change(row: PendingTrade) -> Decimal:
     assert row.quantity is not None
-    return row.quantity if row.side == "buy" else -row.quantity
+    return signed(row.side, row.quantity)
 
 
 def _order_of(rows: Sequence[PendingTrade], snapshot: Snapshot) -> Order | None:
@@ -126,11 +127,8 @@ def _order_of(rows: Sequence[PendingTrade], snapshot: Snapshot) -> Order | None:
     if held is None or order_type is None or not all(row.quantity and row.quantity > 0 for row in rows):
         return None
 
-    def side_of(row: PendingTrade) -> OrderSide:
-        return "sell_short" if row.side == "sell" and held.get(key_of(row), 0) <= 0 else row.side
-
     order = Order(
-        side=side_of(first),
+        side=_side_of(first, held),
         quantity=first.quantity,
         order_type=order_type,
         limit_price=first.limit_price,
@@ -139,22 +137,34 @@ def _order_of(rows: Sequence[PendingTrade], snapshot: Snapshot) -> Order | None:
         **Instrument.of(first).fields(),
     )
     if len(rows) > 1:
-        spreads = math.gcd(*(int(_change(row)) for row in rows))
-        legs = []
-        for row in rows:
-            if not (spreads and row.option_type and row.strike and row.expiration and row.symbol == first.symbol):
-                return None
-            ratio = abs(int(_change(row))) // spreads
-            leg = Leg(side=side_of(row), option_type=row.option_type, strike=row.strike, expiration=row.expiration)
-            legs.append(replace(leg, ratio=ratio))
-        net = first.net_limit_price
-        order = replace(
-            order,
-            side="sell" if net is not None and net < 0 else "buy",
-            quantity=Decimal(spreads),
-            limit_price=None if net is None else abs(net),
-            legs=tuple(legs),
-            **Instrument(first.symbol).fields(),
-        )
-    has_its_prices = ("limit" in order_type) == (order.limit_price is not None)
-    return order if has_its_prices and ("stop" in order_type) == (order.stop_price is not None) else None
+        spread = _as_spread(order, rows, held)
+        if spread is None:
+            return None
+        order = spread
+    limit_fits_type = ("limit" in order_type) == (order.limit_price is not None)
+    stop_fits_type = ("stop" in order_type) == (order.stop_price is not None)
+    return order if limit_fits_type and stop_fits_type else None
+
+
+def _as_spread(order: Order, rows: Sequence[PendingTrade], held: Quantities) -> Order | None:
+    """`order` is what the first row alone says. None unless all the rows are options on its symbol."""
+    spreads = math.gcd(*(int(_change(row)) for row in rows))
+    legs = []
+    for row in rows:
+        if not (spreads and row.option_type and row.strike and row.expiration and row.symbol == order.symbol):
+            return None
+        leg = Leg(side=_side_of(row, held), option_type=row.option_type, strike=row.strike, expiration=row.expiration)
+        legs.append(replace(leg, ratio=abs(int(_change(row))) // spreads))
+    net = rows[0].net_limit_price
+    return replace(
+        order,
+        side="sell" if net is not None and net < 0 else "buy",
+        quantity=Decimal(spreads),
+        limit_price=None if net is None else abs(net),
+        legs=tuple(legs),
+        **Instrument(order.symbol).fields(),
+    )
+
+
+def _side_of(row: PendingTrade, held: Quantities) -> OrderSide:
+    return "sell_short" if row.side == "sell" and held.get(key_of(row), 0) <= 0 else row.side

@@ -80,15 +80,15 @@ def with_held_orders(snapshot: Snapshot, held: HeldOrders | None) -> Snapshot:
         order = owner(trade)
         if order is not None:
             filled.add(order.trade_id)
-        is_renamed = order is not None and order.backend_id != order.trade_id
-        trades.append(replace(trade, order_id=order.trade_id) if order and is_renamed else trade)
+            if order.backend_id != order.trade_id:
+                trade = replace(trade, order_id=order.trade_id)
+        trades.append(trade)
     for order in current:
         if not order.is_placed and order.trade_id not in listed and order.trade_id not in filled:
             pending += order.rows
 
-    snapshot = _fresh_until(
-        replace(snapshot, pending_trades=pending, recent_trades=trades), first_expiry(built_at, pending)
-    )
+    snapshot = replace(snapshot, pending_trades=pending, recent_trades=trades)
+    snapshot = _fresh_until(snapshot, first_expiry(built_at, pending))
     if any(_is_late(order, snapshot, listed, filled) for order in current):
         snapshot = _fresh_until(snapshot, UtcTime.of(built_at + LOOK_AGAIN_AFTER))
         if LISTS_LAG not in snapshot.summary.warnings:

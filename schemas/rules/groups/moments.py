@@ -17,7 +17,7 @@ from schemas.times import UtcTime
 SHORTLY = timedelta(minutes=1)
 
 
-class Step(NamedTuple):
+class MemberStep(NamedTuple):
     """From one of a member's records that has an equity to its next."""
 
     name: str
@@ -30,19 +30,19 @@ class Step(NamedTuple):
 
 
 @dataclass
-class Moment:
+class GroupMoment:
     """At most one step of each member."""
 
     at: UtcTime
     last_at: UtcTime
-    gains: list[Step] = field(default_factory=list)
+    gains: list[MemberStep] = field(default_factory=list)
     """The steps that move no money. They count first."""
-    with_money: Step | None = None
+    with_money: MemberStep | None = None
 
 
-def moments(steps: Iterable[Step]) -> list[Moment]:
+def moments(steps: Iterable[MemberStep]) -> list[GroupMoment]:
     """`steps` are in the order of their ends. One that moves money is never counted earlier."""
-    found: list[Moment] = []
+    found: list[GroupMoment] = []
     # By member: the index of the first moment that its next step may join.
     first_free: dict[str, int] = {}
     for step in steps:
@@ -50,7 +50,7 @@ def moments(steps: Iterable[Step]) -> list[Moment]:
         while not step.movements and index > first_free.get(step.name, 0) and _may_join(step, found[index - 1]):
             index -= 1
         if index == len(found):
-            found.append(Moment(step.at, step.at))
+            found.append(GroupMoment(step.at, step.at))
         moment = found[index]
         moment.last_at = step.at
         if step.movements:
@@ -61,6 +61,6 @@ def moments(steps: Iterable[Step]) -> list[Moment]:
     return found
 
 
-def _may_join(step: Step, moment: Moment) -> bool:
+def _may_join(step: MemberStep, moment: GroupMoment) -> bool:
     is_mostly_before = moment.at - step.after >= step.at - moment.at
     return is_mostly_before and step.at - moment.last_at <= SHORTLY

@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from schemas.activity import Movement
-from schemas.rules.groups.moments import SHORTLY, Step, moments
+from schemas.rules.groups.moments import SHORTLY, MemberStep, moments
 from schemas.rules.history.returns import ESTIMATE_TOLERANCE, Point, Transfer
 from schemas.times import UtcTime
 
@@ -45,7 +45,7 @@ class GroupRecords(NamedTuple):
 class _Curve:
     """The group's points, as the steps are counted one after another."""
 
-    def __init__(self, at: UtcTime, equity: Decimal, steps: Sequence[Step]) -> None:
+    def __init__(self, at: UtcTime, equity: Decimal, steps: Sequence[MemberStep]) -> None:
         self.points = [Point(at, equity)]
         self.transfers: list[Transfer] = []
         self._equity = equity
@@ -62,7 +62,7 @@ class _Curve:
     def estimated_at(self) -> UtcTime | None:
         return self._doubted_at if self._doubt > ESTIMATE_TOLERANCE else None
 
-    def add_gains(self, at: UtcTime, steps: Sequence[Step]) -> None:
+    def add_gains(self, at: UtcTime, steps: Sequence[MemberStep]) -> None:
         for step in steps:
             doubt = self._doubt_of(step)
             if doubt:
@@ -70,7 +70,7 @@ class _Curve:
                 self._doubted_at = step.at
         self._add_point(at, sum((step.change for step in steps), Decimal(0)))
 
-    def add_money(self, step: Step) -> None:
+    def add_money(self, step: MemberStep) -> None:
         at = self._add_point(step.at, step.change)
         self.transfers += [Transfer(at, movement) for movement in step.movements]
         self._counted += sum(movement.transferred or 0 for movement in step.movements)
@@ -82,33 +82,34 @@ class _Curve:
         self.points.append(Point(at, self._equity))
         return at
 
-    def _doubt_of(self, step: Step) -> Decimal:
+    def _doubt_of(self, step: MemberStep) -> Decimal:
         """How much the gain's share of the equity would differ, had it come early or late between its two records."""
         if not step.change or step.at - step.after <= 2 * SHORTLY or self._equity <= 0:
             return Decimal(0)
         doubts = []
         for time in step.after + SHORTLY, step.at - SHORTLY:
             equity_then = self._equity - self._counted + self._moved[bisect_right(self._moved_at, time)]
-            doubts.append(
-                abs(step.change / equity_then - step.change / self._equity) if equity_then > 0 else Decimal(1)
-            )
+            if equity_then > 0:
+                doubts.append(abs(step.change / equity_then - step.change / self._equity))
+            else:
+                doubts.append(Decimal(1))
         return max(doubts)
 
 
 def merge(members: dict[str, EquityRecords]) -> GroupRecords:
     """A member that joins brings its equity as a deposit."""
     firsts = {name: records.points[0] for name, records in members.items()}
-    founders = _founders(members)
-    of_each = [_steps(name, records, joins=name not in founders) for name, records in members.items()]
+    initial = _initial_members(members)
+    of_each = [_steps(name, records, joins=name not in initial) for name, records in members.items()]
     steps = list(heapq.merge(*of_each, key=lambda step: step.at))
-    opening_equity = sum((firsts[name].equity or Decimal(0) for name in founders), Decimal(0))
-    curve = _Curve(min(firsts[name].at for name in founders), opening_equity, steps)
+    opening_equity = sum((firsts[name].equity or Decimal(0) for name in initial), Decimal(0))
+    curve = _Curve(min(firsts[name].at for name in initial), opening_equity, steps)
     for moment in moments(steps):
         if moment.gains:
             curve.add_gains(moment.at, moment.gains)
         if moment.with_money:
             curve.add_money(moment.with_money)
-    joined = {name: first for name, first in firsts.items() if name not in founders}
+    joined = {name: first for name, first in firsts.items() if name not in initial}
     return GroupRecords(curve.points, curve.transfers, joined, curve.estimated_at)
 
 
@@ -121,7 +122,7 @@ def sampled(points: Sequence[Point], most: int) -> list[Point]:
     return [points[0], *last_in_slot.values()]
 
 
-def _founders(members: dict[str, EquityRecords]) -> list[str]:
+def _initial_members(members: dict[str, EquityRecords]) -> list[str]:
     """Those that are there when the period begins. If none is, those whose records begin first, and together."""
     early = [name for name, records in members.items() if not records.begins_late]
     if early:
@@ -137,15 +138,16 @@ def _first_change(records: EquityRecords) -> UtcTime | None:
     return next((point.at for point in records.points if point.equity != first.equity), None)
 
 
-def _steps(name: str, records: EquityRecords, *, joins: bool) -> Iterator[Step]:
+def _steps(name: str, records: EquityRecords, *, joins: bool) -> Iterator[MemberStep]:
     first, *later = records.points
-    last_at, last_equity = first.at, first.equity
+    last_at = first.at
+    last_equity = first.equity
     assert last_equity is not None
     if joins:
         brought = Movement(
             movement_id=name, kind="transfer", moved_at=last_at, cash=Decimal(0), transferred=last_equity
         )
-        yield Step(name, last_at, last_at, last_equity, [brought])
+        yield MemberStep(name, last_at, last_at, last_equity, [brought])
     transfers = deque(records.transfers)
     for point in later:
         if point.equity is None:
@@ -153,5 +155,6 @@ def _steps(name: str, records: EquityRecords, *, joins: bool) -> Iterator[Step]:
         movements = []
         while transfers and transfers[0].shown_at <= point.at:
             movements.append(transfers.popleft().movement)
-        yield Step(name, last_at, point.at, point.equity - last_equity, movements)
-        last_at, last_equity = point.at, point.equity
+        yield MemberStep(name, last_at, point.at, point.equity - last_equity, movements)
+        last_at = point.at
+        last_equity = point.equity

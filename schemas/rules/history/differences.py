@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from schemas.history import Mover, QuantityChange
 from schemas.instruments import Instrument, key_of
-from schemas.rules.history.books import NOT_HELD, Books
+from schemas.rules.history.books import NOT_HELD, Books, Held
 from schemas.rules.holdings import CENT
 from schemas.snapshot import PendingTrade, Snapshot, Trade
 
@@ -17,27 +17,21 @@ MOVERS = 5
 
 def quantities(before: Snapshot, after: Snapshot) -> list[QuantityChange]:
     """By name, stocks first."""
-    earlier = Books.of(before).held
-    later = Books.of(after).held
-    changes = []
-    for key, instrument in _spellings(before, after).items():
-        old = earlier.get(key, NOT_HELD).quantity
-        new = later.get(key, NOT_HELD).quantity
-        if old != new:
-            changes.append(QuantityChange(**instrument.fields(), quantity_before=old, quantity_after=new))
+    changes = [
+        QuantityChange(**instrument.fields(), quantity_before=old.quantity, quantity_after=new.quantity)
+        for instrument, old, new in _held_in_either(before, after)
+        if old.quantity != new.quantity
+    ]
     return sorted(changes, key=lambda change: (change.option_type is not None, Instrument.of(change)))
 
 
 def movers(before: Snapshot, after: Snapshot) -> list[Mover]:
     """The largest changes in value, either way. A position that lacks a value at either time is left out."""
-    earlier = Books.of(before).held
-    later = Books.of(after).held
-    found = []
-    for key, instrument in _spellings(before, after).items():
-        old = earlier.get(key, NOT_HELD).value
-        new = later.get(key, NOT_HELD).value
-        if old is not None and new is not None and old != new:
-            found.append(Mover(**instrument.fields(), value_change=new - old))
+    found = [
+        Mover(**instrument.fields(), value_change=new.value - old.value)
+        for instrument, old, new in _held_in_either(before, after)
+        if old.value is not None and new.value is not None and old.value != new.value
+    ]
     return heapq.nlargest(MOVERS, found, key=lambda mover: abs(mover.value_change))
 
 
@@ -80,5 +74,9 @@ def orders(
     return added, ended
 
 
-def _spellings(before: Snapshot, after: Snapshot) -> dict[Instrument, Instrument]:
-    return {key_of(position): Instrument.of(position) for position in (*before.positions, *after.positions)}
+def _held_in_either(before: Snapshot, after: Snapshot) -> list[tuple[Instrument, Held, Held]]:
+    """Each instrument in its latest spelling, with what was held of it before and after."""
+    earlier = Books.of(before).held
+    later = Books.of(after).held
+    spellings = {key_of(position): Instrument.of(position) for position in (*before.positions, *after.positions)}
+    return [(each, earlier.get(key, NOT_HELD), later.get(key, NOT_HELD)) for key, each in spellings.items()]

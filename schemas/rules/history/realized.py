@@ -85,9 +85,8 @@ def _follow(start: Held, fills: Sequence[Fill], multiplier: int) -> Iterator[Rea
         else:
             closed = min(-change, quantity, key=abs)
             closed_cost = None if cost is None else cost * closed / quantity
-            yield Realized(
-                trade.trade_id, True, None if closed_cost is None else cents(closed * unit_price - closed_cost)
-            )
+            profit = None if closed_cost is None else cents(closed * unit_price - closed_cost)
+            yield Realized(trade.trade_id, True, profit)
             if closed == quantity:
                 cost = (quantity + change) * unit_price
             elif cost is not None and closed_cost is not None:

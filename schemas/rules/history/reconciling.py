@@ -151,12 +151,14 @@ class Reconciler:
         found = self._search(at, with_the_latest, explains)
         step = self._take(found or guess)
         fills, movements = self._with_unchecked(step)
-        for late in self._taken_by_date if found is None else ():
-            if at - late.moved_at < LONGEST_LAG and explains(fills, [late, *movements]):
-                self._taken_by_date.remove(late)
-                step = step._replace(movements=[late, *step.movements])
-                movements = [late, *movements]
-                break
+        if found is None:
+            # The first record may have taken a movement by its date, whose cash has come only now.
+            for late in self._taken_by_date:
+                if at - late.moved_at < LONGEST_LAG and explains(fills, [late, *movements]):
+                    self._taken_by_date.remove(late)
+                    step = step._replace(movements=[late, *step.movements])
+                    movements = [late, *movements]
+                    break
         left = causes(fills, movements)
         return step._replace(
             unexplained_cash=CashOfFills.of(fills).unexplained(change, movements),

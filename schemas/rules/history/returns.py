@@ -139,7 +139,8 @@ def _growth_with(transfers: Sequence[Movement], start: Point, end: Point) -> tup
     """By the modified Dietz method, and whether that is only an estimate. It is exact for a transfer at the end."""
     assert start.equity is not None and end.equity is not None
     deposits = Decimal(0)
-    likely = least = most = start.equity  # what was invested on average
+    # What was invested on average: by the transfers' times, and at the least and the most whenever they came.
+    likely = least = most = start.equity
     for transfer in transfers:
         amount = transfer.transferred
         if amount is None:

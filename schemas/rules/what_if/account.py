@@ -18,7 +18,7 @@ from schemas.rules.what_if.trades import TradedPositions
 from schemas.snapshot import Notice, OptionPosition, Position, Snapshot, StockPosition
 from schemas.symbols import symbol_key
 
-_BESIDE_THE_POINT = ("day_pl_uncertain", "negative_buying_power", "unknown_buying_power")
+_IRRELEVANT_WARNINGS = ("day_pl_uncertain", "negative_buying_power", "unknown_buying_power")
 """The snapshot's warnings about figures that a what-if does not use. Any other is passed on."""
 _DELAYED = Notice("delayed_prices", "Some of the quotes that were used are not real-time.")
 _WORKING_ORDERS = Notice(
@@ -44,9 +44,8 @@ class WhatIfAccount:
         """
         self._snapshot = snapshot
         self._prices = prices or MarketPrices()
-        self._traded = TradedPositions(
-            snapshot, dict(zip(places or range(len(trades)), trades, strict=True)), self._prices
-        )
+        trades_by_place = dict(zip(places or range(len(trades)), trades, strict=True))
+        self._traded = TradedPositions(snapshot, trades_by_place, self._prices)
         self._unsummable = position_kinds.unsummable_underlyings(snapshot)
         self._unreadable = position_kinds.unreadable_options(snapshot)
         self._doubts = position_kinds.doubtful_stocks(snapshot)
@@ -139,7 +138,7 @@ class WhatIfAccount:
         return notices
 
     def _warnings_of_data(self) -> list[Notice]:
-        notices = [notice for notice in self._snapshot.summary.warnings if notice.code not in _BESIDE_THE_POINT]
+        notices = [notice for notice in self._snapshot.summary.warnings if notice.code not in _IRRELEVANT_WARNINGS]
         if not self._snapshot.freshness.verified:
             notices.append(UNVERIFIED)
         is_delayed = any(price.delayed for price in self._prices.found.values())

@@ -35,7 +35,7 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Only in a group's what-if."""
 
 
-class Fill(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class AssumedFill(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One trade, or one leg of it, as it was taken to be made."""
 
     symbol: str
@@ -59,7 +59,7 @@ class WhatIf(msgspec.Struct, frozen=True, kw_only=True):
     pl: Decimal | None
     positions: list[Effect]
     """Every position that gains or loses, the largest effect first, and then those that cannot be repriced."""
-    trades: list[Fill]
+    trades: list[AssumedFill]
     not_held: list[str]
     """The symbols in `moves` that match no position and no trade."""
     warnings: list[Notice]

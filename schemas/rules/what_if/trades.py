@@ -19,7 +19,7 @@ from schemas.rules.what_if import position_kinds
 from schemas.rules.what_if.notices import listed
 from schemas.rules.what_if.prices import MarketPrices, held_spellings
 from schemas.rules.what_if.request import instruments_of, of_trade
-from schemas.rules.what_if.results import Fill
+from schemas.rules.what_if.results import AssumedFill
 from schemas.snapshot import Notice, OptionPosition, Position, Snapshot, StockPosition
 from schemas.symbols import is_bond
 
@@ -35,7 +35,7 @@ class TradedPositions:
     def __init__(self, snapshot: Snapshot, orders: Mapping[int, Order], prices: MarketPrices) -> None:
         """`orders` are by their index in `trades`. Raises a `Failure` that names the first that cannot be made."""
         self.balance = snapshot.account.balance
-        self.fills: list[Fill] = []
+        self.fills: list[AssumedFill] = []
         self.spread_costs: dict[Instrument, Decimal] = {}
         """What the trades took from the equity, by the key of each instrument that was traded."""
         self._snapshot = snapshot
@@ -144,7 +144,7 @@ class TradedPositions:
         self.balance -= paid
         self.spread_costs[instrument.key] = self.spread_costs.get(instrument.key, 0) + cost
         self._rows[instrument.key] = [replace(position, quantity=held, market_value=value)]
-        self.fills.append(Fill(**instrument.fields(), side=side, quantity=quantity, price=price))
+        self.fills.append(AssumedFill(**instrument.fields(), side=side, quantity=quantity, price=price))
 
 
 def _empty_position(instrument: Instrument, quote: Price) -> Position:
