@@ -29,6 +29,7 @@ class Connections:
         self._services = Services(self._pool, self._shared)
         # By entry, the services that have been asked for under these settings.
         self._found: dict[Hashable, AccountOrGroup] = {}
+        self._has_reloaded = False
 
     @property
     def nats_connected(self) -> bool:
@@ -40,6 +41,7 @@ class Connections:
     def take(self, settings: Settings) -> None:
         """In place of those that it had, from which they differ only in the accounts file."""
         self.settings = settings
+        self._has_reloaded = True
         self._found = {}
         self._services.keep_only(settings)
 
@@ -47,8 +49,8 @@ class Connections:
         """For a gateway: begin to store its accounts' rules, and go on until that is done."""
         for account in self.settings.accounts:
             has_credentials = account.platform_token or not account.speaks_platform_api
-            may_have_rules = account.orders.rules.any_set or self.settings.reloaded
-            if has_credentials and may_have_rules:
+            # After a reload, an account that has no rules may have some to withdraw from the database.
+            if has_credentials and (account.orders.rules.any_set or self._has_reloaded):
                 self._services.of_account(account).store_rules()
 
     def configure(self, auth: BearerAuth) -> None:

@@ -5,10 +5,9 @@ import contextlib
 import importlib
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from foliocast.settings import Settings
+from foliocast.settings import Settings, read_settings
 from foliocast.stack.client import StackClient
 from portfolio.deadline import Deadline
 from schemas.errors import CommandFailed, Failure, Misconfigured
@@ -56,7 +55,7 @@ class Connector:
         if self._opening is not None and not self._opening.done():
             await asyncio.wait([self._opening])
         if settings.environ != self.settings.environ:  # the stack has given its addresses meanwhile
-            settings = replace(self.settings, reloaded=True).with_variables({})
+            settings = read_settings(self.settings.environ, allow_missing=True)
         self.settings = settings
         self.stack.note_reload(settings)
         if self._connections is not None:

@@ -163,7 +163,7 @@ def doctor() -> None:
             raise
         # If only a secret is missing, the other accounts can still be checked.
         with contextlib.suppress(Misconfigured, CommandFailed):
-            run_to_the_end(examine(load_settings(logging.ERROR, reloading=True)))
+            run_to_the_end(examine(load_settings(logging.ERROR, allow_missing=True)))
         effect = "Until this is mended nothing starts. What is running goes on, as its log says."
         raise Misconfigured(f"{error}\n{effect}") from None
     run_to_the_end(examine(settings))

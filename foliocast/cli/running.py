@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def load_settings(
-    level: int = logging.INFO, *, throwaway: bool = False, with_accounts: bool = True, reloading: bool = False
+    level: int = logging.INFO, *, throwaway: bool = False, with_accounts: bool = True, allow_missing: bool = False
 ) -> "Settings":
     """Read the settings, and set up logging as they say. Without accounts, their file is not read."""
     from foliocast.process import logs
@@ -25,7 +25,9 @@ def load_settings(
     if not with_accounts:
         environ |= {"FOLIOCAST_CONFIG": "", "FOLIOCAST_GROUP": ""}
     settings = (
-        throwaway_settings(environ, tempfile.gettempdir()) if throwaway else read_settings(environ, reloading=reloading)
+        throwaway_settings(environ, tempfile.gettempdir())
+        if throwaway
+        else read_settings(environ, allow_missing=allow_missing)
     )
     logs.configure(as_json=settings.json_logs, level=level)
     for account in settings.accounts:

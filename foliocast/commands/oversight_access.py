@@ -73,7 +73,7 @@ def read_oversight_settings(environ: Mapping[str, str]) -> OversightSettings:
     assert least.database_url is not None
     complete: Settings | Misconfigured
     try:
-        complete = read_settings(environ, reloading=True)  # another account's missing token must not stop a halt
+        complete = read_settings(environ, allow_missing=True)  # another account's missing token must not stop a halt
     except Misconfigured as error:
         complete = error
 

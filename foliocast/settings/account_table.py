@@ -64,15 +64,15 @@ def account_of(
     variables: Variables,
     rate_limit: float | None,
     *,
-    reloading: bool,
+    allow_missing: bool,
 ) -> AccountSettings:
     """The arguments are as in `read_accounts_file`."""
     account = _account(number, table, secrets, rate_limit)
     try:
-        account = _with_token(account, table, secrets, reloading=reloading)
+        account = _with_token(account, table, secrets, allow_missing=allow_missing)
         return _with_orders(_with_backend(account, table, secrets, variables), table, variables)
     except MissingSecret as error:
-        if not reloading:
+        if not allow_missing:
             raise
         return replace(account, unusable=str(error))
 
@@ -115,13 +115,13 @@ def _account(number: int, table: AccountTable, secrets: SecretReader, rate_limit
 
 
 def _with_token(
-    account: AccountSettings, table: AccountTable, secrets: SecretReader, *, reloading: bool
+    account: AccountSettings, table: AccountTable, secrets: SecretReader, *, allow_missing: bool
 ) -> AccountSettings:
     """Raises `MissingSecret`. Only a platform's account needs it to be read: any other's is just for its clients."""
     try:
         return replace(account, token=secrets.token("token", table.token_env, table.token_file))
     except MissingSecret as error:
-        if not reloading or account.backend == PLATFORM:
+        if not allow_missing or account.backend == PLATFORM:
             raise
         return replace(account, bearers=replace(account.bearers, missing=(str(error), *account.bearers.missing)))
 

@@ -21,7 +21,7 @@ from schemas.errors import Misconfigured
 from schemas.groups import name_key
 
 
-def read_accounts(variables: Variables, *, reloading: bool, tables: Tables | None) -> AccountsFile:
+def read_accounts(variables: Variables, *, allow_missing: bool, tables: Tables | None) -> AccountsFile:
     """The accounts in FOLIOCAST_CONFIG, or else the one that the variables name. Those are checked in either case."""
     rate_limit = variables.rate_limit("FOLIOCAST_RATE_LIMIT")
     backend = variables.choice("FOLIOCAST_BACKEND", *backend_names())
@@ -30,7 +30,7 @@ def read_accounts(variables: Variables, *, reloading: bool, tables: Tables | Non
     path = variables.file("FOLIOCAST_CONFIG")
     if path is not None:
         read_order_settings(variables)
-        return read_accounts_file(path, variables, rate_limit, reloading=reloading, tables=tables)
+        return read_accounts_file(path, variables, rate_limit, allow_missing=allow_missing, tables=tables)
 
     rate_limit_is_default = rate_limit is None
     if rate_limit is None or backend == FILE:
@@ -65,8 +65,10 @@ def _holdings(variables: Variables, backend: str) -> HoldingsSource | None:
     return HoldingsSource(path=path, part=part, price_login=read_price_login(variables))
 
 
-def read_own_group(variables: Variables, groups: Sequence[GroupSettings], *, reloading: bool) -> GroupSettings | None:
-    """When `reloading`, the group may have gone."""
+def read_own_group(
+    variables: Variables, groups: Sequence[GroupSettings], *, allow_missing: bool
+) -> GroupSettings | None:
+    """The group that FOLIOCAST_GROUP names. With `allow_missing`, None if the accounts file has no such group."""
     name = variables.text("FOLIOCAST_GROUP")
     if name is None:
         return None
@@ -77,7 +79,7 @@ def read_own_group(variables: Variables, groups: Sequence[GroupSettings], *, rel
     for group in groups:
         if name_key(group.name) == name_key(name):
             return group
-    if reloading:
+    if allow_missing:
         return None
     names = listed_names([group.name for group in groups])
     raise variables.refusal("FOLIOCAST_GROUP", f"the name of a [[group]] in FOLIOCAST_CONFIG (it has: {names})")

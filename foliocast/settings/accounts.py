@@ -54,7 +54,7 @@ class AccountSettings:
     token_file: Path | None = None
     bearers: Bearers = field(default_factory=Bearers)
     unusable: str | None = None
-    """Why it cannot be reached: a reload has found one of its secrets missing. What rests on those is then unset."""
+    """Why it cannot be reached: one of its secrets is missing. What rests on those is then unset."""
     rate_limit: float
     """Requests a minute, or 0 for no limit."""
     rate_limit_is_default: bool = False

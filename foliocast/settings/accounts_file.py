@@ -39,12 +39,11 @@ class AccountsFile(NamedTuple):
 
 
 def read_accounts_file(
-    path: Path, variables: Variables, rate_limit: float | None, *, reloading: bool, tables: Tables | None
+    path: Path, variables: Variables, rate_limit: float | None, *, allow_missing: bool, tables: Tables | None
 ) -> AccountsFile:
     """`rate_limit` is FOLIOCAST_RATE_LIMIT, which applies to each account that sets no limit of its own.
 
-    When `reloading`, an account whose secret is missing is returned as `unusable`, so that the others go on.
-    With `tables`, only the secrets are read.
+    `allow_missing` and `tables` are as in `read_settings`.
     """
     secrets = SecretReader(path.parent, variables)
     where = f"FOLIOCAST_CONFIG ({path})"
@@ -53,7 +52,7 @@ def read_accounts_file(
     for number, fields in enumerate(account_tables, start=1):
         with _errors_of(f"{where}, account {number}"):
             table = _converted(fields, AccountTable)
-            account = account_of(number, table, secrets, variables, rate_limit, reloading=reloading)
+            account = account_of(number, table, secrets, variables, rate_limit, allow_missing=allow_missing)
             warnings = tuple(f"{where}, account {number}: {sentence}" for sentence in account.warnings)
             accounts.append(replace(account, warnings=warnings))
     with _errors_of(where):

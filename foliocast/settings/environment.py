@@ -54,8 +54,8 @@ class Settings:
     """The accounts file and the secrets' files, whose changes a running process takes up. Empty without the first."""
     tables: Tables | None = field(repr=False)
     """What the accounts file said."""
-    reloaded: bool
-    """Whether they were read while running, so that an account may be `unusable`."""
+    allow_missing: bool
+    """As given to `read_settings`. If it is set, an account may be `unusable`."""
     token: str | None = field(repr=False)
     prices: str
     """Where the paper backend gets its prices: `SIMULATED`, or the name of a broker."""
@@ -107,7 +107,7 @@ class Settings:
         return replace(read_order_settings(variables), are_only_defaults=has_accounts_file)
 
     def with_variables(self, more: Mapping[str, str]) -> "Settings":
-        return read_settings({**self.environ, **more}, reloading=self.reloaded)
+        return read_settings({**self.environ, **more}, allow_missing=self.allow_missing)
 
     @property
     def scopes(self) -> list[AccountSettings | GroupSettings]:
@@ -207,10 +207,15 @@ class Settings:
         raise Misconfigured(f"FOLIOCAST_CONFIG has several accounts, so {', or '.join(ways)}.")
 
 
-def read_settings(environ: Mapping[str, str], *, reloading: bool = False, tables: Tables | None = None) -> Settings:
-    """Raises `Misconfigured`, which names the first variable that is wrong. `tables` stand in for the accounts file."""
+def read_settings(environ: Mapping[str, str], *, allow_missing: bool = False, tables: Tables | None = None) -> Settings:
+    """Raises `Misconfigured`, which names the first variable that is wrong.
+
+    `allow_missing` is for a reload, a halt and `doctor`, which must go on for the other accounts. An account whose
+    secret is missing is then returned as `unusable`, and FOLIOCAST_GROUP may name a group that is gone.
+    `tables` stand in for the accounts file, so that only its secrets are read.
+    """
     variables = Variables(environ)
-    accounts, groups, files, tables = read_accounts(variables, reloading=reloading, tables=tables)
+    accounts, groups, files, tables = read_accounts(variables, allow_missing=allow_missing, tables=tables)
     _check_broker_flags(variables)
     database_url = _database_url(variables)
     if database_url is None:
@@ -219,10 +224,10 @@ def read_settings(environ: Mapping[str, str], *, reloading: bool = False, tables
         environ=dict(environ),
         accounts=accounts,
         groups=groups,
-        group=read_own_group(variables, groups, reloading=reloading),
+        group=read_own_group(variables, groups, allow_missing=allow_missing),
         files=files,
         tables=tables,
-        reloaded=reloading,
+        allow_missing=allow_missing,
         namespace=_namespace(variables),
         nats_server=read_nats_server(variables),
         token=variables.secret("TRADING_TOKEN"),

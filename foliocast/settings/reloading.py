@@ -118,7 +118,7 @@ class SettingsWatcher:
         FAILING.set(1)
 
     def _read(self, current: Settings, tables: Tables | None = None) -> Settings:
-        settings = read_settings(current.environ, reloading=True, tables=tables)
+        settings = read_settings(current.environ, allow_missing=True, tables=tables)
         settings.require_backend(token=False)
         if self._over_http:
             settings.require_distinct_tokens()

@@ -86,7 +86,7 @@ class StackClient:
 
     def note_reload(self, reloaded: Settings) -> None:
         """From now on, an account whose secret is missing keeps no other from being served."""
-        self._settings = replace(self._settings, reloaded=True)
+        self._settings = replace(self._settings, allow_missing=True)
         self._reloaded = reloaded
 
     async def until_token_changes(self) -> None:

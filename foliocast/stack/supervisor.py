@@ -144,7 +144,7 @@ class Supervisor:
             now = await asyncio.to_thread(last_change, self._settings.files)
             if now != followed.changed_at:
                 with contextlib.suppress(Misconfigured):  # the worker reports a broken file
-                    self._settings = await asyncio.to_thread(read_settings, self._settings.environ, reloading=True)
+                    self._settings = await asyncio.to_thread(read_settings, self._settings.environ, allow_missing=True)
                 if self._settings.embedded_paper and "paper" not in self._state.ports:
                     await self._add_paper_backend(cleanup)
                 followed.changed_at, followed.stack_name = now, stack_name(self._settings)

@@ -384,7 +384,7 @@ def test_a_token_s_holder_keeps_its_account_when_names_are_swapped(rig, desk):
     entry = read_settings(environ).own_entry()
     desk.accounts["ira"], desk.accounts["play"] = desk.accounts["play"], desk.accounts["ira"]
     desk.save()
-    found = read_settings(environ, reloading=True).scope_of(entry)
+    found = read_settings(environ, allow_missing=True).scope_of(entry)
     assert (found.name, found.token) == ("ira", "play-token")
 
 
@@ -404,7 +404,7 @@ async def test_a_reload_before_the_first_call_is_kept(rig, desk):
     rig.stack.push_async_callback(connector.aclose)
     del desk.accounts["play"]
     desk.save()
-    await connector.take(read_settings(rig.environ(), reloading=True))
+    await connector.take(read_settings(rig.environ(), allow_missing=True))
     assert [account.name for account in (await connector.open()).settings.accounts] == ["ira"]
 
 
