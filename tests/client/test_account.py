@@ -11,7 +11,8 @@ import httpx
 import pytest
 
 from backends.platform import PREFIX
-from foliocast_client import Client, compare
+from foliocast_client import Client, _warming, compare
+from foliocast_client._freshness import WarmRequest
 from foliocast_client.testing import SandboxError, wait_until
 from tests.harness.client import first
 
@@ -221,7 +222,9 @@ async def test_a_watch_sees_each_change_though_the_calls_block_its_loop(account)
         assert [(await anext(updates)).snapshot for _ in made] == made
 
 
-async def test_keep_warm_works_in_the_sandbox(account):
+async def test_keep_warm_works_in_the_sandbox(account, monkeypatch):
+    # The request is due half a second into the snapshot's ten, and not after eight.
+    monkeypatch.setattr(_warming, "warm_request", lambda *_: WarmRequest(lead=9.5, max_age=0.25))
     opened = account.snapshot()
     async with Client.from_env(account.env) as client:
         updates = client.watch(account.id, keep_warm=True)

@@ -9,7 +9,8 @@ import pytest
 from foliocast_client import Snapshot
 from foliocast_client.testing import SandboxError
 from foliocast_client.testing._recording import SCENARIOS
-from tests.harness.processes import ROOT, clean_environ, run
+from tests.harness.processes import ROOT, clean_environ
+from tests.harness.replays import replayed_lines
 
 EXAMPLES = sorted((ROOT / "examples" / "recordings").glob("*.jsonl"))
 STORED = sorted((ROOT / "tests" / "fixtures").glob("format-*/recording.jsonl"))
@@ -38,9 +39,7 @@ def figures(snapshot):
 
 
 async def assert_plays_as_a_replay(sandbox, path, tmp_path):
-    result = await run("replay", path, "--json", environ=clean_environ(tmp_path))
-    assert result.returncode == 0, result.stderr
-    replayed = [Snapshot.from_json(text) for text in result.stdout.splitlines()]
+    replayed = [Snapshot.from_json(text) for text in await replayed_lines(clean_environ(tmp_path), path)]
     assert replayed
     for snapshot in replayed:
         subject = snapshot.account.account_id if len(replayed) > 1 else None

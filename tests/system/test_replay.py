@@ -1,3 +1,4 @@
+import logging
 import random
 from decimal import Decimal
 
@@ -7,11 +8,25 @@ from foliocast.recordings import lines, reading
 from paper_backend import recorded_trades
 from tests.harness.agent import exact, held, stdio_agent
 from tests.harness.processes import ROOT, run
+from tests.harness.replays import replayed_lines
 
 RECORDINGS = ROOT / "examples" / "recordings"
 
 
-async def replay(environ, path, *options):
+@pytest.fixture
+def replay(caplog):
+    """The snapshots of a replay in this process, which must warn of nothing."""
+
+    async def snapshots(environ, path, *, each=False):
+        caplog.clear()
+        printed = await replayed_lines(environ, path, each=each)
+        assert [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING] == []
+        return [exact(line) for line in printed]
+
+    return snapshots
+
+
+async def replay_command(environ, path, *options):
     result = await run("replay", path, "--json", *options, environ=environ)
     assert result.stderr == ""
     assert result.returncode == 0
@@ -27,7 +42,7 @@ def timeless(snapshot):
 
 
 async def test_an_ordinary_day_twice_over_with_a_live_account_in_the_settings(rig, tmp_path):
-    [snapshot] = await replay(rig.environ(), RECORDINGS / "ordinary-day.jsonl")
+    [snapshot] = await replay_command(rig.environ(), RECORDINGS / "ordinary-day.jsonl")
     assert snapshot["account"]["balance"] == 48_000 - 5358 - 16_122 + Decimal("8086.5")
     assert positions(snapshot, "symbol", "quantity", "avg_price", "current_price") == [
         ("KO", 40, 60, 62),
@@ -38,12 +53,12 @@ async def test_an_ordinary_day_twice_over_with_a_live_account_in_the_settings(ri
     assert snapshot["account"]["as_of"] == "2026-05-26T15:55:30-04:00"
     assert snapshot["freshness"]["verified"] is True
     (tmp_path / "twice.jsonl").write_text(2 * (RECORDINGS / "ordinary-day.jsonl").read_text())
-    assert list(map(timeless, await replay(rig.environ(), tmp_path / "twice.jsonl"))) == [timeless(snapshot)]
+    assert list(map(timeless, await replay_command(rig.environ(), tmp_path / "twice.jsonl"))) == [timeless(snapshot)]
     assert rig.platform.requests == []
     assert await rig.stored() is None
 
 
-async def test_options(newcomer):
+async def test_options(replay, newcomer):
     [snapshot] = await replay(newcomer, RECORDINGS / "options.jsonl")
     assert snapshot["account"]["balance"] == 100_000 - 1230 - 270 + 475
     assert positions(snapshot, "option_type", "quantity", "market_value", "unrealized_pl") == [("call", 2, 950, 130)]
@@ -59,21 +74,21 @@ async def test_options(newcomer):
         ("a-year-with-deposits", Decimal("34422.60"), Decimal("34422.60") - 20_000 - 12 * 1000 + 500),
     ],
 )
-async def test_a_scenario_ends_as_the_manual_says_every_time(newcomer, name, equity, total_pl):
+async def test_a_scenario_ends_as_the_manual_says_every_time(replay, newcomer, name, equity, total_pl):
     [snapshot] = await replay(newcomer, RECORDINGS / f"{name}.jsonl")
     assert (snapshot["summary"]["equity"], snapshot["summary"]["total_pl"]) == (equity, total_pl)
     assert f"| {equity:,} of " in (ROOT / "docs" / "replay.md").read_text()
-    *_, last = await replay(newcomer, RECORDINGS / f"{name}.jsonl", "--each")
+    *_, last = await replay(newcomer, RECORDINGS / f"{name}.jsonl", each=True)
     assert timeless(last) == timeless(snapshot)
 
 
 async def test_a_lapsed_plan_after_each_event(newcomer):
-    snapshots = await replay(newcomer, RECORDINGS / "lapsed-plan.jsonl", "--each")
+    snapshots = await replay_command(newcomer, RECORDINGS / "lapsed-plan.jsonl", "--each")
     assert [[trade["trade_id"] for trade in s["pending_trades"]] for s in snapshots] == [["t1"], ["t1", "t2"], ["t2"]]
     assert [s["account"]["buying_power"] for s in snapshots] == [57_000, 56_375, 99_375]
 
 
-async def test_two_accounts(newcomer):
+async def test_two_accounts(replay, newcomer):
     snapshots = await replay(newcomer, RECORDINGS / "two-accounts.jsonl")
     assert [(s["account"]["account_id"], *positions(s, "quantity", "current_price")) for s in snapshots] == [
         ("desk.a", (7, 537)),
@@ -81,7 +96,7 @@ async def test_two_accounts(newcomer):
     ]
 
 
-async def test_the_day_when_the_clocks_change(newcomer):
+async def test_the_day_when_the_clocks_change(replay, newcomer):
     [snapshot] = await replay(newcomer, RECORDINGS / "clocks-change.jsonl")
     assert [trade["executed_at"][8:] for trade in snapshot["recent_trades"]] == [
         "01T01:10:00-05:00",
@@ -100,7 +115,7 @@ async def test_an_impossible_line_stops_the_replay_and_no_snapshot_is_printed(ne
     assert result.stderr == f"Error: {path}, line 7: Cannot sell 41 SPY: the account holds 40.\n"
 
 
-async def test_record_then_replay_ends_on_the_live_cash_and_holdings(newcomer, tmp_path):
+async def test_record_then_replay_ends_on_the_live_cash_and_holdings(replay, newcomer, tmp_path):
     async with stdio_agent(newcomer) as agent:
         await agent.trade("buy", 10)
         since = (await agent.trade("buy", 3, "KO"))["executed_at"]
@@ -119,7 +134,7 @@ async def test_record_then_replay_ends_on_the_live_cash_and_holdings(newcomer, t
         assert replayed["recent_trades"] == live["recent_trades"][:trades]
 
 
-async def test_record_keeps_short_sales_spreads_resting_orders_and_deposits(newcomer, tmp_path):
+async def test_record_keeps_short_sales_spreads_resting_orders_and_deposits(replay, newcomer, tmp_path):
     put = {"option_type": "put", "expiration": "2036-06-20"}
     async with stdio_agent(newcomer) as agent:
         await agent.trade("sell_short", 10, "KO")
@@ -156,7 +171,7 @@ async def test_record_takes_in_bare_signals_fees_and_trades_that_nobody_announce
     async with rig.agent() as agent:
         live = await agent.trade("sell", 2)
     assert (await rig.run("record", tmp_path / "day.jsonl")).returncode == 0
-    [replayed] = await replay(rig.environ(), tmp_path / "day.jsonl")
+    [replayed] = await replay_command(rig.environ(), tmp_path / "day.jsonl")
     assert replayed["account"]["balance"] == live["new_balance"]
     assert held(replayed) == 5
     missing = await rig.run("record", tmp_path / "day.jsonl", "--account", "nobody")
