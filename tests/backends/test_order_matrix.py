@@ -20,7 +20,8 @@ START = Decimal(10)
 """The price of the instrument that is traded."""
 
 STARTS = {"flat": 0, "long": 5, "short": -5}
-REFUSED = {("flat", "sell"), ("long", "sell_short"), ("short", "sell")}
+REFUSED = [("flat", "sell"), ("long", "sell_short"), ("short", "sell")]
+ALLOWED = [(start, side) for start in STARTS for side in ("buy", "sell", "sell_short") if (start, side) not in REFUSED]
 
 
 class Course(NamedTuple):
@@ -91,17 +92,25 @@ async def begin(venue, start, instrument=STOCK):
     await venue.move({STOCK: 100, instrument: START})
 
 
-@each_start
-@pytest.mark.parametrize("side", ["buy", "sell", "sell_short"])
+@pytest.mark.parametrize(("start", "side"), REFUSED)
+@pytest.mark.parametrize("instrument", [STOCK, PUT], ids=["stock", "option"])
+async def test_no_type_of_order_sells_what_the_start_forbids(venue, instrument, start, side):
+    """A refusal changes nothing, so all the types can share one venue."""
+    await begin(venue, start, instrument)
+    for name, course in COURSES.items():
+        await assert_refused(venue, trade(venue, side, 2, "KO", **arguments_of(course, instrument, -1)), "rejected")
+        assert await state_of(venue) == (CASH, holding(STARTS[start], instrument), []), name
+
+
+@pytest.mark.parametrize(("start", "side"), ALLOWED)
 @pytest.mark.parametrize("course", COURSES.values(), ids=COURSES)
 @pytest.mark.parametrize("instrument", [STOCK, PUT], ids=["stock", "option"])
 async def test_an_order_fills_when_its_price_comes_and_not_before(venue, instrument, course, side, start):
     sign = 1 if side == "buy" else -1
     await begin(venue, start, instrument)
     order = trade(venue, side, 2, "KO", **arguments_of(course, instrument, sign))
-    is_offered = not (venue.name == "alpaca" and instrument.is_option and course.stop)
-    if (start, side) in REFUSED or not is_offered:
-        await assert_refused(venue, order, "rejected" if (start, side) in REFUSED else "unsupported")
+    if venue.name == "alpaca" and instrument.is_option and course.stop:
+        await assert_refused(venue, order, "unsupported")
         assert await state_of(venue) == (CASH, holding(STARTS[start], instrument), [])
         return
 
@@ -140,12 +149,12 @@ async def test_a_cancelled_order_never_fills_and_frees_what_it_reserved(venue, n
     assert (await failure_of(venue.client.confirm(answer.trade_id, 30))).code == "rejected"
 
 
-@pytest.mark.parametrize("course", COURSES.values(), ids=COURSES)
 @pytest.mark.parametrize(("start", "side"), [("long", "sell"), ("short", "buy")])
-async def test_no_order_crosses_zero(venue, start, side, course):
+async def test_no_order_crosses_zero(venue, start, side):
     await begin(venue, start)
-    arguments = arguments_of(course, STOCK, 1 if side == "buy" else -1)
-    await assert_refused(venue, plan(venue, side, 6, "KO", **arguments), "rejected")
+    for course in COURSES.values():
+        arguments = arguments_of(course, STOCK, 1 if side == "buy" else -1)
+        await assert_refused(venue, plan(venue, side, 6, "KO", **arguments), "rejected")
 
 
 @each_start

@@ -4,10 +4,11 @@ import asyncio
 import json
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
-from tests.harness.agent import exact, stdio_agent
+from tests.harness.agent import exact
 from tests.harness.processes import FOLIOCAST, clean_environ
 
 START = datetime.fromisoformat("2026-05-26T10:00:00-04:00")
@@ -63,18 +64,19 @@ CASES = [
 
 @pytest.fixture
 async def sandbox(tmp_path):
-    """The environment that attaches to it, and a function that sends it a line."""
+    """The variables that attach to it, and a function that sends one of its accounts a line."""
     environ = clean_environ(tmp_path / "home")
     process = await asyncio.create_subprocess_exec(FOLIOCAST, "sandbox", env=environ, stdin=-1, stdout=-1)
 
-    async def send(type, data, time=START):
-        process.stdin.write(json.dumps({"type": type, "data": data, "time": time.isoformat()}).encode() + b"\n")
+    async def send(account_id, type, data, time=START):
+        line = {"subject": account_id, "type": type, "data": data, "time": time.isoformat()}
+        process.stdin.write(json.dumps(line).encode() + b"\n")
         answer = exact(await process.stdout.readline())
         assert "error" not in answer, answer
         return answer
 
     try:
-        yield environ | exact(await process.stdout.readline())["env"], send
+        yield exact(await process.stdout.readline())["env"], send
     finally:
         process.stdin.close()
         await process.wait()
@@ -93,10 +95,17 @@ async def open_positions(agent, send):
     await send("price.changed", {**named(3), "price": 0, "iv": LISTED[3][-1]})
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: ",".join(case))
-async def test_the_figures_are_within_one_percent_of_the_sandbox_s(sandbox, case):
-    environ, send = sandbox
-    async with stdio_agent(environ) as agent:
+async def test_the_figures_are_within_one_percent_of_the_sandbox_s(rig, sandbox, subtests):
+    """A sandbox is slow to start, so the cases share one. Each account has its own prices and clock."""
+    rig.variables, send = sandbox
+    for number, case in enumerate(CASES):
+        with subtests.test(str(case)):
+            await assert_foretold(rig, partial(send, f"case-{number}"), case)
+
+
+async def assert_foretold(rig, send, case):
+    opened = await send("account.opened", {"balance": 100_000})
+    async with rig.agent(TRADING_TOKEN=opened["token"]) as agent:
         await open_positions(agent, send)
         equity = (await agent.status())["summary"]["equity"]
         foretold = await agent.call("what_if", **case)
