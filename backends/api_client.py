@@ -5,16 +5,15 @@ import copy
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, Self, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import quote, urlencode
 
-import httpx
 import msgspec
 
 from backends import network
-from backends.http import DateHeader, HttpPool, SendWatch
+from backends.http import DateHeader, HttpPool
+from backends.http_response import Response
 from backends.throttle import Throttle
 from schemas import wire
 from schemas.errors import Code, Failure, printable
@@ -23,16 +22,10 @@ from schemas.times import Clock
 T = TypeVar("T")
 Query = Mapping[str, str | int]
 
-MAX_REPLY_BYTES = 32 * 2**20
-"""After decompression."""
 COMMON_HEADERS = {"User-Agent": network.USER_AGENT, "Accept-Encoding": "gzip"}
 
-_parse_url = lru_cache(maxsize=256)(httpx.URL)
-"""Parsing a URL is slow, and every rebuild asks for the same few."""
 
-
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     """An HTTP response that has been read to its end."""
 
     route: str
@@ -123,13 +116,15 @@ class ApiClient:
         url = self._origin + path
         if query:
             url += "?" + urlencode(query, quote_via=quote, safe=",")
-        request = httpx.Request("GET", _parse_url(url), headers={**COMMON_HEADERS, **headers})
         try:
-            return await self._send(self._pool.reading(self._proxy), request, f"GET {path}")
+            transport = await self._pool.reading(self._proxy)
+            self._throttle.admit()
+            response = await transport.get(url, {**COMMON_HEADERS, **headers})
         except Failure:
             raise
-        except Exception as error:  # not only httpx's errors: the transport lets some of aiohttp's own through
+        except Exception as error:
             raise self._unreachable(error) from None
+        return self._reply(response, "GET", path)
 
     def decode(self, reply: Reply, kind: type[T], *, user_input: bool = False) -> T:
         """The body of a 200, as `kind`. Any other reply raises `Failure`."""
@@ -152,21 +147,24 @@ class ApiClient:
         if body:
             content = wire.encode(body)
             headers = {**headers, "Content-Type": "application/json"}
-        sending = SendWatch()
-        # Connecting has a shorter time-out of its own, so that a request which is sent has time left for its answer.
-        extensions = {"timeout": {"connect": timeout / 2}, "trace": sending.trace}
-        request = httpx.Request(method, self._origin + path, headers=headers, content=content, extensions=extensions)
+        has_left = asyncio.Event()
         try:
             async with asyncio.timeout(timeout):
-                return await self._send(self._pool.trading(self._proxy), request, f"{method} {path}")
+                transport = await self._pool.trading(self._proxy)
+                self._throttle.admit()
+                # Connecting has a shorter time-out, so that a request which is sent has time left for its answer.
+                response = await transport.send(
+                    method, self._origin + path, headers, content, connect_timeout=timeout / 2, on_leaving=has_left.set
+                )
         except Failure:
             raise
         except Exception as error:
-            if not sending.began:
+            if not has_left.is_set():
                 raise self._unreachable(error, "Nothing was sent. ") from None
             if isinstance(error, TimeoutError):
                 raise Failure("outcome_unknown", f"{self._name} did not answer within {timeout:.1f} s.") from None
             raise Failure("outcome_unknown", f"{self._name} dropped the connection before it answered.") from None
+        return self._reply(response, method, path)
 
     def decode_outcome(self, reply: Reply, read: Callable[[bytes], T]) -> T:
         """What `read` makes of a success from `send_once`. Any other reply raises, as in `check_outcome`.
@@ -202,22 +200,18 @@ class ApiClient:
             text = text.replace(key, "[account]")
         return text
 
-    async def _send(self, transport: httpx.AsyncBaseTransport, request: httpx.Request, route: str) -> Reply:
-        route = self._without_account_keys(route)
-        self._throttle.admit()
-        response = await transport.handle_async_request(request)
-        try:
-            self._pool.dates[self._origin] = DateHeader(response.headers.get("date", ""), self._clock())
-            if response.status_code == 429:
-                self._throttle.block(response.headers)
-            body = await _read_body(response)
-        except _UnreadableBody as error:
-            code: Code = "bad_backend_reply" if request.method == "GET" else "outcome_unknown"
-            raise Failure(code, f"{self._name}'s reply to {route} {error}.") from None
-        finally:
-            await response.aclose()
-        challenge = response.headers.get("www-authenticate", "")
-        return Reply(route, response.status_code, body, challenge, response.headers.get("location", ""))
+    def _reply(self, response: Response, method: str, path: str) -> Reply:
+        """Also notes what the headers say of the host's clock and its rate limit."""
+        headers = response.headers
+        self._pool.dates[self._origin] = DateHeader(headers.get("date", ""), self._clock())
+        if response.status == 429:
+            self._throttle.block(headers)
+        route = self._without_account_keys(f"{method} {path}")
+        if response.problem:
+            code: Code = "bad_backend_reply" if method == "GET" else "outcome_unknown"
+            raise Failure(code, f"{self._name}'s reply to {route} {response.problem}.")
+        challenge = headers.get("www-authenticate", "")
+        return Reply(route, response.status, response.body, challenge, headers.get("location", ""))
 
     def _status_failure(self, reply: Reply, *, user_input: bool) -> Failure:
         """What a status other than 200 means."""
@@ -265,25 +259,6 @@ def path_segment(name: str, text: str) -> str:
     if "/" in text or "\\" in text or not text.strip("."):
         raise Failure("invalid_request", f"`{name}` cannot hold a slash or be only dots: {printable(text, 60)!r}.")
     return quote(text, safe="")
-
-
-class _UnreadableBody(Exception):
-    """Its text completes the sentence "The reply ..."."""
-
-
-async def _read_body(response: httpx.Response) -> bytes:
-    # httpx decompresses each chunk whole. One layer makes it at most a thousand times larger, and two a million times.
-    if "," in response.headers.get("content-encoding", ""):
-        raise _UnreadableBody("is compressed more than once")
-    body = bytearray()
-    try:
-        async for chunk in response.aiter_bytes():
-            if len(body) + len(chunk) > MAX_REPLY_BYTES:
-                raise _UnreadableBody(f"is over {MAX_REPLY_BYTES // 2**20} MiB")
-            body += chunk
-    except httpx.DecodingError:
-        raise _UnreadableBody("cannot be decompressed") from None
-    return bytes(body)
 
 
 def _error_detail(body: bytes) -> str:

@@ -3,13 +3,16 @@
 API calls, trades, token calls and order streams use three libraries, whose own defaults differ on each of these.
 """
 
+import base64
 import ipaddress
+import os
 import ssl
 import urllib.request
 from functools import cache
 from importlib.metadata import version
 
-import httpx
+import certifi
+from yarl import URL
 
 from schemas.errors import Failure
 
@@ -20,7 +23,11 @@ USER_AGENT = f"foliocast/{version('foliocast')}"
 def tls_context() -> ssl.SSLContext:
     """Trusts the authorities in SSL_CERT_FILE or SSL_CERT_DIR, and without those, certifi's."""
     try:
-        return httpx.create_ssl_context()
+        if os.environ.get("SSL_CERT_FILE"):
+            return ssl.create_default_context(cafile=os.environ["SSL_CERT_FILE"])
+        if os.environ.get("SSL_CERT_DIR"):
+            return ssl.create_default_context(capath=os.environ["SSL_CERT_DIR"])
+        return ssl.create_default_context(cafile=certifi.where())
     except OSError as error:
         message = f"SSL_CERT_FILE must be a PEM file of certificates ({error.strerror})."
         raise Failure("backend_unavailable", message) from None
@@ -31,11 +38,11 @@ def proxy_for(address: str) -> str | None:
 
     The URL may hold a password. Raises `Failure` for a proxy that cannot be used, rather than going around it.
     """
-    url = httpx.URL(address)
+    url = URL(address)
     scheme = "https" if url.scheme in ("https", "wss") else "http"
     # Only the environment counts. `getproxies` would also read a Mac's network settings, which nobody set for us.
     proxy = urllib.request.getproxies_environment().get(scheme)
-    if not proxy or _is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
+    if not proxy or _is_loopback(url.host or "") or urllib.request.proxy_bypass(url.with_user(None).raw_authority):
         return None
     if "://" not in proxy:
         proxy = f"http://{proxy}"
@@ -50,22 +57,25 @@ def proxy_for(address: str) -> str | None:
 
 def proxy_tls_context(proxy: str | None) -> ssl.SSLContext | None:
     """The context for the connection to the proxy itself. The libraries refuse one unless its URL is https."""
-    if proxy and httpx.URL(proxy).scheme == "https":
+    if proxy and URL(proxy).scheme == "https":
         return tls_context()
     return None
 
 
-def httpx_proxy(proxy: str | None) -> httpx.Proxy | None:
-    if proxy is None:
-        return None
-    return httpx.Proxy(proxy, ssl_context=proxy_tls_context(proxy))
+def proxy_headers(proxy: str | None) -> dict[str, str]:
+    """The header that logs in to the proxy, if its URL has a user or a password."""
+    url = URL(proxy or "")
+    if not url.user and not url.password:
+        return {}
+    login = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+    return {"Proxy-Authorization": f"Basic {login}"}
 
 
 def through(proxy: str | None) -> str:
     """The words that name a proxy in an error, without its password. They are empty if there is none."""
     if proxy is None:
         return ""
-    return f" through the proxy {httpx.Proxy(proxy).url}"
+    return f" through the proxy {URL(proxy).with_user(None)}"
 
 
 def _is_loopback(host: str) -> bool:
@@ -79,7 +89,7 @@ def _is_loopback(host: str) -> bool:
 
 def _is_http_url(text: str) -> bool:
     try:
-        url = httpx.URL(text)
-    except httpx.InvalidURL:
+        url = URL(text)
+    except ValueError:
         return False
-    return url.scheme in ("http", "https") and url.host != ""
+    return url.scheme in ("http", "https") and bool(url.host)

@@ -2,9 +2,8 @@
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-
-import httpx
 
 from runtime.clocks import Clocks, Now
 from schemas.errors import Failure
@@ -38,9 +37,10 @@ class Throttle:
             if wait > 0:
                 message = f"The requests that {self._host_name} allows in a minute are spent. Wait, then try again."
                 raise Failure("rate_limited", message, wait)
-        self._sent_at.append(self._clocks.now())
+        if self._limit:
+            self._sent_at.append(self._clocks.now())
 
-    def block(self, headers: httpx.Headers) -> None:
+    def block(self, headers: Mapping[str, str]) -> None:
         """Admit nothing for as long as these headers of a 429 ask."""
         now = self._clocks.now()
         self._blocked_for = max(self._block_left(), retry_after(headers, now.wall))
@@ -55,7 +55,7 @@ class Throttle:
         return max(0, self._blocked_for - self._clocks.age(self._blocked_at))
 
 
-def retry_after(headers: httpx.Headers, now: float) -> float:
+def retry_after(headers: Mapping[str, str], now: float) -> float:
     """Seconds to wait after a 429: from `Retry-After` (seconds or a date), else `X-RateLimit-Reset` (epoch)."""
     text = headers.get("retry-after")
     try:

@@ -8,7 +8,6 @@ import time
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import httpx
 import jwt
 import msgspec
 
@@ -123,7 +122,7 @@ class IssuerKeys:
             async with asyncio.timeout(FETCH_SECONDS):
                 metadata = await self._metadata()
                 keys = await self._get(metadata.jwks_uri, _KeySet)
-        except (Failure, TimeoutError, httpx.InvalidURL) as error:
+        except (Failure, TimeoutError) as error:
             reason = printable(str(error), 500) or "It does not answer."
             log.warning("The keys of FOLIOCAST_OAUTH_ISSUER cannot be read. %s", reason)
             self._last_try_failed = True

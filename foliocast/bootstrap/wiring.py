@@ -3,11 +3,9 @@
 import time
 from dataclasses import replace
 from functools import lru_cache
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from backends.broker import Login
-from backends.holdings_file.backend import FileBackend
-from backends.holdings_file.shared_prices import SharedPrices
 from backends.http import HttpPool
 from backends.platform import PlatformBackend, Routes
 from backends.protocol import Backend, PriceFeed, TradingBackend
@@ -20,6 +18,9 @@ from schemas.names import Names
 from schemas.order_rules import NO_RULES, OrderRules
 from schemas.times import Clock
 from snapshot_store import NatsOptions
+
+if TYPE_CHECKING:
+    from backends.holdings_file.shared_prices import SharedPrices
 
 PRICE_FEED_PERCENT = 80
 """How much of a broker's rate limit a process may spend on prices for paper accounts or files."""
@@ -48,6 +49,8 @@ def backend(account: AccountSettings, pool: HttpPool, clock: Clock = time.time) 
     if account.unusable:
         return UnusableBackend()
     if account.holdings is not None:
+        from backends.holdings_file.backend import FileBackend  # only now, since few processes need its parsers
+
         login = account.holdings.price_login
         return FileBackend(account.holdings, _shared_prices(login, pool) if login else None, clock)
     if account.login is not None:
@@ -95,7 +98,9 @@ def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:
 
 
 @lru_cache(maxsize=8)
-def _shared_prices(login: Login, pool: HttpPool) -> SharedPrices:
+def _shared_prices(login: Login, pool: HttpPool) -> "SharedPrices":
     """The same object for all the files of a process, which has one pool."""
+    from backends.holdings_file.shared_prices import SharedPrices
+
     requests_a_minute = broker_of(login).rate_limit * FILE_PRICES_PERCENT / 100
     return SharedPrices(price_feed(login, pool, time.time), time.time, requests_a_minute=requests_a_minute)

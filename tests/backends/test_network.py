@@ -8,7 +8,7 @@ import socket
 import pytest
 from starlette.responses import Response
 
-from backends.api_client import MAX_REPLY_BYTES
+from backends.http_response import MAX_REPLY_BYTES
 from backends.network import tls_context
 from backends.platform import PlatformBackend
 from schemas.errors import Failure

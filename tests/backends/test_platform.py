@@ -5,8 +5,8 @@ from email.utils import formatdate
 import httpx
 import pytest
 
-from backends.api_client import MAX_REPLY_BYTES
 from backends.fanout import fetch
+from backends.http_response import MAX_REPLY_BYTES
 from backends.platform import PlatformBackend, Routes
 from backends.throttle import retry_after
 from schemas.orders import Order

@@ -43,13 +43,14 @@ def test_a_broker_is_named_only_in_its_package_the_registry_and_help_text(name):
 def test_what_a_gateway_loads_before_its_handshake_includes_no_client_library():
     script = (
         "import sys, foliocast.cli, foliocast.commands.gateway, foliocast.settings;"
+        "import foliocast.bootstrap.stdio_outline, mcp_gateway.server, mcp_gateway.stdio;"
         "foliocast.settings.read_settings({'FOLIOCAST_BACKEND': 'schwab', 'SCHWAB_CLIENT_ID': 'k',"
         " 'SCHWAB_CLIENT_SECRET': 's', 'SCHWAB_TOKEN_FILE': '/f'});"
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert "backends.registry" in loaded
-    assert set(loaded) & {"nats", "httpx", "authlib", "websockets"} == set()
+    assert set(loaded) & {"nats", "aiohttp", "httpx", "authlib", "websockets"} == set()
 
 
 @dataclass(frozen=True, kw_only=True)
