@@ -8,12 +8,8 @@ from typing import TYPE_CHECKING
 
 from foliocast import __version__
 from foliocast.bootstrap.connector import Connector
-from foliocast.bootstrap.stdio_outline import StdioOutline
 from foliocast.process import Address
 from foliocast.settings import Settings
-from mcp_gateway.callers import one_scope
-from mcp_gateway.server import create_server
-from mcp_gateway.stdio import serve_stdio
 from portfolio.deadline import Deadline
 
 if TYPE_CHECKING:
@@ -29,6 +25,12 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
     settings.require_backend()
     entry = settings.own_entry()
     async with _connector(settings, metrics, lambda connections: connections.store_rules()) as connector:
+        # The MCP SDK takes most of a second to import, in which the stack starts on another core.
+        connector.stack.start_early()
+        from foliocast.bootstrap.stdio_outline import StdioOutline
+        from mcp_gateway.callers import one_scope
+        from mcp_gateway.server import create_server
+        from mcp_gateway.stdio import serve_stdio
 
         async def find_service(deadline: Deadline) -> "AccountOrGroup":
             return (await connector.connections(deadline)).service_at(entry)
@@ -37,7 +39,7 @@ async def on_stdio(settings: Settings, metrics: Address | None) -> None:
         caller_of = one_scope(
             find_service, outline.now, timeout=settings.service.timeout, reloads=lambda: connector.reloads
         )
-        # The stack starts after the handshake is answered, so as not to compete with it.
+        # The connections are opened after the handshake is answered, so as not to compete with it.
         await serve_stdio(create_server(caller_of, version=__version__), answered=connector.prepare)
 
 

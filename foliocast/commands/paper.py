@@ -5,6 +5,7 @@ import contextlib
 import logging
 import sqlite3
 import time
+from collections.abc import Callable
 from functools import partial
 
 from backends.http import HttpPool
@@ -31,8 +32,13 @@ BACKLOG_TIMEOUT = 2.0
 
 
 async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | None) -> None:
-    if ready_fd is None:  # otherwise a stack's supervisor has started this process, and has seen to it
+    if ready_fd is None:  # otherwise an older stack's supervisor has started this process
         await replace_older_stacks(settings)
+    await run_paper_backend(settings, address, on_ready=lambda: report_ready(ready_fd))
+
+
+async def run_paper_backend(settings: Settings, address: tuple[str, int], on_ready: Callable[[], None]) -> None:
+    """Until cancelled."""
     options = wiring.nats_options(settings)
     destination = destination_of(options.address, settings.namespace)
     pool = HttpPool()
@@ -64,7 +70,7 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
             if store is not None:
                 group.create_task(publisher.keep_publishing(db, store, destination, changed))
                 await _wait_for_backlog(OutboxRepository(db), destination)
-            report_ready(ready_fd)
+            on_ready()
             group.create_task(routes.matcher.run())
             group.create_task(publisher.keep_pruning(db, time.time))
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,6 +67,17 @@ class _Accounts:
 
 
 async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:
+    await run_worker(settings, lambda: report_ready(ready_fd), metrics=metrics, reloads_on_sighup=True)
+
+
+async def run_worker(
+    settings: Settings,
+    on_ready: Callable[[], None],
+    *,
+    metrics: tuple[str, int] | None = None,
+    reloads_on_sighup: bool = False,
+) -> None:
+    """Until cancelled."""
     settings.require_backend()
     for url in settings.notify:
         url.check()
@@ -89,7 +100,6 @@ async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: in
             await app.replace_accounts(accounts.configs_for(reloaded))
 
         watcher = SettingsWatcher(lambda: accounts.settings, take)
-        watcher.reload_on_sighup()
-        await first_of(
-            app.run(accounts.configs_for(settings), on_started=lambda: report_ready(ready_fd)), watcher.run()
-        )
+        if reloads_on_sighup:
+            watcher.reload_on_sighup()
+        await first_of(app.run(accounts.configs_for(settings), on_started=on_ready), watcher.run())

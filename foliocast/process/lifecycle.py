@@ -50,7 +50,10 @@ def _stop_signals() -> list[signal.Signals]:
 
 
 def report_ready(descriptor: int | None) -> None:
-    """Tell the supervisor that start-up is done, through the pipe that it passed as `--ready-fd`."""
+    """Tell a supervisor that start-up is done, through the pipe that it passed as `--ready-fd`.
+
+    That of version 0.1.0 does so, and may still be running after an upgrade.
+    """
     if descriptor is not None:
         with contextlib.suppress(OSError), os.fdopen(descriptor, "wb") as pipe:
             pipe.write(b"ready")

@@ -1,11 +1,13 @@
 """Log lines on standard error: one line each, as text or JSON, and a lasting failure once a minute."""
 
+import contextlib
 import json
 import logging
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, Self, TextIO
+from typing import Any, NamedTuple, Self
 
 from cachetools import LRUCache
 
@@ -44,16 +46,17 @@ class _WarningHistory:
     """How many repeats have been left out since `shown_at`."""
 
 
-class RepeatLimitingHandler(logging.StreamHandler[TextIO]):
+class RepeatLimitingHandler(logging.Handler):
     """Writes a warning once a minute for each account, and then says how often it came in between."""
 
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__(stream)
+    def __init__(self, target: logging.Handler) -> None:
+        super().__init__()
+        self._target = target
         self._history: LRUCache[_WarningKey, _WarningHistory] = LRUCache(20_000)
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno < logging.WARNING:
-            super().emit(record)
+            self._target.handle(record)
             return
         key = _WarningKey.of(record)
         history = self._history.setdefault(key, _WarningHistory())
@@ -65,7 +68,7 @@ class RepeatLimitingHandler(logging.StreamHandler[TextIO]):
         if history.hidden_since:
             fields = {**_fields(record), "repeats": history.hidden_since}
             record = logging.makeLogRecord({**vars(record), "fields": fields})
-        super().emit(record)
+        self._target.handle(record)
 
 
 class LogFormatter(logging.Formatter):
@@ -94,8 +97,25 @@ class LogFormatter(logging.Formatter):
 
 def configure(*, as_json: bool, level: int = logging.INFO) -> None:
     """Log our own packages from `level` up. Libraries log nothing below a warning."""
-    handler = RepeatLimitingHandler(sys.stderr)
+    handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(LogFormatter(as_json=as_json))
-    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[RepeatLimitingHandler(handler)], force=True)
     for package in OUR_PACKAGES:
         logging.getLogger(package).setLevel(level)
+
+
+@contextlib.contextmanager
+def redirected(handler: logging.Handler) -> Iterator[None]:
+    """Inside the block, the process logs to `handler` alone."""
+    root = logging.getLogger()
+    earlier = list(root.handlers)
+    limiting = RepeatLimitingHandler(handler)
+    root.addHandler(limiting)
+    for each in earlier:
+        root.removeHandler(each)
+    try:
+        yield
+    finally:
+        for each in earlier:
+            root.addHandler(each)
+        root.removeHandler(limiting)

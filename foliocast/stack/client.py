@@ -41,6 +41,8 @@ class StackClient:
         self._folder = None if settings.nats_urls else StackFolder.of(settings)
         self._reloaded = settings
         self._variables: dict[str, str] = {}
+        # The supervisor that `start_early` has started, until `settings` waits for it.
+        self._started_early: subprocess.Popen[bytes] | None = None
         # The default account's token is taken from its file, so that a change to it counts from the very next call.
         self._token_file = None
         if self._folder and settings.names_no_backend and not settings.token:
@@ -88,6 +90,18 @@ class StackClient:
         """From now on, an account whose secret is missing keeps no other from being served."""
         self._settings = replace(self._settings, allow_missing=True)
         self._reloaded = reloaded
+
+    def start_early(self) -> None:
+        """If no stack runs in the home, start ours now, so that it loads while this process does.
+
+        It neither waits nor fails. `settings` sees to every other case, and reports what went wrong.
+        """
+        if self._folder is None:
+            return
+        with contextlib.suppress(OSError, CommandFailed, Misconfigured):
+            if not any(folder.running.held_elsewhere() for folder in StackFolder.all_in(self._settings.home)):
+                self._folder.create()
+                self._started_early = self._spawn_supervisor(self._folder)
 
     async def until_token_changes(self) -> None:
         if self._token_file is None:
@@ -162,7 +176,8 @@ class StackClient:
         )
 
     async def _ensure_running(self, folder: StackFolder) -> None:
-        supervisor = None
+        supervisor = self._started_early
+        self._started_early = None
         while not self.alive:
             if supervisor and supervisor.returncode:
                 raise _start_failure(folder, supervisor.returncode)

@@ -38,7 +38,7 @@ class StackState(msgspec.Struct):
     """It is in `ports` too once the paper backend runs."""
     password: str = ""
     processes: dict[str, ProcessId] = {}
-    """The supervisor and its children, by name."""
+    """The supervisor and nats-server, by name. Version 0.1.0 also has the worker and the paper backend."""
     token_file: str | None = None
     """The file that the stack takes its token from, if it serves a default account."""
     notices: list[str] = []

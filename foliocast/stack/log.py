@@ -1,4 +1,4 @@
-"""The stack's log file, which gathers the output of all its processes."""
+"""The stack's log file, which gathers the lines of all its parts."""
 
 import contextlib
 import logging
@@ -21,21 +21,22 @@ class _RaisingFileHandler(RotatingFileHandler):
         raise
 
 
-class StackLog:
+class StackLog(logging.Handler):
     """A rotated file of log lines. With `echo`, each line also goes to standard error.
 
     While the disk is full the lines wait in memory, so that the log can say afterwards what happened.
     """
 
     def __init__(self, path: Path, *, as_json: bool, echo: bool) -> None:
+        super().__init__()
+        self.setFormatter(LogFormatter(as_json=as_json))
         self._path = path
         self._file: _RaisingFileHandler | None = None
-        self._formatter = LogFormatter(as_json=as_json)
         self._echo = echo
         self._unwritten: deque[str] = deque(maxlen=MAX_UNWRITTEN_LINES)
 
-    def write(self, line: str) -> None:
-        """Add a line that one of our own processes has already formatted."""
+    def emit(self, record: logging.LogRecord) -> None:
+        line = self.format(record)
         self._unwritten.append(line)
         self.flush()
         if self._echo:
@@ -44,6 +45,7 @@ class StackLog:
 
     def flush(self) -> None:
         """Write the lines that wait, if the disk takes them."""
+        self.acquire()  # the database's threads log too
         try:
             while self._unwritten:
                 if self._file is None:
@@ -53,13 +55,15 @@ class StackLog:
                 self._file.emit(logging.makeLogRecord({"msg": self._unwritten[0]}))
                 self._unwritten.popleft()
         except OSError:
-            self.close()  # which drops the line from the file's buffer, so that it is not written twice
+            self._close_file()  # which drops the line from the file's buffer, so that it is not written twice
+        finally:
+            self.release()
 
     def warn(self, message: str, source: str = "foliocast") -> None:
         record = logging.LogRecord(
             name=source, level=logging.WARNING, pathname="", lineno=0, msg=message, args=None, exc_info=None
         )
-        self.write(self._formatter.format(record))
+        self.handle(record)
 
     def write_from_nats(self, line: str) -> None:
         """Add a line of nats-server's, in our format, unless it is one that every healthy run prints."""
@@ -68,6 +72,11 @@ class StackLog:
             self.warn(line, source="nats-server")
 
     def close(self) -> None:
+        self._unwritten.clear()  # or the logging module would try them again at exit
+        self._close_file()
+        super().close()
+
+    def _close_file(self) -> None:
         if self._file is not None:
             with contextlib.suppress(OSError):
                 self._file.close()

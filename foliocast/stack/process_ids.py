@@ -14,7 +14,7 @@ from foliocast.process.lifecycle import FOLIOCAST
 STOP_TIMEOUT = 5.0
 """How long a process has to end by itself before it is killed."""
 SUPERVISOR_STOP_TIMEOUT = 4 * STOP_TIMEOUT
-"""A supervisor needs the time to stop its three children, one after another."""
+"""A supervisor needs the time to stop its three parts, one after another."""
 
 _START_TIME_TOLERANCE = 2.0
 """A start time is reckoned from the boot time, which moves a little when the clock is adjusted."""

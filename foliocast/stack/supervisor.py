@@ -1,4 +1,8 @@
-"""Runs one stack's processes, and starts again any that dies."""
+"""Runs one stack's parts, and starts again any that stops.
+
+nats-server is a child process. The paper backend and the worker run in this one, since a Python process of their own
+would cost each of them half a second to start and some 40 MB.
+"""
 
 import asyncio
 import contextlib
@@ -12,7 +16,7 @@ from foliocast import __version__
 from foliocast.home import default_account, token_files
 from foliocast.home.databases import paper_database, working_orders_on_real_prices
 from foliocast.home.files import home_errors, write_private
-from foliocast.process.lifecycle import FOLIOCAST
+from foliocast.process import logs
 from foliocast.settings import Settings, read_settings, stack_tokens
 from foliocast.stack import nats_server, process_ids
 from foliocast.stack.children import ChildProcess
@@ -20,10 +24,10 @@ from foliocast.stack.folder import FollowedFile, StackFolder, StackState, last_c
 from foliocast.stack.hold import HOLD_VARIABLE, hold_file
 from foliocast.stack.jetstream_watch import JetStreamWatch
 from foliocast.stack.log import StackLog
+from foliocast.stack.parts import Part, TaskPart
 from paper_backend import accounts, tables
 from paper_backend.repository.accounts import AccountRepository
 from paper_backend.repository.outbox import destination_of
-from runtime.tasks import together
 from schemas.errors import CommandFailed, Misconfigured
 
 UPKEEP_EVERY = 0.25
@@ -39,7 +43,7 @@ class Supervisor:
         self._state = StackState()
         self._log = StackLog(folder.log, as_json=settings.json_logs, echo=echo)
         self._jetstream = JetStreamWatch(folder.path, self._log)
-        # The environment of the children. A change to it reaches each at its next start.
+        # The environment of the parts. A change to it reaches each at its next start.
         self._environ = {**settings.environ, HOLD_VARIABLE: str(hold_file(folder))}
         self._environ.pop("FOLIOCAST_GROUP", None)  # it is the first client's, and the stack serves every group
         # Whether the files of the folder are behind `_state`, as they are while the disk is full.
@@ -62,6 +66,7 @@ class Supervisor:
         async with contextlib.AsyncExitStack() as cleanup:
             cleanup.callback(self._folder.running.release)
             cleanup.callback(self._log.close)
+            cleanup.enter_context(logs.redirected(self._log))
             previous = self._folder.state()
             # These are the orphans of a supervisor that was killed.
             await process_ids.terminate(previous.processes.values(), self._folder.marks())
@@ -76,20 +81,18 @@ class Supervisor:
             cleanup.callback(self._note_stop)
 
             nats = self._nats_child()
-            worker = self._child("worker", [*FOLIOCAST, "worker"], self._log.write)
-            services = [self._paper_child(), worker] if self._settings.embedded_paper else [worker]
-            children = [nats, *services]
-            for child in children:
-                cleanup.push_async_callback(child.stop)
-            await nats.start()
-            await together(*(service.start() for service in services))
-            for child in children:
-                restarting = asyncio.create_task(child.keep_running(self._log.warn))
+            worker = TaskPart("worker", self._run_worker)
+            parts = [nats, self._paper_part(), worker] if self._settings.embedded_paper else [nats, worker]
+            for part in parts:
+                cleanup.push_async_callback(part.stop)
+                await part.start()
+            for part in parts:
+                restarting = asyncio.create_task(part.keep_running(self._log.warn))
                 cleanup.callback(restarting.cancel)
             upkeep = asyncio.create_task(self._keep_up(worker))
             cleanup.callback(upkeep.cancel)
-            later_children = await cleanup.enter_async_context(contextlib.AsyncExitStack())
-            following = asyncio.create_task(self._follow_accounts_file(later_children))
+            later_parts = await cleanup.enter_async_context(contextlib.AsyncExitStack())
+            following = asyncio.create_task(self._follow_accounts_file(later_parts))
             cleanup.callback(following.cancel)
             watching = asyncio.create_task(self._jetstream.run(nats, self._state.variables["NATS_URL"]))
             cleanup.callback(watching.cancel)
@@ -128,7 +131,7 @@ class Supervisor:
             return False
         return working_orders_on_real_prices(settings.database, time.time()) > 0
 
-    async def _keep_up(self, worker: ChildProcess) -> None:
+    async def _keep_up(self, worker: Part) -> None:
         """Follow the token file, and write what a full disk did not take. Runs until cancelled."""
         while True:
             await asyncio.sleep(UPKEEP_EVERY)
@@ -152,7 +155,7 @@ class Supervisor:
             await asyncio.sleep(UPKEEP_EVERY)
 
     async def _add_paper_backend(self, cleanup: contextlib.AsyncExitStack) -> None:
-        paper = self._paper_child()
+        paper = self._paper_part()
         cleanup.push_async_callback(paper.stop)
         try:
             await paper.start()
@@ -161,7 +164,7 @@ class Supervisor:
         restarting = asyncio.create_task(paper.keep_running(self._log.warn))
         cleanup.callback(restarting.cancel)
 
-    async def _follow_token_file(self, worker: ChildProcess) -> None:
+    async def _follow_token_file(self, worker: Part) -> None:
         """After `account use` or `account rotate`, give the worker the new token.
 
         The saved state has the token only once that worker is ready, which is what those commands wait for.
@@ -250,19 +253,29 @@ class Supervisor:
 
         port = self._state.ports["nats"]
         command = nats_server.configure(self._nats_program, self._folder.path, port, self._state.password)
-        return self._child("nats-server", command, on_line, port)
+        return ChildProcess(
+            "nats-server", command, self._environ, port=port, on_line=on_line, on_start=self._record_process
+        )
 
-    def _paper_child(self) -> ChildProcess:
+    def _paper_part(self) -> Part:
         state = self._state
         state.ports["paper"] = state.paper_port
         state.outbox_destination = destination_of(f"nats://127.0.0.1:{state.ports['nats']}", self._settings.namespace)
-        address = f"127.0.0.1:{state.paper_port}"
-        return self._child("paper backend", [*FOLIOCAST, "paper", "--listen", address], self._log.write)
+        return TaskPart("paper backend", self._run_paper_backend)
 
-    def _child(
-        self, name: str, command: list[str], on_line: Callable[[str], None], port: int | None = None
-    ) -> ChildProcess:
-        return ChildProcess(name, command, self._environ, on_line=on_line, on_start=self._record_process, port=port)
+    async def _run_paper_backend(self, on_ready: Callable[[], None]) -> None:
+        from foliocast.commands.paper import run_paper_backend  # only now, so that `down` need not load it
+
+        await run_paper_backend(self._settings_of_parts(), ("127.0.0.1", self._state.paper_port), on_ready)
+
+    async def _run_worker(self, on_ready: Callable[[], None]) -> None:
+        from foliocast.commands.worker import run_worker
+
+        await run_worker(self._settings_of_parts(), on_ready)
+
+    def _settings_of_parts(self) -> Settings:
+        """They have the stack's addresses."""
+        return read_settings(dict(self._environ))
 
     def _record_process(self, name: str, pid: int) -> None:
         self._state.processes[name] = process_ids.identify(pid)

@@ -13,8 +13,9 @@ def record(at, account="a", level=logging.WARNING, message="Rebuild failed: %s")
 
 def written(records):
     stream = io.StringIO()
-    handler = RepeatLimitingHandler(stream)
-    handler.setFormatter(LogFormatter(as_json=True))
+    target = logging.StreamHandler(stream)
+    target.setFormatter(LogFormatter(as_json=True))
+    handler = RepeatLimitingHandler(target)
     for each in records:
         handler.handle(each)
     return [json.loads(line) for line in stream.getvalue().splitlines()]

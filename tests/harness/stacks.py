@@ -31,8 +31,8 @@ def stack_process(environ, name):
 
 
 async def kill_stack(environ):
-    """kill -9 the supervisor, and then its children."""
-    for name in "supervisor", "paper backend", "worker", "nats-server":
+    """kill -9 the supervisor, and then nats-server."""
+    for name in "supervisor", "nats-server":
         stack_process(environ, name).kill()
     await until(lambda: not processes_in(environ["FOLIOCAST_HOME"]))
 

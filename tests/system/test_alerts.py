@@ -16,7 +16,7 @@ from tests.harness.agent import exact, stdio_agent
 from tests.harness.alerts import LOSS, all_sent, codes, fired_rows, listen, lose
 from tests.harness.notified import SECRET, hook
 from tests.harness.processes import FOLIOCAST, Process, clean_environ, run
-from tests.harness.stacks import processes_in, stack_folder, stack_process
+from tests.harness.stacks import processes_in, stack_folder
 from tests.harness.waiting import until
 
 
@@ -166,7 +166,7 @@ async def armed_stack(environ, tmp_path):
 
 async def test_the_embedded_stack_stays_up_until_its_alert_has_fired_and_been_told(newcomer, tmp_path):
     async with hook() as phone, armed_stack(newcomer | {"FOLIOCAST_NOTIFY": phone.url}, tmp_path):
-        stack_process(newcomer, "worker").kill()
+        await run("account", "rotate", "paper-001", environ=newcomer)  # which starts the worker anew
         await until(lambda: stack_folder(newcomer).log.read_text().count("The worker is ready") == 2, 60)
         phone.status = 500
         assert (await run("account", "withdraw", "paper-001", 2000, environ=newcomer)).returncode == 0

@@ -32,13 +32,13 @@ def stack_process(disk, name):
     return psutil.Process(pid)
 
 
-def running_workers(disk):
-    workers = []
+def running_children(disk):
+    children = []
     for child in stack_process(disk, "supervisor").children():
         with contextlib.suppress(psutil.NoSuchProcess):  # it has just been reaped, or is a zombie
-            if child.status() != psutil.STATUS_ZOMBIE and "worker" in child.cmdline():
-                workers.append(child)
-    return workers
+            if child.status() != psutil.STATUS_ZOMBIE:
+                children.append(child)
+    return children
 
 
 async def test_jetstream_works_again_once_a_full_disk_has_room(disk, newcomer):
@@ -59,12 +59,12 @@ async def test_a_child_that_dies_on_a_full_disk_is_started_again_each_time(disk,
     await disk.run("status", environ=newcomer)
     disk.fill()
     for _ in range(2):
-        [worker] = running_workers(disk)
-        worker.kill()
-        await until(lambda: running_workers(disk) not in ([], [worker]))  # noqa: B023
+        [child] = running_children(disk)
+        child.kill()
+        await until(lambda: running_children(disk) not in ([], [child]))  # noqa: B023
     disk.make_room()
-    await until(lambda: stack_file(disk, "stack.log").count("worker stopped") == 2)
-    await until(lambda: any(str(each.pid) in stack_file(disk, "state.json") for each in running_workers(disk)))
+    await until(lambda: stack_file(disk, "stack.log").count("nats-server stopped") == 2)
+    await until(lambda: any(str(each.pid) in stack_file(disk, "state.json") for each in running_children(disk)))
 
 
 async def test_a_trade_on_a_full_disk_is_refused_and_blames_the_disk(disk, newcomer):

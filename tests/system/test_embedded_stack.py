@@ -37,7 +37,7 @@ async def test_no_settings_from_a_folder_with_our_package_names_and_the_account_
 async def test_clients_that_start_at_the_same_instant_share_one_stack(newcomer, tmp_path):
     results = await asyncio.gather(*(run("status", "--json", environ=newcomer) for _ in range(3)))
     assert [exact(result.stdout)["freshness"]["source"] for result in results] == ["snapshot"] * 3
-    await until(lambda: len(processes_in(tmp_path)) == 4)  # the supervisor and its three
+    await until(lambda: len(processes_in(tmp_path)) == 2)  # the supervisor and nats-server
 
 
 async def test_the_gateway_writes_only_protocol_and_exits_when_its_input_closes(rig):
@@ -94,21 +94,20 @@ async def test_a_stack_that_a_client_started_stops_after_the_last_one_left(newco
     assert processes_in(tmp_path) == []
 
 
-async def test_each_member_is_started_again_and_a_killed_stack_comes_back_with_the_next_call(newcomer, tmp_path):
+async def test_nats_is_started_again_and_a_killed_stack_comes_back_with_the_next_call(newcomer, tmp_path):
     async with stdio_agent(newcomer) as agent:
         await agent.trade("buy", 1)
-        for name in "worker", "paper backend", "nats-server":
-            old = stack_process(newcomer, name)
-            old.kill()
-            await until(lambda: was_restarted(newcomer, name, old.pid))  # noqa: B023
+        old = stack_process(newcomer, "nats-server")
+        old.kill()
+        await until(lambda: was_restarted(newcomer, "nats-server", old.pid))
         await until(lambda: traded(agent))
         await until(lambda: agent.reads_from("snapshot"))
-        for names in ["supervisor"], ["supervisor", "worker", "paper backend", "nats-server"]:
+        for names in ["supervisor"], ["supervisor", "nats-server"]:
             for process in [stack_process(newcomer, name) for name in names]:
                 process.kill()
             await until(lambda: not stack_folder(newcomer).running.held_elsewhere())
             assert held(await agent.reads_from("snapshot")) == 1
-            assert len(processes_in(tmp_path)) == 5  # the gateway, and one whole stack
+            assert len(processes_in(tmp_path)) == 3  # the gateway, and one whole stack
 
 
 def was_restarted(environ, name, pid):
@@ -147,7 +146,7 @@ def step_the_clock(environ):
 
 async def test_a_new_supervisor_ends_the_orphans_of_the_last_after_the_clock_has_stepped(newcomer):
     await status(newcomer)
-    orphans = [stack_process(newcomer, name) for name in ("nats-server", "paper backend", "worker")]
+    orphans = [stack_process(newcomer, "nats-server")]
     stack_process(newcomer, "supervisor").kill()
     step_the_clock(newcomer)
     await status(newcomer)

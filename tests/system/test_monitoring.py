@@ -127,7 +127,7 @@ def test_the_stack_s_log_is_rotated(newcomer, monkeypatch):
     folder.create()
     stack_log = log.StackLog(folder.log, as_json=False, echo=False)
     for _ in range(500):
-        stack_log.write("x" * 99)
+        stack_log.warn("x" * 50)
     stack_log.close()
     sizes = [path.stat().st_size for path in folder.path.glob("stack.log*")]
     assert len(sizes) == 4

@@ -49,7 +49,7 @@ async def test_the_very_next_read_shows_a_deposit_a_withdrawal_and_a_reset(envir
 
 async def test_a_command_does_not_return_before_the_stack_has_announced_its_change(environ):
     await status(environ)
-    backend = stack_process(environ, "paper backend")
+    backend = stack_process(environ, "supervisor")  # the paper backend runs in it
     backend.suspend()
     try:
         result = await run("account", "deposit", "paper-001", "1", environ=environ)

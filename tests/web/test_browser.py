@@ -91,7 +91,7 @@ async def test_a_killed_stack_is_started_again_and_a_stopped_one_waits_for_the_b
         ):
             await assert_follows_a_trade(1)
 
-            names = "supervisor", "paper backend", "worker", "nats-server"
+            names = "supervisor", "nats-server"
             for each in [stack_process(environ, name) for name in names]:
                 each.kill()
             await expect(page.get_by_role("alert")).to_contain_text("Disconnected")
