@@ -115,6 +115,10 @@ async def _known_without_database(
     log.warning("A cancel goes on without the database. %s", failure, extra={"fields": {"trade_id": trade_id}})
     copy = await call.shared.held_orders.last_known(call.records.account)
     held = next((order for order in copy.orders if order.rows and trade_id in order.ids), None)
+    if held is not None and not held.is_placed and held.in_doubt_from is None:
+        # Cancelling the platform's plan would leave the order to be approved and planned again.
+        message = f"{failure.cause} Only the database holds this order, so it is neither cancelled nor sent. Try again."
+        raise Failure("backend_unavailable", message)
     if held is None or held.backend_id is None:
         if isinstance(venue, PlatformVenue):
             return None

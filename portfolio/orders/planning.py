@@ -16,10 +16,13 @@ from portfolio.trading import PLAN_ADVICE, backend_seconds
 from runtime.tasks import together
 from schemas.errors import Failure
 from schemas.gated_orders import ID_PREFIX, GatedOrder
+from schemas.instruments import Instrument
+from schemas.market import Price
 from schemas.order_rules import Restrictions
 from schemas.orders import Order
 from schemas.rules.announcements import announcements
 from schemas.rules.gate import limits, plans, terms, wording
+from schemas.rules.what_if.prices import MarketPrices
 from schemas.trading import Plan
 
 EFFECT_PATIENCE = 1.0
@@ -30,18 +33,14 @@ async def plan(call: GateCall, venue: PlatformVenue | BrokerVenue, order: Order)
     async with call.refusals_audited(None, wording.order_text(order)):
         restrictions, placed, denied = await call.read(_look)
         limits.check_halt(restrictions.halt, may_reduce=True)
-        if isinstance(venue, PlatformVenue) and not restrictions.any_set:
-            return await _unrestricted(call, venue, order, placed)
-        if isinstance(venue, PlatformVenue):
-            await together(*(_withdraw_denied(call, venue, each) for each in denied))
-
-        with_prices = terms.needs_quote(order, price_is_locked=False)
-        facts = await call.facts.gather(order, call.deadline.halved(), with_prices=with_prices)
-        await tracking.catch_up(call, venue, placed, facts.snapshot)
         if isinstance(venue, BrokerVenue):
+            facts = await _facts_with_quote(call, order)
+            await tracking.catch_up(call, venue, placed, facts.snapshot)
             return await _at_broker(call, venue, order, facts)
-        await _check_before_platform(call, order, facts)
-        return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
+        if not restrictions.any_set:
+            return await _unrestricted(call, venue, order, placed)
+        await together(*(_withdraw_denied(call, venue, each) for each in denied))
+        return await _restricted(call, venue, order, placed)
 
 
 async def platform_plan(call: GateCall, venue: PlatformVenue, order: Order) -> Plan:
@@ -76,14 +75,41 @@ async def _unrestricted(call: GateCall, venue: PlatformVenue, order: Order, plac
     return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
 
 
-async def _check_before_platform(call: GateCall, order: Order, facts: Facts) -> None:
-    """So that the platform never hears of an order that breaks a rule. Without a quote, its locked price must do."""
-    if (
-        facts.snapshot is not None
-        and order.order_type == "market"
-        and terms.market_cost(order, facts.prices.found) is None
-    ):
-        return
+async def _restricted(call: GateCall, venue: PlatformVenue, order: Order, placed: list[GatedOrder]) -> TradeResult:
+    """It is judged before the platform hears of it, and again at the price that the platform locks."""
+    facts = await _facts_if_it_passes_unquoted(call, order) if order.order_type == "market" else None
+    needs_check = facts is None
+    facts = facts or await _facts_with_quote(call, order)
+    await tracking.catch_up(call, venue, placed, facts.snapshot)
+    has_no_price = order.order_type == "market" and terms.market_cost(order, facts.prices.found) is None
+    if needs_check and not (has_no_price and facts.snapshot):  # with no quote, the locked price must do
+        await _check_draft(call, order, facts)
+    return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
+
+
+async def _facts_if_it_passes_unquoted(call: GateCall, order: Order) -> Facts | None:
+    """A stock that is held has a price in the snapshot, which spares the wait for a quote. It refuses nothing."""
+    if order.legs or order.option_type:
+        return None
+    facts = await call.facts.gather(order, call.deadline.halved(), with_prices=False)
+    stock = Instrument.of(order)
+    price = None if facts.snapshot is None else terms.last_price(stock, facts.snapshot)
+    if not price:
+        return None
+    prices = MarketPrices({stock.key: Price(bid=price, ask=price, mark=price)})
+    try:
+        await _check_draft(call, order, Facts(facts.read, prices))
+    except Failure:
+        return None
+    return facts
+
+
+async def _facts_with_quote(call: GateCall, order: Order) -> Facts:
+    with_prices = terms.needs_quote(order, price_is_locked=False)
+    return await call.facts.gather(order, call.deadline.halved(), with_prices=with_prices)
+
+
+async def _check_draft(call: GateCall, order: Order, facts: Facts) -> None:
     draft = plans.estimated(_new_id(), order, facts.prices.found, facts.snapshot, call.now(), at_broker=False)
     await call.read(lambda transaction: transaction.judge(draft, facts))
 

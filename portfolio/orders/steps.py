@@ -71,7 +71,8 @@ def claim(transaction: OrderTransaction, order: GatedOrder, facts: Facts, name: 
 
 def send_failed(transaction: OrderTransaction, claimed: GatedOrder, before: GatedOrder, failure: Failure) -> None:
     """`before` is the order before its claim. The reservation is given back only if no order can exist."""
-    transaction.audit("outcome", claimed.trade_id, str(failure), status=failure.code)
+    summary = f"{wording.order_text(claimed.order)}: {failure}"
+    transaction.audit("outcome", claimed.trade_id, summary, status=failure.code)
     order = transaction.find(claimed.trade_id)
     if order is None or order.revision != claimed.revision:
         return

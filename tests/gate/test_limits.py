@@ -41,6 +41,24 @@ async def test_a_plan_that_breaks_a_limit_is_told_the_rule_and_the_room(account,
     assert [line.details["code"] for line in await account.audit("refusal")] == ["not_allowed"]
 
 
+@pytest.mark.parametrize("kind", ["paper"])
+async def test_a_stock_that_is_held_is_quoted_only_before_a_refusal(account):
+    def quotes():
+        return sum("/quote" in request.route for request in account.backend.requests)
+
+    agent = await account.agent(max_order=1000)
+    await agent.trade("buy", 1)
+    before = quotes()
+    assert before > 0
+    await agent.plan("buy", 10)
+    assert quotes() == before
+
+    del account.backend.requests[:]
+    assert (await agent.refusal("buy", 11))["code"] == "not_allowed"
+    assert quotes() == 1
+    assert {request.method for request in account.backend.requests} == {"GET"}
+
+
 async def test_the_rules_are_checked_again_at_the_confirm(account):
     agent = await account.agent(max_daily=1500)
     first = await agent.plan("buy", 10)

@@ -37,6 +37,23 @@ async def test_orders_are_refused_and_a_cancel_is_sent_and_audited_afterwards(ac
     assert line.trade_id == working["trade_id"]
 
 
+@pytest.mark.parametrize("kind", ["paper", "alpaca"])
+async def test_an_order_that_waits_for_approval_is_not_said_to_be_cancelled(account, postgres):
+    agent = await account.agent(approve_over=0)
+    waiting = await agent.trade()
+    assert waiting["status"] == "awaiting_approval"
+    await postgres.stop()
+    assert (await agent.cancel(waiting))["code"] == "backend_unavailable"
+
+    await postgres.start()
+
+    async def is_cancelled():
+        return (await agent.cancel(waiting)).get("status") == "cancelled"
+
+    await until(is_cancelled)
+    assert (await agent.status())["pending_trades"] == []
+
+
 @pytest.mark.parametrize("kind", ["alpaca"])
 async def test_the_owners_order_is_not_cancelled_either(account, postgres):
     own = account.backend.place_as_owner("SPY", "buy", 1, limit=90)
