@@ -6,7 +6,22 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import chart, cost, fixture, groups, history, latency, page, paper, replay, scale
+from benchmarks import (
+    accounts,
+    chart,
+    cost,
+    embedded,
+    fixture,
+    gate,
+    groups,
+    history,
+    latency,
+    over_http,
+    page,
+    paper,
+    replay,
+    scale,
+)
 from benchmarks.lab import laboratory
 
 MEASUREMENTS = {
@@ -15,12 +30,17 @@ MEASUREMENTS = {
         latency.warm_reads,
         latency.after_a_change,
         latency.trading_rounds,
-        latency.start_up,
+        gate.gate_cost,
+        over_http.http_reads,
+        embedded.start_up,
+        embedded.stack_memory,
+        embedded.tool_listing,
         groups.group_reads,
         cost.readers,
         cost.two_workers,
         scale.backlog,
-        scale.many_accounts,
+        accounts.many_accounts,
+        accounts.ten_thousand_accounts,
         scale.many_positions,
         paper.paper_ledger,
         replay.long_recordings,

@@ -1,5 +1,7 @@
 """A loopback backend that answers after a set delay and costs almost no CPU, so that the clients are what is measured.
 
+Every order buys one share of S0.
+
 It serves the platform's routes and Alpaca's. A token `NAME-N` is an account with N positions. `/calls` counts requests.
 """
 
@@ -83,6 +85,8 @@ class Account:
             )
         if route == "/trades/pending":
             return encode({"trades": [self.plan] if self.plan else []})
+        if route.startswith("/quote/"):
+            return encode({"symbol": route.rpartition("/")[2], "last": 100, "bid": 100, "ask": 100, "as_of": TIME})
         if method == "GET":
             return encoded_platform_reply(route, self.positions, self.bought)
         trade = {**terms(self.bought + 21), "total": 100}

@@ -1,4 +1,4 @@
-"""The MCP servers that foliocast is compared with: `python -m benchmarks.baselines no-op|direct|original`."""
+"""The MCP servers that foliocast is compared with: `python -m benchmarks.baselines NAME [PORT]`."""
 
 import asyncio
 import json
@@ -30,7 +30,15 @@ def no_op(server):
     async def portfolio_status() -> str:
         return "{}"
 
-    server.run()
+    return server
+
+
+def no_op_over_http(server, port):
+    """With no sessions and no event streams, on uvloop and httptools, which is the SDK at its quickest."""
+    import uvicorn
+
+    app = no_op(server).streamable_http_app(json_response=True, stateless_http=True)
+    uvicorn.run(app, port=port, loop="uvloop", http="httptools", access_log=False, log_level="warning")
 
 
 def fan_out(server, ttl):
@@ -58,6 +66,10 @@ if __name__ == "__main__":
     name = sys.argv[1]
     server = MCPServer(name, log_level="WARNING")
     if name == "no-op":
-        no_op(server)
+        import uvloop
+
+        uvloop.run(no_op(server).run_stdio_async())
+    elif name == "no-op-http":
+        no_op_over_http(server, int(sys.argv[2]))
     else:
         fan_out(server, float(os.environ.get("CACHE_TTL_PORTFOLIO", "10")) if name == "original" else 0)

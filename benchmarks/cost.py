@@ -13,7 +13,8 @@ from tests.harness.agent import http_agent
 async def readers(lab, quick):
     """Agents on accounts of their own, all at once, at the platform's default rate limit."""
     ttl, crowds = (0.5, (1, 2)) if quick else (10, (1, 10, 100))
-    lab.name_accounts([ACCOUNT, *(tokens := [f"crowd{size}-20" for size in crowds])])
+    tokens = [f"crowd{size}-20" for size in crowds]
+    lab.variables |= lab.accounts_file([ACCOUNT, *tokens])
     lab.variables |= {"CACHE_TTL_PORTFOLIO": ttl, "FOLIOCAST_RATE_LIMIT": 0 if quick else 120}
     await lab.worker_process()
     url, period, reads = await lab.http_gateway(), 1.2 * ttl, 4

@@ -2,8 +2,7 @@
 
 from statistics import median
 
-from benchmarks.lab import Result, read
-from benchmarks.latency import interleaved, repeated
+from benchmarks.lab import Result, interleaved, read, repeated
 
 MEMBERS = [f"member{number}-20" for number in range(10)]
 

@@ -6,8 +6,8 @@ import time
 from datetime import timedelta
 from statistics import median
 
-from benchmarks.lab import ACCOUNT, Result, timed
-from benchmarks.latency import event_to_subscriber, interleaved
+from benchmarks.lab import ACCOUNT, Result, interleaved, timed
+from benchmarks.latency import event_to_subscriber
 from benchmarks.paper import fill_account
 from foliocast.settings.database_url import sqlite_url
 from tests.harness.agent import exact, stdio_agent

@@ -1,6 +1,7 @@
 """A nats-server and the delayed backend, and the processes that a measurement starts on them."""
 
 import contextlib
+import random
 import statistics
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import httpx
 import psutil
 
+from foliocast.settings.database_url import sqlite_url
 from tests.harness.agent import stdio_agent
 from tests.harness.processes import ROOT, NatsServer, free_port, listening
 from tests.harness.rig import Rig
@@ -29,16 +31,23 @@ class Result(NamedTuple):
     """None for a figure that has no target."""
 
 
+def baseline_command(name):
+    return sys.executable, "-m", "benchmarks.baselines", name
+
+
 class Lab(Rig):
     """Workers have the default settings, except that nothing limits their rate unless a measurement asks for it."""
 
-    def name_accounts(self, tokens):
+    def accounts_file(self, tokens, name="accounts"):
+        """The variables that name these accounts."""
+        path = self.folder / f"{name}.toml"
         entries = (f'[[account]]\nurl = "{self.platform.url}"\ntoken_env = "T{n}"\n' for n in range(len(tokens)))
-        (self.folder / "accounts.toml").write_text("".join(entries))
-        self.variables |= {
-            "FOLIOCAST_CONFIG": self.folder / "accounts.toml",
-            **{f"T{n}": t for n, t in enumerate(tokens)},
-        }
+        path.write_text("".join(entries))
+        return {"FOLIOCAST_CONFIG": path, **{f"T{n}": token for n, token in enumerate(tokens)}}
+
+    def with_database(self):
+        """Workers then record the history and check alerts, and gateways send orders through the gate."""
+        self.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(self.folder / "foliocast.db")
 
     def spawn(self, *command, **variables):
         return super().spawn(*command, PYTHONPATH=ROOT, **variables)
@@ -47,8 +56,7 @@ class Lab(Rig):
         """A benchmark's output is its results."""
 
     def baseline(self, name, **variables):
-        command = sys.executable, "-m", "benchmarks.baselines", name
-        return stdio_agent(self.environ(**variables), command=command, cwd=ROOT)
+        return stdio_agent(self.environ(**variables), command=baseline_command(name), cwd=ROOT)
 
     async def calls(self, token=ACCOUNT):
         async with httpx.AsyncClient(trust_env=False, verify=False) as client:
@@ -73,6 +81,23 @@ async def timed(awaitable):
     began = time.perf_counter()
     await awaitable
     return (time.perf_counter() - began) * 1000
+
+
+async def interleaved(rounds, contestants):
+    """Each contestant's samples. The order is shuffled in each round, so that none always follows the same other."""
+    samples, order = {name: [] for name in contestants}, random.Random(1)
+    for number in range(rounds + 1):
+        for name in order.sample(list(contestants), len(contestants)):
+            taken = await contestants[name]()
+            samples[name] += taken if number else []  # the first round warms up
+    return samples
+
+
+def repeated(action, times=1):
+    async def contestant():
+        return [await timed(action()) for _ in range(times)]
+
+    return contestant
 
 
 async def read(agent):

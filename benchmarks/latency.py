@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-import json
 import os
-import random
-import sys
 from statistics import median
 
-from benchmarks.lab import ACCOUNT, Result, p99, read, timed
+from benchmarks.lab import ACCOUNT, Result, baseline_command, interleaved, p99, read, repeated, timed
+from benchmarks.raw_client import raw_client
 from tests.harness.agent import stdio_agent
-from tests.harness.processes import FOLIOCAST, ROOT, clean_environ, run
+from tests.harness.processes import FOLIOCAST, ROOT
 
 ALPACA_CALLS = {
     "get_account_info": {},
@@ -18,23 +16,6 @@ ALPACA_CALLS = {
     "get_orders": {"status": "open"},
     "get_account_activities_by_type": {"activity_type": "FILL", "page_size": 20},
 }
-
-
-async def interleaved(rounds, contestants):
-    """Each contestant's samples. The order is shuffled in each round, so that none always follows the same other."""
-    samples, order = {name: [] for name in contestants}, random.Random(1)
-    for number in range(rounds + 1):
-        for name in order.sample(list(contestants), len(contestants)):
-            taken = await contestants[name]()
-            samples[name] += taken if number else []  # the first round warms up
-    return samples
-
-
-def repeated(action, times=1):
-    async def contestant():
-        return [await timed(action()) for _ in range(times)]
-
-    return contestant
 
 
 async def alpaca_s_picture(agent):
@@ -46,13 +27,20 @@ async def alpaca_s_picture(agent):
 
 
 async def warm_reads(lab, quick):
+    lab.with_database()
     await lab.worker_process()
     async with contextlib.AsyncExitStack() as stack:
         ours = await stack.enter_async_context(lab.agent_process())
         no_op, direct, original = [
             await stack.enter_async_context(lab.baseline(name)) for name in ("no-op", "direct", "original")
         ]
+        await ours.call("set_alert", metric="equity", direction="below", threshold=1)
+        raw_ours = await stack.enter_async_context(raw_client((FOLIOCAST, "gateway"), lab.environ()))
+        raw_no_op = await stack.enter_async_context(raw_client(baseline_command("no-op"), lab.environ()))
+        await asyncio.gather(raw_ours.initialize(), raw_no_op.initialize())
         contestants = {
+            "raw foliocast": repeated(raw_ours.read, 20),
+            "raw no-op": repeated(raw_no_op.read, 20),
             "foliocast": repeated(lambda: read(ours), 20),
             "no-op": repeated(lambda: read(no_op), 20),
             "original": repeated(lambda: read(original), 20),
@@ -64,6 +52,7 @@ async def warm_reads(lab, quick):
             contestants["Alpaca's server"] = repeated(lambda: alpaca_s_picture(alpaca))
         samples = await interleaved(rounds := 3 if quick else 150, contestants)
         assert await lab.calls("alpaca") == (4 * (rounds + 1) if python else 0)
+    raw, raw_baseline = median(samples.pop("raw foliocast")), median(samples.pop("raw no-op"))
     lab.medians = medians = {name: median(taken) for name, taken in samples.items()}
     own, tail = medians["foliocast"], {name: p99(samples[name]) for name in ("foliocast", "no-op")}
     yield Result(
@@ -76,6 +65,12 @@ async def warm_reads(lab, quick):
     ratio = tail["foliocast"] / tail["no-op"]
     yield Result(
         "The same, p99", "within 2 times no-op's", f"{tail['foliocast']:.2f} ms: {ratio:.2f} of no-op", ratio <= 2
+    )
+    yield Result(
+        "The same median, through a raw JSON-RPC client",
+        "no slower than no-op",
+        f"{raw:.2f} ms: {raw / raw_baseline:.2f} of no-op ({raw_baseline:.2f} ms)",
+        raw <= raw_baseline,
     )
     if theirs := medians.get("Alpaca's server"):
         measured = f"{theirs / own:.0f} times faster than its four calls at once ({theirs:.1f} ms)"
@@ -102,6 +97,7 @@ async def event_to_subscriber(lab, account=ACCOUNT):
 
 
 async def after_a_change(lab, quick):
+    lab.with_database()
     await lab.worker_process()
     await lab.settled(account_id=ACCOUNT)
     async with lab.agent_process() as ours, lab.baseline("direct") as direct:
@@ -118,12 +114,13 @@ async def after_a_change(lab, quick):
             "direct": repeated(lambda: read(direct)),
         }
         medians = {name: median(taken) for name, taken in (await interleaved(2 if quick else 60, contestants)).items()}
-    for name, measure in (
-        ("event", "Event to subscriber, median"),
-        ("read", "A read sent the instant a confirm returns"),
+    for name, measure, most in (
+        ("event", "Event to subscriber, median", 0.96),
+        ("read", "A read sent the instant a confirm returns", 1),
     ):
         ratio = medians[name] / medians["direct"]
-        yield Result(measure, "no slower than direct", f"{medians[name]:.1f} ms: {ratio:.2f} of direct", ratio <= 1)
+        measured = f"{medians[name]:.1f} ms: {ratio:.2f} of direct"
+        yield Result(measure, f"at most {most} of direct", measured, ratio <= most)
 
 
 async def trading_rounds(lab, quick):
@@ -146,40 +143,4 @@ async def trading_rounds(lab, quick):
         "at most 500 ms",
         f"{max(reads):.0f} ms; median {median(reads):.0f} ms; {calls} backend requests",
         max(reads) <= 500,
-    )
-
-
-async def start_up(lab, quick):
-    environ = clean_environ(lab.folder / "newcomer")
-    lab.stack.push_async_callback(run, "down", environ=environ)
-    await run("status", environ=environ)  # so that a stack which is starting does not slow the next contestant
-    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "0"}}
-    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}).encode() + b"\n"
-
-    def starting(*command):
-        async def contestant():
-            async def greet():
-                nonlocal server
-                server = await asyncio.create_subprocess_exec(*command, env=environ, cwd=ROOT, stdin=-1, stdout=-1)
-                server.stdin.write(request)
-                assert b'"result"' in await server.stdout.readline()
-
-            server = None
-            taken = await timed(greet())
-            server.kill()
-            await server.wait()
-            return [taken]
-
-        return contestant
-
-    contestants = {
-        "ours": starting(FOLIOCAST, "gateway"),
-        "no-op": starting(sys.executable, "-m", "benchmarks.baselines", "no-op"),
-    }
-    ours, no_op = map(median, (await interleaved(1 if quick else 11, contestants)).values())
-    yield Result(
-        "Start to `initialize` reply",
-        "within 1.15 of no-op's",
-        f"{ours:.0f} ms: {ours / no_op:.2f} of no-op",
-        ours <= 1.15 * no_op,
     )

@@ -7,8 +7,7 @@ from decimal import Decimal
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.lab import Result
-from benchmarks.latency import interleaved
+from benchmarks.lab import Result, interleaved
 from foliocast.home import default_account
 from foliocast.settings import read_settings
 from paper_backend import database
@@ -64,7 +63,7 @@ async def read_after_a_trade(lab, name, positions, trades_today):
     environ = clean_environ(lab.folder / name, FOLIOCAST_TIMEOUT=60)
     fill_account(environ, positions, trades_today)
     lab.stack.push_async_callback(run, "down", environ=environ)
-    agent = await lab.stack.enter_async_context(stdio_agent(environ))
+    agent = await lab.stack.enter_async_context(stdio_agent(environ, log=lab.folder / "gateway.log"))
 
     async def contestant():
         plan = await agent.plan(symbol="S0", quantity=1)

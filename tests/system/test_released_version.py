@@ -1,46 +1,28 @@
 """The first release beside this version. Its files come from git, so a copy without the history skips these tests."""
 
 import asyncio
-import shutil
-import subprocess
-import sys
 
 import pytest
 
 from foliocast.settings.database_url import sqlite_url
 from tests.harness import roles
 from tests.harness.agent import held, stdio_agent
-from tests.harness.processes import ROOT
+from tests.harness.release import RELEASE, unpack_release
 from tests.harness.waiting import until
 
-RELEASE = "404ca79"
 URI = "portfolio://status"
 
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    """The folder of its files."""
-    if shutil.which("git") is None:
-        pytest.skip("git is not installed")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"the history lacks the commit {RELEASE}")
-    folder = tmp_path_factory.mktemp("released")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder
-
-
-def command_of(released):
-    """It fails unless it is the released code that runs."""
-    code = (
-        f"import sys; sys.path.insert(0, {str(released)!r}); import foliocast.cli as cli; "
-        "assert cli.__file__.startswith(sys.path[0]); cli.main()"
-    )
-    return sys.executable, "-P", "-c", code
+    release = unpack_release(tmp_path_factory.mktemp("released"))
+    if release is None:
+        pytest.skip(f"there is no git, or the history lacks the commit {RELEASE}")
+    return release
 
 
 async def released_worker(rig, released):
-    process = rig.spawn(*command_of(released), "worker")
+    process = rig.spawn(*released.command, "worker")
     await until(lambda: "The worker is ready" in process.log, 60)
     return process
 
@@ -62,7 +44,7 @@ async def test_both_gateways_work_with_either_worker_and_with_both(rig, released
     new = {"FOLIOCAST_DATABASE_URL": sqlite_url(rig.folder / "foliocast.db")} if has_database else {}
     old_worker = await released_worker(rig, released)
     async with (
-        stdio_agent(rig.environ(), command=(*command_of(released), "gateway")) as old_gateway,
+        stdio_agent(rig.environ(), command=(*released.command, "gateway")) as old_gateway,
         rig.agent(**new) as new_gateway,
     ):
         await each_reads_the_other_s_trades(old_gateway, new_gateway)
@@ -78,7 +60,7 @@ async def test_both_gateways_work_with_either_worker_and_with_both(rig, released
 
 
 async def test_the_released_permissions_serve_a_deployment_that_uses_nothing_new(rig, released, monkeypatch):
-    monkeypatch.setattr(roles, "USERS", released / "examples" / "cluster" / "users.conf")
+    monkeypatch.setattr(roles, "USERS", released.folder / "examples" / "cluster" / "users.conf")
     server = await roles.ExampleRoles(rig).up()
     await asyncio.gather(*(rig.worker(NATS_URL=server.url_of("worker")) for _ in range(2)))
     await rig.connect(servers=server.url_of("subscriber"))
