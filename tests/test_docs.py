@@ -154,6 +154,26 @@ async def test_the_version_and_completion(newcomer):
     assert (await run(environ=newcomer | typing)).stdout == "plain,reset\nplain,rotate\n"
 
 
+def test_the_registry_s_entry_agrees_with_the_readme_and_the_settings():
+    registry = json.loads((ROOT / "server.json").read_text())
+    [package] = registry["packages"]
+    # The registry looks for this in the README that is published with the package.
+    assert f"<!-- mcp-name: {registry['name']} -->" in (ROOT / "README.md").read_text()
+    assert len(registry["description"]) <= 100
+    assert package["identifier"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["name"]
+    assert [argument["value"] for argument in package["packageArguments"]] == ["gateway"]
+    rows = dict(re.findall(r"^\| `([A-Z_]+)` \| (.*)", SETTINGS, re.M))
+    for variable in package["environmentVariables"]:
+        row = rows[variable["name"]]
+        assert "default" not in variable or row.startswith(f"`{variable['default']}`")
+        assert [choice for choice in variable.get("choices", []) if f"`{choice}`" not in row] == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert linked == {page.name for page in (ROOT / "docs").glob("*.md")}
+
+
 def test_the_architecture_s_map_names_files_and_classes_that_exist():
     section = re.search(r"^## A map.*?^## ", (ROOT / "docs" / "architecture.md").read_text(), re.S | re.M)[0]
     paths = re.findall(r"`([\w/]+\.py)`", section)
