@@ -18,6 +18,7 @@ def sample_text(name):
 
 def read_text(folder, text, part=None):
     path = folder / "positions.csv"
+    path.unlink(missing_ok=True)  # ext4 waits for the disk when a file is overwritten, and tests do this in thousands
     path.write_bytes(text.encode() if isinstance(text, str) else text)
     return read_export(path, part)
 
