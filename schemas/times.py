@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timezone
+from functools import cache
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -12,6 +13,9 @@ NEW_YORK = ZoneInfo("America/New_York")
 CLOCK_SKEW = 1.0
 """How far two hosts' clocks may be apart, in seconds."""
 
+_fixed_zone = cache(timezone)
+"""By offset, of which New York has had only a few."""
+
 
 class Time(datetime):
     """A moment that is written with a numeric offset. msgspec would write a plain UTC datetime with `Z`."""
@@ -19,7 +23,7 @@ class Time(datetime):
     @classmethod
     def of(cls, moment: datetime) -> Self:
         """The same moment, in this class's zone."""
-        local = cls._localize(moment)
+        local = moment.astimezone(UTC)
         return cls.combine(local.date(), local.timetz())
 
     @classmethod
@@ -38,10 +42,6 @@ class Time(datetime):
             raise ValueError(f"{text[:40]!r} is not a time like 2026-05-22T18:02:11+00:00") from None
         raise ValueError(f"{text[:40]!r} has no UTC offset, so it could be any of several moments")
 
-    @staticmethod
-    def _localize(moment: datetime) -> datetime:
-        return moment.astimezone(UTC)
-
 
 class UtcTime(Time):
     """A moment that is written in UTC, as `+00:00`."""
@@ -54,12 +54,12 @@ class UtcTime(Time):
 class NewYorkTime(Time):
     """A moment that is written with the offset that New York had then."""
 
-    @staticmethod
-    def _localize(moment: datetime) -> datetime:
+    @classmethod
+    def of(cls, moment: datetime) -> Self:
         # A fixed offset, because Python compares two times of one zone by their wall clocks,
         # which is wrong in the hour that repeats each November.
         local = moment.astimezone(NEW_YORK)
-        return local.replace(tzinfo=timezone(local.utcoffset()))  # type: ignore[arg-type]
+        return cls.combine(local, local.time(), _fixed_zone(local.utcoffset()))
 
 
 def new_york_midnight(seconds: float) -> float:
