@@ -1,7 +1,6 @@
 """Holding back the requests that a host would refuse for its rate limit."""
 
 import math
-from collections import deque
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
@@ -26,19 +25,21 @@ class Throttle:
         self._blocked_at = self._clocks.now()
         self._blocked_for = 0.0
         # When the last `limit` requests were sent, oldest first.
-        self._sent_at: deque[Now] = deque(maxlen=limit or 0)
+        self._sent_at: list[Now] = []
 
     def admit(self) -> None:
         """Count a request that is about to be sent. Raises `Failure` if it must not be."""
         if self._block_left() > 0:
             raise self.blocked_failure()
-        if self._limit and len(self._sent_at) == self._limit:
+        if not self._limit:
+            return
+        if len(self._sent_at) == self._limit:
             wait = MINUTE - self._clocks.age(self._sent_at[0])
             if wait > 0:
                 message = f"The requests that {self._host_name} allows in a minute are spent. Wait, then try again."
                 raise Failure("rate_limited", message, wait)
-        if self._limit:
-            self._sent_at.append(self._clocks.now())
+            del self._sent_at[0]
+        self._sent_at.append(self._clocks.now())
 
     def block(self, headers: Mapping[str, str]) -> None:
         """Admit nothing for as long as these headers of a 429 ask."""

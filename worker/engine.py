@@ -30,6 +30,8 @@ NATS_BACKOFF = Backoff(first=0.5, longest=4)
 PEER_REQUEST_SECONDS = 10.0
 """For how long another worker's request for a rebuild stays open, if the budget delays it."""
 SHORTEST_SLEEP = 0.001
+OVERLOADED_DELAY = 0.05
+"""A timer that is this late shows that the worker is short of CPU."""
 
 
 class Engine:
@@ -54,8 +56,9 @@ class Engine:
         self._handing_over: set[str] = set()
         # The rebuilds, the handovers and the answers to refresh requests that are in flight.
         self._tasks = BackgroundTasks()
-        # Calls `_dispatch` when the scheduler next has an account due. None if it has never had one.
+        # Fires at `_timer_due`, which is no later than when the scheduler next has an account. None while none is set.
         self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
         # Once set, no rebuild starts.
         self._stopping = False
 
@@ -208,12 +211,21 @@ class Engine:
                 self._tasks.start(self._rebuild(self._accounts[account_id]))
             else:
                 self._scheduler.done(account_id)
-        if self._timer:
-            self._timer.cancel()
-        wake_at = self._scheduler.next_wake()
-        if wake_at < math.inf:
-            delay = max(wake_at - self._clocks.monotonic(), SHORTEST_SLEEP)
-            self._timer = asyncio.get_running_loop().call_later(delay, self._dispatch)
+        now = self._clocks.monotonic()
+        wake_at = max(self._scheduler.next_wake(), now + SHORTEST_SLEEP)
+        if wake_at < self._timer_due:
+            if self._timer:
+                self._timer.cancel()
+            self._timer_due = wake_at
+            self._timer = asyncio.get_running_loop().call_later(wake_at - now, self._on_timer)
+
+    def _on_timer(self) -> None:
+        # Rebuilds that are slow for want of CPU keep their slots. More at once would only make all of them time out.
+        if self._clocks.monotonic() - self._timer_due < OVERLOADED_DELAY:
+            self._scheduler.free_slow_slots()
+        self._timer = None
+        self._timer_due = math.inf
+        self._dispatch()
 
     async def _rebuild(self, account: AccountState) -> None:
         try:

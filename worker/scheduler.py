@@ -5,7 +5,7 @@
 - Of several due times, the earliest holds.
 - An account that a reader waits for goes first; the others go in the order in which they fell due.
 - At most `slots` rebuilds are in flight, so that one account finishes before the next begins. A rebuild that
-  takes longer than `slot_time` gives up its slot, so accounts that hang cannot block the rest.
+  takes longer than `slot_time` gives up its slot at `free_slow_slots`, so accounts that hang cannot block the rest.
 """
 
 import heapq
@@ -49,10 +49,6 @@ class Scheduler:
     def take(self) -> str | None:
         """The next account to rebuild, if one is due and a slot is free."""
         now = self._clock()
-        for account, started in list(self._started.items()):
-            if started <= now < started + self._slot_time:
-                break
-            del self._started[account]
         if len(self._started) >= self._slots:
             return None
         if self._urgent_queue:
@@ -67,6 +63,14 @@ class Scheduler:
         self._started[account] = now
         return account
 
+    def free_slow_slots(self) -> None:
+        """Each rebuild that has run for `slot_time` gives up its slot."""
+        now = self._clock()
+        for account, started in list(self._started.items()):
+            if started <= now < started + self._slot_time:
+                break
+            del self._started[account]
+
     def done(self, account: str, again_at: float = math.inf) -> None:
         """The account is next due at `again_at`, or sooner if it was added while it ran."""
         self._running.remove(account)
@@ -77,7 +81,7 @@ class Scheduler:
         self.add(account, min(due, again_at), urgent=urgent)
 
     def next_wake(self) -> float:
-        """When `take` may next have something, if nothing is added or done first."""
+        """When `take` may next have something, after `free_slow_slots`, if nothing is added or done first."""
         due = self._clock() if self._urgent_queue else self._first_timer()
         if len(self._started) >= self._slots:
             return max(due, next(iter(self._started.values())) + self._slot_time)

@@ -13,6 +13,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def time(self):
         return self._now
 
+    def spend(self, seconds):
+        """As a callback does that computes for so long."""
+        self._now += seconds
+
     def select(self, timeout):
         assert timeout is not None, "every task waits for another"
         self._now += timeout

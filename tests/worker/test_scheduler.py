@@ -62,7 +62,10 @@ def test_accounts_that_hang_give_up_their_slots(scheduler, clock):
         scheduler.add(account)
     assert [scheduler.take(), scheduler.take(), scheduler.take()] == ["a", "b", None]
     assert scheduler.next_wake() == clock.now + 1
+    scheduler.free_slow_slots()
+    assert scheduler.take() is None
     clock.now += 1
+    scheduler.free_slow_slots()
     assert scheduler.take() == "c"
 
 
