@@ -1,19 +1,18 @@
 """An order's legs, quantities and prices, as far as the gate can know them."""
 
 from collections.abc import Sequence
-from decimal import ROUND_DOWN, Decimal
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from schemas.broker_orders import BrokerOrder
-from schemas.errors import Failure
 from schemas.gated_orders import GatedOrder
 from schemas.instruments import Instrument, Side, key_of, signed
-from schemas.orders import SHARE_FRACTION, Order, OrderSide, plain_side
-from schemas.rules.arguments import MAX_QUANTITY
+from schemas.orders import Order, OrderSide, plain_side
+from schemas.rules.amounts import shares_for
 from schemas.rules.collateral import Quantities
-from schemas.rules.holdings import tidy, worth
+from schemas.rules.holdings import worth
 from schemas.rules.matching import Prices, cost_of
 from schemas.rules.order_terms import LegTerms, OrderTerms
 from schemas.rules.what_if.prices import held_spellings
@@ -80,7 +79,7 @@ def estimated_plan(trade_id: str, order: Order, prices: Prices, snapshot: Snapsh
     """The plan of an order whose price nobody locks. Raises `rejected` for an `amount` that has no price."""
     parts = parts_of(order)
     side, price = _shown_price(order, prices, snapshot)
-    quantity = order.quantity or _shares_for(order, price)
+    quantity = order.quantity or shares_for(order, price)
     legs = [
         AnsweredLeg(
             trade_id=leg_id,
@@ -191,14 +190,3 @@ def _shown_price(order: Order, prices: Prices, snapshot: Snapshot | None) -> tup
     if quote is not None and quote.mark:
         return side, quote.mark
     return side, None if snapshot is None else last_price(instrument, snapshot)
-
-
-def _shares_for(order: Order, price: Decimal | None) -> Decimal:
-    assert order.amount is not None
-    if not price:
-        raise Failure("rejected", f"{order.symbol} has no price to turn `amount` into shares. Give a `quantity`.")
-    shares = (order.amount / price).quantize(SHARE_FRACTION, ROUND_DOWN) if order.amount <= price * MAX_QUANTITY else 0
-    if not shares:
-        limits = f"{SHARE_FRACTION:f} to {MAX_QUANTITY:,} shares"
-        raise Failure("rejected", f"{order.amount:,f} dollars of {order.symbol} at {price:f} are not {limits}.")
-    return tidy(Decimal(shares))

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from decimal import ROUND_DOWN, Decimal
+from decimal import Decimal
 
 from msgspec.structs import replace
 
 from schemas.errors import Failure
 from schemas.instruments import Instrument, Side, key_of, signed
 from schemas.market import Price
-from schemas.orders import SHARE_FRACTION, Order, OrderSide, plain_side
-from schemas.rules import arguments
+from schemas.orders import Order, OrderSide, plain_side
+from schemas.rules.amounts import shares_for
 from schemas.rules.assembly import total
 from schemas.rules.holdings import tidy, worth
 from schemas.rules.matching import trade_price
@@ -81,7 +81,7 @@ class TradedPositions:
         for named, side, ratio in zip(instruments_of(order), sides, ratios, strict=True):
             position = self._position_in(named)
             price = self._fill_price(position, plain_side(side))
-            quantity = ratio * (order.quantity or _shares_for(order, price))
+            quantity = ratio * (order.quantity or shares_for(order, price))
             _check_holding(position, side, quantity)
             self._fill(position, plain_side(side), quantity, price)
             net_cost += signed(plain_side(side), ratio * price)
@@ -176,15 +176,6 @@ def _empty_position(instrument: Instrument, quote: Price) -> Position:
         iv=quote.iv,
         underlying_price=quote.underlying_price,
     )
-
-
-def _shares_for(order: Order, price: Decimal) -> Decimal:
-    """As many as come to the order's `amount`, and never to more."""
-    assert order.amount is not None
-    if not price * SHARE_FRACTION <= order.amount <= price * arguments.MAX_QUANTITY:
-        limits = f"{SHARE_FRACTION:f} to {arguments.MAX_QUANTITY:,} shares"
-        raise Failure("rejected", f"{order.amount:,f} dollars of {order.symbol} at {price:f} are not {limits}.")
-    return tidy((order.amount / price).quantize(SHARE_FRACTION, ROUND_DOWN))
 
 
 def _check_holding(position: Position, side: OrderSide, quantity: Decimal) -> None:
