@@ -3,15 +3,14 @@
 import secrets
 from collections.abc import Iterable
 from dataclasses import replace
-from decimal import ROUND_DOWN, Decimal
+from decimal import Decimal
 
 from paper_backend.errors import RequestRefused
 from paper_backend.ledger import Ledger
 from paper_backend.prices import PriceSource
 from schemas.instruments import Instrument, Side
-from schemas.orders import SHARE_FRACTION, Order, OrderSide, plain_side
-from schemas.rules import arguments
-from schemas.rules.holdings import tidy
+from schemas.orders import Order, OrderSide, plain_side
+from schemas.rules.amounts import shares_for
 from schemas.rules.matching import Prices, at_prices, trade_price
 from schemas.rules.order_terms import LegTerms, OrderTerms
 
@@ -31,7 +30,7 @@ def terms_of(order: Order, ledger: Ledger, prices: Prices, order_id: str | None 
     order_id = order_id or new_trade_id()
     instruments = instruments_of(order, ledger)
     side = plain_side(order.side)
-    quantity = order.quantity or _shares_for(order, instruments[0], prices)
+    quantity = order.quantity or shares_for(order, _market_price(instruments[0], side, prices))
     if order.legs:
         legs = [
             _leg(f"{order_id}-{number}", instrument, leg.side, quantity * leg.ratio, ledger)
@@ -79,16 +78,6 @@ def _leg(trade_id: str, instrument: Instrument, side: OrderSide, quantity: Decim
     is_short = ledger.holding(instrument).quantity < 0
     opens = side == "sell_short" or (side == "buy" and not is_short)
     return LegTerms(trade_id=trade_id, instrument=instrument, side=plain_side(side), quantity=quantity, opens=opens)
-
-
-def _shares_for(order: Order, stock: Instrument, prices: Prices) -> Decimal:
-    """As many as come to the order's `amount`, and never to more."""
-    assert order.amount is not None
-    price = _market_price(stock, plain_side(order.side), prices)
-    if not price * SHARE_FRACTION <= order.amount <= price * arguments.MAX_QUANTITY:
-        limits = f"{SHARE_FRACTION:f} to {arguments.MAX_QUANTITY:,} shares"
-        raise RequestRefused(f"{order.amount:,f} dollars of {stock} at {price:f} are not {limits}.")
-    return tidy((order.amount / price).quantize(SHARE_FRACTION, ROUND_DOWN))
 
 
 def _market_price(instrument: Instrument, side: Side, prices: Prices) -> Decimal:

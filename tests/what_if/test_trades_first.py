@@ -139,7 +139,7 @@ def test_spending_more_than_the_cash_is_warned_of():
         (shares(quantity=-10), [trade("buy", 11)], "the account is short 10"),
         (shares(), [trade("buy", 1, "KO")], "KO has no price"),
         (shares(price=None), [trade("sell", 1)], "no quantity or no price per share for SPY"),
-        (shares(price=0), [trade("sell", amount=5)], "5 dollars of SPY at 0 are not"),
+        (shares(price=0), [trade("sell", amount=5)], "SPY has no price to turn `amount` into shares"),
         (shares(), [trade("buy", 1, **put(490) | {"expiration": "2026-08-18"})], "has expired"),
         (shares("912828YK0", 25, 99, market_value=24_750), [trade("sell", 1, "912828YK0")], "bond"),
     ],
