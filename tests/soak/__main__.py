@@ -60,7 +60,9 @@ def main():
     except (asyncio.CancelledError, KeyboardInterrupt):
         print(f"Interrupted. The logs are in {folder}.")
         return 130
-    (folder / "record.json").write_bytes(msgspec.json.encode(record))
+    finally:
+        (folder / "record.json").write_bytes(msgspec.json.encode(record))
+        (folder / "faults.log").write_text("".join(f"{line}\n" for line in fault_lines(record)))
     failures = record.troubles
     if is_complete:
         findings = check(record)
@@ -68,7 +70,6 @@ def main():
         print(report(record, findings))
     else:
         print(*failures, sep="\n")
-    (folder / "faults.log").write_text("".join(f"{line}\n" for line in fault_lines(record)))
     if failures or arguments.keep:
         (folder / "violations.log").write_text("".join(f"{failure}\n" for failure in failures))
         print(f"The logs, the faults, the violations and all that was seen are in {folder}.")
