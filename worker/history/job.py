@@ -17,5 +17,5 @@ JOB = "history"
 async def run(database: Database, store: NatsStore, engine: Engine, options: WorkerOptions, clocks: Clocks) -> None:
     """Until cancelled."""
     fetcher = PastFetcher(database, engine.accounts, PagePacer(store, clocks), clocks)
-    recorder = HistoryRecorder(database, fetcher.wake, own_clock=options.backend_has_own_clock)
+    recorder = HistoryRecorder(database, fetcher.wake, clocks.monotonic, own_clock=options.backend_has_own_clock)
     await together(SnapshotFeed(store.connection, JOB, recorder.record).run(), fetcher.run())
