@@ -14,6 +14,7 @@ from paper_backend import accounts
 from paper_backend.database import savepoint
 from paper_backend.errors import RequestRefused
 from paper_backend.trade_batch import TradeBatch
+from schemas.errors import Failure
 
 MAX_ACCOUNTS = 10_000
 TRADES_PER_SAVE = 500
@@ -58,7 +59,7 @@ class Player:
         """
         try:
             result = self._add_to_batch(line) or self._apply_alone(line, reopens=reopens)
-        except RequestRefused as refusal:
+        except (RequestRefused, Failure) as refusal:
             raise InvalidLine(str(refusal)) from None
         except ArithmeticError:
             raise InvalidLine("Its amounts are too large to be kept to the cent.") from None
