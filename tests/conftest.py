@@ -50,6 +50,22 @@ def pytest_collection_modifyitems(config, items):
         items.extend(slowest_first[first::processes])
 
 
+NO_TOOL_HELPS = ("REFERENCE_DIR", "the history lacks", "this is no clone", "mount namespace", "only Linux")
+"""Parts of the reasons for a skip that installing something would not remove."""
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """With REQUIRE_TOOLS, as in CI, a test that is skipped for want of a tool fails."""
+    report = yield
+    if report.skipped and os.environ.get("REQUIRE_TOOLS"):
+        reason = report.longrepr[-1]
+        if not any(part in reason for part in NO_TOOL_HELPS):
+            report.outcome = "failed"
+            report.longrepr = f"REQUIRE_TOOLS is set. {reason}"
+    return report
+
+
 def pytest_collection_finish():
     """A full garbage collection over thousands of collected tests would stall the servers that run in this process."""
     gc.collect()
