@@ -48,9 +48,8 @@ class Connections:
     def store_rules(self) -> None:
         """For a gateway: begin to store its accounts' rules, and go on until that is done."""
         for account in self.settings.accounts:
-            has_credentials = account.platform_token or not account.speaks_platform_api
             # After a reload, an account that has no rules may have some to withdraw from the database.
-            if has_credentials and (account.orders.rules.any_set or self._has_reloaded):
+            if account.has_credentials and (account.orders.rules.any_set or self._has_reloaded):
                 self._services.of_account(account).store_rules()
 
     def configure(self, auth: BearerAuth) -> None:

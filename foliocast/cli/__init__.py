@@ -155,12 +155,11 @@ def web(listen: Address, no_open: bool, demo: bool) -> None:
 def doctor() -> None:
     """Check settings, backend, token, NATS, worker, clocks and the rules for orders."""
     from foliocast.commands.doctor import examine
+    from foliocast.settings.accounts_file import BadAccountsFile
 
     try:
         settings = load_settings(logging.ERROR)
-    except Misconfigured as error:
-        if not str(error).startswith("FOLIOCAST_CONFIG"):
-            raise
+    except BadAccountsFile as error:
         # If only a secret is missing, the other accounts can still be checked.
         with contextlib.suppress(Misconfigured, CommandFailed):
             run_to_the_end(examine(load_settings(logging.ERROR, allow_missing=True)))

@@ -5,7 +5,8 @@ import select
 import sys
 import time
 
-from foliocast.commands.oversight_access import OversightSettings, chosen_account, opened
+from foliocast.commands.account_names import chosen_account
+from foliocast.commands.oversight_access import OversightSettings, opened
 from foliocast.terminal import json_lines, oversight_view
 from portfolio.orders.oversight import AccountOrder, Oversight
 from schemas import wire

@@ -4,6 +4,9 @@ import os
 import sys
 import time
 
+from msgspec.structs import replace
+
+from foliocast.commands.account_names import AccountNames, account_names
 from foliocast.commands.oversight_access import OversightSettings, opened
 from foliocast.terminal import json_lines, oversight_view
 from schemas import wire
@@ -13,6 +16,7 @@ from schemas.times import UtcTime
 
 async def show_audit(settings: OversightSettings, since: When | None, *, as_json: bool) -> None:
     start = None if since is None else as_start(since, UtcTime.at(time.time()))
+    names = AccountNames({}) if as_json else await account_names(settings)
     is_empty = True
     async with opened(settings) as oversight:
         try:
@@ -21,7 +25,8 @@ async def show_audit(settings: OversightSettings, since: When | None, *, as_json
                 if as_json:
                     json_lines.print_line(wire.encode(line))
                 else:
-                    print(oversight_view.audit_text(line))
+                    account = None if line.account_id is None else names.of_id(line.account_id)
+                    print(oversight_view.audit_text(replace(line, account_id=account)))
             sys.stdout.flush()
         except BrokenPipeError:
             # The reader has had enough, as `head` does. Python's own flush at exit must not fail again.

@@ -15,8 +15,9 @@ from database import accounts, forgetting
 from database.access import Database
 from database.forgetting import AccountRows
 from foliocast.bootstrap import wiring
+from foliocast.commands.account_names import listed_ids
 from foliocast.commands.forget_check import refuse_if_named
-from foliocast.commands.oversight_access import listed_ids, user_name
+from foliocast.commands.oversight_access import user_name
 from foliocast.settings import Settings, database_url
 from foliocast.stack.client import StackClient
 from foliocast.stack.folder import StackFolder
@@ -67,9 +68,9 @@ def forget(settings: Settings, account_id: str, *, ask: bool) -> None:
 
 async def _places(settings: Settings) -> _Places:
     """Each embedded stack has a NATS of its own. That of these settings is started, if it has ever run."""
-    if settings.nats_urls:
-        return _Places([wiring.nats_options(settings)], _existing_database(settings))
     options = wiring.nats_options(settings)
+    if settings.nats_urls:
+        return _Places([options], _existing_database(settings))
     if StackFolder.of(settings).path.exists():
         settings = await StackClient(settings).settings()
     running = [folder for folder in StackFolder.all_in(settings.home) if folder.ready.held_elsewhere()]

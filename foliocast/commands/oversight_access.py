@@ -1,31 +1,26 @@
-"""How the commands that oversee orders find the database, and the account in their `--account`.
+"""How the commands that oversee orders find and open the database.
 
 They must work in an emergency, so they start nothing, and only FOLIOCAST_HOME and FOLIOCAST_DATABASE_URL must be right.
 """
 
-import asyncio
 import contextlib
 import getpass
 import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from database.access import Database
 from foliocast.home.files import home_errors
-from foliocast.settings import AccountSettings, Settings, database_url, read_settings
+from foliocast.settings import Settings, database_url, read_settings
 from foliocast.stack.folder import StackFolder
 from portfolio.orders.oversight import Oversight
 from runtime.variables import Variables
-from schemas.account_ref import AccountRef
 from schemas.errors import CommandFailed, DatabaseUnavailable, Failure, Misconfigured, printable
 
 log = logging.getLogger(__name__)
-
-MOST_IDS_LISTED = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,19 +43,6 @@ class OversightSettings:
         return printable(str(database_url.sqlite_path(self.database_url) or "PostgreSQL"), 1000)
 
 
-class ChosenAccount(NamedTuple):
-    """What `--account` means."""
-
-    account_id: str
-    is_named: bool = False
-    """Whether the settings gave the id, which then cannot be mistyped."""
-    backend: str | None = None
-    """As in `AccountRef`, if the backend was asked."""
-
-    def matches(self, account: AccountRef) -> bool:
-        return account.account_id == self.account_id and self.backend in (None, account.backend)
-
-
 def read_oversight_settings(environ: Mapping[str, str]) -> OversightSettings:
     """Raises `Misconfigured` if there is no database."""
     uses_stack = Variables(environ).text("NATS_URL") is None
@@ -69,16 +51,16 @@ def read_oversight_settings(environ: Mapping[str, str]) -> OversightSettings:
             "This command needs the database, and with NATS_URL there is none unless FOLIOCAST_DATABASE_URL is set. "
             "Set it to the one that the workers and the gateways use. A gateway without one cannot be halted."
         )
-    least = read_settings({name: environ[name] for name in ("FOLIOCAST_HOME", database_url.NAME) if name in environ})
-    assert least.database_url is not None
+    minimal = read_settings({name: environ[name] for name in ("FOLIOCAST_HOME", database_url.NAME) if name in environ})
+    assert minimal.database_url is not None
     complete: Settings | Misconfigured
     try:
         complete = read_settings(environ, allow_missing=True)  # another account's missing token must not stop a halt
     except Misconfigured as error:
         complete = error
 
-    url = least.database_url
-    running = _databases_of_running_stacks(least.home) if uses_stack else {}
+    url = minimal.database_url
+    running = _databases_of_running_stacks(minimal.home) if uses_stack else {}
     if not database_url.is_set(environ):
         own_stack = StackFolder.of(complete).path if isinstance(complete, Settings) else None
         if own_stack in running:
@@ -86,7 +68,7 @@ def read_oversight_settings(environ: Mapping[str, str]) -> OversightSettings:
         elif len(set(running.values())) == 1:  # an MCP client's settings are often not those of the person's shell
             [url] = set(running.values())
     unreached = tuple(folder for folder, theirs in running.items() if theirs != url)
-    return OversightSettings(home=least.home, database_url=url, unreached_stacks=unreached, complete=complete)
+    return OversightSettings(home=minimal.home, database_url=url, unreached_stacks=unreached, complete=complete)
 
 
 def _databases_of_running_stacks(home: Path) -> dict[Path, str]:
@@ -121,58 +103,6 @@ async def opened(settings: OversightSettings, *, creates: bool = False) -> Async
             raise CommandFailed(printable(str(error), 2000)) from None
         finally:
             await database.close()
-
-
-async def chosen_account(settings: OversightSettings, account: str) -> ChosenAccount:
-    """What is no name in FOLIOCAST_CONFIG is taken for an id."""
-    complete = settings.complete
-    if not isinstance(complete, Settings):
-        return ChosenAccount(account)
-    named = complete.account_named(account)
-    if named is None:
-        return ChosenAccount(account)
-    if named.paper is not None:
-        return ChosenAccount(named.paper.account_id, is_named=True)
-    try:
-        async with asyncio.timeout(complete.service.timeout):
-            return await _ask_backend(named)
-    except (Failure, TimeoutError) as error:
-        cause = printable(str(error)) or "It did not answer in time."
-        raise CommandFailed(
-            f"Nothing was done, because the backend of {account} did not tell its id. {cause}\n"
-            "Give --account the id, or leave it out."
-        ) from None
-
-
-def listed_ids(known: Sequence[str]) -> str:
-    listed = ", ".join(printable(each) for each in known[:MOST_IDS_LISTED]) or "none"
-    if len(known) > MOST_IDS_LISTED:
-        listed += f" and {len(known) - MOST_IDS_LISTED:,} more"
-    return listed
-
-
-def never_heard_of(account_id: str, known: Sequence[str], settings: OversightSettings) -> str:
-    text = f"The database has never heard of an account {account_id}. It knows: {listed_ids(known)}."
-    if isinstance(settings.complete, Misconfigured):
-        text += f"\nNames could not be looked up. {settings.complete}"
-    return text
-
-
-async def _ask_backend(account: AccountSettings) -> ChosenAccount:
-    # Only now, so that no other command waits for the HTTP and NATS clients to load.
-    from backends.fanout import bugs_as_failures
-    from backends.http import HttpPool
-    from backends.origin import stored_backend
-    from foliocast.bootstrap import wiring
-
-    pool = HttpPool()
-    try:
-        backend = wiring.backend(account, pool)
-        with bugs_as_failures():
-            account_id = await backend.identify()
-        return ChosenAccount(account_id, is_named=True, backend=stored_backend(backend.server))
-    finally:
-        await pool.close()
 
 
 def user_name() -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from foliocast.commands.oversight_access import ChosenAccount, OversightSettings, chosen_account, never_heard_of, opened
+from foliocast.commands.account_names import AccountNames, ChosenAccount, account_names, chosen_account, never_heard_of
+from foliocast.commands.oversight_access import OversightSettings, opened
 from foliocast.terminal import json_lines, oversight_view
 from portfolio.orders.oversight import Oversight
 from schemas import wire
@@ -21,7 +22,8 @@ async def halt(settings: OversightSettings, level: HaltLevel, account: str | Non
             f"{never_heard_of(chosen.account_id, known, settings)}\n"
             "That id is halted all the same. If it is mistyped, the account that you mean is NOT halted."
         )
-    print(*oversight_view.halt_lines(halts), sep="\n")
+    names = await _names(settings, halts)
+    print(*names.halt_lines(halts), sep="\n")
     print("Working orders stay open, and cancels pass. `foliocast resume` lifts the halt.")
     if not known:
         print(f"The database ({settings.database_name}) knows no account yet. Only gateways that use it are halted.")
@@ -36,9 +38,11 @@ async def resume(settings: OversightSettings, account: str | None) -> None:
             return
         await oversight.resume(None if chosen is None else chosen.account_id)
         halts = await oversight.halts()
-    print("Trading is resumed." if chosen is None else f"Trading is resumed in {printable(chosen.account_id)}.")
-    for line in oversight_view.halt_lines(halts):
-        print(line)
+    if chosen is None:
+        print("Trading is resumed.")
+        return
+    names = await account_names(settings)
+    print(f"Trading is resumed in {printable(names.of_id(chosen.account_id))}.", *names.halt_lines(halts), sep="\n")
 
 
 async def show_rules(settings: OversightSettings, account: str | None, *, clear: bool, as_json: bool) -> None:
@@ -50,16 +54,24 @@ async def show_rules(settings: OversightSettings, account: str | None, *, clear:
             rules = {owner: stored for owner, stored in rules.items() if chosen.matches(owner)}
             halts = {halted: halt for halted, halt in halts.items() if halted in (None, chosen.account_id)}
         if clear:
-            for owner, stored in rules.items():
+            for owner in rules:
                 await oversight.clear_rules(owner)
-                if not as_json:
-                    print(oversight_view.cleared_text(owner, stored))
-            rules = {}
     if as_json:
-        json_lines.print_line(wire.encode(oversight_view.restriction_fields(rules, halts)))
+        json_lines.print_line(wire.encode(oversight_view.restriction_fields({} if clear else rules, halts)))
         return
-    print(*oversight_view.rule_lines(rules) or ["No rules are stored."], sep="\n")
-    print(*oversight_view.halt_lines(halts) or ["Nothing is halted."], sep="\n")
+    names = await _names(settings, [*halts, *(owner.account_id for owner in rules)])
+    named_rules = {owner._replace(account_id=names.of(owner)): stored for owner, stored in rules.items()}
+    if clear:
+        for owner, stored in named_rules.items():
+            print(oversight_view.cleared_text(owner, stored))
+        named_rules = {}
+    print(*oversight_view.rule_lines(named_rules) or ["No rules are stored."], sep="\n")
+    print(*names.halt_lines(halts) or ["Nothing is halted."], sep="\n")
+
+
+async def _names(settings: OversightSettings, shown_ids: Collection[str | None]) -> AccountNames:
+    """No backend is asked if no single account is shown, as after a halt of all."""
+    return await account_names(settings) if any(shown_ids) else AccountNames({})
 
 
 async def _known_account(

@@ -13,7 +13,7 @@ from foliocast.settings.accounts import (
     is_live,
     read_price_login,
 )
-from foliocast.settings.accounts_file import AccountsFile, Tables, read_accounts_file
+from foliocast.settings.accounts_file import AccountsFile, Tables, accounts_file_path, read_accounts_file
 from foliocast.settings.groups import GroupSettings, listed_names
 from foliocast.settings.order_settings import read_order_settings
 from runtime.variables import Variables
@@ -27,20 +27,20 @@ def read_accounts(variables: Variables, *, allow_missing: bool, tables: Tables |
     backend = variables.choice("FOLIOCAST_BACKEND", *backend_names())
     url = variables.url("TRADING_API_URL")
     token = variables.secret("TRADING_TOKEN")
-    path = variables.file("FOLIOCAST_CONFIG")
+    path = accounts_file_path(variables)
     if path is not None:
-        read_order_settings(variables)
+        read_order_settings(variables)  # to refuse a wrong variable even if every table overrides it
         return read_accounts_file(path, variables, rate_limit, allow_missing=allow_missing, tables=tables)
 
     rate_limit_is_default = rate_limit is None
+    embedded_paper = backend == PLATFORM and url is None
     if rate_limit is None or backend == FILE:
-        embedded_paper = backend == PLATFORM and url is None
         rate_limit = 0 if embedded_paper else default_rate_limit(backend)
     login = None
     if backend in BROKERS:
         login = BROKERS[backend].read_login(variables, None)
     account = AccountSettings(
-        label=f"the {backend} account",
+        label="the paper account" if embedded_paper else f"the {backend} account",
         backend=backend,
         url=url if backend == PLATFORM else None,
         token=token,

@@ -83,6 +83,11 @@ class AccountSettings:
         return self.paper.stack_token if self.paper else self.token
 
     @property
+    def has_credentials(self) -> bool:
+        """False for a platform without a token, as in the settings of an HTTP gateway whose clients bring theirs."""
+        return bool(self.platform_token) or not self.speaks_platform_api
+
+    @property
     def can_trade(self) -> bool:
         """A broker's account is read-only unless its settings say otherwise."""
         if self.unusable:

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from foliocast.settings.account_table import AccountTable, account_of
-from foliocast.settings.accounts import (
-    AccountSettings,
-)
+from foliocast.settings.accounts import AccountSettings
 from foliocast.settings.groups import GroupSettings, GroupTable, accounts_by_name, group_of
 from foliocast.settings.secrets import SecretReader
 from runtime.variables import Variables
@@ -28,6 +26,10 @@ Tables = tuple[list[Any], list[Any]]
 """Those of the accounts and those of the groups, as they were written."""
 
 
+class BadAccountsFile(Misconfigured):
+    """The file is missing or wrong, or a secret that it names is missing."""
+
+
 class AccountsFile(NamedTuple):
     """What the file lists, in its order."""
 
@@ -36,6 +38,13 @@ class AccountsFile(NamedTuple):
     files: tuple[Path, ...] = ()
     """The file itself, and each of a secret that it names."""
     tables: Tables | None = None
+
+
+def accounts_file_path(variables: Variables) -> Path | None:
+    try:
+        return variables.file("FOLIOCAST_CONFIG")
+    except Misconfigured as error:
+        raise BadAccountsFile(str(error)) from None
 
 
 def read_accounts_file(
@@ -81,7 +90,8 @@ def _check_subjects(scopes: Sequence[AccountSettings | GroupSettings]) -> None:
 
 
 def _converted(fields: object, kind: type[TableT]) -> TableT:
-    for key in fields if isinstance(fields, dict) else ():
+    keys = fields.keys() if isinstance(fields, dict) else ()  # `convert` refuses what is no table
+    for key in keys:
         if key not in kind.__struct_fields__:
             raise Misconfigured(f"It has the unknown field `{key}`. The keys are: {', '.join(kind.__struct_fields__)}.")
     return msgspec.convert(fields, kind, strict=False)
@@ -92,27 +102,27 @@ def _errors_of(where: str) -> Iterator[None]:
     try:
         yield
     except (msgspec.ValidationError, Misconfigured) as error:
-        raise Misconfigured(f"{where}: {printable(str(error), 2000)}") from None
+        raise BadAccountsFile(f"{where}: {printable(str(error), 2000)}") from None
 
 
 def _read_tables(path: Path, where: str) -> Tables:
     try:
         if path.stat().st_size > MAX_FILE_MIB * 2**20:
-            raise Misconfigured(f"{where} is over {MAX_FILE_MIB} MiB.")
+            raise BadAccountsFile(f"{where} is over {MAX_FILE_MIB} MiB.")
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise Misconfigured(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
+        raise BadAccountsFile(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Misconfigured(f"{where} cannot be read as TOML: {printable(str(error))}.") from None
+        raise BadAccountsFile(f"{where} cannot be read as TOML: {printable(str(error))}.") from None
     for key in document:
         if key not in ("account", "group"):
-            raise Misconfigured(f"{where} has {printable(key)!r}. It takes only [[account]] and [[group]] tables.")
+            raise BadAccountsFile(f"{where} has {printable(key)!r}. It takes only [[account]] and [[group]] tables.")
     accounts = document.get("account")
     if not isinstance(accounts, list) or not 1 <= len(accounts) <= MAX_ACCOUNTS:
-        raise Misconfigured(f"{where} must have from 1 to {MAX_ACCOUNTS:,} tables that begin with [[account]].")
+        raise BadAccountsFile(f"{where} must have from 1 to {MAX_ACCOUNTS:,} tables that begin with [[account]].")
     groups = document.get("group", [])
     if not isinstance(groups, list):
-        raise Misconfigured(f"{where} must begin each group with [[group]], in double brackets.")
+        raise BadAccountsFile(f"{where} must begin each group with [[group]], in double brackets.")
     if len(groups) > MAX_ACCOUNTS:
-        raise Misconfigured(f"{where} has over {MAX_ACCOUNTS:,} groups.")
+        raise BadAccountsFile(f"{where} has over {MAX_ACCOUNTS:,} groups.")
     return accounts, groups

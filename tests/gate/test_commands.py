@@ -147,13 +147,50 @@ async def test_a_mistyped_account_does_not_look_halted(agent, command):
 
 async def test_a_name_stands_for_its_account(rig, command):
     rig.with_group("one", "two")
-    assert (await command("halt", "--account", "two")).startswith("id-two: halted")
+    assert (await command("halt", "--account", "two")).startswith("two (id-two): halted")
     with pytest.raises(CommandFailed, match="Nothing was done"):
         await command("halt", "--account", "one", TOKEN_one="revoked")
     (rig.folder / "accounts.toml").write_text(
         '[[account]]\nname = "play"\nbackend = "paper"\naccount_id = "paper-007"\n'
     )
-    assert "paper-007: halted" in await command("halt", "--account", "play", NATS_URL="", FOLIOCAST_GROUP="")
+    assert "play (paper-007): halted" in await command("halt", "--account", "play", NATS_URL="", FOLIOCAST_GROUP="")
+
+
+async def test_rules_halts_and_the_audit_trail_show_names_and_their_json_has_ids(rig, command):
+    rig.with_group("one", "two")
+    async with rig.agent(FOLIOCAST_MAX_ORDER=5000) as agent:
+        await agent.plan(account="one")
+    await command("halt", "--account", "id-two")
+    rules = await command("rules")
+    assert "one (id-one): at most $5,000.00" in rules
+    assert "two (id-two): halted" in rules
+    assert "  one (id-one)  plan" in await command("audit")
+    assert exact(await command("rules", "--json"))["halts"][0]["account_id"] == "id-two"
+    assert "(id-one)" not in await command("audit", "--json")
+    assert "\nid-two: halted" in await command("rules", TOKEN_two="revoked")
+    assert await command("resume", "--account", "two") == "Trading is resumed in two (id-two).\n"
+
+
+async def test_a_halt_of_all_accounts_asks_no_backend(rig, command):
+    rig.with_group("one", "two")
+    await command("halt")
+    assert rig.platform.calls(token="one-token") == []
+
+
+async def test_status_shows_the_halts_of_its_own_accounts(rig, command):
+    rig.with_group("one", "two")
+    await command("halt", "--account", "two")
+    assert "two (id-two): halted" in await command("status")
+    assert "halted" not in await command("status", "--account", "one")
+    await command("halt", "--reducing")
+    assert "Only orders that reduce" in await command("status", "--account", "one")
+    assert "halted" not in await command("status", "--json")
+
+
+async def test_status_without_its_database_says_that_halts_are_not_known(rig, command, tmp_path, caplog):
+    (tmp_path / "foliocast.db").write_text("This is no database.")
+    assert ACCOUNT in await command("status")
+    assert "Whether trading is halted is not known" in caplog.text
 
 
 async def test_stored_rules_are_shown_and_cleared(agent, command, rig):

@@ -6,7 +6,9 @@ import pytest
 
 from foliocast.bootstrap import wiring
 from foliocast.commands.doctor import examine
+from foliocast.commands.doctor.clocks import ClockReadings
 from foliocast.settings import read_settings
+from foliocast.settings.database_url import sqlite_url
 from foliocast.stack import nats_server
 from schemas.errors import CommandFailed
 from tests.harness.platform import TOKEN
@@ -35,6 +37,7 @@ async def test_a_newcomer_is_healthy_and_is_told_where_the_log_is(newcomer, tmp_
     assert result.returncode == 0
     assert str(tmp_path / "home/stacks/simulated/stack.log") in result.stdout
     assert result.stdout.count("agrees with this machine's") == 3
+    assert "It answers for paper-001 (the paper account)." in result.stdout
 
 
 async def test_no_nats_server(newcomer, diagnosis, monkeypatch):
@@ -72,6 +75,28 @@ async def test_no_worker(rig, diagnosis):
     assert "Run `foliocast worker`" in failures
 
 
+async def test_with_a_nats_of_one_s_own_the_history_needs_a_worker_and_no_stack(rig, diagnosis):
+    failures = await diagnosis(rig.environ(FOLIOCAST_DATABASE_URL=sqlite_url(rig.folder / "foliocast.db")))
+    [history] = [line for line in failures.splitlines() if line.startswith("FAIL history")]
+    assert "Run `foliocast worker`" in history
+    assert "embedded" not in history
+
+
+async def test_each_clock_is_reported_once_for_all_accounts(rig, capsys):
+    rig.with_group("one", "two")
+    await rig.worker()
+    await examine(read_settings(rig.environ()))
+    assert capsys.readouterr().out.count("agrees with this machine's") == 3
+
+
+def test_of_several_workers_the_one_whose_clock_is_furthest_off_is_reported():
+    clocks = ClockReadings()
+    for theirs in 100.5, 70, 105, 101:
+        clocks.add("the worker", theirs, earliest=100, latest=101)
+    [finding] = clocks.findings()
+    assert "is 30.0 s behind" in finding.message
+
+
 @pytest.mark.parametrize(("offset", "word"), [(30, "ahead of"), (-30, "behind")])
 async def test_a_worker_whose_clock_disagrees(rig, pool, diagnosis, offset, word):
     settings = read_settings(rig.environ())
@@ -101,11 +126,15 @@ async def test_a_backend_whose_clock_disagrees(rig, diagnosis):
     assert f"The clock of http://127.0.0.1:{port} is 8" in failures
 
 
-async def test_a_broken_accounts_file_is_named(newcomer, tmp_path):
-    (tmp_path / "accounts.toml").write_text("[[account]\n")
+@pytest.mark.parametrize(
+    ("text", "cause"), [("[[account]\n", "accounts.toml) cannot be read as TOML"), (None, "a file that exists")]
+)
+async def test_a_broken_accounts_file_is_named(newcomer, tmp_path, text, cause):
+    if text is not None:
+        (tmp_path / "accounts.toml").write_text(text)
     result = await run("doctor", environ=newcomer | {"FOLIOCAST_CONFIG": str(tmp_path / "accounts.toml")})
     assert result.returncode == 2
-    assert "accounts.toml) cannot be read as TOML" in result.stderr
+    assert cause in result.stderr
     assert "What is running goes on" in result.stderr
 
 

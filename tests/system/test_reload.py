@@ -453,7 +453,7 @@ async def test_limits_stay_with_their_accounts_when_names_are_swapped_and_one_li
 async def test_halt_and_doctor_work_for_the_others_while_a_token_is_missing(rig, desk):
     rig.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(rig.folder / "foliocast.db")
     desk.token_file("play").unlink()
-    assert "id-ira: halted" in (await rig.run("halt", "--account", "ira")).stdout
+    assert "ira (id-ira): halted" in (await rig.run("halt", "--account", "ira")).stdout
     examined = await rig.run("doctor")
     assert examined.returncode == 2
     assert "It answers for id-ira" in examined.stdout
