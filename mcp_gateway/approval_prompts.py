@@ -56,7 +56,7 @@ async def confirm(
         return result
 
     message = _question(order, account)
-    if client.is_asked_by_result:
+    if client.is_asked_by_result:  # if its prompt fails, it does not call again, and the order goes on waiting
         request = types.ElicitRequest(params=types.ElicitRequestFormParams(message=message, requested_schema=FORM))
         return types.InputRequiredResult(input_requests={QUESTION: request}, request_state=secret)
     answer = await _ask_and_wait(message, client)

@@ -68,7 +68,7 @@ class BearerAuth:
         if digest in self._refused or digest in self._withdrawn or not re.fullmatch("[!-~]{1,8192}", token):
             raise _refusal()
         known = self._configured.get(digest)
-        if known is None and self._oauth is not None and self._oauth.could_be_one(token):
+        if known is None and self._oauth is not None and self._oauth.looks_like_jwt(token):
             return await self._oauth.grant(token, self._by_subject, deadline)
         if known is None and digest in self._accepted:
             known = Grant(self._accepted[digest])
@@ -76,7 +76,7 @@ class BearerAuth:
             if known is None:
                 return Grant(await self._check_unknown(digest, token, deadline))
             # A read token, a group's, or a broker's account's, is the operator's secret. No backend has a say in it.
-            if not known.only_reads and not known.scope.is_group and known.scope.forwards_token:
+            if known.may_write and not known.scope.is_group and known.scope.forwards_token:
                 await _raise_if_revoked(known.scope, deadline)
             return known
         except Failure as failure:

@@ -22,17 +22,17 @@ class Caller:
 
     deadline: Deadline
     read_only: bool
-    """Known without the service, so that listing the tools need not wait for NATS."""
-    only_reads: bool = False
-    """Whether its token also forbids what changes no account, such as setting an alert."""
+    """Whether the account cannot trade. Known without the service, so that listing the tools need not wait for NATS."""
+    token_may_write: bool = True
+    """If not, the caller may change nothing at all: no order, and no alert either."""
     has_database: bool
     account_kind: AccountKind
     """What is known when the request begins. Listing the tools never waits to learn more."""
     find_service: FindService
     find_again: Callable[[], Awaitable["AccountOrGroup"]]
     """For a stream that outlives its service, which is replaced when the embedded stack is started anew."""
-    standing: Callable[[], object] = lambda: None
-    """Its result changes when `find_again` may give another answer: after a reload, or when the token expires."""
+    access_version: Callable[[], object] = lambda: None
+    """A value that changes whenever `find_again` may give another answer: at a reload, or when the token expires."""
     member_names: tuple[str, ...] = ()
     """The names of a group's accounts. Empty for one account."""
     reached_by: str = "on stdio"
@@ -53,7 +53,7 @@ class ScopeOutline(NamedTuple):
     has_database: bool
     account_kind: AccountKind
     member_names: tuple[str, ...] = ()
-    only_reads: bool = False
+    token_may_write: bool = True
 
 
 def one_scope(
@@ -71,7 +71,11 @@ def one_scope(
     def caller_of(context: Context) -> Caller:
         deadline = Deadline.after(timeout)
         return Caller(
-            deadline=deadline, find_service=find_service, find_again=find_again, standing=reloads, **outline()._asdict()
+            deadline=deadline,
+            find_service=find_service,
+            find_again=find_again,
+            access_version=reloads,
+            **outline()._asdict(),
         )
 
     return caller_of

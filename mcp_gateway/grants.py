@@ -10,8 +10,8 @@ class Grant(NamedTuple):
     """One account or group."""
 
     scope: AccountOrGroup
-    only_reads: bool = False
-    """Whether it must go without every tool that changes something."""
+    may_write: bool = True
+    """False for a read token, and for an OAuth token without the scope to trade."""
     subject: str | None = None
     """Of an OAuth token."""
     expires_at: float = math.inf

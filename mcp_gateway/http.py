@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from mcp_gateway.callers import Caller, Context
 from mcp_gateway.failures import unexpected_as_failure
 from mcp_gateway.grants import Grant
-from mcp_gateway.oauth import METADATA_PATH, TRADE, Forbidden, OAuthTokens, lacking
+from mcp_gateway.oauth import METADATA_PATH, TRADE, Forbidden, OAuthTokens, missing_scope
 from mcp_gateway.server import MAX_REQUEST_BYTES, create_server
 from mcp_gateway.tools import TOOLS
 from portfolio.deadline import Deadline
@@ -70,12 +70,12 @@ async def http_app(
         return Caller(
             deadline=deadline,
             read_only=service.read_only,
-            only_reads=grant.only_reads,
+            token_may_write=grant.may_write,
             has_database=service.has_database,
             account_kind=service.account_kind,
             find_service=find_service,
             find_again=find_again,
-            standing=lambda: (reloads(), time.time() > grant.expires_at + CLOCK_SKEW),
+            access_version=lambda: (reloads(), time.time() > grant.expires_at + CLOCK_SKEW),
             member_names=tuple(service.members) if service.is_group else (),
             reached_by=_reached_by(grant, token),
         )
@@ -96,8 +96,8 @@ async def http_app(
             with unexpected_as_failure("Checking the token"):
                 grant = await authenticate(token, deadline)
             request.scope[CALLER_KEY] = caller_with(grant, token, deadline)
-            if grant.subject is not None and grant.only_reads and request.method == "POST":
-                return await _unless_it_changes_something(request, sessions.handle_request)
+            if grant.subject is not None and not grant.may_write and request.method == "POST":
+                return await _refuse_writing_tools(request, sessions.handle_request)
         except Failure as failure:
             return _refusal(failure, oauth, had_token=bool(token))
         return sessions.handle_request
@@ -137,8 +137,11 @@ class _ToolCall(msgspec.Struct):
     params: _ToolName
 
 
-async def _unless_it_changes_something(request: Request, server: ASGIApp) -> ASGIApp:
-    """A client asks its user for a scope only after a 403, which a tool's own refusal cannot be."""
+async def _refuse_writing_tools(request: Request, server: ASGIApp) -> ASGIApp:
+    """Raises `Forbidden` for a call of a tool that changes something. For any other, `server` gets the body.
+
+    The tool would refuse too, but with status 200, and a client asks its user for a scope only after a 403.
+    """
     body = b""
     async for chunk in request.stream():
         body += chunk
@@ -147,7 +150,7 @@ async def _unless_it_changes_something(request: Request, server: ASGIApp) -> ASG
     with contextlib.suppress(msgspec.DecodeError):
         tool = TOOLS.get(wire.decode(body, _ToolCall).params.name)
         if tool is not None and not tool.read_only:
-            raise lacking(TRADE)
+            raise missing_scope(TRADE)
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def with_the_body(scope: Scope, receive: Receive, send: Send) -> None:

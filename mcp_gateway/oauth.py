@@ -39,7 +39,7 @@ class Forbidden(Failure):
         self.lacks_scope = lacks_scope
 
 
-def lacking(scope: str) -> Forbidden:
+def missing_scope(scope: str) -> Forbidden:
     return Forbidden(f"The token lacks the scope {scope}.", lacks_scope=True)
 
 
@@ -51,8 +51,8 @@ class OAuthTokens:
         self._base_url = base_url
         self._resource = f"{base_url}/mcp"
 
-    def could_be_one(self, token: str) -> bool:
-        """Whoever has signed it. No token of this shape is ever tried on a backend."""
+    def looks_like_jwt(self, token: str) -> bool:
+        """By its shape alone. No token of this shape is ever tried on a backend."""
         return _JWT.fullmatch(token) is not None
 
     def metadata(self) -> dict[str, object]:
@@ -81,8 +81,8 @@ class OAuthTokens:
             raise Forbidden(message, lacks_scope=False)
         scopes = _scopes_of(claims)
         if READ not in scopes:
-            raise lacking(READ)
-        return Grant(by_subject[subject], TRADE not in scopes, subject, float(claims["exp"]))
+            raise missing_scope(READ)
+        return Grant(by_subject[subject], may_write=TRADE in scopes, subject=subject, expires_at=float(claims["exp"]))
 
     async def _claims(self, token: str, deadline: Deadline) -> dict[str, Any]:
         try:

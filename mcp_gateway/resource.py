@@ -29,7 +29,7 @@ URI = "portfolio://status"
 MAX_LISTENERS = 100
 """For one account or group, on one gateway."""
 NOT_FOUND_BEFORE_2026 = -32002
-CHECK_STANDING_EVERY = 1.0
+CHECK_ACCESS_EVERY = 1.0
 
 Run = Callable[[], Work[None]]
 
@@ -105,7 +105,7 @@ class StatusResource:
             listened_to, run = await _begin(scope, member, caller, notify, caller.deadline)
             if self._listeners[listened_to] >= MAX_LISTENERS:
                 raise Failure("rate_limited", f"This account has {MAX_LISTENERS} listeners. Close one.")
-        task: asyncio.Task[object] = asyncio.create_task(_through_reloads(scope, run, member, caller, notify))
+        task: asyncio.Task[object] = asyncio.create_task(_notify_through_reloads(scope, run, member, caller, notify))
         self._listeners[listened_to] += 1
         task.add_done_callback(lambda _: self._listeners.subtract([listened_to]))
         return task
@@ -115,7 +115,7 @@ async def _begin(
     scope: "AccountOrGroup", member: str | None, caller: Caller, notify: Notify, deadline: Deadline
 ) -> tuple[object, Run]:
     """Returns what is listened to, and what notifies the client from now on."""
-    _narrowed(scope, member)
+    _narrowed(scope, member)  # raises if the member has left the group
     if scope.is_group:
         names = [member] if member else list(scope.members)
         return (scope.name, member), await _begin_with_members(scope, names, caller, notify, deadline)
@@ -123,32 +123,33 @@ async def _begin(
     return await notifier.begin(deadline), partial(notifier.run, partial(_account_again, caller, None))
 
 
-async def _through_reloads(
+async def _notify_through_reloads(
     scope: "AccountOrGroup", run: Run, member: str | None, caller: Caller, notify: Notify
 ) -> None:
     """Notify until the caller no longer reaches the resource. If a reload changes what that is, it is told so."""
-    standing = caller.standing()
+    checked_version = caller.access_version()
     notifying = asyncio.create_task(run())
     try:
         while True:
-            await asyncio.wait([notifying], timeout=CHECK_STANDING_EVERY)
-            if caller.standing() == standing:
+            await asyncio.wait([notifying], timeout=CHECK_ACCESS_EVERY)
+            if caller.access_version() == checked_version:
                 if notifying.done():
                     return
                 continue
             try:
-                now_standing = caller.standing()
+                version = caller.access_version()
                 found = await caller.find_again()
                 if found is not scope:
                     notifying.cancel()
                     _, run = await _begin(found, member, caller, notify, found.new_deadline())
-                    scope, notifying = found, asyncio.create_task(run())
+                    scope = found
+                    notifying = asyncio.create_task(run())
                     await notify()
-                standing = now_standing
+                checked_version = version
             except Failure as failure:
                 if failure.code == "unauthorized":
                     return
-                await asyncio.sleep(CHECK_STANDING_EVERY)
+                await asyncio.sleep(CHECK_ACCESS_EVERY)
     finally:
         notifying.cancel()
 

@@ -46,7 +46,7 @@ def create_server(
         caller = caller_of(context)
         tools = listing(
             read_only=caller.read_only,
-            only_reads=caller.only_reads,
+            token_may_write=caller.token_may_write,
             account_kind=caller.account_kind,
             has_database=caller.has_database,
             member_names=caller.member_names,
@@ -89,7 +89,7 @@ def create_server(
 
 async def _call(tool: Tool[Any], params: types.CallToolRequestParams, context: Context, caller: Caller) -> Answer:
     """The checks come first, so that a bad call neither waits for the service nor reaches NATS or the backend."""
-    if caller.only_reads and not tool.read_only:
+    if not caller.token_may_write and not tool.read_only:
         raise Failure("unsupported", "This token can only read, so it changes nothing: no order and no alert.")
     if caller.read_only and tool.trades:
         raise read_only_account()

@@ -5,7 +5,6 @@ SQLAlchemy is imported inside the transactions, which run in a thread, so that i
 
 import asyncio
 import contextlib
-import dataclasses
 import secrets
 import time
 from collections.abc import Callable
@@ -143,7 +142,7 @@ class AccountAlerts:
 
     async def _any_snapshot(self, deadline: Deadline) -> tuple[Snapshot, Failure | None]:
         """A fresh one, or else an old one and why. Either says which account this is."""
-        half = dataclasses.replace(deadline, at=deadline.at - deadline.left() / 2)
+        half = deadline.halved()
         account_id = await self._service.token_check.account_id(deadline)
         try:
             read = await self._service.read(half)

@@ -24,8 +24,9 @@ log = logging.getLogger(__name__)
 
 BACKOFF = Backoff(first=0.25, longest=5)
 DATABASE_PATIENCE = 1.0
-PATIENCE_WITH_A_COPY = 0.25
 """How long a direct read waits for the database."""
+PATIENCE_WITH_A_COPY = 0.25
+"""The same, when the copy in NATS can stand in for it."""
 
 
 class HeldOrderCopies:

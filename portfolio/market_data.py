@@ -45,7 +45,7 @@ class MarketData:
         if not isinstance(backend, PastPrices):
             return [None] * len(times)
         key = (backend.fingerprint, symbol, times)
-        return await self._before(deadline, self._past_prices.one(key, lambda: backend.prices_at(symbol, times)))
+        return await self._within(deadline, self._past_prices.one(key, lambda: backend.prices_at(symbol, times)))
 
     async def quotes(self, backend: Backend, symbols: list[str], deadline: Deadline) -> Quote | Quotes:
         async def fetch(missing: list[tuple[str, str]]) -> dict[tuple[str, str], Quote]:
@@ -55,7 +55,7 @@ class MarketData:
 
         # The cache goes by spelling. A backend may know `$SPX` and not `SPX`, and that miss must not hide the quote.
         keys = [(backend.fingerprint, symbol) for symbol in symbols]
-        cached = await self._before(deadline, self._quotes.many(keys, fetch))
+        cached = await self._within(deadline, self._quotes.many(keys, fetch))
         found = _under_spellings(symbols, {symbol: quote for (_, symbol), quote in cached.items()})
         if not found:
             raise Failure("rejected", f"There is no quote for {', '.join(symbols)}. Check the symbol.")
@@ -65,12 +65,12 @@ class MarketData:
 
     async def chain(self, backend: Backend, request: ChainRequest, deadline: Deadline) -> Chain:
         key = (backend.fingerprint, request)
-        return await self._before(deadline, self._chains.one(key, lambda: backend.chain(request)))
+        return await self._within(deadline, self._chains.one(key, lambda: backend.chain(request)))
 
     async def pulse(self, backend: Backend, deadline: Deadline) -> Pulse:
-        return await self._before(deadline, self._pulses.one(backend.fingerprint, backend.pulse))
+        return await self._within(deadline, self._pulses.one(backend.fingerprint, backend.pulse))
 
-    async def _before(self, deadline: Deadline, answer: Awaitable[T]) -> T:
+    async def _within(self, deadline: Deadline, answer: Awaitable[T]) -> T:
         try:
             async with asyncio.timeout(deadline.left()):
                 return await answer

@@ -43,7 +43,7 @@ class OriginCheck:
     def trusts(self, snapshot: Snapshot) -> bool:
         return self._trusts(snapshot, within=self._ttl)
 
-    def trusted_once(self, snapshot: Snapshot) -> bool:
+    def has_ever_trusted(self, snapshot: Snapshot) -> bool:
         """For a stale answer, which says how old it is, and is given when no direct read can be made."""
         return self._trusts(snapshot, within=math.inf)
 

@@ -23,7 +23,7 @@ _Answers = dict[Instrument, Price | Failure]
 
 
 class PriceSource(Protocol):
-    """As in `AccountService`."""
+    """`AccountService`, or the gate's `FactReader`, which has no cache."""
 
     async def quotes(self, symbols: list[str], deadline: Deadline) -> Quote | Quotes: ...
 

@@ -217,7 +217,7 @@ class SnapshotReader:
         if not limit or known is None or attempt.requirement is None or failure.code == "unauthorized":
             return None
         freshness = known.snapshot.freshness
-        if from_the_future(freshness, self._clocks.wall()) or not self.origins.trusted_once(known.snapshot):
+        if from_the_future(freshness, self._clocks.wall()) or not self.origins.has_ever_trusted(known.snapshot):
             return None
         # Old prices can be labelled. A trade that is missing cannot, so the snapshot must still cover the stream.
         if covers(freshness, attempt.requirement.event) and self._clocks.age(known.built) <= limit:

@@ -30,6 +30,11 @@ class _Success(NamedTuple):
     account_kind: AccountKind
 
 
+class _Refusal(NamedTuple):
+    failure: Failure
+    at_monotonic: float
+
+
 class TokenCheck:
     """Remembers when the backend last accepted one set of credentials, and asks again in good time."""
 
@@ -54,8 +59,7 @@ class TokenCheck:
         self._checked: _Success | None = None
         # The latest check, which all callers share. Its result is the account's id, or why there is none.
         self._checking: asyncio.Task[str | Failure] | None = None
-        # The last refusal, and its monotonic time.
-        self._refused: tuple[Failure, float] | None = None
+        self._refused: _Refusal | None = None
 
     @property
     def trusted(self) -> bool:
@@ -111,8 +115,8 @@ class TokenCheck:
         return math.inf if self._checked is None else self._clocks.age(self._checked.at)
 
     async def _check(self) -> str | Failure:
-        if self._refused and self._clocks.monotonic() - self._refused[1] < REFUSE_FOR:
-            return self._refused[0]
+        if self._refused and self._clocks.monotonic() - self._refused.at_monotonic < REFUSE_FOR:
+            return self._refused.failure
 
         # A worker with the same credentials has usually just used them, so many agents cost no more calls than one.
         with contextlib.suppress(NatsUnavailable):
@@ -137,7 +141,7 @@ class TokenCheck:
         except Failure as failure:
             if failure.code == "unauthorized":
                 self._checked = None
-                self._refused = failure, began.monotonic
+                self._refused = _Refusal(failure, began.monotonic)
             return failure
         self._checked = _Success(account_id, began, self._backend.server.account_kind)
         return account_id

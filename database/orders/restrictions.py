@@ -51,7 +51,8 @@ def halt_of(connection: Connection, account_id: str) -> Halt | None:
     rows = connection.execute(_HALTS, {"account_id": account_id}).all()
     if any(row.level == RESUMED for row in rows):
         return None
-    return min(filter(None, map(_halt, rows)), key=lambda halt: halt.level != "all", default=None)
+    halts = [Halt(row.level, row.since) for row in rows if row.level is not None]
+    return max(halts, key=lambda halt: halt.level == "all", default=None)
 
 
 def all_halts(connection: Connection) -> dict[str | None, Halt | None]:

@@ -1,10 +1,11 @@
 """The orders of each account. Whoever changes one locks its account first."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, func, select
+from sqlalchemy import Connection, Row, bindparam, case, func, select
 
 from database.accounts import ACCOUNTS
 from database.columns import Moment, upsert
@@ -108,10 +109,7 @@ def day_total(connection: Connection, account: int, midnight: UtcTime, without: 
 def in_state(connection: Connection, state: OrderState, now: UtcTime) -> list[tuple[AccountRef, GatedOrder]]:
     """Of all accounts, oldest first. None has lapsed."""
     query = _WITH_ACCOUNT.where(ORDERS.c.state == state, ORDERS.c.open_until > now).order_by(ORDERS.c.number)
-    return [
-        (AccountRef(row.backend, row.account_id), wire.decode(row.body, GatedOrder))
-        for row in connection.execute(query)
-    ]
+    return _with_accounts(connection.execute(query))
 
 
 def count_in_state(connection: Connection, state: OrderState, now: UtcTime) -> int:
@@ -122,23 +120,18 @@ def count_in_state(connection: Connection, state: OrderState, now: UtcTime) -> i
 
 def accounts_with_working(connection: Connection, now: UtcTime) -> list[AccountRef]:
     query = select(ACCOUNTS.c.backend, ACCOUNTS.c.account_id).join_from(ORDERS, ACCOUNTS).distinct()
-    return [
-        AccountRef(*row)
-        for row in connection.execute(query.where(ORDERS.c.state == "working", ORDERS.c.open_until > now))
-    ]
+    query = query.where(ORDERS.c.state == "working", ORDERS.c.open_until > now)
+    return [AccountRef(*row) for row in connection.execute(query)]
 
 
 def named(connection: Connection, trade_id: str) -> list[tuple[AccountRef, GatedOrder]]:
     """Of all accounts. Two platforms can each have an order of one id."""
     query = _WITH_ACCOUNT.join(ORDER_IDS, ORDER_IDS.c.number == ORDERS.c.number).where(ORDER_IDS.c.name == trade_id)
-    return [
-        (AccountRef(row.backend, row.account_id), wire.decode(row.body, GatedOrder))
-        for row in connection.execute(query)
-    ]
+    return _with_accounts(connection.execute(query))
 
 
 def trade_ids_of(connection: Connection, account: int, names: Collection[str]) -> dict[str, str]:
-    """By those of the names that a backend gave an order which its agent knows by another: that other."""
+    """Maps a backend's ids to the `trade_id` that the agent knows, for the orders where the two differ."""
     query = select(ORDER_IDS.c.name, ORDERS.c.body).join_from(ORDER_IDS, ORDERS, ORDER_IDS.c.number == ORDERS.c.number)
     found = connection.execute(query.where(ORDER_IDS.c.account == account, ORDER_IDS.c.name.in_(names)))
     orders = {row.name: wire.decode(row.body, GatedOrder) for row in found}
@@ -148,6 +141,10 @@ def trade_ids_of(connection: Connection, account: int, names: Collection[str]) -
 def forget_unsent_before(connection: Connection, moment: UtcTime) -> None:
     """Plans that lapsed. The audit trail keeps them."""
     connection.execute(ORDERS.delete().where(ORDERS.c.state.in_(UNSENT), ORDERS.c.open_until < moment))
+
+
+def _with_accounts(found: Iterable[Row[Any]]) -> list[tuple[AccountRef, GatedOrder]]:
+    return [(AccountRef(row.backend, row.account_id), wire.decode(row.body, GatedOrder)) for row in found]
 
 
 def _columns(order: GatedOrder) -> dict[str, object]:

@@ -21,8 +21,8 @@ class Services:
         self._shared = shared
         # By entry: each account's settings, and the service that was made of them.
         self._accounts: dict[Hashable, tuple[AccountSettings, AccountService]] = {}
-        # By entry: the settings against which its service's withdrawn rules were worked out.
-        self._before: dict[Hashable, AccountSettings] = {}
+        # By entry: the settings that its service replaced. Rules that those have and it lacks are to be withdrawn.
+        self._replaced: dict[Hashable, AccountSettings] = {}
         self._groups: dict[Hashable, GroupService] = {}
         # The account whose platform is asked about other tokens, and what makes their services.
         self._other_tokens: tuple[AccountSettings, ServiceForToken] | None = None
@@ -35,31 +35,34 @@ class Services:
         group = self._groups.get(scope.entry)
         if group is None or group.name != scope.name or list(group.members.items()) != list(members.items()):
             simulated = [str(each.name) for each in scope.members if each.paper and each.paper.prices == SIMULATED]
-            group = self._groups[scope.entry] = GroupService(scope.name, members, simulated=simulated)
+            group = GroupService(scope.name, members, simulated=simulated)
+            self._groups[scope.entry] = group
         return group
 
     def of_account(self, account: AccountSettings) -> AccountService:
-        earlier, service = self._accounts.get(account.entry, (None, None))
-        if service is not None and earlier is not None:
+        earlier = None
+        if account.entry in self._accounts:
+            earlier, service = self._accounts[account.entry]
             if earlier is account or account.is_served_like(earlier):
                 self._accounts[account.entry] = account, service
                 return service
             if earlier.unusable or not service.has_stored_rules:
-                earlier = _with_rules_of(self._before.get(account.entry), earlier)
-            self._before[account.entry] = earlier
+                earlier = _with_rules_of(self._replaced.get(account.entry), earlier)
+            self._replaced[account.entry] = earlier
             service.retire()
         service = self._new(account, earlier)
         self._accounts[account.entry] = account, service
         return service
 
     def keep_only(self, settings: Settings) -> None:
+        """After a reload: drop the services of what has gone, and keep a renamed account's under its new entry."""
         entries = {scope.entry for scope in settings.scopes}
         was = earlier_entries((account for account, _ in self._accounts.values()), settings.accounts)
         for entry in self._accounts.keys() - was.values():
             _, service = self._accounts[entry]
             service.retire()
         self._accounts = {entry: self._accounts[earlier] for entry, earlier in was.items()}
-        self._before = {entry: self._before[earlier] for entry, earlier in was.items() if earlier in self._before}
+        self._replaced = {entry: self._replaced[earlier] for entry, earlier in was.items() if earlier in self._replaced}
         self._groups = {entry: group for entry, group in self._groups.items() if entry in entries}
 
     def configure(self, auth: BearerAuth, settings: Settings) -> None:
@@ -70,7 +73,7 @@ class Services:
             if scope.token:
                 by_token[scope.token] = Grant(self.of(scope))
             if scope.bearers.read_token:
-                by_token[scope.bearers.read_token] = Grant(self.of(scope), only_reads=True)
+                by_token[scope.bearers.read_token] = Grant(self.of(scope), may_write=False)
             for subject in scope.bearers.subjects:
                 by_subject[subject] = self.of(scope)
         auth.configure(by_token, by_subject, self._for_other_tokens(settings))

@@ -1,6 +1,6 @@
 """What a gateway on stdio can tell of its account or group at once, while its stack may still be starting."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from foliocast.bootstrap.connector import Connector
 from foliocast.settings import AccountSettings, GroupSettings
@@ -20,9 +20,9 @@ class StdioOutline:
         scope = settings.scope_of(entry)
         assert scope is not None
         self._scope = scope
-        # It stays so even if that token is rotated, which must not let its holder trade.
-        self._only_reads = settings.own_token_only_reads
-        self._is_on_embedded_paper = {account.awaits_paper_backend for account in _trading(scope)} == {True}
+        # Decided once, so that the holder of a read token cannot trade after that token is rotated.
+        self._token_may_write = settings.own_token_may_write
+        self._is_on_embedded_paper = _all_that_trade(scope, lambda account: account.awaits_paper_backend)
 
     def now(self) -> ScopeOutline:
         settings = self._connector.settings
@@ -36,13 +36,13 @@ class StdioOutline:
             has_database=settings.database_url is not None,
             account_kind=self._account_kind(),
             member_names=scope.member_names if isinstance(scope, GroupSettings) else (),
-            only_reads=self._only_reads,
+            token_may_write=self._token_may_write,
         )
 
     def _account_kind(self) -> AccountKind:
         if self._is_on_embedded_paper:
             return kind_of(self._connector.settings.prices)
-        if {account.login is not None for account in _trading(self._scope)} == {True}:
+        if _all_that_trade(self._scope, lambda account: account.login is not None):
             return "broker"
         connections = self._connector.current
         try:
@@ -51,6 +51,7 @@ class StdioOutline:
             return "unknown"
 
 
-def _trading(scope: AccountSettings | GroupSettings) -> list[AccountSettings]:
+def _all_that_trade(scope: AccountSettings | GroupSettings, test: Callable[[AccountSettings], bool]) -> bool:
+    """Whether some of its accounts can trade, and all of those pass the test."""
     accounts = scope.members if isinstance(scope, GroupSettings) else (scope,)
-    return [account for account in accounts if account.can_trade]
+    return scope.can_trade and all(test(account) for account in accounts if account.can_trade)

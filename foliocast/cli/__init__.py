@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import click
 
@@ -15,14 +15,12 @@ from backends.registry import BROKERS
 from foliocast import __version__
 from foliocast.cli import oversight
 from foliocast.cli.account import account
-from foliocast.cli.arguments import AddressType, IdType, TimeType, account_option, example
+from foliocast.cli.arguments import AddressType, IdType, TimeType, account_option, example, since_option, yes_option
 from foliocast.cli.past import history, trades
 from foliocast.cli.running import load_settings, run_to_the_end, serve_until_stopped
 from foliocast.process import Address
 from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable, printable
-
-if TYPE_CHECKING:
-    from schemas.rules.history.times import When
+from schemas.rules.history.times import When
 
 BROKERS_WITH_LOGIN = [broker.name for broker in BROKERS.values() if broker.log_in]
 
@@ -116,7 +114,7 @@ def demo() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the answer of portfolio_status as it is.")
 @click.option("--at", type=TimeType(), help="Show it as it was then: ISO 8601, a date, or a span back such as 2h.")
 @account_option
-def status(as_json: bool, at: "When | None", account: str | None) -> None:
+def status(as_json: bool, at: When | None, account: str | None) -> None:
     """Show the portfolio once."""
     settings = load_settings(logging.WARNING)
     from foliocast.commands.status import show
@@ -188,7 +186,7 @@ def restore(file: Path) -> None:
 
 @cli.command(epilog=example("foliocast forget paper-002"))
 @click.argument("account_id", metavar="ID", type=IdType())
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 def forget(account_id: str, yes: bool) -> None:
     """Remove a departed account's snapshot, events, history and alerts. Its rules and audit trail are kept."""
     from foliocast.commands.forget import forget
@@ -208,8 +206,8 @@ def login(broker: str) -> None:
 @cli.command(epilog=example("foliocast record today.jsonl --since 2026-05-26T09:30-04:00"))
 @click.argument("file", type=click.Path(dir_okay=False, writable=True, path_type=Path))
 @click.option("--account", metavar="ID", help="Only this account.")
-@click.option("--since", type=TimeType(), help="From this time on: ISO 8601, a date, or a span back such as 2h.")
-def record(file: Path, account: str | None, since: "When | None") -> None:
+@since_option
+def record(file: Path, account: str | None, since: When | None) -> None:
     """Write the stream's events to FILE, for `replay`, with the history's prices and cash."""
     if not file.absolute().parent.is_dir():
         raise click.BadParameter(f"There is no folder {file.parent}.", param_hint="FILE")

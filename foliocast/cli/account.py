@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from foliocast.cli.arguments import AmountType, example
+from foliocast.cli.arguments import AmountType, example, yes_option
 from foliocast.cli.running import load_settings
 
 # Without this, click would report a negative amount as an unknown option.
@@ -114,7 +114,7 @@ def account_rotate(account: str, as_json: bool) -> None:
 
 @account.command("reset", epilog=example("foliocast account reset paper-001"))
 @click.argument("account", required=False)
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 def account_reset(account: str | None, yes: bool) -> None:
     """Erase an account's positions, orders and history, and restore its opening cash, or what it copied."""
     from foliocast.commands.account import reset
@@ -124,7 +124,7 @@ def account_reset(account: str | None, yes: bool) -> None:
 
 @account.command("delete", epilog=example("foliocast account delete paper-002"))
 @click.argument("account", metavar="ID")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 def account_delete(account: str, yes: bool) -> None:
     """Delete a paper account for good, and end its tokens."""
     from foliocast.commands.account import delete

@@ -92,3 +92,7 @@ def example(*lines: str) -> str:
 
 
 account_option = click.option("--account", metavar="NAME", help="Only this account of the group or the accounts file.")
+since_option = click.option(
+    "--since", type=TimeType(), help="From this time on: ISO 8601, a date, or a span back such as 2h."
+)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from foliocast.cli.arguments import IdType, TimeType, example
+from foliocast.cli.arguments import IdType, example, since_option, yes_option
 from foliocast.cli.running import run_to_the_end
 from schemas.rules.history.times import When
 
@@ -41,7 +41,7 @@ def approvals(as_json: bool) -> None:
 
 @click.command(epilog=example("foliocast approve TRADE_ID"))
 @_trade_id
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 @_account("Whose order, if several accounts have one of that id.")
 def approve(trade_id: str, yes: bool, account: str | None) -> None:
     """Show an order that waits, and approve it.
@@ -100,7 +100,7 @@ def rules(as_json: bool, clear: bool, account: str | None) -> None:
 
 @click.command(epilog=example("foliocast audit --since 1d"))
 @click.option("--json", "as_json", is_flag=True, help="Print each line as one JSON object.")
-@click.option("--since", type=TimeType(), help="From this time on: ISO 8601, a date, or a span back such as 2h.")
+@since_option
 def audit(as_json: bool, since: When | None) -> None:
     """List each plan, refusal, approval, order and halt, oldest first."""
     from foliocast.commands.audit import show_audit

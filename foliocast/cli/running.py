@@ -24,11 +24,10 @@ def load_settings(
     environ = dict(os.environ)
     if not with_accounts:
         environ |= {"FOLIOCAST_CONFIG": "", "FOLIOCAST_GROUP": ""}
-    settings = (
-        throwaway_settings(environ, tempfile.gettempdir())
-        if throwaway
-        else read_settings(environ, allow_missing=allow_missing)
-    )
+    if throwaway:
+        settings = throwaway_settings(environ, tempfile.gettempdir())
+    else:
+        settings = read_settings(environ, allow_missing=allow_missing)
     logs.configure(as_json=settings.json_logs, level=level)
     for account in settings.accounts:
         for warning in account.warnings:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @contextlib.asynccontextmanager
-async def chosen_service(
+async def connected_service(
     settings: Settings, account: str | None, *, as_json: bool, needs_database: bool = False
 ) -> AsyncIterator[AccountOrGroup]:
     """With `as_json`, a `Failure` in the block is also printed as a tool would answer it."""

@@ -4,14 +4,16 @@
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from foliocast.commands.oversight_access import OversightSettings
 from foliocast.settings import Settings
 from foliocast.terminal import oversight_view
 from foliocast.terminal.oversight_view import Halts
 from schemas.account_ref import AccountRef
 from schemas.errors import CommandFailed, Failure, Misconfigured, printable
+
+if TYPE_CHECKING:  # it loads SQLAlchemy, which `status --json` does not need
+    from foliocast.commands.oversight_access import OversightSettings
 
 MOST_IDS_LISTED = 50
 MOST_ASKED = 32
@@ -50,7 +52,7 @@ class AccountNames:
         return oversight_view.halt_lines(named)
 
 
-async def account_names(settings: OversightSettings) -> AccountNames:
+async def account_names(settings: "OversightSettings") -> AccountNames:
     """It never fails. An account whose backend does not tell its id within `NAMES_SECONDS` goes without its name."""
     if not isinstance(settings.complete, Settings):
         return AccountNames({})
@@ -66,7 +68,7 @@ async def account_names(settings: OversightSettings) -> AccountNames:
     return AccountNames(by_name)
 
 
-async def chosen_account(settings: OversightSettings, account: str) -> ChosenAccount:
+async def chosen_account(settings: "OversightSettings", account: str) -> ChosenAccount:
     """What `--account` means. What is no name in FOLIOCAST_CONFIG is taken for an id."""
     complete = settings.complete
     if not isinstance(complete, Settings):
@@ -94,7 +96,7 @@ def listed_ids(known: Sequence[str]) -> str:
     return listed
 
 
-def never_heard_of(account_id: str, known: Sequence[str], settings: OversightSettings) -> str:
+def never_heard_of(account_id: str, known: Sequence[str], settings: "OversightSettings") -> str:
     text = f"The database has never heard of an account {account_id}. It knows: {listed_ids(known)}."
     if isinstance(settings.complete, Misconfigured):
         text += f"\nNames could not be looked up. {settings.complete}"

@@ -121,7 +121,6 @@ def _copy_home(home: Path, folder: Path) -> dict[str, Path]:
                 copies[file.name] = folder / file.name
                 copies[file.name].touch(mode=0o600)
                 copies[file.name].write_text(token)
-
     return copies
 
 

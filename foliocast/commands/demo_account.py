@@ -34,7 +34,8 @@ class _Investor:
         day = self._today - days_ago * DAY
         while not is_trading_day(NewYorkTime.at(day).date()):
             day -= DAY
-        self._now = new_york_midnight(day) + 10 * 3600 + days_ago * 7919 % 18_000
+        seconds_after_ten = days_ago * 7919 % (5 * 3600)  # a prime, so that the time of day differs from day to day
+        self._now = new_york_midnight(day) + 10 * 3600 + seconds_after_ten
         transfers.catch_up(self._ledger.db, self._now)
 
     def deposit(self, dollars: int) -> None:
@@ -71,10 +72,10 @@ class _Investor:
 def create(path: Path, token: str, now: float) -> None:
     with paper_database(path) as db:
         accounts.open_account(db, token, "simulated", now - 372 * DAY, ACCOUNT_ID)
-        _live_a_year(_Investor(Ledger(db, ACCOUNT_ID), now))
+        _trade_for_a_year(_Investor(Ledger(db, ACCOUNT_ID), now))
 
 
-def _live_a_year(investor: _Investor) -> None:
+def _trade_for_a_year(investor: _Investor) -> None:
     investor.go_to(368)
     investor.invest(VTI=18_000, MSFT=7000, NVDA=6000, BND=8000, XOM=4000)
     investor.trade("buy", 100, Instrument("AAPL"))

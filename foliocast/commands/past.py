@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from foliocast.commands.account_choice import chosen_service
+from foliocast.commands.account_choice import connected_service
 from foliocast.settings import Settings
 from foliocast.terminal import history_view, json_lines, trades_csv
 from mcp_gateway import answers
@@ -18,7 +18,7 @@ EXPORT_SECONDS = 60
 
 
 async def show_history(settings: Settings, account: str | None, request: PerformanceRequest, *, as_json: bool) -> None:
-    async with chosen_service(settings, account, as_json=as_json, needs_database=True) as service:
+    async with connected_service(settings, account, as_json=as_json, needs_database=True) as service:
         performance, read = await service.history().performance(request, service.new_deadline())
     if as_json:
         json_lines.print_line(answers.with_freshness(performance, read).encode())
@@ -30,7 +30,7 @@ async def show_trades(
     settings: Settings, account: str | None, request: TradesRequest, *, as_json: bool, as_csv: bool
 ) -> None:
     exports = as_json or as_csv
-    async with chosen_service(settings, account, as_json=as_json, needs_database=True) as service:
+    async with connected_service(settings, account, as_json=as_json, needs_database=True) as service:
         if exports:
             deadline = Deadline.after(max(EXPORT_SECONDS, settings.service.timeout))
             page, read = await service.history().trades(request._replace(size=MOST_EXPORTED), deadline)

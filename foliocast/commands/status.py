@@ -6,7 +6,7 @@ import logging
 from rich.console import Console
 from rich.text import Text
 
-from foliocast.commands.account_choice import chosen_service
+from foliocast.commands.account_choice import connected_service
 from foliocast.commands.account_names import AccountNames, ChosenAccount
 from foliocast.settings import Settings
 from foliocast.terminal import json_lines, tables
@@ -19,12 +19,12 @@ from schemas.rules.history.times import When
 
 log = logging.getLogger(__name__)
 
-HALTS_SECONDS = 2.0
+HALTS_SECONDS = 5.0
 
 
 async def show(settings: Settings, account: str | None, at: When | None, *, as_json: bool) -> None:
     read: AnyRead
-    async with chosen_service(settings, account, as_json=as_json, needs_database=at is not None) as service:
+    async with connected_service(settings, account, as_json=as_json, needs_database=at is not None) as service:
         if at is None:
             read = await service.read(service.new_deadline())
         else:

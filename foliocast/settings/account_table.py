@@ -57,7 +57,7 @@ class AccountTable(OrderKeys):
     account_id: str | None = None
 
 
-def account_of(
+def read_account(
     number: int,
     table: AccountTable,
     secrets: SecretReader,
@@ -95,8 +95,9 @@ def _account(number: int, table: AccountTable, secrets: SecretReader, rate_limit
     name = _name(backend, table)
     token_env = (table.token_env or "").strip()
     token_file = secrets.path("token_file", table.token_file) if table.token_file else None
-    place = backend, table.url, table.path, table.holdings_account, table.account_id
-    source = *place, token_env, token_file, *table.variables.items(), *table.variable_files.items()
+    location = (backend, table.url, table.path, table.holdings_account, table.account_id)
+    secret_names = (token_env, token_file, *table.variables.items(), *table.variable_files.items())
+    source = (*location, *secret_names)
     return AccountSettings(
         label=name or (f"entry {number} ({table.token_env})" if table.token_env else f"entry {number}"),
         name=name,
@@ -158,7 +159,7 @@ def _check_keys(backend: str, table: AccountTable) -> None:
                 raise Misconfigured(f'`{key}` is only for `backend = "{owner}"`, and this account has "{backend}".')
     required: tuple[str, ...] = ()
     if backend == PLATFORM:
-        required = "url", "token_file" if table.token_file else "token_env"
+        required = ("url", "token_file") if table.token_file else ("url", "token_env")
     elif backend in _KEYS_OF:
         required = _KEYS_OF[backend][:1]
         for key in "url", "routes", "variables", "variable_files":
@@ -213,7 +214,9 @@ def _of_a_file(
 ) -> AccountSettings:
     assert table.path and account.name
     path = secrets.path("path", table.path)
-    part = None if table.holdings_account is None else str(table.holdings_account).strip() or None
+    part = None
+    if table.holdings_account is not None:
+        part = str(table.holdings_account).strip() or None
     source = HoldingsSource(path=path, account_id=account.name, part=part, price_login=read_price_login(variables))
     return replace(account, holdings=source)
 

@@ -62,9 +62,11 @@ class AccountSettings:
     routes: dict[str, str] = field(default_factory=dict)
     """The paths of the platform API that the user has overridden."""
     login: Login | None = None
-    """A broker's account has this, a `FILE` the next, and a `PAPER` account the one after."""
+    """Only for an account at a broker."""
     holdings: HoldingsSource | None = None
+    """Only for a `FILE`."""
     paper: PaperSource | None = None
+    """Only for a `PAPER` account."""
     orders: OrderSettings = field(default_factory=OrderSettings)
     warnings: tuple[str, ...] = ()
     """What its entry in `FOLIOCAST_CONFIG` says to no effect. Released files may do so, and are not refused."""
@@ -114,15 +116,25 @@ class AccountSettings:
 
 
 def earlier_entries(earlier: Iterable[AccountSettings], now: Sequence[AccountSettings]) -> dict[Hashable, Hashable]:
-    """By each entry that was there before a reload, what it was called then. A renamed one is known by its source."""
-    sources = {account.entry: account.source for account in earlier}
-    found = {each.entry: each.entry for each in now if each.entry in sources and sources[each.entry] == each.source}
-    left = {source: entry for entry, source in sources.items() if entry not in found}
+    """Maps the `entry` of each account in `now` to its `entry` before the reload. A new account is left out."""
+    unmatched = {account.entry: account.source for account in earlier}
+    matches = {}
+    # First those that have the same name and source as before.
     for account in now:
-        if account.entry not in found and account.source in left:
-            found[account.entry] = left.pop(account.source)
-    unclaimed = sources.keys() - found.values()
-    return {account.entry: account.entry for account in now if account.entry in unclaimed} | found
+        if account.entry in unmatched and unmatched[account.entry] == account.source:
+            matches[account.entry] = account.entry
+            del unmatched[account.entry]
+    # Then those that were renamed, by their source.
+    entry_by_source = {source: entry for entry, source in unmatched.items()}
+    for account in now:
+        if account.entry not in matches and account.source in entry_by_source:
+            matches[account.entry] = entry_by_source.pop(account.source)
+            del unmatched[matches[account.entry]]
+    # Then those whose source has changed, by their name.
+    for account in now:
+        if account.entry not in matches and account.entry in unmatched:
+            matches[account.entry] = account.entry
+    return matches
 
 
 def is_live(backend: str, login: Login | None) -> bool:

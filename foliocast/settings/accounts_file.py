@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from foliocast.settings.account_table import AccountTable, account_of
+from foliocast.settings.account_table import AccountTable, read_account
 from foliocast.settings.accounts import AccountSettings
 from foliocast.settings.groups import GroupSettings, GroupTable, accounts_by_name, group_of
 from foliocast.settings.secrets import SecretReader
@@ -61,7 +61,7 @@ def read_accounts_file(
     for number, fields in enumerate(account_tables, start=1):
         with _errors_of(f"{where}, account {number}"):
             table = _converted(fields, AccountTable)
-            account = account_of(number, table, secrets, variables, rate_limit, allow_missing=allow_missing)
+            account = read_account(number, table, secrets, variables, rate_limit, allow_missing=allow_missing)
             warnings = tuple(f"{where}, account {number}: {sentence}" for sentence in account.warnings)
             accounts.append(replace(account, warnings=warnings))
     with _errors_of(where):

@@ -11,12 +11,7 @@ from urllib.parse import urlsplit
 from backends.broker import Login
 from backends.registry import BROKERS
 from foliocast.settings.account_variables import read_accounts, read_own_group
-from foliocast.settings.accounts import (
-    PLATFORM,
-    AccountSettings,
-    read_price_login,
-    read_prices,
-)
+from foliocast.settings.accounts import PLATFORM, AccountSettings, read_price_login, read_prices
 from foliocast.settings.accounts_file import Tables
 from foliocast.settings.database_url import EMBEDDED_FILE, read_database_url, sqlite_url
 from foliocast.settings.groups import GroupSettings, accounts_by_name, listed_names
@@ -91,6 +86,7 @@ class Settings:
 
     @property
     def database(self) -> Path:
+        """The paper backend's file. `database_url` is the other database, of history, alerts and orders."""
         return self.home / "paper.db"
 
     def price_login(self) -> Login | None:
@@ -111,25 +107,29 @@ class Settings:
 
     @property
     def scopes(self) -> list[AccountSettings | GroupSettings]:
+        """A scope is what a token, a command or a gateway on stdio is bound to: one account, or one group."""
         return [*self.accounts, *self.groups]
 
     def scope_of(self, entry: Hashable) -> AccountSettings | GroupSettings | None:
-        """Of an `entry`, or of an `own_entry`."""
-        by_source = (account for account in self.accounts if account.source == entry)
-        return next((scope for scope in self.scopes if scope.entry == entry), None) or next(by_source, None)
+        """Of an `entry`, or of an `own_entry`, which may be an account's `source`."""
+        for scope in self.scopes:
+            if scope.entry == entry:
+                return scope
+        return next((account for account in self.accounts if account.source == entry), None)
 
     def own_entry(self) -> Hashable:
-        """What a process stays with through reloads. A token's holder keeps its account under any name."""
+        """The key by which a process finds `own_scope` after a reload. A token keeps its account under any name."""
         scope = self.own_scope()
         if isinstance(scope, AccountSettings) and self.token and self.token in (scope.token, scope.bearers.read_token):
             return scope.source
         return scope.entry
 
     @property
-    def own_token_only_reads(self) -> bool:
-        """Where there are read-only tokens, a TRADING_TOKEN that is no other may be one, or may have been."""
-        has_read_tokens = any(scope.bearers.names_read_token for scope in self.scopes)
-        return has_read_tokens and self.token is not None and all(self.token != scope.token for scope in self.scopes)
+    def own_token_may_write(self) -> bool:
+        """Where there are read tokens, a TRADING_TOKEN that nothing names may be a replaced one, so it only reads."""
+        if self.token is None or not any(scope.bearers.names_read_token for scope in self.scopes):
+            return True
+        return any(self.token == scope.token for scope in self.scopes)
 
     def missing_secrets(self, *, over_http: bool) -> list[str]:
         """A sentence for each. `over_http` adds the tokens that only an HTTP gateway needs."""

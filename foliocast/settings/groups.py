@@ -126,7 +126,8 @@ def _refuse_overlaps(members: Sequence[AccountSettings]) -> None:
         if member.holdings:
             parts_by_path[member.holdings.path.resolve()][member.name] = member.holdings.part
     for parts in parts_by_path.values():
-        if len(parts) > 1 and len(set(parts.values()) - {None}) < len(parts):
+        distinct_parts = set(parts.values()) - {None}  # a member with no part takes the whole file
+        if len(parts) > 1 and len(distinct_parts) < len(parts):
             raise Misconfigured(
                 f"{' and '.join(map(repr, parts))} read the same file, which would be counted twice. "
                 "Give each a `holdings_account` of its own."

@@ -96,8 +96,9 @@ def refuse_mistyped_names(environ: Mapping[str, str], names_read: Container[str]
     keys = [key.upper() for key in OrderKeys.__struct_fields__]
     for name, value in environ.items():
         if name.upper().startswith(PREFIX) and name not in names_read and value.strip():
-            for meant in difflib.get_close_matches(name.upper().removeprefix(PREFIX), keys, n=1, cutoff=LEAST_LIKENESS):
-                raise Misconfigured(f"{printable(name, 60)} is no setting. Did you mean {PREFIX}{meant}?")
+            alike = difflib.get_close_matches(name.upper().removeprefix(PREFIX), keys, n=1, cutoff=LEAST_LIKENESS)
+            if alike:
+                raise Misconfigured(f"{printable(name, 60)} is no setting. Did you mean {PREFIX}{alike[0]}?")
 
 
 def _flag(name: str, value: object) -> bool:
@@ -108,9 +109,8 @@ def _flag(name: str, value: object) -> bool:
 
 
 def _dollars(name: str, value: object) -> Decimal:
-    return arguments.between(
-        name, value.strip().removeprefix("$") if isinstance(value, str) else value, 0, MOST_DOLLARS, "dollars"
-    )
+    number = value.strip().removeprefix("$") if isinstance(value, str) else value
+    return arguments.between(name, number, 0, MOST_DOLLARS, "dollars")
 
 
 def _percent(name: str, value: object) -> Decimal:

@@ -31,7 +31,8 @@ for _outcome in "applied", "refused":
 FAILING = Gauge("foliocast_config_failing", "1 while the accounts file is broken, and an earlier one is in force.")
 MISSING_SECRETS = Gauge("foliocast_config_missing_secrets", "Tokens that the accounts file names and that are missing.")
 
-_Marks = dict[Path, tuple[int, ...] | None]
+_Versions = dict[Path, tuple[int, ...] | None]
+"""For each file, numbers that change whenever it does. None for one that is missing."""
 
 
 class SettingsWatcher:
@@ -44,7 +45,7 @@ class SettingsWatcher:
         self._current = current
         self._apply = apply
         self._over_http = over_http
-        self._asked = asyncio.Event()
+        self._got_sighup = asyncio.Event()
         # While the file is refused: why, and the monotonic time at which it is tried again.
         self._refusal: str | None = None
         self._retry_at = math.inf
@@ -52,7 +53,7 @@ class SettingsWatcher:
     def reload_on_sighup(self) -> None:
         """In place of stopping. A process that has no accounts file still stops."""
         if self._current().files:
-            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._asked.set)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._got_sighup.set)
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -63,42 +64,42 @@ class SettingsWatcher:
         while True:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(LOOK_EVERY):
-                    await self._asked.wait()
-            if self._asked.is_set() or await asyncio.to_thread(_marks_of, seen) != seen:
-                self._asked.clear()
+                    await self._got_sighup.wait()
+            if self._got_sighup.is_set() or await asyncio.to_thread(_versions_of, seen) != seen:
+                self._got_sighup.clear()
                 self._refusal = None  # so that it is reported even if it is the same as before
                 seen = await self._reload()
             elif time.monotonic() >= self._retry_at:
                 seen = await self._reload()
 
-    async def _reload(self, *, is_first: bool = False) -> _Marks:
+    async def _reload(self, *, is_first: bool = False) -> _Versions:
         """Returns the files as they were before they were read."""
         current = self._current()
-        marks = await _settled_marks(current.files)
+        versions = await _settled_versions(current.files)
         try:
             settings = await asyncio.to_thread(self._read, current)
-            if not marks.keys() >= set(settings.files):  # it names a new file, which may be half written
-                marks = await _settled_marks(settings.files)
+            if not versions.keys() >= set(settings.files):  # it names a new file, which may be half written
+                versions = await _settled_versions(settings.files)
                 settings = await asyncio.to_thread(self._read, current)
-            is_news = not is_first or (settings.accounts, settings.groups) != (current.accounts, current.groups)
-            if is_news:
+            applies = not is_first or settings.scopes != current.scopes
+            if applies:
                 await self._apply(settings)
         except Exception as error:  # the accounts that are in force must go on, and so must the watching
             self._refuse(error)
             await self._renew_secrets(current)
-            return marks
+            return versions
         self._refusal = None
         self._retry_at = math.inf
-        if is_news:
+        if applies:
             self._report(settings)
         # A file that is new to the list may have changed since it was read. As None, it is read once more.
-        return {path: marks.get(path) for path in settings.files}
+        return {path: versions.get(path) for path in settings.files}
 
     async def _renew_secrets(self, current: Settings) -> None:
         """Those that the last good file names, so that a mistake in the file keeps no leaked token alive."""
         try:
             settings = await asyncio.to_thread(self._read, current, current.tables)
-            if (settings.accounts, settings.groups) != (current.accounts, current.groups):
+            if settings.scopes != current.scopes:
                 await self._apply(settings)
                 log.info("Read the secrets of the last good accounts file again.")
                 self._report_missing(settings)
@@ -142,21 +143,22 @@ class SettingsWatcher:
         MISSING_SECRETS.set(len(missing))
 
 
-async def _settled_marks(paths: Iterable[Path]) -> _Marks:
-    marks = await asyncio.to_thread(_marks_of, paths)
+async def _settled_versions(paths: Iterable[Path]) -> _Versions:
+    versions = await asyncio.to_thread(_versions_of, paths)
     for _ in range(MAX_SETTLE_ROUNDS):
         await asyncio.sleep(SETTLE_SECONDS)
-        earlier, marks = marks, await asyncio.to_thread(_marks_of, marks)
-        if marks == earlier:
+        earlier = versions
+        versions = await asyncio.to_thread(_versions_of, earlier)
+        if versions == earlier:
             break
-    return marks
+    return versions
 
 
-def _marks_of(paths: Iterable[Path]) -> _Marks:
-    return {path: _mark_of(path) for path in paths}
+def _versions_of(paths: Iterable[Path]) -> _Versions:
+    return {path: _version_of(path) for path in paths}
 
 
-def _mark_of(path: Path) -> tuple[int, ...] | None:
+def _version_of(path: Path) -> tuple[int, ...] | None:
     """It follows links, since Kubernetes replaces a secret by moving one."""
     try:
         status = path.stat()

@@ -26,7 +26,7 @@ TOOLS = {tool.name: tool for tool in _IN_LISTED_ORDER}
 def listing(
     *,
     read_only: bool,
-    only_reads: bool = False,
+    token_may_write: bool = True,
     account_kind: AccountKind,
     has_database: bool = False,
     member_names: Sequence[str] = (),
@@ -35,6 +35,7 @@ def listing(
     return [
         tool.listing(account_kind, has_database=has_database, member_names=member_names)
         for tool in TOOLS.values()
-        if tool.read_only or not only_reads
-        if not (read_only and tool.trades) and (has_database or not tool.needs_database)
+        if token_may_write or tool.read_only
+        if not (read_only and tool.trades)
+        if has_database or not tool.needs_database
     ]

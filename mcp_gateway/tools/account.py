@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_gateway import answers
-from mcp_gateway.tools.shared_arguments import MAX_SYMBOLS, TIME_SCHEMA, offset_of
-from mcp_gateway.tools.tool import SYMBOLS_SCHEMA, Arguments, Tool, no_arguments
+from mcp_gateway.tools.shared_arguments import MAX_SYMBOLS, OFFSET_SCHEMA, SYMBOLS_SCHEMA, TIME_SCHEMA, offset_of
+from mcp_gateway.tools.tool import Arguments, Tool, no_arguments
 from portfolio import pending, positions
 from portfolio.deadline import Deadline
 from portfolio.results import AnyRead
@@ -82,7 +82,7 @@ LIST_POSITIONS = Tool(
     ),
     properties={
         "symbols": SYMBOLS_SCHEMA,
-        "offset": {"type": "integer", "minimum": 0},
+        "offset": OFFSET_SCHEMA,
         "pending": {"type": "boolean", "description": "List pending trades in place of positions"},
         "at": {**TIME_SCHEMA, "description": f"A past time: {TIME_SCHEMA['description']}"},
     },

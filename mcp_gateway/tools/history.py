@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from mcp_gateway import answers
-from mcp_gateway.tools.shared_arguments import MAX_SYMBOLS, TIME_SCHEMA, offset_of
-from mcp_gateway.tools.tool import SYMBOLS_SCHEMA, Arguments, Tool
+from mcp_gateway.tools.shared_arguments import MAX_SYMBOLS, OFFSET_SCHEMA, SYMBOLS_SCHEMA, TIME_SCHEMA, offset_of
+from mcp_gateway.tools.tool import Arguments, Tool
 from portfolio.deadline import Deadline
 from portfolio.history.requests import PerformanceRequest, TradesRequest
 from schemas.errors import Failure
@@ -26,8 +26,8 @@ PORTFOLIO_CHANGES = Tool(
         "What changed since you last looked, in far fewer tokens than portfolio_status: trades, quantities, "
         "orders, fired alerts, equity and cash. Pass an earlier answer's `freshness.built_at` as `since`. Without it, "
         "it counts from the previous close. `equity_change` includes `net_deposits`, and a mover's `value_change` "
-        "includes what was bought or sold, "
-        "so neither is profit. An order that has `ended` may have filled: see `trades`."
+        "includes what was bought or sold, so neither is profit. An order that has `ended` may have filled: "
+        "see `trades`."
     ),
     properties={"since": TIME_SCHEMA},
     parse=lambda given: optional_when("since", given.get("since")),
@@ -101,7 +101,7 @@ LIST_TRADES = Tool(
         "symbols": SYMBOLS_SCHEMA,
         "start": TIME_SCHEMA,
         "end": TIME_SCHEMA,
-        "offset": {"type": "integer", "minimum": 0},
+        "offset": OFFSET_SCHEMA,
     },
     parse=_parse_trades_request,
     run=_list_trades,

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from mcp_gateway import answers
-from mcp_gateway.tools.tool import DATE_SCHEMA, SYMBOLS_SCHEMA, Arguments, Parsed, Tool, no_arguments
+from mcp_gateway.tools.shared_arguments import DATE_SCHEMA, SYMBOLS_SCHEMA
+from mcp_gateway.tools.tool import Arguments, Parsed, Tool, no_arguments
 from portfolio.deadline import Deadline
 from portfolio.groups.market_data import from_best_source
 from schemas.market import ChainRequest

@@ -19,9 +19,6 @@ Arguments = Mapping[str, Any]
 Answer = str | types.InputRequiredResult
 """JSON text, or a question for the client's user."""
 
-# A list is accepted too. The schema does not say so, because some models' APIs refuse an argument of several types.
-SYMBOLS_SCHEMA = {"type": "string", "description": "Tickers, separated by commas"}
-DATE_SCHEMA = {"type": "string", "description": "YYYY-MM-DD"}
 MOST_NAMES_LISTED = 12
 
 

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcp_gateway import answers, approval_prompts
 from mcp_gateway.client_call import ClientCall
-from mcp_gateway.tools.tool import DATE_SCHEMA, Answer, Arguments, Tool
+from mcp_gateway.tools.shared_arguments import DATE_SCHEMA
+from mcp_gateway.tools.tool import Answer, Arguments, Tool
 from portfolio.deadline import Deadline
 from portfolio.results import TradeResult
 from schemas.instruments import OPTION_TYPES

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict
 
 from mcp_gateway import answers
-from mcp_gateway.tools.tool import DATE_SCHEMA, Tool
+from mcp_gateway.tools.shared_arguments import DATE_SCHEMA
+from mcp_gateway.tools.tool import Tool
 from portfolio.deadline import Deadline
 from portfolio.groups.what_if import group_what_if
 from portfolio.results import AnyRead
