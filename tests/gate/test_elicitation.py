@@ -5,7 +5,7 @@ import hashlib
 import time
 
 import pytest
-from mcp import types
+from mcp import MCPError, types
 
 from foliocast.settings.database_url import sqlite_url
 from mcp_gateway import approval_prompts
@@ -155,6 +155,18 @@ async def test_a_client_that_fails_or_never_answers_is_told_that_the_order_waits
         agent = await account.agent(user.options("legacy"), **ASKS)
         assert (await agent.trade())["status"] == "awaiting_approval"
     assert account.sent == 0
+
+
+async def test_a_newer_client_whose_prompt_fails_raises_that_itself_and_the_order_waits(account):
+    user = User(types.ErrorData(code=types.INTERNAL_ERROR, message="The prompt broke."))
+    agent = await account.agent(user.options(), **ASKS)
+    plan = await agent.plan()
+    with pytest.raises(MCPError, match="The prompt broke"):
+        await agent.confirm(plan)
+    assert account.sent == 0
+    user.answer = YES
+    await agent.confirm(plan)
+    assert account.sent == 1
 
 
 async def test_on_the_older_stdio_a_person_may_take_longer_than_the_timeout(account, rig):

@@ -33,7 +33,7 @@ def diagnosis(capsys):
 async def test_a_newcomer_is_healthy_and_is_told_where_the_log_is(newcomer, tmp_path):
     result = await run("doctor", environ=newcomer)
     verdicts = {line.split()[0] for line in result.stdout.splitlines()}
-    assert verdicts == {"ok"}
+    assert verdicts == {"ok"}, result.stdout
     assert result.returncode == 0
     assert str(tmp_path / "home/stacks/simulated/stack.log") in result.stdout
     assert result.stdout.count("agrees with this machine's") == 3
