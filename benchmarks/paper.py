@@ -34,7 +34,7 @@ def fill_account(environ, positions, trades_today):
     """The positions were bought yesterday. Today's trades buy and sell them in turn."""
     settings = read_settings(environ)
     default_account.token(settings)
-    with contextlib.closing(database.connect(settings.database)) as db, database.transaction(db):
+    with contextlib.closing(database.connect(settings.paper_path)) as db, database.transaction(db):
         book = OrderBook(Ledger(db, "paper-001"))
         db.execute("UPDATE accounts SET opened_at = 0")
 

@@ -53,7 +53,7 @@ def show_all(settings: Settings) -> None:
         Console().print("There is no paper account yet. `foliocast account new` opens one.")
         return
     now = time.time()
-    with paper_database(settings.database) as db:
+    with paper_database(settings.paper_path) as db:
         try:
             transfers.catch_up(db, now)
         except sqlite3.OperationalError as error:
@@ -101,7 +101,7 @@ def rotate(settings: Settings, account_id: str, *, as_json: bool) -> None:
 
 def reset(settings: Settings, account_id: str | None, *, ask: bool) -> None:
     account = _account_to_reset(settings, account_id)
-    with paper_database(settings.database) as db:
+    with paper_database(settings.paper_path) as db:
         original = CopyRepository(db).original(account.account_id)
         if ask:
             click.confirm(_reset_question(db, account, is_copy=original is not None), abort=True)
@@ -134,7 +134,7 @@ def delete(settings: Settings, account_id: str, *, ask: bool) -> None:
             "prices. `foliocast account use ID` chooses another.",
             flush=True,
         )
-    with paper_database(settings.database) as db:
+    with paper_database(settings.paper_path) as db:
         wait_until_published(settings, db)
     _wait_until_tokens_are_taken(settings)
 
@@ -156,7 +156,7 @@ def _open(settings: Settings, start: accounts.InitialState, now: float) -> tuple
     """Returns the new account's id and its token."""
     asyncio.run(replace_older_stacks(settings))
     token = accounts.new_token()
-    with locked(settings.home), paper_database(settings.database) as db:
+    with locked(settings.home), paper_database(settings.paper_path) as db:
         account_id = accounts.open_account(db, token, accounts.kind_of(settings.prices), now, start=start)
         DefaultRepository(db).note_handed_out(account_id)
     return account_id, token
@@ -216,8 +216,8 @@ def _account_to_reset(settings: Settings, account_id: str | None) -> AccountRow:
 def accounts_by_id(settings: Settings) -> dict[str, AccountRow]:
     """Every command but `new` begins here, so this is where the database may first be opened after an upgrade."""
     # Connecting would create the database, and a look at the accounts should leave nothing behind.
-    if not settings.database.exists():
+    if not settings.paper_path.exists():
         return {}
     asyncio.run(replace_older_stacks(settings))
-    with paper_database(settings.database) as db:
+    with paper_database(settings.paper_path) as db:
         return {listed.account.account_id: listed.account for listed in AccountRepository(db).list_all()}

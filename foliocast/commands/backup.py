@@ -86,7 +86,7 @@ def _refuse_bare_database(path: Path, settings: Settings) -> None:
     if not databases.is_sqlite_file(path):
         return
     is_history = databases.application_id_of(path) == HISTORY.application_id
-    target = settings.home / EMBEDDED_FILE if is_history else settings.database
+    target = settings.home / EMBEDDED_FILE if is_history else settings.paper_path
     if path.resolve() == target.resolve():
         advice = "It is this home's own, and is in use as it is. To go back to a backup, name that ZIP archive."
     elif is_history:

@@ -46,7 +46,7 @@ async def run_paper_backend(settings: Settings, address: tuple[str, int], on_rea
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(serving.listen(*address))
         closed_after_database = stack.enter_context(contextlib.ExitStack())
-        db = stack.enter_context(paper_database(settings.database))
+        db = stack.enter_context(paper_database(settings.paper_path))
         file_guard = closed_after_database.enter_context(contextlib.closing(FileGuard(db)))
         guards: list[Guard] = [file_guard, ClockStepGuard(db, time.time, time.monotonic)]
         stack.push_async_callback(pool.close)

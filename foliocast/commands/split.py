@@ -25,7 +25,7 @@ def split(settings: Settings, account_id: str, symbol: str, ratio_text: str, ex_
         raise Misconfigured(f"{printable(ratio_text, 60)!r} is no RATIO. {error}.") from None
     named_account(settings, account_id)
     now = time.time()
-    with paper_database(settings.database) as db:
+    with paper_database(settings.paper_path) as db:
         ledger = Ledger(db, account_id)
         book = OrderBook(ledger)
         with transaction(db):

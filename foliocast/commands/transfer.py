@@ -40,7 +40,7 @@ def withdraw(settings: Settings, account_id: str, amount: Decimal) -> None:
 def _caught_up_ledger(settings: Settings, account_id: str) -> Iterator[Ledger]:
     """After the block, a read on any running stack shows what it changed."""
     named_account(settings, account_id)
-    with paper_database(settings.database) as db:
+    with paper_database(settings.paper_path) as db:
         transfers.catch_up(db, time.time())
         try:
             yield Ledger(db, account_id)

@@ -71,7 +71,7 @@ async def down(settings: Settings) -> None:
     if any(hold_file(folder).exists() for folder in itertools.compress(folders, were_running)):
         print("No alert is checked, and none that has fired is sent, until the stack runs again.")
     _leave_databases_whole(settings)
-    orders = databases.working_orders_on_real_prices(settings.database, time.time())
+    orders = databases.working_orders_on_real_prices(settings.paper_path, time.time())
     if stopped and orders:
         noun = "order" if orders == 1 else "orders"
         print(f"{orders} working {noun} on real prices cannot fill until the stack runs again.")

@@ -35,7 +35,7 @@ async def serve_demo(settings: Settings, address: Address, *, opens_browser: boo
         own = {"TRADING_TOKEN": token, "FOLIOCAST_TIMEOUT": "30", "CACHE_TTL_PORTFOLIO": "4", **RULES}
         hosts = {"FOLIOCAST_ALLOWED_HOSTS": ",".join(settings.allowed_hosts)}
         settings = throwaway_settings(settings.environ, home).with_variables(own | hosts)
-        await asyncio.to_thread(demo_account.create, settings.database, token, time.time())
+        await asyncio.to_thread(demo_account.create, settings.paper_path, token, time.time())
         supervisor = Supervisor(settings, StackFolder.of(settings))
         await supervisor.claim()
         async with supervisor.running(), contextlib.aclosing(Connector(settings)) as connector:

@@ -33,7 +33,7 @@ def token(settings: Settings) -> DefaultToken:
     path = token_files.path_of(settings.home, source)
     with locked(settings.home):
         in_file = token_files.read(path)
-        with paper_database(settings.database) as db:
+        with paper_database(settings.paper_path) as db:
             _note_defaults(db, settings.home)
             if in_file and accounts.find_by_token(db, in_file):
                 return DefaultToken(in_file)
@@ -51,7 +51,7 @@ def token(settings: Settings) -> DefaultToken:
 
 def use(settings: Settings, account_id: str) -> None:
     """Make the account the default of the settings' price source."""
-    with locked(settings.home), paper_database(settings.database) as db:
+    with locked(settings.home), paper_database(settings.paper_path) as db:
         _note_defaults(db, settings.home)
         if _selected_by(db, token_files.path_of(settings.home, settings.prices)) != account_id:
             _make_default(db, settings.home, settings.prices, account_id)
@@ -60,7 +60,7 @@ def use(settings: Settings, account_id: str) -> None:
 def rotate(settings: Settings, account_id: str) -> str:
     """Give any paper account a new token, and end all its others. Where it is a default account, it stays one."""
     new_token = accounts.new_token()
-    with locked(settings.home), paper_database(settings.database) as db:
+    with locked(settings.home), paper_database(settings.paper_path) as db:
         _note_defaults(db, settings.home)
         # The old tokens end last, so that the account can be reached wherever this is interrupted.
         accounts.add_token(db, account_id, new_token)
@@ -77,7 +77,7 @@ def delete(settings: Settings, account_id: str) -> dict[str, str]:
     Without that, the next start would give the old token to a new account, or choose an account that is someone else's.
     """
     successors = {}
-    with locked(settings.home), paper_database(settings.database) as db:
+    with locked(settings.home), paper_database(settings.paper_path) as db:
         _note_defaults(db, settings.home)
         defaults = DefaultRepository(db)
         # The account goes last, so that a gateway has a default account wherever this is interrupted.
@@ -90,7 +90,7 @@ def delete(settings: Settings, account_id: str) -> dict[str, str]:
 
 def by_source(settings: Settings) -> dict[str, str]:
     """The default account of each price source that has one. Unlike `token`, this chooses and changes nothing."""
-    with paper_database(settings.database) as db:
+    with paper_database(settings.paper_path) as db:
         defaults = DefaultRepository(db).by_source()
         for source, path in token_files.all_in(settings.home).items():
             account_id = _selected_by(db, path)

@@ -85,8 +85,8 @@ class Settings:
         return account.backend == PLATFORM and account.awaits_paper_backend
 
     @property
-    def database(self) -> Path:
-        """The paper backend's file. `database_url` is the other database, of history, alerts and orders."""
+    def paper_path(self) -> Path:
+        """The paper backend's database. `database_url` is the other one, of history, alerts and orders."""
         return self.home / "paper.db"
 
     def price_login(self) -> Login | None:

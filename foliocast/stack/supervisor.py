@@ -129,7 +129,7 @@ class Supervisor:
         settings = self._settings
         if not settings.embedded_paper or accounts.kind_of(settings.prices) == "simulated":
             return False
-        return working_orders_on_real_prices(settings.database, time.time()) > 0
+        return working_orders_on_real_prices(settings.paper_path, time.time()) > 0
 
     async def _keep_up(self, worker: Part) -> None:
         """Follow the token file, and write what a full disk did not take. Runs until cancelled."""
@@ -225,7 +225,7 @@ class Supervisor:
 
     def _announce_accounts(self) -> None:
         """The database may have been replaced by a copy, so the snapshots of the previous run must not be served."""
-        with paper_database(self._settings.database) as db:
+        with paper_database(self._settings.paper_path) as db:
             served = [AccountRepository(db).find(account_id) for account_id in self._paper_ids()]
             if self._settings.names_no_backend:
                 served.append(accounts.find_by_token(db, self._state.variables["TRADING_TOKEN"]))
@@ -234,7 +234,7 @@ class Supervisor:
 
     def _database_changed_at(self) -> int | None:
         try:
-            return self._settings.database.stat().st_mtime_ns
+            return self._settings.paper_path.stat().st_mtime_ns
         except OSError:
             return None
 

@@ -36,7 +36,7 @@ def settings(tmp_path):
 
 @pytest.fixture
 def db(settings):
-    with contextlib.closing(database.connect(settings.database)) as db:
+    with contextlib.closing(database.connect(settings.paper_path)) as db:
         yield db
 
 

@@ -45,7 +45,7 @@ def table(tmp_path):
 
 def books(settings):
     """The cash, the starting balance and the quantities of the first account."""
-    with contextlib.closing(database.connect(settings.database)) as db:
+    with contextlib.closing(database.connect(settings.paper_path)) as db:
         ledger = Ledger(db, "paper-001")
         quantities = {str(holding.instrument): holding.quantity for holding in ledger.holdings()}
         return ledger.balance(), ledger.account().starting_balance, quantities
@@ -117,7 +117,7 @@ def test_one_account_of_a_file_can_be_picked(settings, by_variable):
 def test_a_bad_file_opens_nothing(settings, table, rows):
     with pytest.raises(CommandFailed, match="No account was opened"):
         account.new_copy(settings, table(*rows))
-    assert not settings.database.exists()
+    assert not settings.paper_path.exists()
 
 
 def test_two_thousand_holdings_are_copied(settings, table):
@@ -163,7 +163,7 @@ async def test_a_copy_is_not_reset_to_quantities_from_before_a_split(settings, t
     async with AlpacaStandIn(tmp_path).running() as broker:
         with_broker = settings.with_variables(broker.variables | {"FOLIOCAST_PRICES": "alpaca"})
         await asyncio.to_thread(account.new_copy, with_broker, table("KO,10,500"))
-        with contextlib.closing(database.connect(settings.database)) as db, database.transaction(db):
+        with contextlib.closing(database.connect(settings.paper_path)) as db, database.transaction(db):
             apply_by_hand(Ledger(db, "paper-001"), "KO", Fraction(4), date(2026, 1, 5), time.time())
         with pytest.raises(CommandFailed, match=r"Nothing was reset\. .* before a split of KO"):
             await asyncio.to_thread(account.reset, with_broker, None, ask=False)

@@ -38,7 +38,7 @@ def path(newcomer):
     """A database with the default account."""
     settings = read_settings(newcomer)
     default_account.token(settings)
-    return settings.database
+    return settings.paper_path
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def _check_settings(settings: Settings, report: Report) -> None:
 
 async def _start_stack(settings: Settings, report: Report) -> Settings | None:
     """Returns the settings that reach the embedded stack, or None if it cannot start."""
-    damage = databases.damage_in(settings.database, databases.PAPER) if settings.embedded_paper else None
+    damage = databases.damage_in(settings.paper_path, databases.PAPER) if settings.embedded_paper else None
     if damage:  # a stack would write to the damaged database
         report.add("FAIL", "database", damage)
         return None
