@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from schemas.account_kind import AccountKind
 from schemas.activity import ActivityPage, ValuationPage
 from schemas.broker_orders import BrokerOrder, OrderReport
-from schemas.events import EventData, Step
+from schemas.events import EventData, TradeStep
 from schemas.instruments import Instrument
 from schemas.market import Chain, ChainRequest, Price, Pulse, Quote
 from schemas.orders import Order
@@ -160,7 +160,7 @@ class StreamUpdate(NamedTuple):
 
     account_id: str | None = None
     """None for every account on the stream."""
-    trade: tuple[Step, EventData] | None = None
+    trade: tuple[TradeStep, EventData] | None = None
     """What happened to which trade, if the backend says."""
     time: UtcTime | None = None
     connected: bool = False

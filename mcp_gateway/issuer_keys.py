@@ -14,7 +14,7 @@ import msgspec
 from backends.api_client import ApiClient
 from backends.http import HttpPool
 from portfolio.deadline import Deadline
-from runtime.variables import is_private_on_the_way
+from runtime.variables import is_https_or_loopback
 from schemas.errors import Failure, printable
 from schemas.times import Clock
 
@@ -151,7 +151,7 @@ class IssuerKeys:
     def _checked(self, metadata: _Metadata) -> _Metadata:
         if metadata.issuer.rstrip("/") != self.issuer.rstrip("/"):
             raise Failure("bad_backend_reply", f"It calls itself {printable(metadata.issuer)}.")
-        if not is_private_on_the_way(metadata.jwks_uri):
+        if not is_https_or_loopback(metadata.jwks_uri):
             raise Failure("bad_backend_reply", "Its `jwks_uri` must begin with https://, unless it is on loopback.")
         return metadata
 

@@ -20,7 +20,7 @@ from paper_backend.repository.orders import OrderRepository, OrderRow
 from paper_backend.repository.outbox import EVENT_SOURCE, OutboxRepository
 from schemas import wire
 from schemas.errors import printable
-from schemas.events import EventData, Step, trade_event
+from schemas.events import EventData, TradeStep, trade_event
 from schemas.rules.announcements import announcements
 from schemas.rules.buying_power import NOTHING, BuyingPower
 from schemas.rules.matching import Prices, match
@@ -245,7 +245,7 @@ class OrderBook:
             for step, data, _ in announcements(answer):
                 self._add_event(step, data if part_of is None else replace(data, order_id=part_of), now)
 
-    def _add_event(self, step: Step, data: EventData, now: float) -> None:
+    def _add_event(self, step: TradeStep, data: EventData, now: float) -> None:
         if self.ledger.announces:
             self._outbox.add(trade_event(step, self._account_id, data, source=EVENT_SOURCE, time=UtcTime.at(now)))
 

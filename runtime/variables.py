@@ -143,8 +143,8 @@ def checked_url(name: str, text: str, schemes: tuple[str, ...], *, credentials: 
     raise Misconfigured(f"{name} must be a URL like {schemes[0]}://127.0.0.1:8700, with no user name or query.")
 
 
-def is_private_on_the_way(url: str) -> bool:
-    """Whether nobody between here and its host can read or change what passes: it has TLS, or is on loopback."""
+def is_https_or_loopback(url: str) -> bool:
+    """Whether nobody between here and its host can read or change what passes."""
     try:
         parts = urlsplit(url)
     except ValueError:

@@ -8,13 +8,13 @@ import msgspec
 
 from schemas.snapshot import Id, OptionPosition, StockPosition, Trade
 from schemas.times import UtcTime
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 MovementKind = Literal["deposit", "withdrawal", "transfer", "dividend", "interest", "fee", "adjustment"]
 """A `transfer` is one of securities. An `adjustment` is anything else, such as a split or a merger."""
 
 
-class Fill(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Fill(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """A trade, with the id that it has in a snapshot, and what else the backend knows of it."""
 
     trade: Trade
@@ -24,7 +24,7 @@ class Fill(Record, frozen=True, kw_only=True, omit_defaults=True):
     """At average cost. Without it, it is worked out from the position's `avg_price`."""
 
 
-class Movement(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Movement(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """Something other than a trade that has changed the cash or a holding."""
 
     movement_id: Id
@@ -56,7 +56,7 @@ class ActivityPage(msgspec.Struct, frozen=True, kw_only=True):
     """When the account was opened, if the pages reach back that far."""
 
 
-class Valuation(Record, frozen=True, kw_only=True):
+class Valuation(CheckedStruct, frozen=True, kw_only=True):
     """The account at one past moment. A backend that knows only the equity leaves out the cash and the positions."""
 
     at: UtcTime

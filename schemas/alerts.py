@@ -11,7 +11,7 @@ import msgspec
 from schemas.names import account_key
 from schemas.snapshot import Id
 from schemas.times import UtcTime
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 Metric = Literal[
     "equity", "day_pl", "day_pl_pct", "price", "unrealized_pl_pct", "weight_pct", "delta", "days_to_expiration"
@@ -30,7 +30,7 @@ KEEP_FIRED_DAYS = 90
 MAX_NOTE_LENGTH = 200
 
 
-class Alert(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Alert(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """It fires once, at the first snapshot in which `metric` is beyond `threshold`."""
 
     alert_id: Id

@@ -12,15 +12,15 @@ from schemas.names import account_key
 from schemas.orders import Leg, OrderType, TimeInForce
 from schemas.snapshot import Id
 from schemas.times import UtcTime
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 CONTENT_TYPE = "application/cloudevents+json"
 
-Step = Literal["planned", "working", "executed", "cancelled", "expired"]
+TradeStep = Literal["planned", "working", "executed", "cancelled", "expired"]
 """What can happen to a trade. Its event has the type `trade.STEP`."""
 
 
-class EventData(Record, frozen=True, kw_only=True, omit_defaults=True):
+class EventData(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """What the announcer knows. The worker never reads it; recordings do."""
 
     trade_id: Id | None = None
@@ -64,7 +64,7 @@ class EventMark(msgspec.Struct, frozen=True):
     time: UtcTime
 
 
-def trade_event(step: Step, account_id: str, data: EventData, *, source: str, time: UtcTime) -> Event:
+def trade_event(step: TradeStep, account_id: str, data: EventData, *, source: str, time: UtcTime) -> Event:
     """Everyone who announces this step of this trade arrives at the same id, so the stream keeps only one event.
 
     Two accounts can have a trade of the same id, and CloudEvents takes events with equal `source` and `id` for one.

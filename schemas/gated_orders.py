@@ -17,7 +17,7 @@ from schemas.orders import Order
 from schemas.rules.announcements import Announcement
 from schemas.times import UtcTime
 from schemas.trading import Cancellation, Execution, OrderProgress, Outcome, Plan
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 OrderState = Literal[
     "planned",
@@ -42,7 +42,7 @@ IN_DOUBT_FOR = timedelta(minutes=5)
 """An order whose reply was lost is taken to be on its way for this long. After that, a snapshot would show it."""
 
 
-class Approval(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Approval(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """What a person was asked to approve, and whether they have."""
 
     asked_at: UtcTime
@@ -60,7 +60,7 @@ class Approval(Record, frozen=True, kw_only=True, omit_defaults=True):
     """A digest of the secret that an MCP client must send back with its user's answer, once."""
 
 
-class GatedOrder(Record, frozen=True, kw_only=True, omit_defaults=True):
+class GatedOrder(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """One order, from its plan to its end."""
 
     trade_id: str

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from schemas.times import NewYorkTime, UtcTime
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 MarketSession = Literal["PRE_MARKET", "OPEN", "POST_MARKET", "CLOSED_WEEKEND", "CLOSED_HOLIDAY", "CLOSED_EARLY"]
 
 
-class Quote(Record, frozen=True, kw_only=True):
+class Quote(CheckedStruct, frozen=True, kw_only=True):
     """One symbol's latest prices. `change` and `change_pct` are since the previous close."""
 
     symbol: str
@@ -50,7 +50,7 @@ class ChainRequest(NamedTuple):
     strike_count: int
 
 
-class Contract(Record, frozen=True, kw_only=True):
+class Contract(CheckedStruct, frozen=True, kw_only=True):
     """One option in a chain. `iv`, the implied volatility, is a ratio and not a percentage."""
 
     strike: Decimal
@@ -74,7 +74,7 @@ class Expiration(msgspec.Struct, frozen=True):
     puts: list[Contract]
 
 
-class Chain(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Chain(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """The answer of `option_chain`: one underlying's options, by the day on which they expire."""
 
     symbol: str
@@ -96,7 +96,7 @@ class PulseAlerts(msgspec.Struct, frozen=True, kw_only=True):
     info: Any
 
 
-class Pulse(Record, frozen=True, kw_only=True):
+class Pulse(CheckedStruct, frozen=True, kw_only=True):
     """The answer of `market_pulse`. A field of type `Any` is passed on as a platform's own pulse gives it."""
 
     headline: str
@@ -109,7 +109,7 @@ class Pulse(Record, frozen=True, kw_only=True):
     generated_at: UtcTime
 
 
-class Price(Record, frozen=True, kw_only=True):
+class Price(CheckedStruct, frozen=True, kw_only=True):
     """What the paper ledger needs to trade and value one instrument, per share."""
 
     bid: Decimal | None

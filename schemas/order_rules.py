@@ -7,10 +7,10 @@ from msgspec.structs import asdict, replace
 
 from schemas.symbols import symbol_key
 from schemas.times import UtcTime
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 
-class OrderRules(Record, frozen=True, kw_only=True, omit_defaults=True):
+class OrderRules(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """Each field is None if that rule is not set. docs/safe-trading.md says what each means."""
 
     max_order: Decimal | None = None
@@ -37,7 +37,7 @@ class OrderRules(Record, frozen=True, kw_only=True, omit_defaults=True):
             self, **{name: None for name, value in asdict(withdrawn).items() if value == getattr(self, name)}
         )
 
-    def and_also(self, other: "OrderRules") -> "OrderRules":
+    def tightened_by(self, other: "OrderRules") -> "OrderRules":
         """The rules that allow only what both do."""
         symbols = other.symbols if self.symbols is None else self.symbols
         if symbols is not None and other.symbols is not None:

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 from schemas.instruments import Instrument, OptionType, Side
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 OrderSide = Literal["buy", "sell", "sell_short"]
 """`sell` never sells more than is held, and `sell_short` opens or adds to a short position."""
@@ -26,7 +26,7 @@ def plain_side(side: OrderSide) -> Side:
 
 
 # One option of a spread. `ratio` is its contracts in one spread.
-class Leg(Record, frozen=True, kw_only=True):
+class Leg(CheckedStruct, frozen=True, kw_only=True):
     side: OrderSide
     option_type: OptionType
     strike: Decimal
@@ -37,7 +37,7 @@ class Leg(Record, frozen=True, kw_only=True):
         return Instrument(symbol, self.option_type, self.strike, self.expiration)
 
 
-class Order(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Order(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """An order for a stock, for one option on it, or for a spread of options on it."""
 
     symbol: str

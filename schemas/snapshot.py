@@ -11,7 +11,7 @@ import msgspec
 
 from schemas.instruments import OptionType, Side
 from schemas.times import NewYorkTime, UtcTime
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 SCHEMA_VERSION = 1
 RECENT_TRADES = 20
@@ -23,7 +23,7 @@ FROM_A_FILE = "holdings_file"
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 
 
-class Account(Record, frozen=True, kw_only=True):
+class Account(CheckedStruct, frozen=True, kw_only=True):
     """`balance` is cash. A broker reports no `starting_balance`."""
 
     account_id: Id
@@ -34,7 +34,7 @@ class Account(Record, frozen=True, kw_only=True):
     mode: Literal["paper", "live"] = "paper"
 
 
-class StockPosition(Record, frozen=True, kw_only=True):
+class StockPosition(CheckedStruct, frozen=True, kw_only=True):
     """A holding of anything but an option. `quantity` is negative when short."""
 
     symbol: Id
@@ -48,7 +48,7 @@ class StockPosition(Record, frozen=True, kw_only=True):
     day_pl: Decimal | None = None
 
 
-class OptionPosition(Record, frozen=True, kw_only=True):
+class OptionPosition(CheckedStruct, frozen=True, kw_only=True):
     """`symbol` is the underlying. Prices and greeks are per share, of one long contract."""
 
     symbol: Id
@@ -73,7 +73,7 @@ class OptionPosition(Record, frozen=True, kw_only=True):
 Position = StockPosition | OptionPosition
 
 
-class PendingTrade(Record, frozen=True, kw_only=True, omit_defaults=True):
+class PendingTrade(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """A plan that awaits its confirm, or the unfilled part of a broker's order."""
 
     trade_id: Id
@@ -103,7 +103,7 @@ class PendingTrade(Record, frozen=True, kw_only=True, omit_defaults=True):
     stop_triggered: bool = False
 
 
-class Trade(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Trade(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """One execution. An option's `price` is per share."""
 
     trade_id: Id
@@ -119,7 +119,7 @@ class Trade(Record, frozen=True, kw_only=True, omit_defaults=True):
     order_id: Id | None = None
 
 
-class Greeks(Record, frozen=True, kw_only=True):
+class Greeks(CheckedStruct, frozen=True, kw_only=True):
     """One underlying's totals: shares, shares per dollar, dollars per day, dollars per point of volatility."""
 
     delta: Decimal | None

@@ -12,13 +12,13 @@ from schemas.instruments import OptionType, Side
 from schemas.orders import OrderType, TimeInForce
 from schemas.snapshot import Id
 from schemas.times import NewYorkTime, UtcTime
-from schemas.wire import Record
+from schemas.wire import CheckedStruct
 
 PLAN_SECONDS = 60
 """How long a plan's price stays locked."""
 
 
-class AnsweredLeg(Record, frozen=True, kw_only=True):
+class AnsweredLeg(CheckedStruct, frozen=True, kw_only=True):
     """One option of a spread, in an answer. It is traded under a `trade_id` of its own."""
 
     trade_id: Id
@@ -32,7 +32,7 @@ class AnsweredLeg(Record, frozen=True, kw_only=True):
     expiration: date
 
 
-class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Plan(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """The answer of `plan_trade`: an order that awaits a confirm or a cancel until `expires_at`.
 
     A market order's `price` is locked. Any other order's is its limit, or else its stop. A spread's is the net price of
@@ -66,7 +66,7 @@ class Plan(Record, frozen=True, kw_only=True, omit_defaults=True):
     message: str | None = None
 
 
-class PositionAfter(Record, frozen=True, kw_only=True, omit_defaults=True):
+class PositionAfter(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """What the account would hold of an instrument once an order had filled."""
 
     symbol: str
@@ -77,7 +77,7 @@ class PositionAfter(Record, frozen=True, kw_only=True, omit_defaults=True):
     expiration: date | None = None
 
 
-class PlanEffect(Record, frozen=True, kw_only=True, omit_defaults=True):
+class PlanEffect(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """What the gate adds to the answer of `plan_trade`. What it does not know is left out."""
 
     effect: str
@@ -92,7 +92,7 @@ class PlanEffect(Record, frozen=True, kw_only=True, omit_defaults=True):
     price_is_estimate: bool = False
 
 
-class AwaitingApproval(Record, frozen=True, kw_only=True):
+class AwaitingApproval(CheckedStruct, frozen=True, kw_only=True):
     """The answer of `execute_trade` for an order that waits for a person. Nothing was sent."""
 
     trade_id: Id
@@ -105,7 +105,7 @@ class AwaitingApproval(Record, frozen=True, kw_only=True):
     message: str
 
 
-class NewPosition(Record, frozen=True, kw_only=True):
+class NewPosition(CheckedStruct, frozen=True, kw_only=True):
     """What the account holds of an instrument after a trade in it."""
 
     symbol: str
@@ -113,7 +113,7 @@ class NewPosition(Record, frozen=True, kw_only=True):
     avg_price: Decimal | None
 
 
-class Execution(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Execution(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """The answer of `execute_trade` for an order that has been filled."""
 
     trade_id: Id
@@ -132,7 +132,7 @@ class Execution(Record, frozen=True, kw_only=True, omit_defaults=True):
     legs: tuple[AnsweredLeg, ...] = ()
 
 
-class OrderProgress(Record, frozen=True, kw_only=True, omit_defaults=True):
+class OrderProgress(CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """The answer of `execute_trade` for an order that is still working, or has ended with only a part filled."""
 
     trade_id: Id
@@ -153,7 +153,7 @@ class OrderProgress(Record, frozen=True, kw_only=True, omit_defaults=True):
     message: str | None = None
 
 
-class Cancellation(Record, frozen=True, kw_only=True):
+class Cancellation(CheckedStruct, frozen=True, kw_only=True):
     """The answer of `execute_trade` to a cancel."""
 
     trade_id: Id

@@ -27,10 +27,10 @@ def is_negligible(value: Decimal) -> bool:
 
 
 class UnusableNumber(ValueError):
-    """A field of a `Record` is too large, infinite, or not a number."""
+    """A field of a `CheckedStruct` is too large, infinite, or not a number."""
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True):
+class CheckedStruct(msgspec.Struct, frozen=True, kw_only=True):
     """A struct whose decimals can all be added up and written as JSON numbers. A negligible one becomes 0."""
 
     def __post_init__(self) -> None:

@@ -110,7 +110,7 @@ class NatsConnection:
         self._largest_sent = 0
         # The size of the last body that made the server hang up, if any has.
         self._refused_size: int | None = None
-        # The subjects that `naming_denial` is waiting on, in lower case, and whether each has been denied.
+        # The subjects that `raising_if_denied` is waiting on, in lower case, and whether each has been denied.
         self._denied: dict[str, bool] = {}
 
     @property
@@ -210,7 +210,7 @@ class NatsConnection:
                 raise asyncio.CancelledError
 
     @contextlib.contextmanager
-    def naming_denial(self, subject: str) -> Iterator[None]:
+    def raising_if_denied(self, subject: str) -> Iterator[None]:
         """For a request on `subject`. If NATS denies it, that is raised as `NotPermitted` and not logged."""
         key = subject.lower()
         self._denied[key] = False

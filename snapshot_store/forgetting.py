@@ -29,7 +29,7 @@ async def is_served(connection: NatsConnection, account_id: str) -> bool:
     subject = connection.options.names.refresh(account_id)
     try:
         # NATS says at once if nobody listens, so silence is a worker that is busy.
-        with contextlib.suppress(NoAnswer), connection.naming_denial(subject):
+        with contextlib.suppress(NoAnswer), connection.raising_if_denied(subject):
             await connection.request(subject, b"?")  # which a worker refuses, without calling the backend
     except NoResponder:
         return False
@@ -66,18 +66,18 @@ async def _delete_each(connection: NatsConnection, stored: StoredSubject) -> Non
     prefix = f"{connection.options.api_prefix}.STREAM.MSG"
     seq = 0
     for _ in range(stored.messages):
-        with connection.naming_denial(f"{prefix}.GET.{stored.stream}"):
+        with connection.raising_if_denied(f"{prefix}.GET.{stored.stream}"):
             message = await messages.following(connection, stored.stream, stored.subject, seq)
         if message is None:
             return
         seq = message.seq
-        with connection.naming_denial(f"{prefix}.DELETE.{stored.stream}"), connection.guarded():
+        with connection.raising_if_denied(f"{prefix}.DELETE.{stored.stream}"), connection.guarded():
             await connection.jetstream().delete_msg(stored.stream, seq)
 
 
 async def _purge(connection: NatsConnection, stored: StoredSubject) -> None:
     request = f"{connection.options.api_prefix}.STREAM.PURGE.{stored.stream}"
-    with connection.naming_denial(request), connection.guarded():
+    with connection.raising_if_denied(request), connection.guarded():
         await connection.jetstream().purge_stream(stored.stream, subject=stored.subject)
 
 
@@ -87,7 +87,7 @@ async def _in_bucket(connection: NatsConnection, kind: Kind, bucket: str, key: s
 
 async def _in_stream(connection: NatsConnection, kind: Kind, stream: str, subjects: str) -> list[StoredSubject]:
     request = f"{connection.options.api_prefix}.STREAM.INFO.{stream}"
-    with connection.naming_denial(request), connection.guarded():
+    with connection.raising_if_denied(request), connection.guarded():
         try:
             info = await connection.jetstream().stream_info(stream, subjects_filter=subjects)
         except NotFoundError:
@@ -97,7 +97,7 @@ async def _in_stream(connection: NatsConnection, kind: Kind, stream: str, subjec
 
 async def _checked_account(connection: NatsConnection, check: StoredSubject) -> str | None:
     """None if the record has lapsed, or is no check of a token."""
-    with connection.naming_denial(f"{connection.options.api_prefix}.STREAM.MSG.GET.{check.stream}"):
+    with connection.raising_if_denied(f"{connection.options.api_prefix}.STREAM.MSG.GET.{check.stream}"):
         message = await messages.last(connection, check.stream, check.subject, messages.Message)
     if message is None:
         return None

@@ -47,13 +47,13 @@ async def _find_or_create(connection: NatsConnection, stream: str, job: str) -> 
     prefix = f"{connection.options.api_prefix}.CONSUMER"
     info: api.ConsumerInfo
     with (
-        connection.naming_denial(f"{prefix}.INFO.{stream}.{name}"),
+        connection.raising_if_denied(f"{prefix}.INFO.{stream}.{name}"),
         connection.guarded(),
         contextlib.suppress(NotFoundError),
     ):
         info = await connection.jetstream().consumer_info(stream, name)
         return info
-    with connection.naming_denial(f"{prefix}.DURABLE.CREATE.{stream}.{name}"), connection.guarded():
+    with connection.raising_if_denied(f"{prefix}.DURABLE.CREATE.{stream}.{name}"), connection.guarded():
         info = await connection.jetstream().add_consumer(
             stream,
             durable_name=name,

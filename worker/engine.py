@@ -133,7 +133,7 @@ class Engine:
         for account in self._accounts.values():
             if after_loss:
                 account.distrust_snapshots_before(self._clocks.monotonic())
-            account.rest_unstored(NEVER)
+            account.note_unstored_until(NEVER)
             self._scheduler.add(account.id)
         self._dispatch()
 

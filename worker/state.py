@@ -244,7 +244,7 @@ class AccountState:
     def note_nats(self, *, failed: bool) -> None:
         self.nats_failures = self.nats_failures + 1 if failed else 0
 
-    def rest_unstored(self, until: float) -> None:
+    def note_unstored_until(self, until: float) -> None:
         self.unstored_until = until
 
     def note_asked_of_peers(self, request: RebuildRequest) -> None:

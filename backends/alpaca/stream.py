@@ -13,11 +13,11 @@ from backends.brokerage.rows import Row
 from backends.brokerage.sockets import HANDSHAKE_TIMEOUT, JsonSocket, json_socket
 from backends.protocol import StreamUpdate
 from schemas.errors import Failure
-from schemas.events import EventData, Step
+from schemas.events import EventData, TradeStep
 from schemas.gated_orders import ID_PREFIX
 from schemas.times import UtcTime
 
-_STEPS: dict[str, Step] = {
+_STEPS: dict[str, TradeStep] = {
     "new": "planned",
     "fill": "executed",
     "partial_fill": "executed",
@@ -87,7 +87,7 @@ def _event_data(order: Row, trade_id: str, quantity: Decimal | None, price: Deci
     return EventData(trade_id=trade_id, side=side, quantity=quantity, price=price, **traded.fields())
 
 
-def _update(step: Step | None, data: EventData | None, message: Row) -> StreamUpdate:
+def _update(step: TradeStep | None, data: EventData | None, message: Row) -> StreamUpdate:
     """A message that cannot be read as a step of a trade still says that the account has changed."""
     if step is None or data is None:
         return StreamUpdate()

@@ -20,7 +20,7 @@ from database.history.tables import FILLS, IS_OPEN, MOVEMENTS, RECORDS
 from schemas.account_ref import AccountRef
 from schemas.activity import ActivityPage, Valuation
 from schemas.rules.history.books import holdings_digest
-from schemas.rules.history.reconciling import LONGEST_LAG, SAME_MOMENT
+from schemas.rules.history.reconciling import LONGEST_ENTRY_LAG, SAME_MOMENT
 from schemas.rules.history.valuations import as_snapshot
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
@@ -33,7 +33,7 @@ class ClaimLost(Exception):
     """Another worker has taken over the fetch, or the account's history has begun anew."""
 
 
-class Claim(NamedTuple):
+class FetchClaim(NamedTuple):
     """One worker's right to fetch an account's past."""
 
     account: AccountRef
@@ -50,23 +50,23 @@ class Gap(NamedTuple):
     before: UtcTime
 
 
-def claim(connection: Connection, account: AccountRef, now: UtcTime, until: UtcTime) -> Claim | None:
+def claim(connection: Connection, account: AccountRef, now: UtcTime, until: UtcTime) -> FetchClaim | None:
     state = progress.load(connection, accounts.lock(connection, account))
     if state is None or not state.fetches_wanted or (state.claimed_until and state.claimed_until > now):
         return None
     state.claimed_until = until
     progress.save(connection, state)
-    return Claim(account, until, state.fetches_wanted, state.cursor)
+    return FetchClaim(account, until, state.fetches_wanted, state.cursor)
 
 
-def renew(connection: Connection, held: Claim, until: UtcTime) -> Claim:
+def renew(connection: Connection, held: FetchClaim, until: UtcTime) -> FetchClaim:
     state = _claimed(connection, held)
     state.claimed_until = until
     progress.save(connection, state)
     return held._replace(until=until)
 
 
-def add_activity(connection: Connection, held: Claim, page: ActivityPage) -> None:
+def add_activity(connection: Connection, held: FetchClaim, page: ActivityPage) -> None:
     state = _claimed(connection, held)
     if page.starts_over:
         _keep_only_the_newest_record(connection, state)
@@ -77,7 +77,7 @@ def add_activity(connection: Connection, held: Claim, page: ActivityPage) -> Non
     progress.save(connection, state)
 
 
-def gaps(connection: Connection, held: Claim, shortest: float) -> tuple[list[Gap], UtcTime | None]:
+def gaps(connection: Connection, held: FetchClaim, shortest: float) -> tuple[list[Gap], UtcTime | None]:
     """The gaps that the backend has not been asked about, and the time of the last record that was looked at."""
     state = _claimed(connection, held)
     query = select(RECORDS.c.at).where(RECORDS.c.account == state.account).order_by(RECORDS.c.at)
@@ -99,7 +99,7 @@ def gaps(connection: Connection, held: Claim, shortest: float) -> tuple[list[Gap
     return found, times[-1]
 
 
-def add_valuations(connection: Connection, held: Claim, gap: Gap, valuations: Sequence[Valuation]) -> None:
+def add_valuations(connection: Connection, held: FetchClaim, gap: Gap, valuations: Sequence[Valuation]) -> None:
     state = _claimed(connection, held)
     following = records.oldest(connection, state.account, RECORDS.c.at >= gap.before, IS_SNAPSHOT)
     if following is None:
@@ -120,7 +120,7 @@ def add_valuations(connection: Connection, held: Claim, gap: Gap, valuations: Se
     progress.save(connection, state)
 
 
-def finish(connection: Connection, held: Claim, valued_through: UtcTime | None) -> None:
+def finish(connection: Connection, held: FetchClaim, valued_through: UtcTime | None) -> None:
     """Settle all that the pages have touched, and give up the claim."""
     state = _claimed(connection, held)
     _settle_pages(connection, state)
@@ -131,7 +131,7 @@ def finish(connection: Connection, held: Claim, valued_through: UtcTime | None) 
     progress.save(connection, state)
 
 
-def give_up(connection: Connection, held: Claim, until: UtcTime) -> None:
+def give_up(connection: Connection, held: FetchClaim, until: UtcTime) -> None:
     """The backend has failed, so no worker is to ask it again before that time. What it gave is used meanwhile."""
     state = _claimed(connection, held)
     _settle_pages(connection, state)
@@ -140,7 +140,7 @@ def give_up(connection: Connection, held: Claim, until: UtcTime) -> None:
     progress.save(connection, state)
 
 
-def _claimed(connection: Connection, held: Claim) -> Progress:
+def _claimed(connection: Connection, held: FetchClaim) -> Progress:
     state = progress.load(connection, accounts.lock(connection, held.account))
     if state is None or state.claimed_until != held.until:
         raise ClaimLost
@@ -159,9 +159,9 @@ def _settle_pages(connection: Connection, state: Progress) -> None:
         return
     now = last.at
     earliest = min(now, state.unsettled_from or now)
-    unexplained = records.oldest(connection, state.account, RECORDS.c.at >= earliest - LONGEST_LAG, IS_OPEN)
+    unexplained = records.oldest(connection, state.account, RECORDS.c.at >= earliest - LONGEST_ENTRY_LAG, IS_OPEN)
     if unexplained is not None:
-        _touch(state, unexplained.at - LONGEST_LAG)  # an earlier record may have taken the entry that explains it
+        _touch(state, unexplained.at - LONGEST_ENTRY_LAG)  # an earlier record may have taken the entry that explains it
     if state.unsettled_from is None:
         return
     start = state.unsettled_from - SAME_MOMENT

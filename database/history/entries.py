@@ -12,7 +12,7 @@ from database.history.tables import FILLS, MOVEMENTS
 from schemas import wire
 from schemas.activity import Fill, Movement
 from schemas.rules.history.realized import Realized
-from schemas.rules.history.reconciling import LONGEST_LAG
+from schemas.rules.history.reconciling import LONGEST_ENTRY_LAG
 from schemas.rules.history.returns import Transfer
 from schemas.rules.holdings import cents
 from schemas.snapshot import Trade
@@ -134,9 +134,9 @@ def _after(
         rows = connection.execute(query).all()
     else:
         unshown = query.where(table.c.shown_at.is_(None))
-        if progress.unsettled_from is not None and progress.unsettled_from < record_at - LONGEST_LAG:
+        if progress.unsettled_from is not None and progress.unsettled_from < record_at - LONGEST_ENTRY_LAG:
             # Years of them may have been fetched, which will be settled together.
-            unshown = unshown.where(table.c.at > record_at - LONGEST_LAG)
+            unshown = unshown.where(table.c.at > record_at - LONGEST_ENTRY_LAG)
         rows = connection.execute(union_all(query.where(table.c.shown_at > record_at), unshown)).all()
     # A ledger's own order holds even where its clock was set back.
     in_order = sorted(rows, key=lambda row: row.number if progress.books else (row.at, row.number))

@@ -17,7 +17,7 @@ from schemas.times import UtcTime
 T = TypeVar("T")
 
 
-class Outcome(NamedTuple):
+class Settled(NamedTuple):
     """How well the entries explain the records that were settled."""
 
     is_exact: bool
@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     """Whether a figure is unknown until the backend lists more."""
 
 
-def settle(connection: Connection, progress: Progress, start: UtcTime) -> Outcome:
+def settle(connection: Connection, progress: Progress, start: UtcTime) -> Settled:
     """Work out every record from `start` on, whether or not it was before."""
     account = progress.account
     anchor = records.newest(connection, account, RECORDS.c.at < start, HAS_BOOKS)
@@ -79,7 +79,7 @@ def settle(connection: Connection, progress: Progress, start: UtcTime) -> Outcom
     entries.save_fill_outcomes(connection, account, _changed(fills, [*map(fill_outcome, fills)]))
     entries.save_movement_outcomes(connection, account, _changed(movements, [*map(movement_outcome, movements)]))
     stretches.forget_after(connection, account, anchor_at)
-    return Outcome(is_exact, any(record.is_unexplained or record.unlisted_expiry for record in settled))
+    return Settled(is_exact, any(record.is_unexplained or record.unlisted_expiry for record in settled))
 
 
 def _mark_equities_before_unexplained(settled: list[Record]) -> None:

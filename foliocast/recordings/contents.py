@@ -28,7 +28,7 @@ GREEKS = ("delta", "gamma", "theta", "vega")
 MAX_IV = 10
 
 
-class OpeningPosition(wire.Record, frozen=True, kw_only=True, omit_defaults=True):
+class OpeningPosition(wire.CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """A stock or an option that an account holds when its recording begins."""
 
     symbol: Id
@@ -40,7 +40,7 @@ class OpeningPosition(wire.Record, frozen=True, kw_only=True, omit_defaults=True
     current_price: Decimal | None = None
 
 
-class Opening(wire.Record, frozen=True, kw_only=True):
+class Opening(wire.CheckedStruct, frozen=True, kw_only=True):
     """The `data` of an `account.opened` line: the account when its recording begins."""
 
     balance: Decimal
@@ -49,7 +49,7 @@ class Opening(wire.Record, frozen=True, kw_only=True):
     option_positions: list[OpeningPosition] = []  # noqa: RUF012
 
 
-class PriceChange(wire.Record, frozen=True, kw_only=True, omit_defaults=True):
+class PriceChange(wire.CheckedStruct, frozen=True, kw_only=True, omit_defaults=True):
     """The `data` of a `price.changed` line. The price and the greeks are per share, and `iv` is a ratio."""
 
     symbol: Id
@@ -64,7 +64,7 @@ class PriceChange(wire.Record, frozen=True, kw_only=True, omit_defaults=True):
     vega: Decimal | None = None
 
 
-class CashMove(wire.Record, frozen=True, kw_only=True):
+class CashMove(wire.CheckedStruct, frozen=True, kw_only=True):
     """The `data` of a `cash.moved` line. An amount that leaves the account is negative."""
 
     kind: MovementKind

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from runtime.variables import Variables, is_private_on_the_way
+from runtime.variables import Variables, is_https_or_loopback
 from schemas.errors import Misconfigured
 
 ISSUER = "FOLIOCAST_OAUTH_ISSUER"
@@ -39,6 +39,6 @@ def read_oauth(variables: Variables) -> OAuthSettings | None:
     if base_url is None:
         raise Misconfigured(f"{ISSUER} is set, so {PUBLIC_URL} must be too: the gateway's URL as its clients know it.")
     for name, url in (ISSUER, issuer), (PUBLIC_URL, base_url):
-        if not is_private_on_the_way(url):
+        if not is_https_or_loopback(url):
             raise Misconfigured(f"{name} must begin with https://, unless it is on loopback.")
     return OAuthSettings(issuer, base_url)

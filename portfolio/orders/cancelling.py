@@ -49,7 +49,7 @@ async def _at_platform(call: GateCall, venue: PlatformVenue, trade_id: str, orde
         return TradeResult(answers.to_cancel(order), await call.announce_change())
     async with call.refusals_audited(order.trade_id, "Cancel"):
         update = await venue.cancel(call, order)
-    _, announced = await tracking.settle(call, order, update)
+    _, announced = await tracking.record_and_announce(call, order, update)
     assert update.answer is not None
     return TradeResult(update.answer, announced)
 
@@ -64,7 +64,7 @@ async def _at_broker(call: GateCall, venue: BrokerVenue, order: GatedOrder) -> T
     if order.state == "working":
         async with call.refusals_audited(order.trade_id, "Cancel"):
             update = await venue.cancel(call, order)
-    order, announced = await tracking.settle(call, order, update)
+    order, announced = await tracking.record_and_announce(call, order, update)
     return TradeResult(answers.to_cancel(order), announced)
 
 

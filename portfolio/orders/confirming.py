@@ -11,7 +11,7 @@ from portfolio.deadline import Deadline
 from portfolio.orders import planning, steps, tracking, unknown_plans
 from portfolio.orders.call import GateCall
 from portfolio.orders.facts import NOT_READ, Facts
-from portfolio.orders.steps import Claim, Overtaken
+from portfolio.orders.steps import Claim, StartOver
 from portfolio.orders.transaction import OrderTransaction
 from portfolio.orders.venues import BrokerVenue, PlatformVenue
 from portfolio.results import TradeResult
@@ -42,7 +42,7 @@ async def confirm(call: GateCall, venue: PlatformVenue | BrokerVenue, trade_id: 
     patience = call.deadline.halved().within(BUSY_PATIENCE)
     while True:
         found = await find_when_free(call, trade_id, patience)
-        with contextlib.suppress(Overtaken):
+        with contextlib.suppress(StartOver):
             if found.order is None:
                 return await unknown_plans.confirm(call, venue, trade_id, found.restrictions)
             return await _Confirm(call, venue, found.order, found).run()
@@ -66,7 +66,7 @@ def _find(trade_id: str, transaction: OrderTransaction) -> Found:
 
 
 class _Confirm:
-    """One try. It raises `Overtaken` only while it has sent nothing."""
+    """One try. It raises `StartOver` only while it has sent nothing."""
 
     def __init__(self, call: GateCall, venue: PlatformVenue | BrokerVenue, order: GatedOrder, found: Found) -> None:
         self._call = call
@@ -146,7 +146,7 @@ class _Confirm:
 
     async def _plan_again(self, venue: PlatformVenue, facts: Facts) -> None:
         call = self._call
-        order = await call.write(lambda transaction: steps.occupy(transaction, self._order, call.deadline.left()))
+        order = await call.write(lambda transaction: steps.mark_busy(transaction, self._order, call.deadline.left()))
         assert order.backend_id is not None and facts.snapshot is not None
         try:
             if order.plan.expires_at > min(call.now(), facts.snapshot.account.as_of):
@@ -160,7 +160,7 @@ class _Confirm:
         try:
             renewed = plans.planned_again(order, plan, call.now())
             self._order = await call.write(lambda transaction: steps.take_new_plan(transaction, renewed))
-        except (Failure, Overtaken):
+        except (Failure, StartOver):
             await planning.withdraw(call, venue, plan.trade_id)
             raise
         await call.announce(announcements(plan))
@@ -245,5 +245,5 @@ class _Confirm:
         return await self._answer(None)
 
     async def _answer(self, update: OrderUpdate | None) -> TradeResult:
-        order, announced = await tracking.settle(self._call, self._order, update)
+        order, announced = await tracking.record_and_announce(self._call, self._order, update)
         return TradeResult(answers.to_confirm(order), announced)

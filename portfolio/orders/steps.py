@@ -22,8 +22,8 @@ MAX_PLANS = 200
 MAX_OPEN_ORDERS = 500
 
 
-class Overtaken(Exception):
-    """The order or its restrictions have changed since this call read them, so it must look again."""
+class StartOver(Exception):
+    """The order or its restrictions are no longer as this call read them, so it must read them again."""
 
 
 class Claim(NamedTuple):
@@ -38,7 +38,7 @@ def add_plan(transaction: OrderTransaction, order: GatedOrder, facts: Facts) -> 
     judgement = transaction.judge(order, facts)
     if order.at_broker and not judgement.effect.reduces:
         _check_room(transaction)
-    transaction.add(_with(order, judgement))
+    transaction.add(_with_judgement(order, judgement))
     transaction.audit("plan", order.trade_id, judgement.effect.effect, **_details(order, judgement))
     return judgement.effect
 
@@ -50,9 +50,9 @@ def claim(transaction: OrderTransaction, order: GatedOrder, facts: Facts, name: 
     """
     _require_unchanged(transaction, order)
     if facts is NOT_READ and transaction.restrictions.any_set:
-        raise Overtaken
+        raise StartOver
     judgement = transaction.judge(order, facts)
-    order = _with(order, judgement)
+    order = _with_judgement(order, judgement)
     if order.approval is not None and order.approval.approved_at is not None:
         void_because = approval.why_void(order, judgement, facts.market_cost(order), transaction.now)
         if void_because:
@@ -107,7 +107,7 @@ def record(transaction: OrderTransaction, trade_id: str, update: OrderUpdate) ->
     return order
 
 
-def occupy(transaction: OrderTransaction, order: GatedOrder, seconds: float) -> GatedOrder:
+def mark_busy(transaction: OrderTransaction, order: GatedOrder, seconds: float) -> GatedOrder:
     """Make other calls wait for that long at most."""
     _require_unchanged(transaction, order)
     return transaction.save(replace(order, busy_until=UtcTime.of(transaction.now + timedelta(seconds=seconds))))
@@ -119,7 +119,7 @@ def release_if_unchanged(transaction: OrderTransaction, order: GatedOrder) -> No
 
 
 def take_new_plan(transaction: OrderTransaction, order: GatedOrder) -> GatedOrder:
-    """For the call that has occupied the order, and has planned it again."""
+    """For the call that has marked the order busy, and has planned it again."""
     _require_unchanged(transaction, order)
     text = f"Planned again, since its price lock had lapsed: {wording.order_text(order.order, order.plan)}."
     transaction.audit("plan", order.trade_id, text, price=order.plan.price, backend_id=order.backend_id)
@@ -173,7 +173,7 @@ def replace_rules(transaction: OrderTransaction, rules: OrderRules) -> None:
         transaction.store_rules(rules)
         text = f"The rules are now: {wording.rules_text(rules)}. They were: {wording.rules_text(stored)}."
         transaction.audit("rules", None, text, rules=rules, before=stored)
-        if rules.and_also(stored) != rules:
+        if rules.tightened_by(stored) != rules:
             transaction.notify(inert(f"The rules of {transaction.account.account_id} have been loosened. {text}"))
 
 
@@ -210,7 +210,7 @@ def _refusal_ends(order: GatedOrder, *, is_repeat: bool) -> bool:
 def _require_unchanged(transaction: OrderTransaction, order: GatedOrder) -> None:
     stored = transaction.find(order.trade_id)
     if stored is None or stored.revision != order.revision:
-        raise Overtaken
+        raise StartOver
 
 
 def _check_room(transaction: OrderTransaction) -> None:
@@ -220,7 +220,7 @@ def _check_room(transaction: OrderTransaction) -> None:
         raise Failure("rejected", f"This account has {MAX_OPEN_ORDERS} working orders, which is the most. Cancel one.")
 
 
-def _with(order: GatedOrder, judgement: Judgement) -> GatedOrder:
+def _with_judgement(order: GatedOrder, judgement: Judgement) -> GatedOrder:
     return replace(order, opens=judgement.opens, held_before=judgement.held_before, risk=judgement.risk)
 
 

@@ -79,7 +79,9 @@ async def announce(call: GateCall, before: GatedOrder, order: GatedOrder, update
     return await call.announce_change(event_id) and stored
 
 
-async def settle(call: GateCall, before: GatedOrder, update: OrderUpdate | None) -> tuple[GatedOrder, bool]:
+async def record_and_announce(
+    call: GateCall, before: GatedOrder, update: OrderUpdate | None
+) -> tuple[GatedOrder, bool]:
     """Record the update, if there is one, and announce the order. Returns it, and whether that was done in time."""
     order = before if update is None else await record(call, before, update)
     return order, await announce(call, before, order, update)

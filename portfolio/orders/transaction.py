@@ -51,7 +51,7 @@ class OrderTransaction:
         if self._writes:
             restrictions.hold_off_halts(self._connection)
         halt = restrictions.halt_of(self._connection, self.account.account_id)
-        return Restrictions(self.stored_rules().and_also(self._own_rules), halt)
+        return Restrictions(self.stored_rules().tightened_by(self._own_rules), halt)
 
     def stored_rules(self) -> OrderRules:
         return restrictions.rules_of(self._connection, self._number)

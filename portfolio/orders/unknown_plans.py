@@ -6,7 +6,7 @@ from functools import partial
 from portfolio.orders import steps
 from portfolio.orders.call import GateCall
 from portfolio.orders.facts import Facts
-from portfolio.orders.steps import Overtaken
+from portfolio.orders.steps import StartOver
 from portfolio.orders.transaction import OrderTransaction
 from portfolio.orders.venues import BrokerVenue, PlatformVenue
 from portfolio.results import TradeResult
@@ -27,7 +27,7 @@ _WHAT = "An order that was not planned here"
 async def confirm(
     call: GateCall, venue: PlatformVenue | BrokerVenue, trade_id: str, restrictions: Restrictions
 ) -> TradeResult:
-    """Under rules, the plan is taken in from the snapshot. `Overtaken` then has it confirmed like any other."""
+    """Under rules, the plan is taken in from the snapshot. `StartOver` then has it confirmed like any other."""
     async with call.refusals_audited(trade_id, _WHAT):
         if isinstance(venue, BrokerVenue):
             raise answers.unknown(trade_id)
@@ -40,7 +40,7 @@ async def confirm(
             if not _is_placed(trade_id, snapshot):
                 limits.check_halt(restrictions.halt, may_reduce=True)
                 await _take_in(call, trade_id, snapshot)
-                raise Overtaken
+                raise StartOver
     return await pass_on(call, trade_id, partial(venue.backend.confirm, trade_id))
 
 
@@ -62,7 +62,7 @@ async def pass_on(call: GateCall, trade_id: str, send: Callable[[float], Awaitab
 
 def _audit_unrestricted(trade_id: str, transaction: OrderTransaction) -> None:
     if transaction.restrictions.any_set or transaction.find(trade_id) is not None:
-        raise Overtaken
+        raise StartOver
     transaction.audit("sent", trade_id, f"Sent: {_WHAT.lower()}.")
 
 

@@ -123,7 +123,7 @@ class BrokerVenue:
         was_in_doubt = order.is_in_doubt(call.now())
         found = await self.orders.find(terms.broker_order(order), order.prepared, backend_seconds(deadline))
         if not self.refuses_duplicates:
-            found = await call.read(partial(_surely_its_own, order, found))
+            found = await call.read(partial(_unmistakable_matches, order, found))
         if len(found) == 1:
             return updates.of_report(order, found[0], call.now())
         if self.refuses_duplicates and not found and not was_in_doubt:
@@ -151,7 +151,9 @@ def _backend_id(order: GatedOrder) -> str:
     return order.backend_id
 
 
-def _surely_its_own(order: GatedOrder, found: list[OrderReport], transaction: OrderTransaction) -> list[OrderReport]:
+def _unmistakable_matches(
+    order: GatedOrder, found: list[OrderReport], transaction: OrderTransaction
+) -> list[OrderReport]:
     """They were found by their terms alone, so one may be another of the gate's orders."""
     if any(_may_be_mistaken(order, other) for other in transaction.placed()):
         return []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from schemas.events import EventData, Step
+from schemas.events import EventData, TradeStep
 from schemas.instruments import Instrument
 from schemas.orders import Leg
 from schemas.times import UtcTime
@@ -18,7 +18,7 @@ from schemas.trading import AnsweredLeg, Cancellation, Execution, OrderProgress,
 class Announcement(NamedTuple):
     """What happened to a trade. `time` is None if the answer does not say when."""
 
-    step: Step
+    step: TradeStep
     data: EventData
     time: UtcTime | None = None
 

@@ -14,7 +14,7 @@ from backends.origin import stored_backend
 from backends.protocol import ActivityBackend
 from database.access import Database
 from database.history import backfill, progress
-from database.history.backfill import Claim, ClaimLost, Gap
+from database.history.backfill import ClaimLost, FetchClaim, Gap
 from runtime.backoff import Backoff
 from runtime.clocks import Clocks
 from runtime.tasks import BackgroundTasks
@@ -118,7 +118,7 @@ class PastFetcher:
 class _Fetch:
     """One account's fetch: all new activity, and then the valuations for each gap."""
 
-    _claim: Claim
+    _claim: FetchClaim
 
     def __init__(self, database: Database, account: AccountState, pacer: PagePacer, clocks: Clocks) -> None:
         self._database = database

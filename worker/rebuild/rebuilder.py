@@ -118,12 +118,12 @@ class Rebuilder:
             return await self._fail(account, too_large, look.stored.revision)
         except NatsUnavailable:
             self._answer_from_build(account, snapshot, stored=False)
-            account.rest_unstored(self._clocks.monotonic() + UNSTORED_BACKOFF.pause(account.nats_failures + 1))
+            account.note_unstored_until(self._clocks.monotonic() + UNSTORED_BACKOFF.pause(account.nats_failures + 1))
             raise
 
         self._answer_from_build(account, snapshot, stored=True)
         account.note_success()
-        account.rest_unstored(NEVER)
+        account.note_unstored_until(NEVER)
         report("written" if written else "conflict")
         if not written:
             return self._clocks.monotonic()

@@ -16,7 +16,7 @@ from schemas.rules.history.explaining import CashOfFills, Cause, causes_of_diffe
 from schemas.rules.history.realized import Realized, realized_by
 from schemas.times import UtcTime
 
-LONGEST_LAG = timedelta(days=4)
+LONGEST_ENTRY_LAG = timedelta(days=4)
 """How far an entry's time may be from that of the record in which it shows."""
 SAME_MOMENT = timedelta(seconds=1)
 """An entry that is this close to a record may be on either side of it."""
@@ -115,7 +115,9 @@ class Reconciler:
         first_equity = self._first_equity
         if first_equity is None:
             step = self._take(guess)
-            self._taken_by_date = [each for each in step.movements if each.moved_at > at - LONGEST_LAG][-MOST_SHIFTED:]
+            self._taken_by_date = [each for each in step.movements if each.moved_at > at - LONGEST_ENTRY_LAG][
+                -MOST_SHIFTED:
+            ]
             return step
 
         def unexplained(fills: Sequence[Fill], movements: Sequence[Movement]) -> Decimal | None:
@@ -154,7 +156,7 @@ class Reconciler:
         if found is None:
             # The first record may have taken a movement by its date, whose cash has come only now.
             for late in self._taken_by_date:
-                if at - late.moved_at < LONGEST_LAG and explains(fills, [late, *movements]):
+                if at - late.moved_at < LONGEST_ENTRY_LAG and explains(fills, [late, *movements]):
                     self._taken_by_date.remove(late)
                     step = step._replace(movements=[late, *step.movements])
                     movements = [late, *movements]
@@ -185,7 +187,7 @@ class Reconciler:
 
     def _count_possible_fills(self, at: UtcTime, guess: _Choice) -> int:
         further = self._next_fills(guess.fill_count + MOST_SHIFTED)[guess.fill_count :]
-        return guess.fill_count + sum(1 for fill in further if fill.trade.executed_at <= at + LONGEST_LAG)
+        return guess.fill_count + sum(1 for fill in further if fill.trade.executed_at <= at + LONGEST_ENTRY_LAG)
 
     def _with_unchecked(self, step: Step) -> tuple[list[Fill], list[Movement]]:
         """All the entries since the last books."""
@@ -193,8 +195,8 @@ class Reconciler:
 
     def _choices_of_movements(self, at: UtcTime, likely: int) -> Iterator[Sequence[int]]:
         """Places in the list. The oldest few come first, and then any one that has overtaken those before it."""
-        overdue = 0 if self._is_a_ledger else self._count_movements_until(at - LONGEST_LAG)
-        possible = self._count_movements_until(at + LONGEST_LAG, most=likely + MOST_SHIFTED)
+        overdue = 0 if self._is_a_ledger else self._count_movements_until(at - LONGEST_ENTRY_LAG)
+        possible = self._count_movements_until(at + LONGEST_ENTRY_LAG, most=likely + MOST_SHIFTED)
         for count in _nearest(likely, overdue, possible):
             yield range(count)
         for place in range(overdue + 1, min(possible, overdue + MOST_SHIFTED)):
