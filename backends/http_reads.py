@@ -15,9 +15,6 @@ from backends.http_response import UNDECODABLE, Response, read_response
 
 KEEP_IDLE_SECONDS = 30
 
-_parse_url = lru_cache(maxsize=256)(URL)
-"""Every rebuild asks for the same few."""
-
 
 class ReadTransport:
     """A GET whose connection drops is sent once more."""
@@ -28,7 +25,10 @@ class ReadTransport:
         # There is no cap on connections, because an account that hangs would use them all up and stall the others.
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_IDLE_SECONDS)
         self._session = aiohttp.ClientSession(
-            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout(total=None)
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None),
+            skip_auto_headers=["Accept"],
         )
 
     async def get(self, address: str, headers: Mapping[str, str]) -> Response:
@@ -37,20 +37,33 @@ class ReadTransport:
         if self._proxy_headers and not is_tunnelled:  # aiohttp sends `proxy_headers` only when it asks for a tunnel
             headers = {**headers, **self._proxy_headers}
         uses_tls = url.scheme == "https" or (self._proxy is not None and self._proxy.scheme == "https")
-        async with self._session.get(
-            url,
-            headers=headers,
-            allow_redirects=False,
-            ssl=network.tls_context() if uses_tls else True,
-            proxy=self._proxy,
-            proxy_headers=self._proxy_headers,
-        ) as response:
-            try:
+        try:
+            async with self._session.get(
+                url,
+                headers=headers,
+                allow_redirects=False,
+                ssl=network.tls_context() if uses_tls else True,
+                proxy=self._proxy,
+                proxy_headers=self._proxy_headers,
+            ) as response:
                 return await read_response(response.status, response.headers, response.content.iter_any())
-            except aiohttp.ClientPayloadError as error:
-                if isinstance(error.__cause__, ContentEncodingError):
-                    return Response(response.status, response.headers, problem=UNDECODABLE)
-                raise
+        except aiohttp.ClientError as error:
+            if _is_about_compression(error):
+                return Response(0, {}, problem=UNDECODABLE)
+            raise
 
     async def close(self) -> None:
         await self._session.close()
+
+
+@lru_cache(maxsize=256)  # every rebuild asks for the same few
+def _parse_url(address: str) -> URL:
+    """yarl would undo escapes such as `%3B`, which a server may then take for syntax. So they are hidden from it."""
+    normalized = str(URL(address.replace("%", "%25")))
+    return URL(normalized.replace("%25", "%"), encoded=True)
+
+
+def _is_about_compression(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    return isinstance(error, ContentEncodingError) or _is_about_compression(error.__cause__)

@@ -20,6 +20,8 @@ class Response(NamedTuple):
 
 async def read_response(status: int, headers: Mapping[str, str], chunks: AsyncIterable[bytes]) -> Response:
     """`chunks` is the body, as it is decompressed."""
+    if status == 429:  # its headers must be heeded even if its body never ends
+        return Response(status, headers)
     # httpx decompresses each chunk whole. One layer makes it at most a thousand times larger, and two a million times.
     if "," in headers.get("content-encoding", ""):
         return Response(status, headers, problem="is compressed more than once")

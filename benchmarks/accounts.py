@@ -67,21 +67,21 @@ class BusyWorker:
         self._lab = lab
         self._namespace = namespace
         self._tokens = [f"{namespace}x{number}-20" for number in range(size)]
-        self._written = 0
 
     async def start(self, command=(FOLIOCAST,)):
         variables = self._lab.accounts_file(self._tokens, self._namespace)
         self.process = self._lab.spawn(*command, "worker", FOLIOCAST_NAMESPACE=self._namespace, **variables)
-        await self._until_all_are_written()
+        await self._until_all_are_written(after=0)
         return self
 
     async def round(self):
         """A contestant."""
+        writes_before = await self._writes()
         began = time.perf_counter()
         cpu_before = self._cpu_seconds()
         for token in self._tokens:
             await self._lab.nats.publish(f"{self._namespace}.trades.{token}")
-        await self._until_all_are_written()
+        await self._until_all_are_written(after=writes_before)
         cpu = self._cpu_seconds() - cpu_before
         return [Round(time.perf_counter() - began, 1000 * cpu / len(self._tokens))]
 
@@ -89,13 +89,17 @@ class BusyWorker:
         times = psutil.Process(self.process.popen.pid).cpu_times()
         return times.user + times.system
 
-    async def _until_all_are_written(self):
-        async def are_written():
-            with contextlib.suppress(nats.js.errors.NotFoundError):
-                info = await self._lab.nats.jetstream().stream_info(f"KV_{self._namespace}_snapshots")
-                return info.state.last_seq >= self._written
+    async def _writes(self):
+        try:
+            info = await self._lab.nats.jetstream().stream_info(f"KV_{self._namespace}_snapshots")
+        except nats.js.errors.NotFoundError:
+            return 0
+        return info.state.last_seq
 
-        self._written += len(self._tokens)
+    async def _until_all_are_written(self, after):
+        async def are_written():
+            return await self._writes() >= after + len(self._tokens)
+
         await until(are_written, 300)
 
 

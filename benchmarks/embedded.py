@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from statistics import median
+from typing import NamedTuple
 
 from benchmarks.lab import Result, baseline_command, interleaved, megabytes
 from benchmarks.raw_client import raw_client
@@ -67,13 +68,30 @@ async def start_up(lab, quick):
     yield Result(
         "Start to the first `portfolio_status`, with the stack not yet running",
         "at most 1.7 times that reply",
-        f"{answered:.0f} ms: {answered / ours:.2f} times; its own `initialize` takes {greeted:.0f} ms",
+        f"{answered:.0f} ms: {answered / ours:.2f} times",
         answered <= 1.7 * ours,
+    )
+    yield Result(
+        "The `initialize` reply in that start, while the stack loads beside it",
+        "within 1.15 of no-op's",
+        f"{greeted:.0f} ms: {greeted / no_op:.2f} of no-op",
+        greeted <= 1.15 * no_op,
     )
 
 
+class Memory(NamedTuple):
+    """In megabytes. `resident` counts a shared page once for each process, and `private` not at all."""
+
+    processes: int
+    resident: float
+    private: float
+
+    def __str__(self):
+        return f"{self.resident:.0f} MB ({self.private:.0f} private) in {self.processes} processes"
+
+
 async def memory_in_use(lab, name, command, tools, settling):
-    """The processes and their megabytes, after a trade and a call of each of `tools`."""
+    """After a trade and a call of each of `tools`."""
     environ = newcomer(lab, name)
     async with raw_client((*command, "gateway"), environ) as client:
         await client.initialize()
@@ -84,18 +102,22 @@ async def memory_in_use(lab, name, command, tools, settling):
             await client.call(tool)
         await asyncio.sleep(settling)
         processes = processes_in(lab.folder / name)
-        return len(processes), sum(map(megabytes, processes))
+        private = sum(process.memory_full_info().uss for process in processes) / 1e6
+        return Memory(len(processes), sum(map(megabytes, processes)), private)
 
 
 async def stack_memory(lab, quick):
     settling = 0 if quick else 10
-    count, size = await memory_in_use(lab, "ours", (FOLIOCAST,), ("portfolio_status", "portfolio_history"), settling)
-    measured = f"{size:.0f} MB in {count} processes"
+    ours = await memory_in_use(lab, "ours", (FOLIOCAST,), ("portfolio_status", "portfolio_history"), settling)
+    measured = str(ours)
+    met = ours.resident <= 253
     release = unpack_release(lab.folder / "code")
     if release:
-        count_then, size_then = await memory_in_use(lab, "release", release.command, ("portfolio_status",), settling)
-        measured += f"; {RELEASE} takes {size_then:.0f} MB in {count_then}"
-    yield Result("The embedded stack with a gateway, history and the database", "at most 253 MB", measured, size <= 253)
+        earlier = await memory_in_use(lab, "release", release.command, ("portfolio_status",), settling)
+        measured += f"; {RELEASE} takes {earlier}"
+        met = met and ours.resident <= earlier.resident
+    measure = "The embedded stack with a gateway, history and the database"
+    yield Result(measure, f"at most 253 MB, and no more than {RELEASE}", measured, met)
 
 
 async def tool_listing(lab, quick):

@@ -26,17 +26,19 @@ async def together(*work: Work[Any]) -> tuple[Any, ...]:
     `TaskGroup` would wrap it in an `ExceptionGroup`.
     """
     tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    gathering = asyncio.gather(*tasks)
     try:
-        return tuple(await asyncio.gather(*tasks))
+        # Shielded, or a cancel would reach each task twice, and the second would cut its clean-up short.
+        return tuple(await asyncio.shield(gathering))
     finally:
         unfinished = [task for task in tasks if not task.done()]
         for task in unfinished:
             task.cancel()
-        if unfinished:
-            await asyncio.wait(unfinished)
+        if unfinished or not gathering.done():
+            await asyncio.gather(gathering, *unfinished, return_exceptions=True)
 
 
-async def first_of(*work: Work[object]) -> None:
+async def first_of(*work: Work[None]) -> None:
     """Run the coroutines at once until one ends, and then cancel the rest. Its failure is raised."""
     tasks = [asyncio.create_task(coroutine) for coroutine in work]
     try:

@@ -5,17 +5,18 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from functools import partial
+from weakref import WeakSet
 
 from sqlalchemy import Connection
 
-from backends.origin import account_ref
+from backends.origin import account_ref, stored_backend
 from database import accounts
 from database.access import Database
 from database.orders import held, rows
 from portfolio.held_orders import orders_changed
 from portfolio.orders import steps
 from portfolio.orders.records import OrderRecords
-from portfolio.orders.transaction import OrderTransaction
+from portfolio.orders.transaction import NO_ACCOUNT, OrderTransaction
 from runtime.clocks import Clocks
 from runtime.tasks import raise_if_cancelled, together
 from schemas.account_ref import AccountRef
@@ -26,6 +27,7 @@ from schemas.times import UtcTime
 from snapshot_store import NatsStore
 from worker import metrics
 from worker.engine import Engine
+from worker.options import AccountConfig
 from worker.state import AccountState
 
 LOOK_EVERY = 0.5
@@ -43,6 +45,7 @@ class OrdersJob:
         self._store = store
         self._engine = engine
         self._clocks = clocks
+        self._rules_stored: WeakSet[AccountConfig] = WeakSet()
         # The version that NATS is known to have of each account, in the bucket that was created at that time.
         self._copied: dict[AccountRef, int] = {}
         self._bucket_created: datetime | None = None
@@ -61,16 +64,17 @@ class OrdersJob:
         for state in list(self._engine.accounts.values()):
             await self._store_rules(state)
         versions, working = await self._database.read(partial(_read, self._now()))
-        await self._copy({account: version for account, version in versions.items() if self._engine.state_of(account)})
+        await self._copy({account: version for account, version in versions.items() if self._state_of(account)})
         for account in working:
             await self._note_fills(account)
 
     async def _store_rules(self, state: AccountState) -> None:
-        own = state.config.own_rules
-        account = state.ref
-        if own.is_due(account):
-            await self._records(account, "a worker's settings").write(partial(steps.store_rules, own=own))
-            own.stored_for = account
+        config = state.config
+        if config in self._rules_stored or not (config.rules.any_set or config.withdrawn_rules.any_set):
+            return
+        records = self._records(AccountRef(stored_backend(config.backend.server), state.id), "a worker's settings")
+        await records.write(partial(steps.store_rules, rules=config.rules, withdrawn=config.withdrawn_rules))
+        self._rules_stored.add(config)
 
     async def _copy(self, versions: dict[AccountRef, int]) -> None:
         if not versions:
@@ -90,12 +94,14 @@ class OrdersJob:
 
     async def _note_fills(self, account: AccountRef) -> None:
         """So that the audit trail has the fill of a resting order, even if no agent asks about it again."""
-        state = self._engine.state_of(account)
-        if state is None or state.stored_freshness is None:
+        state = self._state_of(account)
+        if (
+            state is None
+            or state.stored_freshness is None
+            or state.stored_freshness.built_at == self._searched.get(account)
+        ):
             return
         built_at = state.stored_freshness.built_at
-        if built_at == self._searched.get(account):
-            return
         snapshot = (await self._store.read(account.account_id)).value
         if snapshot is not None and account_ref(snapshot) == account:
             records = self._records(account, "a worker")
@@ -114,6 +120,11 @@ class OrdersJob:
         await self._database.write(
             partial(rows.forget_unsent_before, moment=UtcTime.of(self._now() - KEEP_LAPSED_PLANS))
         )
+
+    def _state_of(self, account: AccountRef) -> AccountState | None:
+        """None unless this worker serves it. Another backend can have an account of the same id."""
+        state = self._engine.accounts.get(account.account_id)
+        return state if state and stored_backend(state.config.backend.server) == account.backend else None
 
     def _records(self, account: AccountRef, by: str) -> OrderRecords:
         return OrderRecords(self._database, account, by, self._clocks.wall)
@@ -135,7 +146,7 @@ def _read(now: UtcTime, connection: Connection) -> tuple[dict[AccountRef, int], 
 
 
 def _held_orders(account: AccountRef, now: UtcTime, connection: Connection) -> HeldOrders:
-    return held.read(connection, accounts.find(connection, account) or accounts.NO_ACCOUNT, now)
+    return held.read(connection, accounts.find(connection, account) or NO_ACCOUNT, now)
 
 
 def _note_copied(account: AccountRef, version: int, connection: Connection) -> None:

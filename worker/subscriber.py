@@ -43,8 +43,11 @@ class Subscriber:
         # nats-py reconnects by itself, but closes for good after some errors, such as a refused login.
         while True:
             closed = asyncio.Event()
-            app = FastStream(self._broker(closed), logger=None)
+            broker = self._broker(closed)
+            app = FastStream(broker, logger=None)
+            client = None
             try:
+                client = await broker.connect()
                 await app.start()
                 raise_if_cancelled()
                 self.subscribed.set()
@@ -52,9 +55,9 @@ class Subscriber:
             except Exception as error:
                 log.warning("Cannot consume from NATS at %s: %s", self._options.address, error)
             finally:
-                with contextlib.suppress(Exception):
-                    async with asyncio.timeout(1):
-                        await app.stop()
+                await _briefly(app.stop())
+                if client is not None:  # FastStream drains it, which fails while it is reconnecting or NATS is frozen
+                    await _briefly(client.close())
             raise_if_cancelled()
             await asyncio.sleep(RESTART_AFTER)
 
@@ -105,6 +108,12 @@ class Subscriber:
         if self._options.creds:
             return NatsCredentials(self._options.creds, ssl_context=self._options.tls)
         return BaseSecurity(self._options.tls)
+
+
+async def _briefly(clean_up: Awaitable[None]) -> None:
+    with contextlib.suppress(Exception):
+        async with asyncio.timeout(1):
+            await clean_up
 
 
 async def _undecoded(message: StreamMessage[Msg]) -> Msg:

@@ -37,7 +37,7 @@ async def serve(settings: Settings, address: tuple[str, int], ready_fd: int | No
     await run_paper_backend(settings, address, on_ready=lambda: report_ready(ready_fd))
 
 
-async def run_paper_backend(settings: Settings, address: tuple[str, int], on_ready: Callable[[], None]) -> None:
+async def run_paper_backend(settings: Settings, address: tuple[str, int], on_ready: Callable[[], object]) -> None:
     """Until cancelled."""
     options = wiring.nats_options(settings)
     destination = destination_of(options.address, settings.namespace)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import shlex
 import time
 
@@ -26,7 +27,7 @@ async def up(settings: Settings, linger: float | None) -> None:
         raise Misconfigured("NATS_URL is set, so there is no embedded stack. Unset it, or run `foliocast worker`.")
     settings.require_backend()
     folder = StackFolder.of(settings)
-    supervisor = Supervisor(settings, folder, echo=linger is None)
+    supervisor = Supervisor(settings, folder, echo=logging.INFO if linger is None else None)
     await upgrade.stop_older_stacks(settings.home, folder)
     while not await supervisor.claim():
         if linger is not None:

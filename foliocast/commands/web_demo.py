@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import tempfile
 import time
 from collections.abc import Mapping
@@ -36,7 +37,7 @@ async def serve_demo(settings: Settings, address: Address, *, opens_browser: boo
         hosts = {"FOLIOCAST_ALLOWED_HOSTS": ",".join(settings.allowed_hosts)}
         settings = throwaway_settings(settings.environ, home).with_variables(own | hosts)
         await asyncio.to_thread(demo_account.create, settings.paper_path, token, time.time())
-        supervisor = Supervisor(settings, StackFolder.of(settings))
+        supervisor = Supervisor(settings, StackFolder.of(settings), echo=logging.ERROR)
         await supervisor.claim()
         async with supervisor.running(), contextlib.aclosing(Connector(settings)) as connector:
             service = (await connector.open()).own_service

@@ -17,6 +17,7 @@ FOLIOCAST = (sys.executable, "-P", "-m", "foliocast")
 `-P` keeps a `worker.py` or `schemas.py` in the current folder from being taken for ours.
 """
 
+CANCEL_TRIES = 5
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
 """At Python's default, a read of thousands of positions spends a sixth of its time in the garbage collector."""
 
@@ -33,12 +34,26 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
 
         for number in _stop_signals():
             asyncio.get_running_loop().add_signal_handler(number, stop)
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
+        try:
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
+        finally:
+            await _end_other_tasks()
         return not task.cancelled()
 
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     return uvloop.run(supervised())
+
+
+async def _end_other_tasks() -> None:
+    """asyncio would cancel them once and then wait for ever, but nats-py can swallow a cancel."""
+    for _ in range(CANCEL_TRIES):
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        if not others:
+            return
+        for task in others:
+            task.cancel()
+        await asyncio.wait(others, timeout=1)
 
 
 def _stop_signals() -> list[signal.Signals]:

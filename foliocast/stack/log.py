@@ -22,12 +22,12 @@ class _RaisingFileHandler(RotatingFileHandler):
 
 
 class StackLog(logging.Handler):
-    """A rotated file of log lines. With `echo`, each line also goes to standard error.
+    """A rotated file of log lines. Those from the level `echo` up also go to standard error.
 
     While the disk is full the lines wait in memory, so that the log can say afterwards what happened.
     """
 
-    def __init__(self, path: Path, *, as_json: bool, echo: bool) -> None:
+    def __init__(self, path: Path, *, as_json: bool, echo: int | None) -> None:
         super().__init__()
         self.setFormatter(LogFormatter(as_json=as_json))
         self._path = path
@@ -39,7 +39,7 @@ class StackLog(logging.Handler):
         line = self.format(record)
         self._unwritten.append(line)
         self.flush()
-        if self._echo:
+        if self._echo is not None and record.levelno >= self._echo:
             with contextlib.suppress(OSError):  # a closed terminal must not stop the stack
                 print(line, file=sys.stderr)
 

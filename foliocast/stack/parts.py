@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from foliocast.stack.process_ids import STOP_TIMEOUT
 from runtime.backoff import Backoff
-from schemas.errors import CommandFailed, Failure, Misconfigured
+from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class TaskPart(Part):
     async def _run_to_its_end(self, on_ready: Callable[[], None]) -> str:
         try:
             await self._run(on_ready)
-        except (CommandFailed, Failure, Misconfigured, OSError) as error:
+        except (CommandFailed, Failure, Misconfigured, NatsUnavailable, OSError) as error:
             return str(error)
         except Exception as error:  # the other parts must go on
             log.exception("The %s hit a bug.", self.name)

@@ -10,6 +10,7 @@ import os
 import shlex
 import time
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
 
 from foliocast import __version__
@@ -17,6 +18,7 @@ from foliocast.home import default_account, token_files
 from foliocast.home.databases import paper_database, working_orders_on_real_prices
 from foliocast.home.files import home_errors, write_private
 from foliocast.process import logs
+from foliocast.process.own_loop import on_own_loop
 from foliocast.settings import Settings, read_settings, stack_tokens
 from foliocast.stack import nats_server, process_ids
 from foliocast.stack.children import ChildProcess
@@ -34,9 +36,9 @@ UPKEEP_EVERY = 0.25
 
 
 class Supervisor:
-    """Owns the stack of one folder. With `echo`, the stack's log also goes to standard error."""
+    """Owns the stack of one folder. Log lines from the level `echo` up also go to standard error."""
 
-    def __init__(self, settings: Settings, folder: StackFolder, *, echo: bool = False) -> None:
+    def __init__(self, settings: Settings, folder: StackFolder, *, echo: int | None = None) -> None:
         self._settings = settings
         self._folder = folder
         self._nats_program = nats_server.find(settings)
@@ -266,12 +268,19 @@ class Supervisor:
     async def _run_paper_backend(self, on_ready: Callable[[], None]) -> None:
         from foliocast.commands.paper import run_paper_backend  # only now, so that `down` need not load it
 
-        await run_paper_backend(self._settings_of_parts(), ("127.0.0.1", self._state.paper_port), on_ready)
+        address = "127.0.0.1", self._state.paper_port
+        report_ready = partial(asyncio.get_running_loop().call_soon_threadsafe, on_ready)
+        # Its SQL runs on its event loop, and waits there while another process writes to the database.
+        await on_own_loop(run_paper_backend(self._settings_of_parts(), address, report_ready))
 
     async def _run_worker(self, on_ready: Callable[[], None]) -> None:
         from foliocast.commands.worker import run_worker
 
-        await run_worker(self._settings_of_parts(), on_ready)
+        settings = self._settings_of_parts()
+        for account in settings.accounts:
+            for warning in account.warnings:
+                self._log.warn(warning)
+        await run_worker(settings, on_ready)
 
     def _settings_of_parts(self) -> Settings:
         """They have the stack's addresses."""

@@ -1,4 +1,4 @@
-"""A cancel. It needs no price and no snapshot, no rule or halt stops it, and it is sent even without the database."""
+"""A cancel. It needs no price and no snapshot, no rule or halt stops it, and a placed order's needs no database."""
 
 import contextlib
 import logging
@@ -117,7 +117,7 @@ async def _known_without_database(
     held = next((order for order in copy.orders if order.rows and trade_id in order.ids), None)
     if held is not None and not held.is_placed and held.in_doubt_from is None:
         # Cancelling the platform's plan would leave the order to be approved and planned again.
-        message = f"{failure.cause} Only the database holds this order, so it is neither cancelled nor sent. Try again."
+        message = f"{failure.cause} This order was last known to be unsent, and only the database can cancel it. Retry."
         raise Failure("backend_unavailable", message)
     if held is None or held.backend_id is None:
         if isinstance(venue, PlatformVenue):

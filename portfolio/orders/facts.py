@@ -57,15 +57,15 @@ class FactReader:
         """It raises no `Failure`. Whether an order can go without what is missing is for the rules."""
         if not with_prices:
             return Facts(await self.snapshot(deadline))
+        return Facts(*await together(self.snapshot(deadline), self.prices(order, deadline)))
+
+    async def prices(self, order: Order, deadline: Deadline) -> MarketPrices:
         instruments = [part.instrument for part in terms.parts_of(order)]
         needed = PricesNeeded(
             symbols=[instrument.symbol for instrument in instruments if not instrument.is_option],
             options=[instrument for instrument in instruments if instrument.is_option],
         )
-        read, prices = await together(
-            self.snapshot(deadline), fetch_prices(self, needed, deadline.within(PRICE_PATIENCE))
-        )
-        return Facts(read, prices)
+        return await fetch_prices(self, needed, deadline.within(PRICE_PATIENCE))
 
     async def snapshot(self, deadline: Deadline) -> Snapshot | Failure:
         try:

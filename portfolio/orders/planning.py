@@ -23,6 +23,7 @@ from schemas.orders import Order
 from schemas.rules.announcements import announcements
 from schemas.rules.gate import limits, plans, terms, wording
 from schemas.rules.what_if.prices import MarketPrices
+from schemas.snapshot import Snapshot
 from schemas.trading import Plan
 
 EFFECT_PATIENCE = 1.0
@@ -77,31 +78,49 @@ async def _unrestricted(call: GateCall, venue: PlatformVenue, order: Order, plac
 
 async def _restricted(call: GateCall, venue: PlatformVenue, order: Order, placed: list[GatedOrder]) -> TradeResult:
     """It is judged before the platform hears of it, and again at the price that the platform locks."""
-    facts = await _facts_if_it_passes_unquoted(call, order) if order.order_type == "market" else None
-    needs_check = facts is None
-    facts = facts or await _facts_with_quote(call, order)
-    await tracking.catch_up(call, venue, placed, facts.snapshot)
-    has_no_price = order.order_type == "market" and terms.market_cost(order, facts.prices.found) is None
-    if needs_check and not (has_no_price and facts.snapshot):  # with no quote, the locked price must do
-        await _check_draft(call, order, facts)
+    if order.order_type == "market" and not order.legs and not order.option_type:
+        facts = await _check_market_order_for_stock(call, venue, order, placed)
+    else:
+        facts = await _facts_with_quote(call, order)
+        await tracking.catch_up(call, venue, placed, facts.snapshot)
+        await _check_at_quote(call, order, facts)
     return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
 
 
-async def _facts_if_it_passes_unquoted(call: GateCall, order: Order) -> Facts | None:
-    """A stock that is held has a price in the snapshot, which spares the wait for a quote. It refuses nothing."""
-    if order.legs or order.option_type:
-        return None
+async def _check_market_order_for_stock(
+    call: GateCall, venue: PlatformVenue, order: Order, placed: list[GatedOrder]
+) -> Facts:
+    """A stock that is held has a price in the snapshot. An order that passes at that price waits for no quote."""
     facts = await call.facts.gather(order, call.deadline.halved(), with_prices=False)
+    await tracking.catch_up(call, venue, placed, facts.snapshot)
+    if facts.snapshot is not None:
+        if await _passes_at_snapshot_price(call, order, facts.snapshot):
+            return facts
+        facts = Facts(facts.read, await call.facts.prices(order, call.deadline.halved()))
+    await _check_at_quote(call, order, facts)
+    return facts
+
+
+async def _passes_at_snapshot_price(call: GateCall, order: Order, snapshot: Snapshot) -> bool:
     stock = Instrument.of(order)
-    price = None if facts.snapshot is None else terms.last_price(stock, facts.snapshot)
-    if not price:
-        return None
+    price = terms.last_price(stock, snapshot)
+    if price is None:
+        return False
     prices = MarketPrices({stock.key: Price(bid=price, ask=price, mark=price)})
     try:
-        await _check_draft(call, order, Facts(facts.read, prices))
-    except Failure:
-        return None
-    return facts
+        await _check_draft(call, order, Facts(snapshot, prices))
+    except Failure as failure:
+        if failure.code not in ("not_allowed", "rejected"):
+            raise
+        return False
+    return True
+
+
+async def _check_at_quote(call: GateCall, order: Order, facts: Facts) -> None:
+    """For a market order that has no quote, the price that the platform locks must do."""
+    lacks_price = order.order_type == "market" and terms.market_cost(order, facts.prices.found) is None
+    if facts.snapshot is None or not lacks_price:
+        await _check_draft(call, order, facts)
 
 
 async def _facts_with_quote(call: GateCall, order: Order) -> Facts:

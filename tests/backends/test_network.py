@@ -186,6 +186,34 @@ async def test_reads_and_trades_say_who_asks_and_accept_gzip(local, platform):
     assert [headers.get(b"accept-encoding") for headers in seen] == [b"gzip", b"gzip"]
 
 
+async def test_what_was_escaped_in_a_read_stays_escaped(local, platform):
+    seen = []
+
+    async def note_target(scope, receive, send):
+        seen.append((scope["raw_path"], scope["query_string"]))
+        await Response(status_code=404)(scope, receive, send)
+
+    with platform.answering(note_target):
+        await local.quotes(["..;$%3B"])
+        await failure_of(local.quotes(["$SPX", "BRK/B"]))
+    assert seen == [
+        (b"/api/v1/trading/quote/..%3B%24%253B", b""),
+        (b"/api/v1/trading/quotes", b"symbols=%24SPX,BRK%2FB"),
+    ]
+
+
+async def test_a_429_is_heeded_though_its_body_is_cut_short(local, platform):
+    async def cut_short(scope, receive, send):
+        headers = [(b"retry-after", b"60"), (b"content-length", b"100")]
+        await send({"type": "http.response.start", "status": 429, "headers": headers})
+        await send({"type": "http.response.body", "body": b"{"})
+
+    with platform.answering(cut_short):
+        codes = [(await failure_of(local.identify())).code for _ in range(2)]
+    assert codes == ["rate_limited", "rate_limited"]
+    assert len(platform.requests) == 1
+
+
 async def test_a_compressed_reply_is_read(local, platform):
     with platform.answering(Response(gzip.compress(b"[]"), headers={"Content-Encoding": "gzip"})):
         assert (await local.history()).trades == []
@@ -198,7 +226,9 @@ async def test_the_size_limit_counts_decompressed_bytes(local, platform):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "body"), [("gzip", b"[]"), ("gzip, gzip", gzip.compress(gzip.compress(b"[]")))], ids=["not", "twice"]
+    ("encoding", "body"),
+    [("gzip", b"[]"), ("gzip, gzip", gzip.compress(gzip.compress(b"[]"))), ("br", b"\xff")],
+    ids=["not", "twice", "unasked"],
 )
 async def test_a_reply_that_is_not_compressed_just_once_as_it_says_is_a_bad_reply(local, platform, encoding, body):
     with platform.answering(Response(body, headers={"Content-Encoding": encoding})):

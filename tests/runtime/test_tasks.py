@@ -21,3 +21,24 @@ async def test_the_first_failure_is_raised_as_itself_once_the_others_have_cleane
     with pytest.raises(KeyError, match="first"):
         await together(endless(), failing())
     assert cleaned_up
+
+
+async def test_a_cancel_lets_a_slow_clean_up_finish_beside_a_quick_one():
+    begun = []
+    cleaned_up = []
+
+    async def endless(steps):
+        try:
+            begun.append(steps)
+            await asyncio.Event().wait()
+        finally:
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            cleaned_up.append(steps)
+
+    both = asyncio.create_task(together(endless(0), endless(20)))
+    while len(begun) < 2:
+        await asyncio.sleep(0)
+    both.cancel()
+    await asyncio.wait([both])
+    assert cleaned_up == [0, 20]

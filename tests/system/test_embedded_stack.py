@@ -1,5 +1,7 @@
 import asyncio
+import contextlib
 import json
+import sqlite3
 import stat
 
 import httpx
@@ -11,7 +13,7 @@ from foliocast.stack import nats_server
 from schemas.errors import CommandFailed
 from tests.harness.agent import exact, held, stdio_agent
 from tests.harness.processes import FOLIOCAST, Process, run
-from tests.harness.stacks import processes_in, stack_folder, stack_process, status
+from tests.harness.stacks import buy_one, paper_client, processes_in, stack_folder, stack_process, status
 from tests.harness.waiting import until
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "0"}}
@@ -108,6 +110,54 @@ async def test_nats_is_started_again_and_a_killed_stack_comes_back_with_the_next
             await until(lambda: not stack_folder(newcomer).running.held_elsewhere())
             assert held(await agent.reads_from("snapshot")) == 1
             assert len(processes_in(tmp_path)) == 3  # the gateway, and one whole stack
+
+
+async def test_a_worker_that_is_started_anew_leaves_no_connection_behind(newcomer):
+    await status(newcomer)
+    supervisor = stack_process(newcomer, "supervisor")
+    port = stack_folder(newcomer).state().ports["nats"]
+
+    def connections():
+        return sum(bool(each.raddr) and each.raddr.port == port for each in supervisor.net_connections())
+
+    # The paper backend has one. The worker has its own, and one each for events and the history.
+    await until(lambda: connections() == 4)
+    for _ in range(2):
+        assert (await run("account", "rotate", "paper-001", environ=newcomer)).returncode == 0
+        assert (await run("history", environ=newcomer)).returncode == 0
+    await until(lambda: connections() == 4)
+
+
+async def test_a_locked_paper_database_does_not_hold_up_the_worker(newcomer):
+    await status(newcomer)
+    connection = await nats.connect(stack_folder(newcomer).state().variables["NATS_URL"])
+    database = sqlite3.connect(read_settings(newcomer).paper_path, isolation_level=None)
+    async with paper_client(newcomer) as http:
+        with contextlib.closing(database):
+            database.execute("BEGIN IMMEDIATE")
+            buying = asyncio.create_task(buy_one(http))
+            await until(lambda: is_blocked(http))
+            reply = await connection.request("foliocast.refresh.paper-001", b'{"max_age_s": 600}', timeout=5)
+            assert reply.data.startswith(b'{"schema_version"')
+        await buying
+    await connection.close()
+
+
+async def is_blocked(http):
+    try:
+        await http.get("/account", timeout=1)
+    except httpx.TimeoutException:
+        return True
+    return False
+
+
+async def test_a_gateway_starts_the_stack_before_it_is_greeted(newcomer):
+    gateway = await asyncio.create_subprocess_exec(FOLIOCAST, "gateway", env=newcomer, stdin=asyncio.subprocess.PIPE)
+    try:
+        await until(lambda: stack_folder(newcomer).path.exists() and stack_folder(newcomer).ready.held_elsewhere(), 60)
+    finally:
+        gateway.stdin.close()
+        await gateway.wait()
 
 
 def was_restarted(environ, name, pid):

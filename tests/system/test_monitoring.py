@@ -125,7 +125,7 @@ def test_the_stack_s_log_is_rotated(newcomer, monkeypatch):
     monkeypatch.setattr(log, "LOG_BYTES", 1000)
     folder = StackFolder.of(read_settings(newcomer))
     folder.create()
-    stack_log = log.StackLog(folder.log, as_json=False, echo=False)
+    stack_log = log.StackLog(folder.log, as_json=False, echo=None)
     for _ in range(500):
         stack_log.warn("x" * 50)
     stack_log.close()

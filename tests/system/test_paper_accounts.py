@@ -221,4 +221,4 @@ async def test_an_older_stack_that_cannot_be_stopped_is_named_and_its_database_i
     folder.ready.release()
     assert result.returncode == 1
     assert "Run `foliocast down`" in result.stderr
-    assert not read_settings(newcomer).database.exists()
+    assert not read_settings(newcomer).paper_path.exists()

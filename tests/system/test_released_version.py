@@ -1,12 +1,14 @@
 """The first release beside this version. Its files come from git, so a copy without the history skips these tests."""
 
 import asyncio
+import os
 
 import pytest
 
 from foliocast.settings.database_url import sqlite_url
 from tests.harness import roles
 from tests.harness.agent import held, stdio_agent
+from tests.harness.processes import FOLIOCAST
 from tests.harness.release import RELEASE, unpack_release
 from tests.harness.waiting import until
 
@@ -57,6 +59,22 @@ async def test_both_gateways_work_with_either_worker_and_with_both(rig, released
         await released_worker(rig, released)
         await each_reads_the_other_s_trades(old_gateway, new_gateway)
     assert "Traceback" not in old_worker.log
+
+
+@pytest.mark.parametrize("command", [["worker"], ["paper", "--listen", "127.0.0.1:0"]], ids=["worker", "paper"])
+async def test_a_supervisor_of_the_release_is_told_when_a_child_of_this_version_is_ready(rig, command):
+    """After an upgrade in place, it starts this version's code in its own way."""
+    read_end, write_end = os.pipe()
+    child = await asyncio.create_subprocess_exec(
+        FOLIOCAST, *command, "--ready-fd", str(write_end), env=rig.environ(), pass_fds=[write_end]
+    )
+    os.close(write_end)
+    try:
+        assert await asyncio.to_thread(os.read, read_end, 16) == b"ready"
+    finally:
+        os.close(read_end)
+        child.terminate()
+        await child.wait()
 
 
 async def test_the_released_permissions_serve_a_deployment_that_uses_nothing_new(rig, released, monkeypatch):

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
 from backends.fanout import bugs_as_failures
+from backends.origin import stored_backend
 from backends.protocol import ActivityBackend
 from database.access import Database
 from database.history import backfill, progress
@@ -20,7 +21,6 @@ from runtime.tasks import BackgroundTasks
 from schemas.account_ref import AccountRef
 from schemas.errors import DatabaseUnavailable, Failure, NatsUnavailable
 from schemas.times import UtcTime
-from worker.engine import Engine
 from worker.history.pacing import PagePacer
 from worker.state import AccountState
 
@@ -44,9 +44,11 @@ BACKOFF = Backoff(first=2, longest=900)
 class PastFetcher:
     """Runs the fetches that the history wants, for this worker's accounts."""
 
-    def __init__(self, database: Database, engine: Engine, pacer: PagePacer, clocks: Clocks) -> None:
+    def __init__(
+        self, database: Database, accounts: Mapping[str, AccountState], pacer: PagePacer, clocks: Clocks
+    ) -> None:
         self._database = database
-        self._engine = engine
+        self._accounts = accounts
         self._pacer = pacer
         self._clocks = clocks
         self._wake = asyncio.Event()
@@ -76,8 +78,10 @@ class PastFetcher:
         began = self._clocks.monotonic()
         free_slots = ACCOUNTS_AT_ONCE - sum(1 for each in self._fetching.values() if began - each < SLOT_SECONDS)
         for ref in waiting:
-            account = self._engine.state_of(ref)
-            if account is not None and ref not in self._fetching and free_slots > 0:
+            account = self._accounts.get(ref.account_id)
+            if account is None or ref in self._fetching or free_slots <= 0:
+                continue
+            if stored_backend(account.config.backend.server) == ref.backend:
                 self._fetching[ref] = began
                 free_slots -= 1
                 self._tasks.start(self._fetch(ref, account))
