@@ -216,9 +216,11 @@ class Deployment:
         self._add(part, command, flag, **variables)
 
     def _add(self, part, command, flag, **variables):
-        tap = partial(NatsTap, part, self._record)
-        nats = ",".join(f"nats://{self._link(self._ports[node], (part, 'nats'), tap=tap)}" for node in NODES)
-        environ = clean_environ(self._home, NATS_URL=nats, FOLIOCAST_REPLICAS=3, **variables)
+        urls = []
+        for node in NODES:
+            tap = partial(NatsTap, part, node, self._record)
+            urls.append("nats://" + self._link(self._ports[node], (part, "nats"), tap=tap))
+        environ = clean_environ(self._home, NATS_URL=",".join(urls), FOLIOCAST_REPLICAS=3, **variables)
         arguments = [FOLIOCAST, command, flag, f"127.0.0.1:{self._ports[part]}"]
         self._processes[part] = Process(arguments, self._folder / f"{part}.log", environ)
 

@@ -16,7 +16,21 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from tests.soak.checks.snapshots import FIVE_CALLS
-from tests.soak.record import Account, Books, Call, Command, Ending, Event, Life, Limits, Probe, Record, Request, Write
+from tests.soak.record import (
+    Account,
+    Books,
+    Call,
+    Command,
+    Ending,
+    Event,
+    Life,
+    Limits,
+    NatsConnection,
+    Probe,
+    Record,
+    Request,
+    Write,
+)
 
 START = 1_779_804_000
 MINUTES = 20
@@ -165,5 +179,5 @@ def example():
         probes=[Probe(START + 5, refused)],
         secrets=[account.token],
         logs={"worker-1": "Rebuilt."},
-        nats_bytes={"worker-1": 1000},
+        nats_connections=[NatsConnection("gateway-2", "nats-1", START, START + 100)],
     )

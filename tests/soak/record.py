@@ -170,6 +170,17 @@ class Life(Struct):
     memory: list[tuple[float, int]] = field(default_factory=list)
 
 
+class NatsConnection(Struct):
+    """One connection of a process to a NATS node. `ended` is when the process last sent something."""
+
+    part: str
+    node: str
+    began: float
+    ended: float
+    has_leaked: bool = False
+    """Whether the process sent a secret on it."""
+
+
 class Probe(Struct):
     """A call with a token that must not work after `revoked_at`, which is 0 for one that never was valid."""
 
@@ -191,9 +202,6 @@ class Record(Struct):
     probes: list[Probe] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list)
     logs: dict[str, str] = field(default_factory=dict)
-    nats_bytes: dict[str, int] = field(default_factory=dict)
-    """By process, how much it sent to NATS. All of that was searched for the secrets."""
-    nats_leaks: list[str] = field(default_factory=list)
-    """The processes that sent one."""
+    nats_connections: list[NatsConnection] = field(default_factory=list)
     troubles: list[str] = field(default_factory=list)
     """Parts that ended by themselves or did not come back."""

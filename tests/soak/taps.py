@@ -1,4 +1,4 @@
-"""What the links note in the record: each request to the backend, and any secret that is sent to NATS."""
+"""What the links note in the record: each request to the backend, and each connection to NATS."""
 
 import re
 import time
@@ -6,7 +6,7 @@ import time
 import httptools
 
 from tests.soak.links import Tap
-from tests.soak.record import API, Request
+from tests.soak.record import API, NatsConnection, Request
 
 LOST_CONFIRMS = 0.04
 """The share of the backend's replies to confirms that never arrive."""
@@ -77,19 +77,20 @@ class _RequestHeads:
 
 
 class NatsTap(Tap):
-    """Searches all that a process sends to NATS for the secrets."""
+    """Notes which node a process uses, and searches all that it sends for the secrets."""
 
-    def __init__(self, sender, record):
-        self._sender = sender
+    def __init__(self, sender, node, record):
         self._record = record
         self._secrets = re.compile("|".join(map(re.escape, record.secrets)).encode())
         self._longest = max(map(len, record.secrets))
         self._tail = b""
+        self._connection = NatsConnection(sender, node, time.time(), time.time())
 
     def from_client(self, data):
-        record = self._record
-        record.nats_bytes[self._sender] = record.nats_bytes.get(self._sender, 0) + len(data)
+        if not self._tail:
+            self._record.nats_connections.append(self._connection)
+        self._connection.ended = time.time()
         data = self._tail + data  # a secret may come in two pieces
         self._tail = data[-self._longest :]
         if self._secrets.search(data):
-            record.nats_leaks.append(self._sender)
+            self._connection.has_leaked = True

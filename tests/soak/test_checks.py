@@ -121,6 +121,22 @@ def test_g1_an_unannounced_change_binds_only_its_gateway_while_it_lives(record, 
 
 
 @pytest.mark.parametrize(
+    ("cut", "is_wrong"),
+    [
+        (fault(36, 46, "cut", "nats-1", "nats"), False),
+        (fault(36, 46, "cut", "nats-2", "nats"), True),
+        (fault(41, 46, "cut", "nats-1", "nats"), True),
+        (fault(36, 42, "cut", "nats-1", "nats"), True),
+        (fault(36, 46, "kill", "nats-1"), True),
+    ],
+)
+def test_g1_only_a_change_made_while_the_gateway_s_own_node_is_cut_off_may_be_missed(record, account, cut, is_wrong):
+    record.faults = [cut]
+    account.calls.append(call(43, "portfolio_status", SNAPSHOTS[35], "gateway-2"))
+    assert bool(found(record, "G1")) == is_wrong
+
+
+@pytest.mark.parametrize(
     ("at", "source", "gateway", "problem"),
     [
         (65.1, "snapshot", "gateway-2", "after fresh_until"),
@@ -278,7 +294,7 @@ def test_g9_a_token_works_that_is_wrong_or_was_revoked_a_minute_ago(record, revo
 
 def test_g9_a_secret_gets_out(record, account):
     record.logs["worker-1"] += account.token
-    record.nats_leaks.append("worker-1")
+    record.nats_connections[0].has_leaked = True
     account.calls.append(failed(70, "get_quote", "unauthorized", account.token))
     account.audit[0] = changed(account.audit[0], {"by": account.token})
     account.commands[0].output = account.token

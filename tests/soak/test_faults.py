@@ -68,12 +68,12 @@ async def link(received):
 
 async def test_a_silent_link_holds_data_back_until_it_is_mended(link, received):
     record = example()
-    link.new_tap = lambda: NatsTap("new", record)
+    link.new_tap = lambda: NatsTap("new", "nats-1", record)
     link.silence()
     _, writer = await asyncio.open_connection("127.0.0.1", link.port)
     writer.write(b"late")
     writer.close()
-    await until(lambda: "new" in record.nats_bytes)
+    await until(lambda: record.nats_connections[-1].part == "new")
     assert not received
     await link.open()
     await until(lambda: received == b"late")
@@ -103,8 +103,8 @@ async def test_a_request_is_noted_under_its_token_s_account(link):
 
 def test_a_secret_is_found_that_goes_to_nats_in_two_pieces():
     record = example()
-    tap = NatsTap("worker-1", record)
+    tap = NatsTap("worker-1", "nats-1", record)
     tap.from_client(b"PUB a 9\r\nthe-")
-    assert record.nats_leaks == []
+    assert not record.nats_connections[-1].has_leaked
     tap.from_client(b"token\r\n")
-    assert record.nats_leaks == ["worker-1"]
+    assert record.nats_connections[-1].has_leaked

@@ -35,5 +35,5 @@ def check_secrets(findings, record):
     for where, text in texts.items():
         if text:
             findings.require("G9", "searches for secrets", where, not secret.search(text), "it holds a secret")
-    for part in record.nats_bytes:
-        findings.require("G9", "searches for secrets", part, part not in record.nats_leaks, "it sent a secret to NATS")
+    for each in record.nats_connections:
+        findings.require("G9", "searches for secrets", each.part, not each.has_leaked, "it sent a secret to NATS")

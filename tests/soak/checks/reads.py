@@ -32,8 +32,24 @@ def check_own_writes(findings, record, account, ledger, orders, reads):
         if due and picture.is_real:
             missed = [each for each in due if not _shows(picture, each, ledger, orders)]
             source = picture.freshness["source"]
+            if missed and source != "direct" and all(_was_cut_off(record, call, each) for each in missed):
+                findings.figures.append(
+                    f"Within G1's limit, a NATS node that was cut off hid a change: {picture.where}"
+                )
+                continue
             problems = [f"a {source} answer lacks {each.subject}, {each.status} by {clock(each.at)}" for each in missed]
             findings.judge("G1", f"{source} reads", picture.where, problems[:1])
+
+
+def _was_cut_off(record, call, change):
+    """Whether the read's gateway used a NATS node that the others had lost before they stored the change."""
+    nodes = {
+        each.node
+        for each in record.nats_connections
+        if each.part == call.gateway and each.began <= call.ended and call.began <= each.ended
+    }
+    cuts = [fault for fault in record.faults if fault.action == "cut" and fault.part in nodes]
+    return change.gateway is None and any(cut.began < change.at and call.began < cut.ended for cut in cuts)
 
 
 def _answered_changes(record, account):
