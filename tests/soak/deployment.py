@@ -138,11 +138,13 @@ class Deployment:
         self._processes[part].start()
         self._killed.discard(part)
 
-    def look_at_processes(self):
-        """Sample their memory. Raises `NotServing` if one has ended by itself."""
+    def check_running(self):
+        """Raises `NotServing` if one has ended by itself."""
         for part, process in self._processes.items():
             if part not in self._killed and process.popen.poll() is not None:
                 raise NotServing(f"{part} ended by itself, with status {process.popen.returncode}.")
+
+    def sample_memory(self):
         for part, life in self._lives.items():
             life.memory.append((time.time(), psutil.Process(self._processes[part].popen.pid).memory_info().rss))
 
@@ -170,7 +172,7 @@ class Deployment:
     async def _until(self, condition, otherwise):
         deadline = time.monotonic() + PATIENCE
         while not await condition():
-            self.look_at_processes()
+            self.check_running()
             if time.monotonic() > deadline:
                 raise NotServing(f"{otherwise} after {PATIENCE} s.")
             await asyncio.sleep(0.25)

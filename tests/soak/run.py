@@ -110,7 +110,8 @@ class Run:
 
     async def _look_at_processes(self):
         while True:
-            self._deployment.look_at_processes()
+            self._deployment.check_running()
+            self._deployment.sample_memory()
             await asyncio.sleep(2)
 
     async def _until_answering(self, gateways, name):

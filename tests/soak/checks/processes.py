@@ -4,39 +4,39 @@ from statistics import median
 
 MB = 2**20
 LONG_LIFE = 600
-"""Seconds. In a run of under twice that, a life of half the run will do."""
-SHORTEST_JUDGED = 240
-"""In a shorter life, imports and caches that fill cannot be told from a leak. Its figures are only shown."""
+"""Seconds. For several minutes a new process's caches and its allocator's free lists fill, which looks like a leak."""
 ALLOWED_GROWTH = 8 * MB
 
 
 def check_memory(findings, record):
-    """Over each one's longest life, from its second quarter to its last. The first is for imports and caches."""
-    needed = min(LONG_LIFE, (record.ended - record.began) / 2)
+    """Over each one's longest life, from its second quarter to its last. A short run only shows the figures."""
+    is_judged = record.ended - record.began >= 2 * LONG_LIFE
     for part in sorted({life.part for life in record.lives}):
-        lives = [
-            [each for each in life.memory if each[0] <= record.ended] for life in record.lives if life.part == part
-        ]
-        samples = max(lives, key=_length)
+        lives = [life for life in record.lives if life.part == part]
+        samples = max(([each for each in life.memory if each[0] <= record.ended] for life in lives), key=_length)
         length = _length(samples)
-        if length < needed and needed >= SHORTEST_JUDGED:
-            findings.judge("Memory", "long lives", part, [f"its longest life was only {length:.0f} s"])
-            continue
-        quarters = [[], [], [], []]
-        for at, size in samples:
-            quarters[min(3, int(4 * (at - samples[0][0]) / length))].append(size)
-        sizes = [median(quarter) for quarter in quarters]
+        sizes = [median(size for _, size in quarter) for quarter in _quarters(samples)]
         growth = sizes[3] - sizes[1]
         by_quarter = ", ".join(f"{size / MB:.1f}" for size in sizes)
         findings.figures.append(
             f"Memory of {part} in the quarters of {length / 60:.1f} minutes: {by_quarter} MB. "
             f"From the second to the last: {growth / MB:+.1f} MB."
         )
-        if needed < SHORTEST_JUDGED:
-            findings.judge("Memory", "lives too short to judge", part, [])
+        if is_judged:
+            findings.judge("Memory", "long lives", part, _not_flat(length, growth))
         else:
-            problem = f"it grew by {growth / MB:.1f} MB, and {ALLOWED_GROWTH // MB} are allowed"
-            findings.require("Memory", "long lives", part, growth <= ALLOWED_GROWTH, problem)
+            findings.judge("Memory", "lives that are too short to judge", part, [])
+
+
+def _not_flat(length, growth):
+    if length < LONG_LIFE:
+        yield f"its longest life was only {length:.0f} s"
+    if growth > ALLOWED_GROWTH:
+        yield f"it grew by {growth / MB:.1f} MB, and {ALLOWED_GROWTH // MB} are allowed"
+
+
+def _quarters(samples):
+    return [samples[len(samples) * n // 4 : len(samples) * (n + 1) // 4] for n in range(4)]
 
 
 def _length(samples):
