@@ -35,6 +35,9 @@ SLOT_SECONDS = 1.0
 """A fetch that takes longer mostly waits, and so no longer counts among those."""
 CLAIM_SECONDS = 6.0
 """How soon another worker takes over from a dead one."""
+LONGEST_CLAIM_SECONDS = 96.0
+"""Each claim that a worker loses doubles its next for that account. Two slow workers would otherwise take a fetch from
+each other for ever."""
 PAGE_SECONDS = 30.0
 MOST_PAGES = 10_000
 """In one fetch. The next goes on from there."""
@@ -56,6 +59,8 @@ class PastFetcher:
         # When each fetch that is running began, by the monotonic clock.
         self._fetching: dict[AccountRef, float] = {}
         self._failures: dict[AccountRef, int] = {}
+        # Only of the accounts whose last claim was lost.
+        self._claim_seconds: dict[AccountRef, float] = {}
 
     def wake(self) -> None:
         self._wake.set()
@@ -87,12 +92,16 @@ class PastFetcher:
                 self._tasks.start(self._fetch(ref, account))
 
     async def _fetch(self, ref: AccountRef, account: AccountState) -> None:
-        fetch = _Fetch(self._database, account, self._pacer, self._clocks)
+        claim_seconds = self._claim_seconds.get(ref, CLAIM_SECONDS)
+        fetch = _Fetch(self._database, account, self._pacer, self._clocks, claim_seconds)
         try:
-            with contextlib.suppress(ClaimLost, DatabaseUnavailable):
+            with contextlib.suppress(DatabaseUnavailable):
                 if await fetch.claim(ref):
                     await self._run_claimed(fetch, ref)
+                    self._claim_seconds.pop(ref, None)
                     self.wake()  # more may have been wanted meanwhile
+        except ClaimLost:
+            self._claim_seconds[ref] = min(2 * claim_seconds, LONGEST_CLAIM_SECONDS)
         finally:
             del self._fetching[ref]
 
@@ -120,7 +129,10 @@ class _Fetch:
 
     _claim: FetchClaim
 
-    def __init__(self, database: Database, account: AccountState, pacer: PagePacer, clocks: Clocks) -> None:
+    def __init__(
+        self, database: Database, account: AccountState, pacer: PagePacer, clocks: Clocks, claim_seconds: float
+    ) -> None:
+        self._claim_seconds = claim_seconds
         self._database = database
         self._account = account
         self._pacer = pacer
@@ -130,7 +142,7 @@ class _Fetch:
         """Whether it has stored a valuation. A backend that is slow to get its prices fails between such pages."""
 
     async def claim(self, ref: AccountRef) -> bool:
-        take = partial(backfill.claim, account=ref, now=self._in(0), until=self._in(CLAIM_SECONDS))
+        take = partial(backfill.claim, account=ref, now=self._in(0), until=self._in(self._claim_seconds))
         claim = await self._database.write(take)
         if claim is not None:
             self._claim = claim
@@ -178,8 +190,8 @@ class _Fetch:
         asking = asyncio.create_task(self._ask_within_budget(backend, ask))
         try:
             while True:
-                if self._claim.until < self._in(CLAIM_SECONDS * 2 / 3):
-                    renew = partial(backfill.renew, held=self._claim, until=self._in(CLAIM_SECONDS))
+                if self._claim.until < self._in(self._claim_seconds - CLAIM_SECONDS / 3):
+                    renew = partial(backfill.renew, held=self._claim, until=self._in(self._claim_seconds))
                     self._claim = await self._database.write(renew)
                 await asyncio.wait([asking], timeout=CLAIM_SECONDS / 3)
                 if asking.done():
