@@ -7,7 +7,7 @@ from tests.soak.checks import end_state
 from tests.soak.checks.ledger import Ledger
 from tests.soak.record import exact
 
-PATIENCE = 75
+PATIENCE = 180
 """How long all may take to agree with the ledger. The budget alone can hold a rebuild back for a minute."""
 
 

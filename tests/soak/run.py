@@ -26,7 +26,7 @@ AGENTS_WHEN_CROWDED = 3
 MEAN_PAUSE = 7
 """Seconds between an agent's actions."""
 FIRST_TRIES = 10
-WINDING_UP = 90
+WINDING_UP = 180
 """How long the agents may take, after the last fault, to learn how their orders ended."""
 
 

@@ -225,6 +225,13 @@ def test_g6_a_read_fails_and_only_its_gateway_or_the_backend_excuses_it(record, 
     assert ("it failed" in found(record, "G6")) == is_wrong
 
 
+@pytest.mark.parametrize(("reply_takes", "is_wrong"), [(0.01, True), (0.5, False)])
+def test_g6_a_read_times_out_and_only_an_overloaded_machine_excuses_it(record, account, reply_takes, is_wrong):
+    account.calls.append(replace(failed(200, "portfolio_status", "backend_unavailable"), ended=START + 210))
+    account.requests.append(replace(request(205, "worker-1", "GET", "/history"), answered_at=START + 205 + reply_takes))
+    assert ("it failed" in found(record, "G6")) == is_wrong
+
+
 @pytest.mark.parametrize(("count", "is_read", "problem"), [(97, True, "over 80%"), (61, False, "over 50%")])
 def test_g7_the_workers_together_make_one_request_too_many(record, account, count, is_read, problem):
     if is_read:

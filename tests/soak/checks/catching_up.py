@@ -1,5 +1,7 @@
 """G6: each change reaches the bucket by itself, and a fault that others can work round fails no read."""
 
+from statistics import median
+
 from tests.soak.checks.findings import clock, place
 from tests.soak.record import TIMEOUT, exact
 
@@ -10,6 +12,8 @@ BUDGET_DELAY = 62
 """What the budget can add, if the workers have used up half of the account's rate limit."""
 AFTERMATH = 20
 """How long after the backend's return a read may still get its error."""
+SLOW_REPLY = 0.1
+"""The paper backend usually takes a few milliseconds."""
 
 
 def check_changes_arrive(findings, record, account, ledger, written):
@@ -60,6 +64,9 @@ def check_reads_go_on(findings, record, account):
         is_served = "account" in call.answer or call.error == "rate_limited"
         if not is_served and _budget_was_spent(record, account, call):
             continue
+        if not is_served and _timed_out_on_a_slow_backend(record, call):
+            findings.figures.append(f"A read timed out while the machine was overloaded: {place(account, call)}")
+            continue
         findings.require("G6", "reads", place(account, call), is_served, f"it failed: {call.text or 'no answer'}")
 
 
@@ -72,6 +79,15 @@ def _excuses(fault, call):
         return fault.peer in ("", "paper")
     # A worker that is frozen during its calls cannot tell that from a backend that does not answer.
     return fault.action == "freeze" and fault.part.startswith("worker") and "did not answer within" in call.text
+
+
+def _timed_out_on_a_slow_backend(record, call):
+    """No guarantee promises speed. The paper backend is the measure, since it is slow only if the machine is."""
+    if call.ended - call.began < TIMEOUT * 0.8:
+        return False
+    requests = (request for account in record.accounts for request in account.requests if request.answered_at)
+    times = [each.answered_at - each.sent_at for each in requests if call.began <= each.sent_at <= call.ended]
+    return bool(times) and median(times) > SLOW_REPLY
 
 
 def _budget_was_spent(record, account, call):

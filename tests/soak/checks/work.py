@@ -13,7 +13,7 @@ LEAST_IN_A_MINUTE = {
     "refusals by a limit": 1.5,
     "transfers": 1,
 }
-"""About a quarter of what a run does on two busy cores."""
+"""Under half of what a run does on two busy cores."""
 LEAST_SERVED = 0.6
 """Of the reads."""
 
