@@ -6,7 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from database.calls import Call, CallThreads, CallTimedOut, in_daemon_thread
+from database.calls import Call, CallThreads, CallTimedOut
+from runtime.threads import in_daemon_thread
 from schemas.errors import DatabaseUnavailable
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Database:
         if closing is not None:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(CLOSE_SECONDS):
-                    await asyncio.wrap_future(in_daemon_thread(closing.close))
+                    await asyncio.wrap_future(in_daemon_thread(closing.close, "database"))
 
     async def _run(self, transaction: Callable[["OpenDatabase", Call], T]) -> T:
         try:

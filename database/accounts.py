@@ -14,6 +14,9 @@ ACCOUNTS = Table(
     UniqueConstraint("backend", "account_id"),
 )
 
+NO_ACCOUNT = 0
+"""No account has this number, so a read for one that the database does not know yet finds nothing."""
+
 _FIND = select(ACCOUNTS.c.number).where(
     ACCOUNTS.c.backend == bindparam("backend"), ACCOUNTS.c.account_id == bindparam("account_id")
 )

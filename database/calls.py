@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
+from runtime.threads import in_daemon_thread
+
 T = TypeVar("T")
 
 
@@ -71,24 +73,9 @@ class CallThreads:
                 loop.call_soon_threadsafe(finish)
 
         try:
-            future = in_daemon_thread(lambda: function(call))
+            future = in_daemon_thread(lambda: function(call), "database")
         except RuntimeError:  # the system has no thread to spare
             finish()
             raise
         future.add_done_callback(on_done)
         return future
-
-
-def in_daemon_thread(function: Callable[[], T]) -> Future[T]:
-    """A process waits for the threads of `asyncio.to_thread` before it ends, and for this one it does not."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()  # so that it is done only when the thread is
-
-    def run() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="database", daemon=True).start()
-    return future

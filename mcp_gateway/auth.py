@@ -1,7 +1,6 @@
 """Bearer tokens over HTTP. Wrong ones cost a bounded number of backend calls and a bounded memory."""
 
 import hashlib
-import re
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from mcp_gateway.grants import Grant
 from portfolio.deadline import Deadline
 from portfolio.groups.service import AccountOrGroup
 from portfolio.service import AccountService
+from runtime.variables import fits_in_a_header
 from schemas.errors import Failure
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class BearerAuth:
     async def authenticate(self, token: str, deadline: Deadline) -> Grant:
         """Raises `unauthorized`, and `Forbidden` for a valid OAuth token that grants nothing."""
         digest = _digest(token)
-        if digest in self._refused or digest in self._withdrawn or not re.fullmatch("[!-~]{1,8192}", token):
+        if digest in self._refused or digest in self._withdrawn or not fits_in_a_header(token):
             raise _refusal()
         known = self._configured.get(digest)
         if known is None and self._oauth is not None and self._oauth.looks_like_jwt(token):

@@ -5,13 +5,12 @@ Apprise takes half a second to import, so it is imported only where there is a U
 """
 
 import asyncio
-import concurrent.futures
 import hashlib
 import logging
-import threading
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from runtime.threads import in_daemon_thread
 from runtime.variables import Variables
 from schemas.errors import Misconfigured
 
@@ -56,9 +55,7 @@ class NotifyUrl:
 
     async def send(self, title: str, text: str, *, timeout: float = SEND_SECONDS) -> None:
         """Raises `NotSent`. Each message has a thread of its own, which holds up no other and no exit."""
-        result: concurrent.futures.Future[bool] = concurrent.futures.Future()
-        result.set_running_or_notify_cancel()  # so that the thread can still set it after a time-out
-        threading.Thread(target=lambda: result.set_result(self._send(title, text)), daemon=True).start()
+        result = in_daemon_thread(lambda: self._send(title, text), "notify")
         try:
             async with asyncio.timeout(timeout):
                 is_sent = await asyncio.wrap_future(result)

@@ -38,7 +38,7 @@ async def together(*work: Work[Any]) -> tuple[Any, ...]:
             await asyncio.gather(gathering, *unfinished, return_exceptions=True)
 
 
-async def first_of(*work: Work[None]) -> None:
+async def first_of(*work: Work[object]) -> None:
     """Run the coroutines at once until one ends, and then cancel the rest. Its failure is raised."""
     tasks = [asyncio.create_task(coroutine) for coroutine in work]
     try:

@@ -84,7 +84,7 @@ class Variables:
     def secret(self, name: str) -> str | None:
         """A value that can go in an HTTP header. The error does not repeat it."""
         text = self.text(name)
-        if text and not re.fullmatch("[!-~]{1,8192}", text):
+        if text and not fits_in_a_header(text):
             raise Misconfigured(f"{name} holds a space or a character that cannot go in a header. Copy it again.")
         return text
 
@@ -120,6 +120,11 @@ class Variables:
         except ValueError:
             raise self.refusal(name, "a number of requests a minute") from None
         return checked_rate_limit(name, limit)
+
+
+def fits_in_a_header(secret: str) -> bool:
+    """Whether it is printable ASCII with no space, and not too long."""
+    return re.fullmatch("[!-~]{1,8192}", secret) is not None
 
 
 def checked_rate_limit(name: str, limit: float) -> float:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib
 import logging
 import random
 import time
@@ -11,6 +10,7 @@ from dataclasses import replace
 
 from database.access import Database
 from runtime.clocks import Clocks
+from runtime.imports import import_in_thread
 from runtime.tasks import together
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
@@ -110,7 +110,7 @@ class WorkerApp:
 
     async def _start(self, accounts: Sequence[AccountConfig], group: asyncio.TaskGroup) -> None:
         self._durable.make_room_for(len(accounts))
-        group.create_task(self._keep_layout(self._durable))
+        group.create_task(self._keep_layout())
         await self._layout_exists.wait()
         self._served = ServedAccounts(self._engine, self._store, self._clocks, group)
         adding = self._served.start(accounts)
@@ -128,11 +128,13 @@ class WorkerApp:
 
     async def _run_database_jobs(self, database: Database) -> None:
         # SQLAlchemy takes a fifth of a second to import, in which the first reads can be served.
-        jobs = await asyncio.to_thread(importlib.import_module, "worker.database_jobs")
+        await import_in_thread("worker.database_jobs")
+        from worker import database_jobs
+
         assert self._database_watch is not None
         while True:
             try:
-                running = jobs.run(database, self._store, self._engine, self._options, self._clocks)
+                running = database_jobs.run(database, self._store, self._engine, self._options, self._clocks)
                 await together(self._database_watch.run(), running)
             except Exception:  # snapshots must go on
                 log.exception("A job on the database hit a bug, and all will be started again.")
@@ -153,12 +155,12 @@ class WorkerApp:
                 self._engine.queue_all(after_loss=False)
             earlier = now
 
-    async def _keep_layout(self, durable: DurableConsumer) -> None:
+    async def _keep_layout(self) -> None:
         """Create whatever NATS lacks. It does not say when a consumer is deleted, so the worker keeps asking."""
         connects_seen = self._connection.connects
         while True:
             try:
-                lost = await durable.ensure()
+                lost = await self._durable.ensure()
             except NatsUnavailable as error:
                 log.warning("%s", error)
                 self._layout_exists.clear()
@@ -169,6 +171,6 @@ class WorkerApp:
             if lost or connects_seen != self._connection.connects:
                 connects_seen = self._connection.connects
                 self._engine.queue_all(after_loss=lost)
-            metrics.CONSUMER_LAG.set(durable.lag)
+            metrics.CONSUMER_LAG.set(self._durable.lag)
             self._layout_exists.set()
             await asyncio.sleep(CHECK_LAYOUT_EVERY)

@@ -10,6 +10,7 @@ from functools import partial
 from runtime.backoff import Backoff
 from runtime.clocks import Clocks
 from runtime.tasks import BackgroundTasks
+from schemas.account_ref import AccountRef
 from schemas.errors import Failure, Misconfigured, NatsUnavailable, printable
 from schemas.leases import Handover
 from schemas.rules.freshness import covers
@@ -76,6 +77,11 @@ class Engine:
     def failing_accounts(self) -> int:
         """How many are not identified, or failed their last rebuild."""
         return self._unidentified + sum(account.failure is not None for account in self._accounts.values())
+
+    def state_of(self, account: AccountRef) -> AccountState | None:
+        """None unless this worker serves it. Others share the database, and their backends can have the same ids."""
+        state = self._accounts.get(account.account_id)
+        return state if state and state.ref == account else None
 
     async def add_account(self, config: AccountConfig) -> str:
         """Learn the account's id, however long its backend fails, and serve it from then on. Returns the id."""

@@ -9,14 +9,14 @@ from weakref import WeakSet
 
 from sqlalchemy import Connection
 
-from backends.origin import account_ref, stored_backend
+from backends.origin import account_ref
 from database import accounts
 from database.access import Database
 from database.orders import held, rows
 from portfolio.held_orders import orders_changed
 from portfolio.orders import steps
 from portfolio.orders.records import OrderRecords
-from portfolio.orders.transaction import NO_ACCOUNT, OrderTransaction
+from portfolio.orders.transaction import OrderTransaction
 from runtime.clocks import Clocks
 from runtime.tasks import raise_if_cancelled, together
 from schemas.account_ref import AccountRef
@@ -64,7 +64,7 @@ class OrdersJob:
         for state in list(self._engine.accounts.values()):
             await self._store_rules(state)
         versions, working = await self._database.read(partial(_read, self._now()))
-        await self._copy({account: version for account, version in versions.items() if self._state_of(account)})
+        await self._copy({account: version for account, version in versions.items() if self._engine.state_of(account)})
         for account in working:
             await self._note_fills(account)
 
@@ -72,7 +72,7 @@ class OrdersJob:
         config = state.config
         if config in self._rules_stored or not (config.rules.any_set or config.withdrawn_rules.any_set):
             return
-        records = self._records(AccountRef(stored_backend(config.backend.server), state.id), "a worker's settings")
+        records = self._records(state.ref, "a worker's settings")
         await records.write(partial(steps.store_rules, rules=config.rules, withdrawn=config.withdrawn_rules))
         self._rules_stored.add(config)
 
@@ -94,14 +94,12 @@ class OrdersJob:
 
     async def _note_fills(self, account: AccountRef) -> None:
         """So that the audit trail has the fill of a resting order, even if no agent asks about it again."""
-        state = self._state_of(account)
-        if (
-            state is None
-            or state.stored_freshness is None
-            or state.stored_freshness.built_at == self._searched.get(account)
-        ):
+        state = self._engine.state_of(account)
+        if state is None or state.stored_freshness is None:
             return
         built_at = state.stored_freshness.built_at
+        if built_at == self._searched.get(account):
+            return
         snapshot = (await self._store.read(account.account_id)).value
         if snapshot is not None and account_ref(snapshot) == account:
             records = self._records(account, "a worker")
@@ -120,11 +118,6 @@ class OrdersJob:
         await self._database.write(
             partial(rows.forget_unsent_before, moment=UtcTime.of(self._now() - KEEP_LAPSED_PLANS))
         )
-
-    def _state_of(self, account: AccountRef) -> AccountState | None:
-        """None unless this worker serves it. Another backend can have an account of the same id."""
-        state = self._engine.accounts.get(account.account_id)
-        return state if state and stored_backend(state.config.backend.server) == account.backend else None
 
     def _records(self, account: AccountRef, by: str) -> OrderRecords:
         return OrderRecords(self._database, account, by, self._clocks.wall)
@@ -146,7 +139,7 @@ def _read(now: UtcTime, connection: Connection) -> tuple[dict[AccountRef, int], 
 
 
 def _held_orders(account: AccountRef, now: UtcTime, connection: Connection) -> HeldOrders:
-    return held.read(connection, accounts.find(connection, account) or NO_ACCOUNT, now)
+    return held.read(connection, accounts.find(connection, account) or accounts.NO_ACCOUNT, now)
 
 
 def _note_copied(account: AccountRef, version: int, connection: Connection) -> None:

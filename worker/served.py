@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from backends.protocol import StreamingBackend
 from runtime.clocks import Clocks
@@ -14,6 +15,11 @@ from worker.options import AccountConfig
 from worker.streams import OrderStream
 
 log = logging.getLogger(__name__)
+
+
+class _RunningStream(NamedTuple):
+    stream: OrderStream
+    task: asyncio.Task[None]
 
 
 class ServedAccounts:
@@ -28,7 +34,7 @@ class ServedAccounts:
         self._adding: dict[AccountConfig, asyncio.Task[None]] = {}
         # By the key that the accounts on one stream share: their ids and backends, and the stream with its task.
         self._on_stream: dict[str, dict[str, StreamingBackend]] = defaultdict(dict)
-        self._streams: dict[str, tuple[OrderStream, asyncio.Task[None]]] = {}
+        self._streams: dict[str, _RunningStream] = {}
         self._was_reloaded = False
 
     def start(self, configs: Sequence[AccountConfig]) -> list[asyncio.Task[None]]:
@@ -70,13 +76,12 @@ class ServedAccounts:
     def _update_stream(self, key: str) -> None:
         """A stream listens through the backend of one of its accounts, and so is opened anew when that one goes."""
         backends = self._on_stream[key]
-        if key in self._streams and self._streams[key][0].backend not in backends.values():
-            _, listening = self._streams.pop(key)
-            listening.cancel()
+        if key in self._streams and self._streams[key].stream.backend not in backends.values():
+            self._streams.pop(key).task.cancel()
         if not backends:
             del self._on_stream[key]
             return
         if key not in self._streams:
             stream = OrderStream(key, next(iter(backends.values())), self._store, self._clocks)
-            self._streams[key] = stream, self._group.create_task(stream.run())
-        self._streams[key][0].account_ids = list(backends)
+            self._streams[key] = _RunningStream(stream, self._group.create_task(stream.run()))
+        self._streams[key].stream.account_ids = list(backends)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
+from backends.origin import stored_backend
 from runtime.clocks import Now
+from schemas.account_ref import AccountRef
 from schemas.errors import Failure
 from schemas.events import EventMark
 from schemas.instruments import Instrument
@@ -101,6 +103,11 @@ class AccountState:
     asked_by_peer: RebuildRequest | None = None
     # Another worker has succeeded where this one failed, so until this time the others are asked first.
     peers_first_until: float = NEVER
+
+    @property
+    def ref(self) -> AccountRef:
+        """As the database knows it."""
+        return AccountRef(stored_backend(self.config.backend.server), self.id)
 
     def demand(
         self, snapshot: Snapshot | None, revision: int | None, last_event: EventMark | None, now: Now

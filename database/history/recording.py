@@ -40,22 +40,13 @@ class NewSnapshot(NamedTuple):
     snapshot: Snapshot
 
 
-def record_all(connection: Connection, batch: list[NewSnapshot], *, own_clock: bool) -> bool:
-    """Returns whether the backend of any of these accounts is to be asked about its past."""
-    wants_fetch = False
-    # In one order, so that two workers never wait for each other's locks.
-    for new in sorted(batch, key=lambda new: new.account):
-        state = _record(connection, new, own_clock=own_clock)
-        wants_fetch = wants_fetch or state.fetches_wanted > 0
-    return wants_fetch
-
-
 def time_by_own_clock(snapshot: Snapshot, last: Record | None) -> UtcTime:
     at = UtcTime.of(snapshot.account.as_of) + OWN_CLOCK_OFFSET
     return at if last is None else max(at, last.at + _MICROSECOND)
 
 
-def _record(connection: Connection, new: NewSnapshot, *, own_clock: bool) -> Progress:
+def add_snapshot(connection: Connection, new: NewSnapshot, *, own_clock: bool) -> Progress:
+    """It locks the account. Returns the progress, which says whether the backend is to be asked about its past."""
     snapshot = new.snapshot
     built_at = snapshot.freshness.built_at
     account = accounts.lock(connection, new.account)

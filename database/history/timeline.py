@@ -25,8 +25,6 @@ from schemas.times import UtcTime
 
 _MICROSECOND = timedelta(microseconds=1)
 _NAMES_IN_A_QUERY = 1000
-_NO_ACCOUNT = -1
-"""No row has this number, so each query finds nothing."""
 _BEFORE_ALL = UtcTime.parse("0001-01-01T00:00:00Z")
 
 
@@ -52,7 +50,7 @@ class Timeline:
         self.own_clock = state is not None and state.own_clock
         self.progress = state if state is not None and state.books == books else None
         """None if nothing has been recorded, or nothing since the account was reset."""
-        self._account = self.progress.account if self.progress else _NO_ACCOUNT
+        self._account = self.progress.account if self.progress else accounts.NO_ACCOUNT
         built_at = snapshot.freshness.built_at
         self._last_stored = records.last_built_by(connection, self._account, built_at)
         # What leads from that record to the snapshot.

@@ -5,7 +5,6 @@ import ipaddress
 import logging
 import webbrowser
 
-from database.calls import in_daemon_thread
 from foliocast.bootstrap.connector import Connector
 from foliocast.commands.oversight_access import user_name
 from foliocast.process import Address, serving
@@ -13,6 +12,7 @@ from foliocast.settings import Settings
 from foliocast.settings.reloading import SettingsWatcher
 from portfolio.deadline import Deadline
 from portfolio.groups.service import AccountOrGroup
+from runtime.threads import in_daemon_thread
 from schemas.errors import Failure
 from web.access import Access
 from web.app import WebApp
@@ -68,5 +68,5 @@ async def serve_page(settings: Settings, address: Address, *, opens_browser: boo
             log.warning("Other machines can reach the page, and its secret travels in the clear. Put TLS before it.")
         if opens_browser:
             link = f"{origin}/?key={access.single_use_key()}"
-            in_daemon_thread(lambda: webbrowser.open(link))  # some browsers return only when they are closed
+            in_daemon_thread(lambda: webbrowser.open(link), "browser")  # some return only when they are closed
         await SettingsWatcher(lambda: connector.settings, connector.take).run()

@@ -1,8 +1,8 @@
 """The files, such as `simulated.token`, that hold the token of each price source's default account."""
 
-import re
 from pathlib import Path
 
+from runtime.variables import fits_in_a_header
 from schemas.errors import Misconfigured
 
 SUFFIX = ".token"
@@ -29,7 +29,7 @@ def read(path: Path) -> str | None:
         raise _unusable(path, f"cannot be read ({error.strerror})") from None
     if not token:
         raise _unusable(path, "is empty")
-    if not re.fullmatch("[!-~]{1,8192}", token):
+    if not fits_in_a_header(token):
         raise _unusable(path, "holds a space or a character that no token has")
     return token
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from runtime.variables import Variables
+from runtime.variables import Variables, fits_in_a_header
 from schemas.errors import Misconfigured, printable
 
 MAX_SECRET_BYTES = 16_384
@@ -82,7 +82,7 @@ class SecretReader:
                 secret = file.read(MAX_SECRET_BYTES).decode("utf-8-sig", errors="replace").strip()
         except OSError as error:
             raise MissingSecret(f"`{key}` names {shown}, which cannot be read: {error.strerror}.") from None
-        if not re.fullmatch("[!-~]{1,8192}", secret):
+        if not fits_in_a_header(secret):
             raise MissingSecret(f"`{key}` names {shown}, which must hold one token and nothing else, in UTF-8.")
         return secret
 

@@ -22,9 +22,6 @@ from schemas.rules.gate.judging import Judgement, Situation, judge
 from schemas.rules.gate.snapshot_merge import held_order
 from schemas.times import Clock, UtcTime, new_york_midnight
 
-NO_ACCOUNT = 0
-"""No account has this number, so a read for one that the database does not know yet finds nothing."""
-
 
 class OrderTransaction:
     """One that writes holds the account's lock, so what it reads stays true until it commits."""
@@ -37,9 +34,10 @@ class OrderTransaction:
         self._own_rules = own_rules
         self._by = by
         self._writes = writes
-        self._number = (
-            accounts.lock(connection, account) if writes else accounts.find(connection, account) or NO_ACCOUNT
-        )
+        if writes:
+            self._number = accounts.lock(connection, account)
+        else:
+            self._number = accounts.find(connection, account) or accounts.NO_ACCOUNT
         self.now = UtcTime.at(clock())
         self.lines: list[AuditLine] = []
         """Those that it has added to the audit trail."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from database.calls import Call
 from database.engines import OpenDatabase
 from database.history import backfill
-from database.history.recording import NewSnapshot, record_all
+from database.history.recording import NewSnapshot, add_snapshot
 from database.history.timeline import Timeline, load_progress
 from portfolio.history.changes import changes
 from portfolio.history.past import snapshot_at
@@ -126,7 +126,11 @@ class HandMovedAccount:
         return written
 
     def deliver(self, *written):
-        return self.database.write(lambda connection: record_all(connection, list(written), own_clock=False))
+        def wants_fetch(connection):
+            states = [add_snapshot(connection, new, own_clock=False) for new in written]
+            return any(state.fetches_wanted for state in states)
+
+        return self.database.write(wants_fetch)
 
     def record(self):
         """Record a snapshot, and fetch the activity if the history then wants it."""

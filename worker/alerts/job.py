@@ -1,4 +1,7 @@
-"""Everything that a worker does for alerts, driven by a look at the database twice a second."""
+"""Everything that a worker does for alerts, driven by a look at the database twice a second.
+
+The gate's notifications are in the same outbox as the alerts' messages, so this job sends those too.
+"""
 
 import asyncio
 import contextlib
@@ -9,7 +12,6 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from backends.origin import stored_backend
 from database import accounts, alerts, outbox
 from database.access import Database
 from runtime.clocks import Clocks
@@ -33,11 +35,6 @@ LOOK_TIMEOUT = 5.0
 FORGET_EVERY = 3600.0
 IDENTIFY_PATIENCE = 3600.0
 """For how long after its start a worker assumes that an account whose backend has not answered has its alerts still."""
-
-
-async def run(database: Database, store: NatsStore, engine: Engine, options: WorkerOptions, clocks: Clocks) -> None:
-    """Until cancelled."""
-    await AlertJob(database, store, engine, options, clocks).run()
 
 
 class _Look(NamedTuple):
@@ -85,12 +82,8 @@ class AlertJob:
         """The snapshots that were written meanwhile wait in the bucket, so none is missed at the start."""
         while True:
             await self._may_be_armed.wait()
-            await first_of(
-                SnapshotFeed(self._connection, "alerts", self._checker.check).run(), self._until_none_armed()
-            )
-
-    async def _until_none_armed(self) -> None:
-        await self._none_armed.wait()
+            feed = SnapshotFeed(self._connection, "alerts", self._checker.check)
+            await first_of(feed.run(), self._none_armed.wait())
 
     async def _keep_looking(self) -> None:
         while True:
@@ -149,16 +142,12 @@ class AlertJob:
             self._none_armed.set()
 
     def _serves(self, account: AccountRef) -> bool:
-        """Other stacks share the database, and another backend can have an account of the same id."""
-        state = self._engine.accounts.get(account.account_id)
-        return state is not None and stored_backend(state.config.backend.server) == account.backend
+        return self._engine.state_of(account) is not None
 
     def _can_fire(self, account: AccountRef) -> bool:
         """Not if its credentials are refused, as those of a deleted account are."""
-        if not self._serves(account):
-            return False
-        failure = self._engine.accounts[account.account_id].failure
-        return failure is None or failure.code != "unauthorized"
+        state = self._engine.state_of(account)
+        return state is not None and (state.failure is None or state.failure.code != "unauthorized")
 
     def _may_gain_accounts(self) -> bool:
         return self._engine.unidentified > 0 and self._clocks.monotonic() - self._started_at < IDENTIFY_PATIENCE

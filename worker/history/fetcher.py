@@ -4,13 +4,12 @@ import asyncio
 import contextlib
 import logging
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
 from backends.fanout import bugs_as_failures
-from backends.origin import stored_backend
 from backends.protocol import ActivityBackend
 from database.access import Database
 from database.history import backfill, progress
@@ -21,6 +20,7 @@ from runtime.tasks import BackgroundTasks
 from schemas.account_ref import AccountRef
 from schemas.errors import DatabaseUnavailable, Failure, NatsUnavailable
 from schemas.times import UtcTime
+from worker.engine import Engine
 from worker.history.pacing import PagePacer
 from worker.state import AccountState
 
@@ -47,11 +47,9 @@ BACKOFF = Backoff(first=2, longest=900)
 class PastFetcher:
     """Runs the fetches that the history wants, for this worker's accounts."""
 
-    def __init__(
-        self, database: Database, accounts: Mapping[str, AccountState], pacer: PagePacer, clocks: Clocks
-    ) -> None:
+    def __init__(self, database: Database, engine: Engine, pacer: PagePacer, clocks: Clocks) -> None:
         self._database = database
-        self._accounts = accounts
+        self._engine = engine
         self._pacer = pacer
         self._clocks = clocks
         self._wake = asyncio.Event()
@@ -83,10 +81,8 @@ class PastFetcher:
         began = self._clocks.monotonic()
         free_slots = ACCOUNTS_AT_ONCE - sum(1 for each in self._fetching.values() if began - each < SLOT_SECONDS)
         for ref in waiting:
-            account = self._accounts.get(ref.account_id)
-            if account is None or ref in self._fetching or free_slots <= 0:
-                continue
-            if stored_backend(account.config.backend.server) == ref.backend:
+            account = self._engine.state_of(ref)
+            if account is not None and ref not in self._fetching and free_slots > 0:
                 self._fetching[ref] = began
                 free_slots -= 1
                 self._tasks.start(self._fetch(ref, account))

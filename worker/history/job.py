@@ -16,6 +16,6 @@ JOB = "history"
 
 async def run(database: Database, store: NatsStore, engine: Engine, options: WorkerOptions, clocks: Clocks) -> None:
     """Until cancelled."""
-    fetcher = PastFetcher(database, engine.accounts, PagePacer(store, clocks), clocks)
+    fetcher = PastFetcher(database, engine, PagePacer(store, clocks), clocks)
     recorder = HistoryRecorder(database, fetcher.wake, clocks.monotonic, own_clock=options.backend_has_own_clock)
     await together(SnapshotFeed(store.connection, JOB, recorder.record).run(), fetcher.run())

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from backends.origin import Origin
 from database.access import Database
-from database.history.recording import NewSnapshot, record_all
+from database.history.recording import NewSnapshot, add_snapshot
 from schemas.account_ref import AccountRef
 from schemas.times import Clock
 from worker.snapshot_feed import WrittenSnapshot
@@ -46,7 +46,7 @@ class HistoryRecorder:
         deadline = self._monotonic() + LONGEST_TRANSACTION
         wants_fetch = False
         for count, new in enumerate(batch, 1):
-            if record_all(connection, [new], own_clock=self._own_clock):
+            if add_snapshot(connection, new, own_clock=self._own_clock).fetches_wanted:
                 wants_fetch = True
             if self._monotonic() >= deadline:
                 return batch[count:], wants_fetch
