@@ -96,17 +96,23 @@ class _Confirm:
             self._check_may_go_on()
             if self._order.state == "awaiting_approval":
                 return TradeResult(approval.waiting_answer(self._order), announced=True)
-            facts = await self._gather()
-            placed_elsewhere = await self._learn(facts)
-            if placed_elsewhere is None:
-                await tracking.catch_up(call, self._venue, self._found.placed, facts.snapshot)
-                await self._refresh_plan(facts)
-                claim = await self._claim(facts)
-        if placed_elsewhere is not None:
-            return await self._answer(placed_elsewhere)
-        if claim.order.state == "awaiting_approval":
-            return TradeResult(approval.waiting_answer(claim.order, claim.void_because), await call.announce_change())
-        return await self._send(claim.order)
+            result = await self._find_or_claim()
+        if isinstance(result, OrderUpdate):
+            return await self._answer(result)
+        if result.order.state == "awaiting_approval":
+            answer = approval.waiting_answer(result.order, result.void_because)
+            return TradeResult(answer, await call.announce_change())
+        return await self._send(result.order)
+
+    async def _find_or_claim(self) -> OrderUpdate | Claim:
+        """An update if the order turns out to have been placed elsewhere."""
+        facts = await self._gather()
+        update = await self._learn(facts)
+        if update is not None:
+            return update
+        await tracking.catch_up(self._call, self._venue, self._found.placed, facts.snapshot)
+        await self._refresh_plan(facts)
+        return await self._claim(facts)
 
     def _check_may_go_on(self) -> None:
         order = self._order
@@ -210,20 +216,25 @@ class _Confirm:
 
     async def _find_or_send_again(self) -> TradeResult:
         """The reply to an earlier send was lost, or its gateway died."""
-        call = self._call
         try:
-            # A broker is asked first, so that finding an order depends on no snapshot.
-            update = await self._learn(NOT_READ) if self._order.at_broker else None
-            if update is None and self._venue.refuses_duplicates:
-                facts = await self._gather()
-                update = None if self._order.at_broker else await self._learn(facts)
-            if update is None:
-                self._check_may_send_again()
-                claim = await self._claim(facts)
+            result = await self._find_or_claim_again()
         except Failure as failure:
-            await call.announce_change(f"{self._order.trade_id}:{self._order.revision}")
+            await self._call.announce_change(f"{self._order.trade_id}:{self._order.revision}")
             raise answers.in_doubt(str(failure), failure.retry_after_s) from None
-        return await self._send(claim.order) if update is None else await self._answer(update)
+        if isinstance(result, OrderUpdate):
+            return await self._answer(result)
+        return await self._send(result.order)
+
+    async def _find_or_claim_again(self) -> OrderUpdate | Claim:
+        # A broker is asked before anything is read, so that finding an order there depends on no snapshot.
+        facts = NOT_READ if self._order.at_broker else await self._gather()
+        update = await self._learn(facts)
+        if update is not None:
+            return update
+        self._check_may_send_again()
+        if self._order.at_broker:
+            facts = await self._gather()
+        return await self._claim(facts)
 
     def _check_may_send_again(self) -> None:
         order = self._order
