@@ -10,6 +10,7 @@ from database.columns import upsert
 from database.history.packing import packed, unpacked
 from database.history.tables import RECORDS
 from schemas.rules.history.books import holdings_digest, orders_digest
+from schemas.rules.history.reconciling import Step
 from schemas.rules.history.returns import Point
 from schemas.snapshot import Snapshot
 from schemas.times import UtcTime
@@ -43,6 +44,13 @@ class Record(NamedTuple):
         newest = snapshot.recent_trades[0].trade_id if snapshot.recent_trades else None
         holdings = holdings_digest(snapshot, newest)
         return cls(at, snapshot.freshness.built_at, snapshot.summary.equity, holdings, orders_digest(snapshot), newest)
+
+    def with_result_of(self, step: Step) -> "Record":
+        return self._replace(
+            unexplained_cash=step.unexplained_cash,
+            unexplained_holdings=step.unexplained_holdings,
+            unlisted_expiry=step.unlisted_expiry,
+        )
 
     @property
     def point(self) -> Point:

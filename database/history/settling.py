@@ -56,14 +56,7 @@ def settle(connection: Connection, progress: Progress, start: UtcTime) -> Settle
         fill_shown_at.update((fill.trade.trade_id, record.at) for fill in step.fills)
         movement_shown_at.update((movement.movement_id, record.at) for movement in step.movements)
         realized.update((each.trade_id, each) for each in step.realized)
-        settled.append(
-            record._replace(
-                is_settled=True,
-                unexplained_cash=step.unexplained_cash,
-                unexplained_holdings=step.unexplained_holdings,
-                unlisted_expiry=step.unlisted_expiry,
-            )
-        )
+        settled.append(record.with_result_of(step)._replace(is_settled=True))
 
     _mark_equities_before_unexplained(settled)
 

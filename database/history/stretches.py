@@ -9,7 +9,7 @@ from database.history.entries import RealizedTotal
 from database.history.records import HAS_EQUITY, POINT_COLUMNS, Record
 from database.history.tables import RECORDS, STRETCHES
 from schemas import wire
-from schemas.rules.history.returns import Point, Stretch, Transfer
+from schemas.rules.history.returns import Point, Stretch
 from schemas.rules.history.thinning import TIERS
 from schemas.times import UtcTime
 
@@ -109,15 +109,12 @@ def forget_after(connection: Connection, account: int, moment: UtcTime | None) -
     connection.execute(STRETCHES.delete().where(STRETCHES.c.account == account, *later))
 
 
-def equity_records(
-    connection: Connection, account: int, after: UtcTime, until: UtcTime
-) -> tuple[list[Point], list[Transfer]]:
-    """Every record after one time and up to another, and the transfers that they show."""
-    rows = connection.execute(_BETWEEN, {"key": account, "after": after, "until": until})
-    points = [Point(*row) for row in rows]
-    movements = entries.movements_shown(connection, account, after, until)
-    return points, [each for each in movements if each.movement.transferred != 0]
+def all_points(connection: Connection, account: int, after: UtcTime, until: UtcTime) -> list[Point]:
+    """Every record after one time and up to another."""
+    return [Point(*row) for row in connection.execute(_BETWEEN, {"key": account, "after": after, "until": until})]
 
 
 def _follow(connection: Connection, account: int, stretch: Stretch, until: UtcTime) -> None:
-    stretch.follow(*equity_records(connection, account, stretch.last_at, until))
+    points = all_points(connection, account, stretch.last_at, until)
+    movements = entries.movements_shown(connection, account, stretch.last_at, until)
+    stretch.follow(points, [each for each in movements if each.movement.transferred != 0])

@@ -2,23 +2,23 @@
 
 from collections.abc import Collection, Sequence
 from datetime import timedelta
-from decimal import Decimal
 
 from sqlalchemy import ColumnElement, Connection
 
 from database import accounts
 from database.history import entries, progress, records, stretches
-from database.history.entries import RealizedTotal, Selection, StoredFill
+from database.history.entries import RealizedTotal, StoredFill
+from database.history.fills import Fills, realized_by
 from database.history.progress import Progress
 from database.history.recording import time_by_own_clock
 from database.history.records import HAS_BOOKS, HAS_EQUITY, IS_SNAPSHOT, Record
-from database.history.tables import IS_OPEN, RECORDS
+from database.history.span import Span
+from database.history.tables import RECORDS
 from database.orders import rows as orders
 from schemas.account_ref import AccountRef
-from schemas.activity import Fill, Movement
+from schemas.activity import Fill
 from schemas.rules.history.books import Books
 from schemas.rules.history.reconciling import Reconciler, Step
-from schemas.rules.history.returns import Point, Stretch, Transfer
 from schemas.snapshot import Snapshot
 from schemas.symbols import symbol_key
 from schemas.times import UtcTime
@@ -109,54 +109,15 @@ class Timeline:
         found = record if record.built_at else self._newest(RECORDS.c.at <= record.at, IS_SNAPSHOT)
         return None if found is None else self.snapshot_of(found)
 
-    def stretch(self, first: Record, last: Record) -> Stretch:
-        """`first` must have an equity."""
-        stretch = stretches.between(self.connection, self._account, first, self._stored_until(last))
-        if self._includes_step(first, last):
-            # The stretch ends at its last equity, and stored records without one may show transfers after that.
-            waiting = entries.movements_shown(self.connection, self._account, stretch.last_at, self._stored_until(last))
-            movements = [*waiting, *(Transfer(last.at, movement) for movement in self._step.movements)]
-            stretch.follow([last.point], [each for each in movements if each.movement.transferred != 0])
-        return stretch
-
-    def equity_records(self, first: Record, last: Record) -> tuple[list[Point], list[Transfer]]:
-        """Every point, with both ends, and the transfers that those after the first show."""
-        points, transfers = stretches.equity_records(self.connection, self._account, first.at, self._stored_until(last))
-        if self._includes_step(first, last):
-            points.append(last.point)
-            transfers += [Transfer(last.at, each) for each in self._step.movements if each.transferred != 0]
-        return [first.point, *points], transfers
-
-    def transfers(self, first: Record, last: Record) -> list[Transfer]:
-        """Those that `last` shows and `first` does not."""
-        shown = entries.movements_shown(self.connection, self._account, first.at, self._stored_until(last))
-        if self._includes_step(first, last):
-            shown = [*shown, *(Transfer(last.at, movement) for movement in self._step.movements)]
-        return [each for each in shown if each.movement.transferred != 0]
-
-    def points(self, first: Record, last: Record) -> list[Point]:
-        """At most 60 that have an equity, with both ends."""
-        between = stretches.points_between(self.connection, self._account, first.at, last.at)
-        ends = [first.point] if first == last else [first.point, last.point]
-        return [point for point in (ends[0], *between, *ends[1:]) if point.equity is not None]
+    def span(self, first: Record, last: Record) -> Span:
+        unrecorded = self._step if self._includes_step(first, last) else None
+        return Span(self.connection, self._account, first, last, self._stored_until(last), unrecorded)
 
     def with_books(self, first: Record) -> list[Record]:
         """All from that one on that have books, oldest first."""
         between = RECORDS.c.at.between(first.at, self._stored_until(self.present))
         stored = records.all_where(self.connection, self._account, between, HAS_BOOKS, RECORDS.c.is_settled)
         return stored if self.present == self._last_stored else [*stored, self.present]
-
-    def open_records(self, first: Record, last: Record) -> list[Record]:
-        """Those after one and up to another that have something unexplained, or an expiry that no fill lists."""
-        between = RECORDS.c.at > first.at, RECORDS.c.at <= self._stored_until(last)
-        found = records.all_where(self.connection, self._account, *between, IS_OPEN)
-        if self._includes_step(first, last) and (last.is_unexplained or last.unlisted_expiry):
-            found.append(last)
-        return found
-
-    def unexplained(self, first: Record, last: Record) -> list[Point]:
-        """The records after one and up to another in which something changed for no known reason."""
-        return [record.point for record in self.open_records(first, last) if record.is_unexplained]
 
     def executed(self, trade_ids: Collection[str]) -> set[str]:
         """Those that are the id of a fill."""
@@ -170,13 +131,7 @@ class Timeline:
             found |= orders.trade_ids_of(self.connection, self._account, names[start : start + _NAMES_IN_A_QUERY])
         return found
 
-    def movements(self, first: Record, last: Record) -> list[Movement]:
-        """Those that `last` shows and `first` does not, oldest first."""
-        stored = entries.movements_shown(self.connection, self._account, first.at, self._stored_until(last))
-        unrecorded = self._step.movements if self._includes_step(first, last) else ()
-        return [*(each.movement for each in stored), *unrecorded]
-
-    def fills_shown(self, first: Record | None, last: Record) -> "Fills":
+    def fills_shown(self, first: Record | None, last: Record) -> Fills:
         """Those that `last` shows and `first` does not."""
         which = entries.shown(first.at if first else None, self._stored_until(last))
         unrecorded = self._unrecorded_fills() if self._includes_step(first, last) else []
@@ -186,9 +141,9 @@ class Timeline:
         """The same as that of `fills_shown`, and as quick for many years as for one."""
         after = first.at if first else None
         stored = stretches.realized_between(self.connection, self._account, after, self._stored_until(last))
-        return stored.plus(_realized_by(self._unrecorded_fills() if self._includes_step(first, last) else []))
+        return stored.plus(realized_by(self._unrecorded_fills() if self._includes_step(first, last) else []))
 
-    def fills_executed(self, start: UtcTime | None, end: UtcTime | None, symbols: Collection[str] = ()) -> "Fills":
+    def fills_executed(self, start: UtcTime | None, end: UtcTime | None, symbols: Collection[str] = ()) -> Fills:
         """From one time up to and including another, in those symbols and their options."""
         keys = {symbol_key(symbol) for symbol in symbols}
         unrecorded = [
@@ -208,23 +163,20 @@ class Timeline:
         record = Record.of(snapshot, at if last is None else max(at, last.at + _MICROSECOND))
         if last is not None and last.holdings == record.holdings:
             return record
-        fills = []
-        movements = []
-        earlier = None
-        if self.progress is not None and last is not None:
-            earlier = Books.of(records.snapshot_of(self.connection, self._account, last))
-            fills = [each.fill for each in entries.fills_after(self.connection, self.progress, last.at)]
-            movements = [each.movement for each in entries.movements_after(self.connection, self.progress, last.at)]
-            fills += entries.unknown_trades(self.connection, self._account, snapshot.recent_trades)
-        else:
-            fills = [Fill(trade=trade) for trade in reversed(snapshot.recent_trades)]
-        step = Reconciler(earlier, fills, movements).step(record.at, Books.of(snapshot), record.newest_trade_id)
-        self._step = step
-        return record._replace(
-            unexplained_cash=step.unexplained_cash,
-            unexplained_holdings=step.unexplained_holdings,
-            unlisted_expiry=step.unlisted_expiry,
-        )
+        self._step = self._reconciler().step(record.at, Books.of(snapshot), record.newest_trade_id)
+        return record.with_result_of(self._step)
+
+    def _reconciler(self) -> Reconciler:
+        """It begins at the last stored record, with the entries which that does not show."""
+        last = self._last_stored
+        trades = self.snapshot.recent_trades
+        if self.progress is None or last is None:
+            return Reconciler(None, [Fill(trade=trade) for trade in reversed(trades)], [])
+        earlier = Books.of(records.snapshot_of(self.connection, self._account, last))
+        fills = [each.fill for each in entries.fills_after(self.connection, self.progress, last.at)]
+        fills += entries.unknown_trades(self.connection, self._account, trades)
+        movements = [each.movement for each in entries.movements_after(self.connection, self.progress, last.at)]
+        return Reconciler(earlier, fills, movements)
 
     def _unrecorded_fills(self) -> list[StoredFill]:
         """Newest first."""
@@ -247,32 +199,3 @@ class Timeline:
     def _oldest(self, *conditions: ColumnElement[bool]) -> Record | None:
         stored = RECORDS.c.at <= self._stored_until(self.present)
         return records.oldest(self.connection, self._account, *conditions, stored)
-
-
-class Fills:
-    """Some of an account's fills."""
-
-    def __init__(self, connection: Connection, account: int, which: Selection, unrecorded: list[StoredFill]) -> None:
-        self._connection = connection
-        self._account = account
-        self._which = which
-        self._unrecorded = unrecorded
-
-    def newest(self, limit: int, offset: int = 0) -> list[StoredFill]:
-        found = self._unrecorded[offset : offset + limit]
-        skipped = max(0, offset - len(self._unrecorded))
-        return [
-            *found,
-            *entries.newest_fills(self._connection, self._account, self._which, limit - len(found), skipped),
-        ]
-
-    def count(self) -> int:
-        return len(self._unrecorded) + entries.count_fills(self._connection, self._account, self._which)
-
-    def realized(self) -> RealizedTotal:
-        return entries.realized_total(self._connection, self._account, self._which).plus(_realized_by(self._unrecorded))
-
-
-def _realized_by(fills: list[StoredFill]) -> RealizedTotal:
-    amounts = [each.realized.amount for each in fills if each.realized.reduces]
-    return RealizedTotal(sum((amount for amount in amounts if amount), Decimal(0)), amounts.count(None))

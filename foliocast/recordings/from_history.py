@@ -129,7 +129,7 @@ def _terms(data: EventData | Trade) -> tuple[object, ...]:
 
 def _unannounced_cash(timeline: Timeline, first: Record, events: Iterable[Line]) -> Iterator[Line]:
     announced = Counter(line.content for line in events if isinstance(line.content, CashMove))
-    for number, movement in enumerate(timeline.movements(first, timeline.present), 1):
+    for number, movement in enumerate(timeline.span(first, timeline.present).movements(), 1):
         amount = cents(movement.cash)
         kind = next((kind for kind in MOVEMENT_KINDS if kind == movement.kind), None)
         if kind is None or not amount:

@@ -37,7 +37,7 @@ class MemberPast(NamedTuple):
             return not_yet
         records = None
         if ends.first.equity is not None:
-            records = EquityRecords(*timeline.equity_records(ends.first, ends.last), ends.begins_late)
+            records = EquityRecords(*timeline.span(ends.first, ends.last).equity_records(), ends.begins_late)
         return cls(performance_between(timeline, ends), records, PriceClock.of(timeline, request))
 
 

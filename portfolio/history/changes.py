@@ -32,8 +32,8 @@ def changes(timeline: Timeline, account: AccountRef, since: When | None) -> Chan
     before = timeline.snapshot_of(first)
     after = timeline.snapshot
 
-    unexplained = timeline.unexplained(first, present)
-    deposits = total(movement.transferred for movement in timeline.movements(first, present))
+    unexplained = timeline.span(first, present).unexplained()
+    deposits = total(movement.transferred for movement in timeline.span(first, present).movements())
     warnings += notices.of_unexplained(unexplained)
     if deposits is None:
         warnings.append(notices.unknown_transfer())

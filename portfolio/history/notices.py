@@ -112,7 +112,7 @@ def of_realized(total: RealizedTotal) -> list[Notice]:
 
 
 def of_expiries(timeline: Timeline, first: Record, last: Record) -> list[Notice]:
-    expired = [record for record in timeline.open_records(first, last) if record.unlisted_expiry]
+    expired = [record for record in timeline.span(first, last).open_records() if record.unlisted_expiry]
     if not expired:
         return []
     return [gap(f"By {written(expired[-1].at)} an option had expired with no trade listed, so `realized_pl` lacks it.")]

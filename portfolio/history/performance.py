@@ -26,7 +26,7 @@ def performance_between(timeline: Timeline, ends: PeriodEnds) -> Performance:
     warnings = list(ends.warnings)
     deposits = profit = growth = deepest_fall = None
     if first.equity is not None:
-        stretch = timeline.stretch(first, last)
+        stretch = timeline.span(first, last).stretch()
         warnings += _warnings_of(timeline, stretch)
         is_explained = stretch.unexplained_cash is None and stretch.unexplained_holdings is None
         if is_explained and last.equity is not None and stretch.deposits is not None:
@@ -43,7 +43,7 @@ def performance_between(timeline: Timeline, ends: PeriodEnds) -> Performance:
     shown_times = {first.at: from_, last.at: to}
     points = [
         (shown_times.get(point.at) or min(to, to_the_second(point.at)), point.equity)
-        for point in timeline.points(first, last)
+        for point in timeline.span(first, last).points()
         if point.equity is not None
     ]
     return Performance(

@@ -57,7 +57,7 @@ def _missing(timeline: Timeline, start: UtcTime | None, end: UtcTime | None) -> 
         warnings.append(notices.gap(f"The records begin at {began}. The backend may not list every earlier trade."))
     # The first record after the end may show a trade that was made before it.
     last = timeline.following(end) if end else timeline.present
-    unexplained = timeline.unexplained(first or oldest, last)
+    unexplained = timeline.span(first or oldest, last).unexplained()
     if unexplained:
         by = notices.written(unexplained[0].at)
         warnings.append(notices.gap(f"By {by} the account had changed for no known reason, so trades may be missing."))

@@ -66,7 +66,7 @@ async def _transfers(
 ) -> list[Transfer]:
     def in_the_period(timeline: Timeline) -> list[Transfer]:
         ends = period_ends(timeline, request)
-        return timeline.transfers(ends.first, ends.last)
+        return timeline.span(ends.first, ends.last).transfers()
 
     async def of_member(member: AccountService) -> list[Transfer]:
         with contextlib.suppress(Failure):  # the performance's warnings name a member that fails
