@@ -27,17 +27,19 @@ class DatabaseNotes(msgspec.Struct, frozen=True):
         return {worker: note for worker, note in self.by_worker.items() if abs(now - note.noted_at) < LASTS_SECONDS}
 
 
-_ADVICE = (
-    "Give the workers and the gateways of a namespace the same FOLIOCAST_DATABASE_URL, and restart those that you "
-    "change. For the embedded stack that is `foliocast down`."
-)
-
-
 class Mismatch(Enum):
     """Why a database that this process can use is not kept up to date. The value is the message."""
 
-    OTHER = f"A worker uses another database than this process, so history and alerts here are incomplete. {_ADVICE}"
-    NONE = f"No worker with a database is running, so no history is recorded and no alert is checked. {_ADVICE}"
+    OTHER = (
+        "A worker uses another database than this process, so history and alerts here are incomplete. Give the workers "
+        "and the gateways of a namespace the same FOLIOCAST_DATABASE_URL, and restart those that you change. For the "
+        "embedded stack that is `foliocast down`."
+    )
+    NONE = (
+        "No worker with a database is running, so no history is recorded and no alert is checked. Run `foliocast "
+        "worker` with the same NATS_URL, namespace and FOLIOCAST_DATABASE_URL, in place of any worker that has no "
+        "database. If NATS_URL is not set, run `foliocast down` instead, so that the stack starts anew."
+    )
     FAILING = (
         "The workers cannot use their database, so no history is recorded and no alert is checked. Their log says why."
     )

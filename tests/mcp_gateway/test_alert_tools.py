@@ -117,7 +117,9 @@ async def test_without_a_database_they_are_not_offered(rig):
 async def test_a_worker_with_another_database_is_not_taken_for_a_watcher(on_sqlite):
     await on_sqlite.worker(FOLIOCAST_DATABASE_URL="")
     async with on_sqlite.agent() as agent:
-        assert codes(await agent.call("set_alert", **LOSS)) == ["not_watched", "database_mismatch"]
+        alert = await agent.call("set_alert", **LOSS)
+    assert codes(alert) == ["not_watched", "database_mismatch"]
+    assert "Run `foliocast worker`" in alert["warnings"][1]["message"]
 
 
 async def test_a_gateway_with_another_database_does_not_pass_its_alerts_off_as_all(on_sqlite, tmp_path):

@@ -31,7 +31,7 @@ async def examine(settings: Settings) -> None:
     await check_brokers(settings, report)
     running = settings if settings.nats_urls else await _start_stack(settings, report)
     if running is not None:
-        await _check_services(running, report, is_embedded=not settings.nats_urls)
+        await _check_services(running, report)
     if report.failures:
         raise CommandFailed(f"{report.failures} of the checks failed.")
 
@@ -69,11 +69,11 @@ async def _start_stack(settings: Settings, report: Report) -> Settings | None:
     return running
 
 
-async def _check_services(settings: Settings, report: Report, *, is_embedded: bool) -> None:
+async def _check_services(settings: Settings, report: Report) -> None:
     store = NatsStore(NatsConnection(wiring.nats_options(settings), "gateway"))
     try:
         usable_store = store if await check_nats(store, report) else None
         await check_accounts(settings, usable_store, report)
-        report.extend(await check_history(settings, usable_store, is_embedded=is_embedded))
+        report.extend(await check_history(settings, usable_store))
     finally:
         await store.connection.close()

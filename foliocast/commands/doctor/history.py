@@ -9,18 +9,12 @@ from foliocast.commands.doctor.rules import check_rules
 from foliocast.home import databases
 from foliocast.settings import Settings
 from portfolio.database_check import database_mismatch
-from schemas.database_notes import Mismatch
 from schemas.errors import DatabaseUnavailable
 from snapshot_store import NatsStore
 
-START_A_WORKER = (
-    "No worker with a database is running, so no history is recorded and no alert is checked. Run `foliocast worker` "
-    "with the same NATS_URL, namespace and FOLIOCAST_DATABASE_URL, in place of any worker that has no database."
-)
 
-
-async def check_history(settings: Settings, store: NatsStore | None, *, is_embedded: bool) -> list[Finding]:
-    """Without a `store`, the database is not compared with the workers'. `is_embedded` is for the embedded stack."""
+async def check_history(settings: Settings, store: NatsStore | None) -> list[Finding]:
+    """Without a `store`, the database is not compared with the workers'."""
     if settings.database_url is None:
         return [Finding("ok", "history", "FOLIOCAST_DATABASE_URL is not set, so there is no history and no alert.")]
     database = Database(settings.database_url)
@@ -41,8 +35,6 @@ async def check_history(settings: Settings, store: NatsStore | None, *, is_embed
     damage = await asyncio.to_thread(databases.damage_in, path, databases.HISTORY) if path else None
     if damage:
         finding = Finding("FAIL", "history", damage)
-    elif mismatch is Mismatch.NONE and not is_embedded:
-        finding = Finding("FAIL", "history", START_A_WORKER)
     elif mismatch:
         finding = Finding("FAIL", "history", mismatch.value)
     else:
