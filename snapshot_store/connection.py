@@ -146,9 +146,7 @@ class NatsConnection:
         self.closed = True
         if self._connecting:
             self._connecting.cancel()
-        with contextlib.suppress(OSError, nats.errors.Error):  # TimeoutError is an OSError
-            async with asyncio.timeout(1):
-                await self.client.close()
+        await _close(self.client)
 
     async def request(
         self, subject: str, body: bytes = b"", headers: dict[str, str] | None = None, *, timeout: float | None = None
@@ -178,12 +176,21 @@ class NatsConnection:
             raise_if_cancelled()
 
     async def unsubscribe(self, subject: str) -> None:
+        """The messages that the server has already sent still reach the handler."""
         self._wanted.pop(subject, None)
         subscription = self._subscriptions.pop(subject, None)
-        if subscription is not None:
-            with contextlib.suppress(nats.errors.Error):  # its client has closed, and no other will have it
-                await subscription.unsubscribe()
-            raise_if_cancelled()
+        if subscription is None:
+            return
+        client = self.client
+        try:
+            async with asyncio.timeout(self.timeout):
+                if client.is_connected:
+                    await subscription.drain()
+                else:
+                    await subscription.unsubscribe()
+        except (OSError, nats.errors.Error):
+            await _close(client)  # or nats-py would renew the subscription when it reconnects. A new client will not.
+        raise_if_cancelled()
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -285,3 +292,9 @@ class NatsConnection:
         self._errors_since_connect += 1
         if self._errors_since_connect >= len(self.options.urls):
             self._attempted.set()
+
+
+async def _close(client: Client) -> None:
+    with contextlib.suppress(OSError, nats.errors.Error):  # TimeoutError is an OSError
+        async with asyncio.timeout(1):
+            await client.close()

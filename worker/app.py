@@ -60,6 +60,7 @@ class WorkerApp:
         self._layout_exists = asyncio.Event()
         self._started = False
         metrics.FAILING.set_function(lambda: self._engine.failing_accounts)
+        metrics.BUDGET_LEFT.set_function(lambda: self._engine.least_budget_left)
 
     @property
     def connected(self) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 
 from runtime.backoff import Backoff
 from runtime.clocks import Clocks
-from runtime.tasks import BackgroundTasks
+from runtime.tasks import BackgroundTasks, together
 from schemas.account_ref import AccountRef
 from schemas.errors import Failure, Misconfigured, NatsUnavailable, printable
 from schemas.leases import Handover
@@ -78,6 +78,14 @@ class Engine:
         """How many are not identified, or failed their last rebuild."""
         return self._unidentified + sum(account.failure is not None for account in self._accounts.values())
 
+    @property
+    def least_budget_left(self) -> float:
+        """The smallest share that any account has left of its burst of requests."""
+        now = self._clocks.wall()
+        # A copy, because Prometheus's client may ask from another thread.
+        claims = [account.last_claim for account in list(self._accounts.values()) if account.last_claim]
+        return min((budget.left(lease, now) for budget, lease in claims), default=1)
+
     def state_of(self, account: AccountRef) -> AccountState | None:
         """None unless this worker serves it. Others share the database, and their backends can have the same ids."""
         state = self._accounts.get(account.account_id)
@@ -108,11 +116,12 @@ class Engine:
 
     async def remove_accounts(self, configs: Container[AccountConfig]) -> None:
         """Their readers turn to the backend, and their events go to the other workers. A rebuild under way ends."""
-        for account in [account for account in self._accounts.values() if account.config in configs]:
+        removed = [account for account in self._accounts.values() if account.config in configs]
+        for account in removed:
             del self._accounts[account.id]
-            account.reads.answer(NatsUnavailable("This worker no longer has the account."))
+            account.reads.close(NatsUnavailable("This worker no longer has the account."))
             self._hand_over(account.id)
-            await self._store.stop_serving_refresh(account.id)
+        await together(*(self._store.stop_serving_refresh(account.id) for account in removed))
 
     async def on_event(self, delivery: Delivery) -> None:
         account = self._accounts.get(delivery.account_id)

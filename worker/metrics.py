@@ -1,14 +1,11 @@
 """What the worker tells its operator: one log line for each rebuild, and metrics. No label names an account."""
 
 import logging
-import time
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from schemas.errors import Failure
-from schemas.leases import Lease
 from schemas.snapshot import Freshness, Snapshot
-from worker.rebuild.budget import RateBudget
 
 log = logging.getLogger("worker")
 
@@ -36,28 +33,12 @@ for _to in "nats", "url":
         DELIVERIES.labels(_to, _outcome)
 APPROVALS_WAITING = Gauge("foliocast_approvals_waiting", "Orders in the database that wait for a person's approval.")
 
-# By account: its budget, and the lease as this worker last claimed it.
-_budgets: dict[str, tuple[RateBudget, Lease]] = {}
-
-
-def _least_budget_left() -> float:
-    now = time.time()
-    # A copy, because Prometheus's client may call this from another thread.
-    return min((budget.left(lease, now) for budget, lease in list(_budgets.values())), default=1)
-
-
-BUDGET_LEFT.set_function(_least_budget_left)
-
 
 def note_event(*, own: bool) -> None:
     if own:
         _OWN_EVENTS.inc()
     else:
         _FOREIGN_EVENTS.inc()
-
-
-def note_budget(account_id: str, budget: RateBudget, lease: Lease) -> None:
-    _budgets[account_id] = budget, lease
 
 
 def note_rebuild(account_id: str, cause: str, outcome: str, seconds: float, failure: Failure | None = None) -> None:

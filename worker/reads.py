@@ -36,6 +36,7 @@ class WaitingReads:
 
     def __init__(self) -> None:
         self._reads: dict[WaitingRead, None] = {}
+        self._closed_with: NatsUnavailable | None = None
 
     def __len__(self) -> int:
         return len(self._reads)
@@ -44,7 +45,15 @@ class WaitingReads:
         return iter(self._reads)
 
     def add(self, read: WaitingRead) -> None:
-        self._reads[read] = None
+        if self._closed_with is None:
+            self._reads[read] = None
+        else:
+            read.answer.set_result(self._closed_with)
+
+    def close(self, error: NatsUnavailable) -> None:
+        """No snapshot will come, so this is the answer to every read, also to one that is added later."""
+        self._closed_with = error
+        self.answer(error)
 
     def remove(self, read: WaitingRead) -> None:
         del self._reads[read]

@@ -12,11 +12,13 @@ from schemas.account_ref import AccountRef
 from schemas.errors import Failure
 from schemas.events import EventMark
 from schemas.instruments import Instrument
+from schemas.leases import Lease
 from schemas.rules.freshness import covers, first_expiry
 from schemas.rules.verifying import LISTS_LAG, VerifiedState
 from schemas.snapshot import Freshness, Snapshot
 from worker.options import AccountConfig, WorkerOptions
 from worker.reads import WaitingRead, WaitingReads
+from worker.rebuild.budget import RateBudget
 
 Cause = Literal["read", "missing", "event", "resync", "handover", "expiry", "unverified", "recheck", "keep_warm"]
 
@@ -68,6 +70,8 @@ class AccountState:
     alert_set_at: float | None = None
     # Until when the rate budget last made reads wait. A read that times out after it is told that the budget was why.
     budget_wait_until: float = NEVER
+    # The budget, and the lease as this worker last claimed it. They are only for the metrics.
+    last_claim: tuple[RateBudget, Lease] | None = None
 
     # The freshness of the snapshot that the bucket held when this worker last looked or wrote.
     stored_freshness: Freshness | None = None
@@ -198,6 +202,9 @@ class AccountState:
         self.reads.answer(failure, only=lambda read: self.too_late_for(read, until))
         if self.reads:
             self.budget_wait_until = until
+
+    def note_claim(self, budget: RateBudget, lease: Lease) -> None:
+        self.last_claim = budget, lease
 
     def distrust_snapshots_before(self, moment: float) -> None:
         self.distrust_before = moment

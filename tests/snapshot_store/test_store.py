@@ -152,3 +152,36 @@ async def test_the_first_release_s_limit_of_unacknowledged_events_is_lowered(sto
     await jetstream.add_consumer("foliocast_trades", config.evolve(max_ack_pending=30_000))
     await DurableConsumer(store.connection).ensure()
     assert await unacknowledged_limit(store) == 2003
+
+
+async def test_requests_that_are_on_their_way_are_still_handled_when_serving_stops(store):
+    handled = []
+
+    async def handle(body, reply_to):
+        handled.append(body)
+
+    await store.serve_refresh("a", handle)
+    await store.keep_warm("a")
+    await asyncio.sleep(0)  # in which nats-py sends it, and too short for it to come back
+    assert handled == []
+    await store.stop_serving_refresh("a")
+    assert handled == [b""]
+
+
+async def test_serving_that_stops_while_nats_is_frozen_does_not_begin_again(store, server):
+    async def echo(body, reply_to):
+        await store.reply(reply_to, body)
+
+    connection = store.connection
+    await store.serve_refresh("gone", echo)
+    await store.serve_refresh("kept", echo)
+    await connection.flush()
+    connection.timeout = 0.1
+    server.freeze()
+    await store.stop_serving_refresh("gone")
+    server.thaw()
+    connection.timeout = 5
+    await until(lambda: connection.connects == 2 and connection.connected)
+    assert await connection.request("foliocast.refresh.kept", b"hello") == b"hello"
+    with pytest.raises(NatsUnavailable, match="Nobody"):
+        await connection.request("foliocast.refresh.gone")

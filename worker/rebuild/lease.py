@@ -14,7 +14,6 @@ from schemas.errors import Failure, budget_spent
 from schemas.leases import Lease
 from schemas.times import CLOCK_SKEW
 from snapshot_store import Store, Stored
-from worker import metrics
 from worker.rebuild.budget import RateBudget, after_any_clock_step
 from worker.state import AccountState
 
@@ -95,7 +94,7 @@ class RebuildLeases:
             written_at=now.wall,
         )
         written = await self._store.write_lease(account.id, lease, stored_lease.revision)
-        metrics.note_budget(account.id, budget, lease)
+        account.note_claim(budget, lease)
         # A worker that was frozen during the write must claim again, or it would spend an old minute's calls now.
         if written and self._clocks.age(now) < LEASE_SECONDS:
             return Granted()
