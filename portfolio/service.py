@@ -207,13 +207,6 @@ class AccountService:
         if self._trading is not None and self._trading.has_rules_to_store and self._storing_rules is None:
             self._storing_rules = self._shared.late_writes.start(self._store_rules())
 
-    @property
-    def has_stored_rules(self) -> bool:
-        """Whether `store_rules` has finished, or would have nothing to do."""
-        if self._trading is None or not self._trading.has_rules_to_store:
-            return True
-        return self._storing_rules is not None and self._storing_rules.done()
-
     def retire(self) -> None:
         """Its settings have been replaced. Calls that are under way still end as usual."""
         if self._storing_rules is not None:

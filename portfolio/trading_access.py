@@ -1,12 +1,12 @@
 """How an account may be traded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from backends.protocol import BrokerOrders, TradingBackend
 from portfolio.deadline import Deadline
+from portfolio.own_rules import OwnRules
 from portfolio.results import TradeResult
-from schemas.order_rules import NO_RULES, OrderRules
 from schemas.orders import Order
 
 
@@ -16,16 +16,14 @@ class TradingAccess:
 
     platform: TradingBackend | None = None
     broker: BrokerOrders | None = None
-    rules: OrderRules = NO_RULES
-    """This process's own. Those in the database bind it as well."""
-    withdrawn_rules: OrderRules = NO_RULES
-    """Those that it had before a reload, and that are to go from the database too."""
+    own_rules: OwnRules = field(default_factory=OwnRules)
+    """Those in the database bind this process as well."""
     stores_rules: bool = True
     approve_in_client: bool = False
 
     @property
     def has_rules_to_store(self) -> bool:
-        return self.stores_rules and (self.rules.any_set or self.withdrawn_rules.any_set)
+        return self.stores_rules and self.own_rules.any_to_store
 
 
 class Trader(Protocol):

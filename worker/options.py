@@ -1,11 +1,11 @@
 """What a worker is told when it starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from backends.protocol import Backend
+from portfolio.own_rules import OwnRules
 from runtime.notifier import NotifyUrl
-from schemas.order_rules import NO_RULES, OrderRules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +41,8 @@ class AccountConfig:
     """How messages name the account until its id is known."""
     backend_may_state_limit: bool = False
     """Whether `rate_limit` is only a default, which the backend's own word overrides."""
-    rules: OrderRules = NO_RULES
+    own_rules: OwnRules = field(default_factory=OwnRules)
     """For its orders. A worker only stores them, for the gateways to keep to."""
-    withdrawn_rules: OrderRules = NO_RULES
-    """Those that a reload has taken out of its entry."""
 
     @property
     def limit_in_force(self) -> float:

@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from functools import partial
-from weakref import WeakSet
 
 from sqlalchemy import Connection
 
@@ -27,7 +26,6 @@ from schemas.times import UtcTime
 from snapshot_store import NatsStore
 from worker import metrics
 from worker.engine import Engine
-from worker.options import AccountConfig
 from worker.state import AccountState
 
 LOOK_EVERY = 0.5
@@ -45,7 +43,6 @@ class OrdersJob:
         self._store = store
         self._engine = engine
         self._clocks = clocks
-        self._rules_stored: WeakSet[AccountConfig] = WeakSet()
         # The version that NATS is known to have of each account, in the bucket that was created at that time.
         self._copied: dict[AccountRef, int] = {}
         self._bucket_created: datetime | None = None
@@ -69,12 +66,11 @@ class OrdersJob:
             await self._note_fills(account)
 
     async def _store_rules(self, state: AccountState) -> None:
-        config = state.config
-        if config in self._rules_stored or not (config.rules.any_set or config.withdrawn_rules.any_set):
-            return
-        records = self._records(state.ref, "a worker's settings")
-        await records.write(partial(steps.store_rules, rules=config.rules, withdrawn=config.withdrawn_rules))
-        self._rules_stored.add(config)
+        own = state.config.own_rules
+        account = state.ref
+        if own.is_due(account):
+            await self._records(account, "a worker's settings").write(partial(steps.store_rules, own=own))
+            own.stored_for = account
 
     async def _copy(self, versions: dict[AccountRef, int]) -> None:
         if not versions:

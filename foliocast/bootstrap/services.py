@@ -10,6 +10,7 @@ from foliocast.settings.accounts import SIMULATED, earlier_entries
 from mcp_gateway.auth import BearerAuth, ServiceForToken
 from mcp_gateway.grants import Grant
 from portfolio.groups.service import AccountOrGroup, GroupService
+from portfolio.own_rules import OwnRules
 from portfolio.service import AccountService, SharedResources
 
 
@@ -21,8 +22,7 @@ class Services:
         self._shared = shared
         # By entry: each account's settings, and the service that was made of them.
         self._accounts: dict[Hashable, tuple[AccountSettings, AccountService]] = {}
-        # By entry: the settings that its service replaced. Rules that those have and it lacks are to be withdrawn.
-        self._replaced: dict[Hashable, AccountSettings] = {}
+        self._own_rules: dict[Hashable, OwnRules] = {}
         self._groups: dict[Hashable, GroupService] = {}
         # The account whose platform is asked about other tokens, and what makes their services.
         self._other_tokens: tuple[AccountSettings, ServiceForToken] | None = None
@@ -40,17 +40,15 @@ class Services:
         return group
 
     def of_account(self, account: AccountSettings) -> AccountService:
-        earlier = None
         if account.entry in self._accounts:
             earlier, service = self._accounts[account.entry]
             if earlier is account or account.is_served_like(earlier):
                 self._accounts[account.entry] = account, service
                 return service
-            if earlier.unusable or not service.has_stored_rules:
-                earlier = _with_rules_of(self._replaced.get(account.entry), earlier)
-            self._replaced[account.entry] = earlier
             service.retire()
-        service = self._new(account, earlier)
+        own_rules = self._own_rules.get(account.entry, OwnRules()).replaced_by(account.orders.rules)
+        service = self._new(account, own_rules)
+        self._own_rules[account.entry] = own_rules
         self._accounts[account.entry] = account, service
         return service
 
@@ -62,7 +60,7 @@ class Services:
             _, service = self._accounts[entry]
             service.retire()
         self._accounts = {entry: self._accounts[earlier] for entry, earlier in was.items()}
-        self._replaced = {entry: self._replaced[earlier] for entry, earlier in was.items() if earlier in self._replaced}
+        self._own_rules = {entry: self._own_rules[earlier] for entry, earlier in was.items()}
         self._groups = {entry: group for entry, group in self._groups.items() if entry in entries}
 
     def configure(self, auth: BearerAuth, settings: Settings) -> None:
@@ -92,7 +90,7 @@ class Services:
         platform = replace(account, name=None, paper=None, orders=settings.orders_of_other_tokens())
 
         def new_service(token: str, before_first_check: Callable[[], None]) -> AccountService:
-            return self._new(replace(platform, token=token), None, before_first_check)
+            return self._new(replace(platform, token=token), OwnRules(platform.orders.rules), before_first_check)
 
         self._other_tokens = account, new_service
         return new_service
@@ -116,19 +114,11 @@ class Services:
     def _new(
         self,
         account: AccountSettings,
-        earlier: AccountSettings | None,
+        own_rules: OwnRules,
         before_first_check: Callable[[], None] | None = None,
     ) -> AccountService:
         backend = wiring.backend(account, self._pool, self._shared.clocks.wall)
-        trading = wiring.trading_access(account, backend, earlier)
+        trading = wiring.trading_access(account, backend, own_rules)
         return AccountService(
             backend, self._shared, name=account.name, trading=trading, before_first_check=before_first_check
         )
-
-
-def _with_rules_of(older: AccountSettings | None, account: AccountSettings) -> AccountSettings:
-    """For an account that never got to withdraw the rules of its `older` settings, which the database still has."""
-    if older is None:
-        return account
-    rules = older.orders.rules.updated_by(account.orders.rules)
-    return replace(account, orders=replace(account.orders, rules=rules))

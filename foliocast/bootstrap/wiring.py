@@ -13,9 +13,9 @@ from backends.registry import broker_of
 from backends.unusable import UnusableBackend
 from database.access import Database
 from foliocast.settings import AccountSettings, Settings
+from portfolio.own_rules import OwnRules
 from portfolio.trading_access import TradingAccess
 from schemas.names import Names
-from schemas.order_rules import NO_RULES, OrderRules
 from schemas.times import Clock
 from snapshot_store import NatsOptions
 
@@ -61,17 +61,13 @@ def backend(account: AccountSettings, pool: HttpPool, clock: Clock = time.time) 
     )
 
 
-def trading_access(account: AccountSettings, adapter: Backend, earlier: AccountSettings | None) -> TradingAccess | None:
-    """None for an account that is read-only. `adapter` is what `backend` returned.
-
-    `earlier` is the account before a reload.
-    """
+def trading_access(account: AccountSettings, adapter: Backend, own_rules: OwnRules) -> TradingAccess | None:
+    """None for an account that is read-only. `adapter` is what `backend` returned."""
     if not account.can_trade:
         return None
     orders = account.orders
     access = TradingAccess(
-        rules=orders.rules,
-        withdrawn_rules=withdrawn_rules(account, earlier),
+        own_rules=own_rules,
         stores_rules=not orders.are_only_defaults,
         approve_in_client=orders.approve_in_client,
     )
@@ -80,13 +76,6 @@ def trading_access(account: AccountSettings, adapter: Backend, earlier: AccountS
     orders_of = broker_of(account.login).orders
     assert orders_of is not None
     return replace(access, broker=orders_of(adapter))
-
-
-def withdrawn_rules(account: AccountSettings, earlier: AccountSettings | None) -> OrderRules:
-    """Those that a reload has taken out of its entry. An account that is unusable has lost none."""
-    if earlier is None or account.unusable:
-        return NO_RULES
-    return earlier.orders.rules.unset_in(account.orders.rules)
 
 
 def price_feed(login: Login, pool: HttpPool, clock: Clock) -> PriceFeed:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from backends.http import HttpPool
 from foliocast.bootstrap import wiring
@@ -14,6 +15,7 @@ from foliocast.settings.accounts import earlier_entries
 from foliocast.settings.reloading import SettingsWatcher
 from foliocast.stack.client import CLIENT_STARTED_VARIABLE, StackClient
 from foliocast.stack.hold import HOLD_VARIABLE
+from portfolio.own_rules import OwnRules
 from runtime.tasks import first_of
 from worker import AccountConfig, WorkerApp, WorkerOptions
 
@@ -31,39 +33,48 @@ def worker_options(settings: Settings) -> WorkerOptions:
     )
 
 
+class _Known(NamedTuple):
+    account: AccountSettings
+    config: AccountConfig | None
+    """None while the account is unusable."""
+    own_rules: OwnRules
+
+
 class _Accounts:
     """The worker's accounts under the settings that are in force. One that a reload leaves alone keeps its config."""
 
     def __init__(self, settings: Settings, pool: HttpPool) -> None:
         self.settings = settings
         self._pool = pool
-        self._known: dict[Hashable, tuple[AccountSettings, AccountConfig | None]] = {}
+        self._known: dict[Hashable, _Known] = {}
 
     def configs_for(self, settings: Settings) -> list[AccountConfig]:
         self.settings = settings
-        was = earlier_entries((account for account, _ in self._known.values()), settings.accounts)
+        was = earlier_entries((known.account for known in self._known.values()), settings.accounts)
         earlier = {entry: self._known[then] for entry, then in was.items()}
         self._known = {}
         configs = []
         for account in settings.accounts:
-            before, config = earlier.pop(account.entry, (None, None))
+            known = earlier.pop(account.entry, None)
             if account.unusable:
-                if before is not None:  # a rule that is removed meanwhile has yet to be withdrawn
-                    self._known[account.entry] = before, None
+                if known is not None:  # a rule that is removed meanwhile has yet to be withdrawn
+                    self._known[account.entry] = known._replace(config=None)
                 continue
-            if before is None or config is None or not account.is_served_like(before):
-                config = self._config(account, before)
-            self._known.setdefault(account.entry, (account, config))
+            before, config, own_rules = known or _Known(account, None, OwnRules())
+            if config is None or not account.is_served_like(before):
+                own_rules = own_rules.replaced_by(account.orders.rules)
+                config = self._config(account, own_rules)
+            self._known.setdefault(account.entry, _Known(account, config, own_rules))
             configs.append(config)
         return configs
 
-    def _config(self, account: AccountSettings, before: AccountSettings | None) -> AccountConfig:
+    def _config(self, account: AccountSettings, own_rules: OwnRules) -> AccountConfig:
         backend = wiring.backend(account, self._pool)
         config = AccountConfig(backend, account.rate_limit, account.label, account.rate_limit_is_default)
         # A stack that a client started has that client's settings, which a later client may have outdated.
         if not account.can_trade or self.settings.environ.get(CLIENT_STARTED_VARIABLE):
             return config
-        return replace(config, rules=account.orders.rules, withdrawn_rules=wiring.withdrawn_rules(account, before))
+        return replace(config, own_rules=own_rules)
 
 
 async def work(settings: Settings, metrics: tuple[str, int] | None, ready_fd: int | None) -> None:

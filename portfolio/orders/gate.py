@@ -42,8 +42,6 @@ class OrderGate:
         self._venue = _venue_of(access)
         # A platform's rows are kept under an id that it gives when it is first asked for the account.
         self._knows_backend = isinstance(self._venue, BrokerVenue)
-        # The account for which this process's rules have been stored.
-        self._rules_stored_for: AccountRef | None = None
 
     async def plan(self, account_id: str, order: Order, by: str, deadline: Deadline) -> TradeResult:
         return await planning.plan(await self._begin(account_id, by, deadline), self._venue, order)
@@ -72,16 +70,18 @@ class OrderGate:
     async def _begin(self, account_id: str, by: str, deadline: Deadline) -> GateCall:
         await self._identify(deadline)
         account = self._account(account_id)
-        if self._access.has_rules_to_store and self._rules_stored_for != account:
-            storing = partial(steps.store_rules, rules=self._access.rules, withdrawn=self._access.withdrawn_rules)
-            await self._call(account_id, BY_SETTINGS, deadline).write(storing)
-            self._rules_stored_for = account
+        own = self._access.own_rules
+        if self._access.stores_rules and own.is_due(account):
+            await self._call(account_id, BY_SETTINGS, deadline).write(partial(steps.store_rules, own=own))
+            own.stored_for = account
         return self._call(account_id, by, deadline)
 
     def _call(self, account_id: str, by: str, deadline: Deadline) -> GateCall:
         shared = self._shared
         database = self._service.require_database()
-        records = OrderRecords(database, self._account(account_id), by, shared.clocks.wall, self._access.rules)
+        records = OrderRecords(
+            database, self._account(account_id), by, shared.clocks.wall, self._access.own_rules.rules
+        )
         return GateCall(records=records, facts=self._facts, shared=shared, name=self._service.name, deadline=deadline)
 
     def _account(self, account_id: str) -> AccountRef:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from portfolio.orders.facts import NOT_READ, Facts
 from portfolio.orders.transaction import OrderTransaction
+from portfolio.own_rules import OwnRules
 from schemas.errors import Failure
 from schemas.gated_orders import OPEN, UNSENT, GatedOrder, OrderUpdate
 from schemas.order_rules import OrderRules
@@ -162,9 +163,9 @@ def note_refusal(transaction: OrderTransaction, trade_id: str | None, what: str,
     transaction.audit("refusal", trade_id, f"{what}: {failure}", code=failure.code)
 
 
-def store_rules(transaction: OrderTransaction, rules: OrderRules, withdrawn: OrderRules) -> None:
-    """Each rule that is set replaces the stored one. `withdrawn` have just been taken out of the accounts file."""
-    replace_rules(transaction, transaction.stored_rules().without(withdrawn).updated_by(rules))
+def store_rules(transaction: OrderTransaction, own: OwnRules) -> None:
+    """Each rule that is set replaces the stored one."""
+    replace_rules(transaction, transaction.stored_rules().without(own.withdrawn).updated_by(own.rules))
 
 
 def replace_rules(transaction: OrderTransaction, rules: OrderRules) -> None:

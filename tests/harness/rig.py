@@ -16,6 +16,7 @@ from foliocast.commands import worker as worker_command
 from foliocast.settings import read_settings
 from mcp_gateway.callers import ScopeOutline, one_scope
 from mcp_gateway.server import create_server
+from portfolio.own_rules import OwnRules
 from schemas.names import account_key
 from tests.harness.agent import Agent, exact, held, stdio_agent
 from tests.harness.platform import ACCOUNT, TOKEN
@@ -91,7 +92,7 @@ class Rig:
         )
         sources = [
             AccountConfig(
-                wiring.backend(a, pool, clock), a.rate_limit, a.label, a.rate_limit_is_default, a.orders.rules
+                wiring.backend(a, pool, clock), a.rate_limit, a.label, a.rate_limit_is_default, OwnRules(a.orders.rules)
             )
             for a in settings.accounts
         ]

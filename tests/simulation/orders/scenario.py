@@ -12,6 +12,7 @@ from unittest import mock
 import portfolio.orders.gate  # noqa: F401 (the service would import it in a thread, and this loop has none)
 from portfolio.options import ServiceOptions
 from portfolio.orders.oversight import Oversight
+from portfolio.own_rules import OwnRules
 from portfolio.service import AccountService, SharedResources
 from portfolio.trading_access import TradingAccess
 from schemas import wire
@@ -149,7 +150,8 @@ class Scenario:
         options = ServiceOptions(ttl=self.ttl)
         shared = SharedResources(store_for(self.nats, host), options, *host.clocks, database=database)
         venue = {"platform" if self.market.is_platform else "broker": VENUES[self.record.venue](self.market, host)}
-        access = TradingAccess(rules=OrderRules(**self.record.rules) if number else NO_RULES, **venue)
+        rules = OrderRules(**self.record.rules) if number else NO_RULES
+        access = TradingAccess(own_rules=OwnRules(rules), **venue)
         return host, AccountService(ReadPort(self.market, host), shared, trading=access)
 
     async def busy_time(self):

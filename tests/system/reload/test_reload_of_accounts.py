@@ -7,7 +7,9 @@ import pytest
 from foliocast.commands import worker
 from foliocast.settings import read_settings
 from foliocast.settings.database_url import sqlite_url
+from portfolio.orders.oversight import Oversight
 from tests.harness.agent import held, http_agent
+from tests.harness.databases import opened
 from tests.harness.desk import is_refused
 from tests.harness.reloads import (
     no_worker_has,
@@ -82,6 +84,27 @@ async def test_a_limit_goes_though_it_was_removed_while_its_account_was_out_of_r
                 desk.accounts["ira"]["rate_limit"] = 600
                 await saved(desk)
         await ira.trade()
+
+
+async def test_a_worker_withdraws_a_limit_though_a_second_reload_comes_before_it_could(rig, desk):
+    url = sqlite_url(rig.folder / "foliocast.db")
+    rig.variables["FOLIOCAST_DATABASE_URL"] = url
+    desk.accounts["ira"]["max_order"] = 1
+    desk.save()
+    await start_worker(rig)
+
+    async def has_a_limit(expected):
+        stored = await Oversight(database, "a test").rules()
+        return any(rules.any_set for rules in stored.values()) == expected
+
+    async with opened(url) as database:
+        await until(lambda: has_a_limit(True))
+        with rig.platform.holding():
+            del desk.accounts["ira"]["max_order"]
+            await saved(desk)
+            desk.accounts["ira"]["rate_limit"] = 600
+            await saved(desk)
+        await until(lambda: has_a_limit(False))
 
 
 async def test_a_subscriber_hears_of_its_account_through_a_reload_and_a_removed_one_s_stream_ends(rig, desk):
