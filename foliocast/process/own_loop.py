@@ -7,7 +7,7 @@ from typing import Any
 
 import uvloop
 
-from database.calls import in_daemon_thread
+from runtime.threads import in_daemon_thread
 
 
 async def on_own_loop(work: Coroutine[Any, Any, None]) -> None:
@@ -19,7 +19,7 @@ async def on_own_loop(work: Coroutine[Any, Any, None]) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(asyncio.wait([task]))
 
-    ended = asyncio.wrap_future(in_daemon_thread(run))
+    ended = asyncio.wrap_future(in_daemon_thread(run, "own loop"))
     try:
         await asyncio.shield(ended)
     except asyncio.CancelledError:
