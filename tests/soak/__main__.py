@@ -36,7 +36,16 @@ def read_arguments():
         parser.error(f"--minutes must be from {SHORTEST_MINUTES}, which fits each kind of fault, to 240.")
     if find_programs() is None:
         parser.error("PostgreSQL is missing. Run scripts/setup dev, or set POSTGRES_BIN.")
+    if nats_version().startswith("v2.9."):
+        parser.error(
+            "A cluster of nats-server 2.9 cannot keep G3 and G7. Run scripts/setup dev to get a current one, "
+            "or set FOLIOCAST_NATS_SERVER to its path."
+        )
     return arguments
+
+
+def nats_version():
+    return subprocess.run([nats_server(), "--version"], capture_output=True, text=True, check=True).stdout.split()[-1]
 
 
 async def run_until_stopped(run):
@@ -49,9 +58,9 @@ async def run_until_stopped(run):
 
 def main():
     arguments = read_arguments()
-    version = subprocess.run([nats_server(), "--version"], capture_output=True, text=True, check=True).stdout.strip()
     folder = Path(tempfile.mkdtemp(prefix="foliocast-soak-"))
-    print(f"Soak of {arguments.minutes:g} minutes, seed {arguments.seed}, {version}. Logs: {folder}", flush=True)
+    print(f"Soak of {arguments.minutes:g} minutes with seed {arguments.seed}, on nats-server {nats_version()}.")
+    print(f"The logs are written to {folder}.", flush=True)
     record = Record()
     try:
         with running_postgres() as postgres:
