@@ -142,3 +142,12 @@ async def test_an_oauth_provider_that_is_away(rig, diagnosis):
     issuer = f"http://127.0.0.1:{free_port()}"
     failures = await diagnosis(rig.environ(FOLIOCAST_OAUTH_ISSUER=issuer, FOLIOCAST_PUBLIC_URL="https://desk.example"))
     assert f"The keys of {issuer} cannot be read" in failures
+
+
+@pytest.mark.nats
+@pytest.mark.parametrize("replicas", [1, 3])
+async def test_replicas_on_a_server_that_lets_racing_writes_pass_are_warned_of(rig, capsys, replicas):
+    with pytest.raises(CommandFailed):  # no worker runs
+        await examine(read_settings(rig.environ(FOLIOCAST_REPLICAS=replicas)))
+    is_old = rig.nats.connected_server_version.minor < 10
+    assert ("two racing writes" in capsys.readouterr().out) == (is_old and replicas > 1)

@@ -21,6 +21,11 @@ from schemas.times import UtcTime
 from snapshot_store import NatsStore
 
 OLDEST_NATS = (2, 9, 10)
+OLDEST_NATS_WITH_REPLICAS = (2, 10, 0)
+RACING_WRITES = (
+    "With replicas, nats-server 2.9 lets two racing writes both pass. So a snapshot can replace a newer one, and the "
+    "workers can exceed their budget. Upgrade it."
+)
 ACCOUNTS_AT_ONCE = 16
 
 
@@ -35,6 +40,8 @@ async def check_nats(store: NatsStore, report: Report) -> bool:
         return False
     if connection.version < OLDEST_NATS:
         report.add("warn", "NATS", "nats-server is older than 2.9.10, the oldest that is supported. Upgrade it.")
+    if connection.options.replicas > 1 and connection.version < OLDEST_NATS_WITH_REPLICAS:
+        report.add("warn", "NATS", RACING_WRITES)
     try:
         await store.create()
     except NatsUnavailable as error:
