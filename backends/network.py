@@ -38,7 +38,10 @@ def proxy_for(address: str) -> str | None:
 
     The URL may hold a password. Raises `Failure` for a proxy that cannot be used, rather than going around it.
     """
-    url = URL(address)
+    try:
+        url = URL(address)
+    except ValueError:
+        raise Failure("backend_unavailable", "The address has a host or a port that is not valid.") from None
     scheme = "https" if url.scheme in ("https", "wss") else "http"
     # Only the environment counts. `getproxies` would also read a Mac's network settings, which nobody set for us.
     proxy = urllib.request.getproxies_environment().get(scheme)

@@ -28,8 +28,9 @@ async def together(*work: Work[Any]) -> tuple[Any, ...]:
     tasks = [asyncio.create_task(coroutine) for coroutine in work]
     gathering = asyncio.gather(*tasks)
     try:
-        # Shielded, or a cancel would reach each task twice, and the second would cut its clean-up short.
-        return tuple(await asyncio.shield(gathering))
+        # Awaited directly, it would pass on a cancel, and the second one below would cut each clean-up short.
+        await asyncio.wait([gathering])
+        return tuple(gathering.result())
     finally:
         unfinished = [task for task in tasks if not task.done()]
         for task in unfinished:

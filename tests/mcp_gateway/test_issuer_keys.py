@@ -141,6 +141,7 @@ async def test_keys_that_are_broken_or_for_something_else_are_passed_over(issuer
         ({"issuer": "https://other.example"}, "It calls itself https://other.example"),
         ({"jwks_uri": "file:///keys"}, "must begin with https://"),
         ({"jwks_uri": "http://127.0.0.1:port/keys"}, "port"),
+        ({"jwks_uri": "http://127.0.0.1:99999/keys"}, "port"),
         ({"jwks_uri": None}, "is not usable"),
     ],
 )

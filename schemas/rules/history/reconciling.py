@@ -115,9 +115,8 @@ class Reconciler:
         first_equity = self._first_equity
         if first_equity is None:
             step = self._take(guess)
-            self._taken_by_date = [each for each in step.movements if each.moved_at > at - LONGEST_ENTRY_LAG][
-                -MOST_SHIFTED:
-            ]
+            recent = [each for each in step.movements if each.moved_at > at - LONGEST_ENTRY_LAG]
+            self._taken_by_date = recent[-MOST_SHIFTED:]
             return step
 
         def unexplained(fills: Sequence[Fill], movements: Sequence[Movement]) -> Decimal | None:
