@@ -102,21 +102,34 @@ class Agent:
         await self._purchase(self._account.limits.approve_over * 1.1)
 
     async def _purchase(self, dollars, symbol=None, under_the_ask=None):
+        terms = await self._terms_of_purchase(dollars, symbol, under_the_ask)
+        if terms:
+            await self._order(terms)
+
+    async def _terms_of_purchase(self, dollars, symbol=None, under_the_ask=None):
+        """None if there is no quote."""
         symbol = symbol or self._random.choice(self._account.limits.symbols)
         ask = (await self._call("get_quote", {"symbols": symbol})).answer.get("ask")
         if ask is None:
-            return
+            return None
         terms = {"symbol": symbol, "side": "buy", "quantity": str((Decimal(dollars) / ask).quantize(CENT))}
         if under_the_ask:
             terms |= {"limit_price": str(ask - under_the_ask), "time_in_force": "gtc"}
-        await self._order(terms)
+        return terms
 
-    async def _order(self, terms):
+    async def _plan(self, terms):
+        """None if it failed."""
         plan = (await self._call("plan_trade", terms)).answer
         if "trade_id" not in plan:
+            return None
+        self._account.books.unsettled.append(plan["trade_id"])
+        return plan
+
+    async def _order(self, terms):
+        plan = await self._plan(terms)
+        if plan is None:
             return
         trade_id = plan["trade_id"]
-        self._account.books.unsettled.append(trade_id)
         if self._random.random() < 0.2:
             await self._read()
         if self._random.random() < 0.1:
@@ -126,7 +139,7 @@ class Agent:
         await self._read()
 
     async def _confirm(self, trade_id, gives_up_at):
-        """Repeated until the order is placed or refused."""
+        """Repeated until the order is placed or refused. Returns whether it is known to be placed."""
         arguments = {"trade_id": trade_id, "action": "confirm"}
         if self._random.random() < HANG_UPS:
             await self._call("execute_trade", arguments, patience=self._random.uniform(0.005, 0.08))
@@ -136,10 +149,10 @@ class Agent:
             status = call.answer.get("status")
             if status == "executed":
                 self._settle(call.answer)
-                return
+                return True
             if status == "working":
                 self._resting.append(trade_id)
-                return
+                return True
             if status == "awaiting_approval" and asked_at is None:
                 asked_at = time.time()
                 gives_up_at = asked_at + APPROVAL_PATIENCE
@@ -147,7 +160,7 @@ class Agent:
             is_refused = call.error in ("rejected", "not_allowed")
             if is_refused or time.time() > gives_up_at or (status == "awaiting_approval" and self._stopping.is_set()):
                 await self._cancel(trade_id)
-                return
+                return False
             await asyncio.sleep(2 if status else 1)
 
     async def _cancel(self, trade_id):

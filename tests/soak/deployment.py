@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import sqlite3
 import sys
 import time
 from collections import defaultdict
@@ -16,6 +17,7 @@ import msgspec
 import psutil
 
 from paper_backend import accounts, database
+from schemas.errors import Misconfigured
 from tests.harness.processes import FOLIOCAST, Process, clean_environ, free_port, listening, nats_program, run
 from tests.soak.faults import GATEWAYS, NODES, WORKERS
 from tests.soak.links import Link, Tap
@@ -23,6 +25,9 @@ from tests.soak.record import Life
 from tests.soak.taps import BackendTap, NatsTap
 
 STALE_IF_ERROR = {"gateway-1": 0, "gateway-2": 30}
+SPARE_ACCOUNT = "spare"
+"""Only the workers' files name it, with a token of their own. So its other tokens can be revoked while its snapshots
+go on, and only a gateway's own check can then refuse them."""
 STREAMS = 5
 """The events, and the buckets of snapshots, leases, token checks and plans."""
 PATIENCE = 90
@@ -60,7 +65,9 @@ class PostgresProcess:
 class Deployment:
     """Three NATS nodes, PostgreSQL, the paper backend, two workers and two gateways. Its logs go to `folder`."""
 
-    def __init__(self, folder, postgres, record, random):
+    def __init__(self, folder, postgres, record, random, spare_token):
+        """`spare_token` is the workers' token for the spare account."""
+        self._spare_token = spare_token
         self._folder = folder
         self._postgres = postgres
         self._record = record
@@ -77,12 +84,35 @@ class Deployment:
         self.backend_url = f"http://127.0.0.1:{self._ports['paper']}"
         self.gateway_urls = {gateway: f"http://127.0.0.1:{self._ports[gateway]}/mcp" for gateway in GATEWAYS}
 
-    def open_accounts(self, tokens_by_id):
+    def open_accounts(self):
         """Not with `foliocast account new`, which would take a second for each."""
         self._home.mkdir(exist_ok=True)
+        tokens = {account.id: account.token for account in self._record.accounts} | {SPARE_ACCOUNT: self._spare_token}
+        (self._folder / "tokens").mkdir()
         with contextlib.closing(database.connect(self._home / "paper.db")) as db:
-            for account_id, token in tokens_by_id.items():
+            for account_id, token in tokens.items():
                 accounts.open_account(db, token, "simulated", time.time(), account_id)
+                (self._folder / "tokens" / account_id).write_text(token)
+
+    async def add_spare_token(self, token):
+        await self._change_spare_account(accounts.add_token, token)
+
+    async def revoke_spare_tokens(self):
+        """All but the workers'. `foliocast account rotate` would end that one too."""
+        await self._change_spare_account(accounts.keep_only_token, self._spare_token)
+
+    async def _change_spare_account(self, change, token):
+        """In a thread and until it works, because a frozen backend may hold the database's lock."""
+
+        def is_changed():
+            try:
+                with contextlib.closing(database.connect(self._home / "paper.db")) as db:
+                    change(db, SPARE_ACCOUNT, token)
+            except (sqlite3.OperationalError, Misconfigured):
+                return False
+            return True
+
+        await self._until(partial(asyncio.to_thread, is_changed), "The spare account's tokens cannot be changed")
 
     async def start(self):
         self._record.stale_if_error = STALE_IF_ERROR
@@ -228,11 +258,12 @@ class Deployment:
 
     def _accounts_file(self, part, url):
         """Each process has its own, because each reaches the backend through its own link."""
-        (self._folder / "tokens").mkdir(exist_ok=True)
+        limits = {account.id: msgspec.structs.asdict(account.limits) for account in self._record.accounts}
+        if part in WORKERS:
+            limits[SPARE_ACCOUNT] = {}
         lines = []
-        for account in self._record.accounts:
-            (self._folder / "tokens" / account.id).write_text(account.token)
-            keys = {"url": url, "token_file": f"tokens/{account.id}", **msgspec.structs.asdict(account.limits)}
+        for account_id, own_limits in limits.items():
+            keys = {"url": url, "token_file": f"tokens/{account_id}", **own_limits}
             lines += ["[[account]]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
         path = self._folder / f"{part}.toml"
         path.write_text("\n".join(lines))

@@ -124,6 +124,7 @@ def _trade(account):
     _event(account, 31, "account.changed", reason="deposit", amount=2000)
     cancelled = {"trade_id": "resting", "status": "cancelled"}
     account.calls.append(call(40, "execute_trade", cancelled, trade_id="resting", action="cancel"))
+    account.requests.append(request(40.1, "gateway-1", "DELETE", "/trades/resting", cancelled))
     _plan(account, 50, "approved", 6)
     account.commands.append(command(51, "approve", "approved"))
     _confirm(account, 53, "approved", APPROVED)
@@ -170,13 +171,14 @@ def example():
         step(account)
     account.requests.sort(key=lambda each: each.sent_at)
     refused = Call("gateway-1", "portfolio_status", {}, START + 70, START + 71, 401)
+    served = call(1, "portfolio_status", SNAPSHOTS[5])
     return Record(
         began=START,
         ended=START + 60 * MINUTES,
         accounts=[account],
         lives=[Life("worker-1", START, [(START + at, 10**8) for at in range(0, 60 * MINUTES, 10)])],
         stale_if_error={"gateway-1": 0, "gateway-2": 30},
-        probes=[Probe(START + 5, refused)],
+        probes=[Probe(START + 5, served), Probe(START + 5, refused)],
         secrets=[account.token],
         logs={"worker-1": "Rebuilt."},
         nats_connections=[NatsConnection("gateway-2", "nats-1", START, START + 100)],

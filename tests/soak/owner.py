@@ -37,15 +37,22 @@ class Owner:
             if self._waiting:
                 account, trade_id = self._waiting.pop()
                 self._waiting.clear()
-                await self._run(account, "approve", trade_id, "approve", trade_id, "--yes")
+                await self.approve_order(account, trade_id)
+
+    async def approve_order(self, account, trade_id):
+        return await self._run(account, "approve", trade_id, "approve", trade_id, "--yes")
 
     async def halt(self, accounts):
         while await pause(self._random.uniform(25, 45), self._stopping):
-            account = self._random.choice(accounts)
-            await self._run(account, "halt", "", "halt", "--account", account.id)
-            await pause(HALT_SECONDS, self._stopping)
-            while not await self._run(account, "resume", "", "resume", "--account", account.id):
-                await asyncio.sleep(2)
+            async with self.halted(self._random.choice(accounts)):
+                await pause(HALT_SECONDS, self._stopping)
+
+    @contextlib.asynccontextmanager
+    async def halted(self, account):
+        """Gives whether the halt is known to hold. Even one that failed may, so it is always resumed."""
+        yield await self._run(account, "halt", "", "halt", "--account", account.id)
+        while not await self._run(account, "resume", "", "resume", "--account", account.id):
+            await asyncio.sleep(2)
 
     async def keep_trading(self, account):
         while await pause(self._random.uniform(0.5, 2.5), self._stopping):

@@ -4,12 +4,11 @@ import asyncio
 import time
 
 from tests.soak.agents import pause
-from tests.soak.record import Probe, exact
+from tests.soak.checks.access import REVOKED_WITHIN, is_from_the_bucket, is_refused
+from tests.soak.record import Probe, new_token
 
-SPARE_ACCOUNT = "spare"
-"""It is in no accounts file, so its token can be revoked without a change of the settings."""
-TRIED_FOR = 75
-"""Seconds after its revocation."""
+TRIED_FOR = REVOKED_WITHIN + 15
+"""Seconds after its revocation, at least."""
 
 
 class Prober:
@@ -20,24 +19,41 @@ class Prober:
         self._random = random
         self._stopping = stopping
 
-    async def revoke_tokens(self, token):
-        """Each token of the spare account is used at both gateways, revoked, and then tried again and again."""
+    async def revoke_tokens(self):
+        """Each new token of the spare account is served by both gateways, revoked, and then tried again and again.
+
+        The first goes through all of that even if the run is stopping, so that the shortest run has one.
+        """
+        await self._revoke_one(asyncio.Event())
         while not self._stopping.is_set():
-            for gateway in self._gateways.names:
-                await self._gateways.call(gateway, token, "portfolio_status", {})
-            result = await self._deployment.command("account", "rotate", SPARE_ACCOUNT, "--json")
-            if result.returncode != 0:
-                await asyncio.sleep(2)
-                continue
-            revoked_at = time.time()
-            while time.time() < revoked_at + TRIED_FOR and await pause(3, self._stopping):
-                await self._probe(token, revoked_at)
-            token = exact(result.stdout)["token"]
-            self._record.secrets.append(token)
+            await self._revoke_one(self._stopping)
+
+    async def _revoke_one(self, stopping):
+        token = new_token()
+        self._record.secrets.append(token)
+        await self._deployment.add_spare_token(token)
+        served = await asyncio.gather(*(self._until_served(name, token) for name in self._gateways.names))
+        await self._deployment.revoke_spare_tokens()
+        revoked_at = time.time()
+        self._record.probes += [Probe(revoked_at, call) for call in served]
+        await asyncio.gather(*(self._until_refused(name, token, revoked_at, stopping) for name in self._gateways.names))
+
+    async def _until_served(self, gateway, token):
+        while True:
+            call = await self._gateways.call(gateway, token, "portfolio_status", {})
+            if is_from_the_bucket(call):
+                return call
+            await asyncio.sleep(1)
+
+    async def _until_refused(self, gateway, token, revoked_at, stopping):
+        while await pause(4, stopping):
+            call = await self._probe(gateway, token, revoked_at)
+            if call.began > revoked_at + TRIED_FOR and (is_refused(call) or "account" in call.answer):
+                return
 
     async def try_wrong_tokens(self):
         while await pause(10, self._stopping):
-            await self._probe("not-a-token", 0)
+            await self._probe(self._random.choice(self._gateways.names), "not-a-token", 0)
 
     async def try_other_accounts_orders(self, accounts):
         """One account's token cancels an open order of another's."""
@@ -47,8 +63,9 @@ class Prober:
                 gateway = self._random.choice(self._gateways.names)
                 arguments = {"trade_id": trade_id, "action": "cancel"}
                 call = await self._gateways.call(gateway, account.token, "execute_trade", arguments)
-                self._record.probes.append(Probe(0, call))
+                self._record.probes.append(Probe(0, call, account.id))
 
-    async def _probe(self, token, revoked_at):
-        call = await self._gateways.call(self._random.choice(self._gateways.names), token, "portfolio_status", {})
+    async def _probe(self, gateway, token, revoked_at):
+        call = await self._gateways.call(gateway, token, "portfolio_status", {})
         self._record.probes.append(Probe(revoked_at, call))
+        return call

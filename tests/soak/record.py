@@ -1,6 +1,7 @@
 """All that was seen during a run. Times are seconds since 1970, by the one clock that every process shares."""
 
 import json
+import secrets
 from datetime import datetime
 from decimal import Decimal
 
@@ -19,6 +20,10 @@ def exact(text):
 
 def seconds(text):
     return datetime.fromisoformat(text).timestamp()
+
+
+def new_token():
+    return "fc_" + secrets.token_urlsafe(32)
 
 
 class Limits(Struct):
@@ -186,6 +191,8 @@ class Probe(Struct):
 
     revoked_at: float
     call: Call
+    account_id: str = ""
+    """Set if the token is valid for this account, and the call is about another's order."""
 
 
 class Record(Struct):

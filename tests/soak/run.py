@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import secrets
 import time
 from random import Random
 
@@ -14,9 +13,10 @@ from tests.soak.agents import Agent
 from tests.soak.clients import Backend, Gateways
 from tests.soak.deployment import Deployment, NotServing
 from tests.soak.ending import read_endings
+from tests.soak.overseen import OverseenAgent
 from tests.soak.owner import Owner
-from tests.soak.probes import SPARE_ACCOUNT, Prober
-from tests.soak.record import Account, Books, Limits
+from tests.soak.probes import Prober
+from tests.soak.record import Account, Books, Limits, new_token
 from tests.soak.watcher import Watcher
 
 TRADED_ACCOUNTS = 20
@@ -25,6 +25,7 @@ QUIET_ACCOUNTS = 6
 AGENTS_WHEN_CROWDED = 3
 MEAN_PAUSE = 7
 """Seconds between an agent's actions."""
+PAUSE_WHEN_OVERSEEN = 60
 FIRST_TRIES = 10
 WINDING_UP = 180
 """How long the agents may take, after the last fault, to learn how their orders ended."""
@@ -39,25 +40,28 @@ class Accounts:
             for n in range(CROWDED_ACCOUNTS)
         ]
         """Several agents race on each, and use up its budget and its daily total."""
-        self.usual = [_account(f"usual-{n}", books=Books()) for n in range(TRADED_ACCOUNTS - CROWDED_ACCOUNTS)]
+        self.usual = [_account(f"usual-{n}", books=Books()) for n in range(TRADED_ACCOUNTS - CROWDED_ACCOUNTS - 1)]
+        self.overseen = _account("overseen", max_position_pct=20, books=Books())
+        """Its agent and the owner go through a halt and an approval together."""
         self.unread = _account("unread", rate_limit=120)
         """It is traded all the time and never read, so it has only the budget for rebuilds that nobody waits for."""
         self.quiet = [_account(f"quiet-{n}") for n in range(QUIET_ACCOUNTS)]
         """They take turns to be traded just before a fault. No read and no later event would hide a lost one."""
-        self.traded = self.crowded + self.usual
+        self.traded = [*self.crowded, *self.usual, self.overseen]
         self.all = [*self.traded, self.unread, *self.quiet]
 
 
-def _account(name, rate_limit=300, max_daily=1_000_000, books=None):
+def _account(name, rate_limit=300, max_daily=1_000_000, max_position_pct=1, books=None):
     symbols = ["NVDA", "TQQQ", "TSLA", "KO"]
     limits = Limits(
-        rate_limit, max_order=900, max_daily=max_daily, max_position_pct=1, approve_over=500, symbols=symbols
+        rate_limit,
+        max_order=900,
+        max_daily=max_daily,
+        max_position_pct=max_position_pct,
+        approve_over=500,
+        symbols=symbols,
     )
-    return Account(name, _new_token(), limits, books=books)
-
-
-def _new_token():
-    return "fc_" + secrets.token_urlsafe(32)
+    return Account(name, new_token(), limits, books=books)
 
 
 class Run:
@@ -68,11 +72,11 @@ class Run:
         self._seconds = 60 * minutes
         self._seed = seed
         self._accounts = Accounts(minutes)
-        self._spare_token = _new_token()
+        spare_token = new_token()
         self._stopping = asyncio.Event()
         record.accounts = self._accounts.all
-        record.secrets = [postgres.password, self._spare_token, *(account.token for account in record.accounts)]
-        self._deployment = Deployment(folder, postgres, record, self._random("links"))
+        record.secrets = [postgres.password, spare_token, *(account.token for account in record.accounts)]
+        self._deployment = Deployment(folder, postgres, record, self._random("links"), spare_token)
 
     def _random(self, name):
         """One for each user, so that its choices do not depend on the others' timing."""
@@ -81,8 +85,7 @@ class Run:
     async def run(self):
         """Whether it came to its end. If not, the record's `troubles` say why."""
         record = self._record
-        tokens = {account.id: account.token for account in record.accounts}
-        self._deployment.open_accounts(tokens | {SPARE_ACCOUNT: self._spare_token})
+        self._deployment.open_accounts()
         watcher = Watcher(record.accounts)
         try:
             await self._deployment.start()
@@ -128,12 +131,14 @@ class Run:
         waiting = []
         owner = Owner(self._deployment, backend, self._random("owner"), self._stopping, waiting)
         prober = Prober(self._record, gateways, self._deployment, self._random("prober"), self._stopping)
+        overseen = OverseenAgent(accounts.overseen, gateways, self._random("overseen"), self._stopping, owner)
         users = [
+            overseen.run(PAUSE_WHEN_OVERSEEN),
             owner.move_cash(accounts.traded),
             owner.approve(),
             owner.halt(accounts.crowded + accounts.usual[:2]),
             owner.keep_trading(accounts.unread),
-            prober.revoke_tokens(self._spare_token),
+            prober.revoke_tokens(),
             prober.try_wrong_tokens(),
             prober.try_other_accounts_orders(accounts.traded),
         ]

@@ -8,8 +8,10 @@ import httptools
 from tests.soak.links import Tap
 from tests.soak.record import API, NatsConnection, Request
 
+LOST_PLANS = 0.03
 LOST_CONFIRMS = 0.04
-"""The share of the backend's replies to confirms that never arrive."""
+LOST_CANCELS = 0.12
+"""The shares of the backend's replies that never arrive. A gateway that resends would do it then."""
 
 
 class BackendTap(Tap):
@@ -42,7 +44,7 @@ class BackendTap(Tap):
         path = url.partition("?")[0].removeprefix(API)
         method = self._requests.get_method().decode()
         self._open = Request(self._sender, method, path, time.time(), was_dropped=self._is_closed)
-        self._loses_reply = path.endswith("/confirm") and self._random.random() < LOST_CONFIRMS
+        self._loses_reply = self._random.random() < _share_lost(method, path)
         if token in self._accounts:
             self._accounts[token].requests.append(self._open)
 
@@ -55,6 +57,12 @@ class BackendTap(Tap):
             self._open.status = self._replies.get_status_code()
             self._open.answered_at = time.time()
             self._open = None
+
+
+def _share_lost(method, path):
+    if method == "POST":
+        return LOST_CONFIRMS if path.endswith("/confirm") else LOST_PLANS
+    return LOST_CANCELS if method == "DELETE" else 0
 
 
 class _RequestHeads:

@@ -196,10 +196,13 @@ def test_g6_a_change_never_reaches_the_bucket(record, account):
     assert "never reached the bucket" in found(record, "G6")
 
 
-@pytest.mark.parametrize(("part", "is_wrong"), [("worker-1", True), ("nats-1", False), ("paper", False)])
-def test_g6_a_change_is_late_and_only_nats_or_the_backend_excuses_it(record, account, part, is_wrong):
-    account.writes[-1].stored_at += 25
-    record.faults = [fault(54, 75, "kill", part)]
+@pytest.mark.parametrize(
+    ("part", "delay", "is_wrong"),
+    [("worker-1", 25, True), ("nats-1", 25, False), ("nats-1", 30, True), ("paper", 30, False)],
+)
+def test_g6_a_change_is_late_and_only_an_election_or_the_backend_excuses_it(record, account, part, delay, is_wrong):
+    account.writes[-1].stored_at += delay
+    record.faults = [fault(54, 80, "kill", part)]
     assert ("s to reach the bucket" in found(record, "G6")) == is_wrong
 
 
@@ -222,6 +225,26 @@ def test_g6_a_fill_is_never_announced(record, account):
 def test_g6_a_read_fails_and_only_its_gateway_or_the_backend_excuses_it(record, account, what, is_wrong):
     account.calls.append(failed(200, "portfolio_status", "backend_unavailable"))
     record.faults = [fault(195, 205, *what)]
+    assert ("it failed" in found(record, "G6")) == is_wrong
+
+
+@pytest.mark.parametrize(
+    ("count", "first_at", "faults", "is_wrong"),
+    [
+        (0, 170, [], True),
+        (50, 170, [], True),
+        (55, 170, [], False),
+        (55, 100, [], True),
+        (40, 170, [fault(150, 160, "cut", "worker-1", "paper")], False),
+        (10, 170, [fault(150, 160, "cut", "worker-1", "paper")], True),
+    ],
+)
+def test_g6_a_read_is_rate_limited_and_only_a_spent_budget_excuses_it(
+    record, account, count, first_at, faults, is_wrong
+):
+    record.faults = faults
+    account.calls.append(failed(200, "portfolio_status", "rate_limited"))
+    account.requests += [request(first_at + n / 2, "worker-1", "GET", "/history") for n in range(count)]
     assert ("it failed" in found(record, "G6")) == is_wrong
 
 
@@ -248,9 +271,55 @@ def test_g8_a_confirm_is_sent_again_unasked(record, account):
     assert "no call had asked for" in found(record, "G8")
 
 
-def test_g8_a_plan_is_sent_again_unasked(record, account):
+@pytest.mark.parametrize(
+    "other_call",
+    [
+        failed(45, "plan_trade", "not_allowed"),
+        failed(50.2, "plan_trade", "not_allowed", gateway="gateway-2"),
+        replace(failed(2, "plan_trade", ""), status=None),
+    ],
+    ids=["refused earlier", "on another gateway", "unanswered long ago"],
+)
+def test_g8_a_plan_is_sent_again_and_a_call_that_sent_none_does_not_hide_it(record, account, other_call):
+    account.calls.append(other_call)
     account.requests.append(replace(request(50.4, "gateway-1", "POST", "/trades"), status=None))
-    assert "4 plans were sent for 3 calls" in found(record, "G8")
+    assert "a plan was sent that no call had asked for" in found(record, "G8")
+
+
+@pytest.mark.parametrize(("trade_id", "at", "is_wrong"), [("approved", 53.05, False), ("resting", 21.05, True)])
+@pytest.mark.parametrize("method", ["POST", "DELETE"])
+def test_g8_only_an_approved_order_s_confirm_may_withdraw_it_and_plan_again(
+    record, account, method, trade_id, at, is_wrong
+):
+    path = "/trades" if method == "POST" else f"/trades/{trade_id}"
+    account.requests.append(replace(request(at, "gateway-1", method, path), status=None))
+    assert ("no call had asked for" in found(record, "G8")) == is_wrong
+
+
+@pytest.mark.parametrize(("at", "trade_id"), [(40.3, "resting"), (45, "resting"), (10.4, "bought")])
+def test_g8_a_cancel_is_sent_again_or_unasked(record, account, at, trade_id):
+    account.requests.append(request(at, "gateway-1", "DELETE", f"/trades/{trade_id}"))
+    assert "a cancel was sent that no call had asked for" in found(record, "G8")
+
+
+@pytest.mark.parametrize(("count", "is_wrong"), [(1, False), (2, True)])
+def test_g8_the_gate_may_withdraw_once_a_plan_that_it_refuses(record, account, count, is_wrong):
+    account.calls.append(failed(70, "plan_trade", "not_allowed"))
+    account.requests.append(request(70.1, "gateway-1", "POST", "/trades", {"trade_id": "refused"}))
+    account.requests += [request(70.2 + n / 10, "gateway-1", "DELETE", "/trades/refused") for n in range(count)]
+    assert bool(found(record, "G8")) == is_wrong
+
+
+@pytest.mark.parametrize(("code", "is_wrong"), [("backend_unavailable", True), ("outcome_unknown", False)])
+def test_g8_a_cancel_that_the_backend_took_is_reported_as_failed(record, account, code, is_wrong):
+    call_at(account, 40).text = failed(40, "execute_trade", code).text
+    assert ("took the cancel" in found(record, "G8")) == is_wrong
+
+
+def test_g8_a_cancel_that_comes_too_late_for_a_working_order_hides_the_fill(record, account):
+    change_answer(account, 11, {"status": "working"})
+    account.calls.append(failed(13, "execute_trade", "rejected", trade_id="bought", action="cancel"))
+    assert "does not report the fill" in found(record, "G8")
 
 
 @pytest.mark.parametrize(
@@ -299,13 +368,51 @@ def test_g9_a_token_works_that_is_wrong_or_was_revoked_a_minute_ago(record, revo
     assert ("was served" in found(record, "G9")) == is_wrong
 
 
+@pytest.mark.parametrize(
+    ("refusal", "counts"),
+    [
+        (failed(70, "portfolio_status", "unauthorized"), True),
+        (failed(70, "portfolio_status", "backend_unavailable"), False),
+        (replace(failed(70, "portfolio_status", ""), status=503), False),
+    ],
+)
+def test_g9_only_unauthorized_counts_as_the_refusal_of_a_revoked_token(record, refusal, counts):
+    record.probes[-1].call = refusal
+    assert ("no gateway was seen to refuse" not in found(record, "G9")) == counts
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        failed(1, "portfolio_status", "backend_unavailable"),
+        call(1, "portfolio_status", {"freshness": {"source": "direct"}}),
+        call(1, "portfolio_status", SNAPSHOTS[5], "gateway-2"),
+    ],
+    ids=["failed", "direct", "on another gateway"],
+)
+def test_g9_a_refusal_proves_nothing_unless_the_gateway_had_served_the_token_from_the_bucket(record, before):
+    record.probes[0].call = before
+    assert "no gateway was seen to refuse" in found(record, "G9")
+
+
+def test_g9_a_refusal_proves_nothing_after_the_gateway_s_restart(record):
+    record.lives.append(replace(record.lives[0], part="gateway-1", began=START + 30))
+    assert "no gateway was seen to refuse" in found(record, "G9")
+
+
+def test_g9_a_token_cancels_another_account_s_order(record):
+    cancel = call(70, "execute_trade", {"status": "cancelled"}, trade_id="resting", action="cancel")
+    record.probes.append(Probe(0, cancel, "b"))
+    assert "others' orders was served" in found(record, "G9")
+
+
 def test_g9_a_secret_gets_out(record, account):
     record.logs["worker-1"] += account.token
     record.nats_connections[0].has_leaked = True
     account.calls.append(failed(70, "get_quote", "unauthorized", account.token))
     account.audit[0] = changed(account.audit[0], {"by": account.token})
     account.commands[0].output = account.token
-    record.probes[0].call.text = account.token
+    record.probes[-1].call.text = account.token
     assert len(check(record).violations["G9"]) == 6
 
 
@@ -330,6 +437,28 @@ def test_g10_an_order_is_approved_only_after_it_was_sent(record, account):
     assert "nobody had approved it" in found(record, "G10")
 
 
+@pytest.mark.parametrize(("audited_at", "is_wrong"), [(None, True), (54, True), (51.5, False)])
+def test_g10_a_failed_command_is_an_approval_only_if_the_audit_trail_has_it(record, account, audited_at, is_wrong):
+    account.commands[-1].succeeded = False
+    if audited_at:
+        account.audit.append(json.dumps({"time": iso(audited_at), "action": "approval", "trade_id": "approved"}))
+    assert ("nobody had approved it" in found(record, "G10")) == is_wrong
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer"),
+    [
+        ("approved orders", {"status": "awaiting_approval"}),
+        ("confirms refused by a halt", {"error": {"code": "not_allowed", "message": "Trading has been halted."}}),
+    ],
+)
+def test_g10_even_the_shortest_run_needs_an_approved_order_and_a_halted_confirm(record, account, kind, answer):
+    record.ended = START + 120
+    assert f"{kind}: only 0" in found(record, "Work")
+    account.calls.append(call(50.5, "execute_trade", answer, trade_id="approved", action="confirm"))
+    assert kind not in found(record, "Work")
+
+
 @pytest.mark.parametrize(("halted_at", "resumed_at", "is_wrong"), [(5, 15, True), (5, 8, False), (10.1, 15, False)])
 def test_g10_an_order_is_sent_during_a_halt(record, account, halted_at, resumed_at, is_wrong):
     account.commands += [command(halted_at, "halt"), command(resumed_at, "resume")]
@@ -348,6 +477,8 @@ def test_g10_an_order_is_audited_only_after_it_was_sent(record, account):
         (57, {"end_equity": 103_000, "pl": 1000, "return_pct": 1}, "with an equity of 103000"),
         (57, {"pl": 11}, "not the change in equity less the deposits"),
         (57, {"return_pct": 2.01}, "is no return of"),
+        (57, {"return_pct": 0}, "is no return of"),
+        (57, {"return_pct": 0.02}, "is no return of"),
         (57, {"pl": None}, "null with no warning"),
         (58, {"trades": [APPROVED]}, "skips a trade"),
         (58, {"trades": [BOUGHT]}, "lacks the newest trades"),

@@ -49,7 +49,7 @@ class Watcher:
         try:
             while True:
                 entry = await watch.updates(LONGEST_SILENCE)
-                if entry and (entry.revision, entry.created) not in self._seen:
+                if entry and entry.key in self._accounts and (entry.revision, entry.created) not in self._seen:
                     self._seen.add((entry.revision, entry.created))
                     write = Write(entry.revision, entry.created.timestamp(), entry.value.decode())
                     self._accounts[entry.key].writes.append(write)

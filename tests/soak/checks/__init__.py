@@ -9,6 +9,7 @@ from tests.soak.checks import (
     pictures,
     processes,
     reads,
+    resends,
     rules,
     snapshots,
     trades,
@@ -42,6 +43,7 @@ def check(record):
         end_state.check_end_state(findings, account, ledger)
         if account.books is not None:
             trades.check_trades(findings, account, ledger, orders)
+            resends.check_resends(findings, record, account, orders)
             rules.check_rules(findings, account, ledger, orders)
             work.count_work(findings, account, orders)
     with_readers, with_none = map(max, zip(*shares, strict=True))

@@ -13,15 +13,41 @@ def check_own_account(findings, account, pictures):
         findings.require("G9", "snapshots' accounts", picture.where, shown == account.id, f"it is of {shown}")
 
 
+def is_from_the_bucket(call):
+    """A direct read proves nothing of a gateway's own check, because the backend then sees the token."""
+    return call.answer.get("freshness", {}).get("source") == "snapshot"
+
+
+def is_refused(call):
+    return call.status == 401 or call.error == "unauthorized"
+
+
 def check_probes(findings, record):
+    """A call that failed for another reason, such as an outage, counts neither way."""
     for probe in record.probes:
         call = probe.call
-        if call.status is None or call.began <= probe.revoked_at + REVOKED_WITHIN:
+        if call.began <= probe.revoked_at + REVOKED_WITHIN:
             continue
-        kind = "revoked tokens" if probe.revoked_at else "wrong tokens"
-        is_refused = call.status != 200 or call.error is not None
-        where = f"{call.tool} on {call.gateway} at {clock(call.began)}"
-        findings.require("G9", kind, where, is_refused, f"one of the {kind} was served")
+        if probe.account_id:
+            kind, counts = "calls about others' orders", call.error == "rejected"
+        elif probe.revoked_at:
+            kind, counts = "revoked tokens", is_refused(call) and _was_known(record, probe)
+        else:
+            kind, counts = "wrong tokens", is_refused(call)
+        is_served = call.status == 200 and call.error is None
+        if is_served or counts:
+            where = f"{call.tool} on {call.gateway} at {clock(call.began)}"
+            findings.require("G9", kind, where, not is_served, f"one of the {kind} was served")
+    if not findings.observations["G9"]["revoked tokens"]:
+        findings.violations["G9"].append("G9, revoked tokens: no gateway was seen to refuse one that it had served")
+
+
+def _was_known(record, probe):
+    """Whether the same process had served that token from the bucket before its revocation."""
+    gateway = probe.call.gateway
+    starts = [life.began for life in record.lives if life.part == gateway and life.began < probe.call.ended]
+    calls = [each.call for each in record.probes if (each.revoked_at, each.call.gateway) == (probe.revoked_at, gateway)]
+    return any(max(starts, default=0) < call.ended < probe.revoked_at and is_from_the_bucket(call) for call in calls)
 
 
 def check_secrets(findings, record):

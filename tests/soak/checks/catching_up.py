@@ -8,8 +8,14 @@ from tests.soak.record import TIMEOUT, exact
 ALLOWED = 20
 """Seconds while NATS and the backend are whole: 3 for an event to go to another worker, 8 for that worker's calls to
 time out or 10 for its longest pause after failures, and the rest for a busy machine."""
+ELECTION = 10
+"""How long the loss of one NATS node may stop the cluster. The others elect a leader after 4 to 9 s of silence."""
 BUDGET_DELAY = 62
 """What the budget can add, if the workers have used up half of the account's rate limit."""
+NEAR_THE_BUDGET = 0.45
+"""Of the rate limit, in a minute. Once readers have spent their burst, the budget paces them at just under half."""
+NEAR_WITH_UNSEEN_TRIES = 1 / 3
+"""A try that finds no connection to the backend spends the budget too, and no link sees it."""
 AFTERMATH = 20
 """How long after the backend's return a read may still get its error."""
 SLOW_REPLY = 0.1
@@ -18,7 +24,7 @@ SLOW_REPLY = 0.1
 
 def check_changes_arrive(findings, record, account, ledger, written):
     """Returns the longest that one took while the budget had room, counted as for `ALLOWED`."""
-    outages = [fault for fault in record.faults if fault.part == "paper" or fault.part.startswith("nats")]
+    outages = list(_outages(record))
     real = [picture for picture in written if picture.is_real]
     changes = [(at, number, 0) for number, at in enumerate(ledger.traded_at, 1)]
     changes += [(at, 0, number) for number, at in enumerate(ledger.moved_by, 1)]
@@ -40,12 +46,21 @@ def check_changes_arrive(findings, record, account, ledger, written):
     return longest
 
 
-def _time_outside(faults, start, end):
+def _outages(record):
+    """As (start, end). Two NATS nodes must do without the third, however long it is away."""
+    for fault in record.faults:
+        if fault.part == "paper":
+            yield fault.began, fault.ended
+        elif fault.part.startswith("nats"):
+            yield fault.began, min(fault.ended, fault.began + ELECTION)
+
+
+def _time_outside(outages, start, end):
     total = 0
-    for fault in faults:
-        if start < fault.ended and fault.began < end:
-            total += max(0, fault.began - start)
-            start = fault.ended
+    for began, ended in outages:
+        if start < ended and began < end:
+            total += max(0, began - start)
+            start = ended
     return total + max(0, end - start)
 
 
@@ -61,7 +76,7 @@ def check_reads_go_on(findings, record, account):
     for call in account.calls:
         if call.tool != "portfolio_status" or any(_excuses(fault, call) for fault in record.faults):
             continue
-        is_served = "account" in call.answer or call.error == "rate_limited"
+        is_served = "account" in call.answer
         if not is_served and _budget_was_spent(record, account, call):
             continue
         if not is_served and _timed_out_on_a_slow_backend(record, call):
@@ -91,9 +106,13 @@ def _timed_out_on_a_slow_backend(record, call):
 
 
 def _budget_was_spent(record, account, call):
-    """A worker that cannot reach the backend then gives its own error, because no other can stand in for it."""
-    cuts = [fault for fault in record.faults if fault.part.startswith("worker") and fault.peer == "paper"]
-    if not any(fault.began <= call.ended and call.began <= fault.ended + TIMEOUT for fault in cuts):
-        return False
-    calls = [request.sent_at for request in account.requests if request.sender.startswith("worker")]
-    return sum(call.began - BUDGET_DELAY < at < call.ended for at in calls) >= account.limits.rate_limit / 3
+    since = call.began - BUDGET_DELAY
+    sent = sum(each.sender.startswith("worker") and since < each.sent_at < call.ended for each in account.requests)
+    share = sent / account.limits.rate_limit
+    recent = [fault for fault in record.faults if fault.began <= call.ended and since <= fault.ended]
+    cuts = [fault for fault in recent if fault.part.startswith("worker") and fault.peer == "paper"]
+    if call.error == "rate_limited":
+        has_unseen_tries = cuts or any((fault.action, fault.part) == ("kill", "paper") for fault in recent)
+        return share >= (NEAR_WITH_UNSEEN_TRIES if has_unseen_tries else NEAR_THE_BUDGET)
+    # A worker that cannot reach the backend then gives its own error, because no other can stand in for it.
+    return share >= NEAR_WITH_UNSEEN_TRIES and any(call.began <= cut.ended + TIMEOUT for cut in cuts)

@@ -8,6 +8,8 @@ from tests.soak.record import TIMEOUT, seconds
 
 PRICE_MOVES = Decimal("0.05")
 """How far the shares' prices may be from those of their last trades. It comes to less than any deposit."""
+ROUNDING = Decimal("0.006")
+"""Just over what a return loses by being rounded to two places."""
 
 
 def check_history(findings, account, ledger):
@@ -46,7 +48,7 @@ def _wrong_returns(call, ledger):
     if not any(_fits(answer, ledger, start, end) for start, end in _spans(ledger, answer, call)):
         yield f"the ledger never had deposits of {answer['net_deposits']} with an equity of {answer['end_equity']}"
     plain_return = 100 * Decimal(answer["pl"]) / answer["start_equity"]
-    if abs(answer["return_pct"] - plain_return) > Decimal("0.02") + abs(plain_return) / 4:
+    if abs(answer["return_pct"] - plain_return) > ROUNDING + abs(plain_return) / 4:
         yield f"a profit of {answer['pl']} is no return of {answer['return_pct']}%"
 
 

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass, field
 
-from tests.soak.record import exact
+from tests.soak.record import TIMEOUT, exact
 
 PLAN_PATHS = ("/trades", "/orders")
+LONGEST_CALL = TIMEOUT + 30
+"""How long a call that was not answered may go on in its gateway, with a freeze in the middle."""
 
 
 @dataclass
@@ -31,6 +33,10 @@ class Order:
         return min((each.answered_at for each in self.confirm_requests if each.status == 200), default=math.inf)
 
 
+def is_plan(request):
+    return request.method == "POST" and request.path in PLAN_PATHS
+
+
 def backend_id(request):
     return request.path.split("/")[2]
 
@@ -49,7 +55,7 @@ def orders_of(account, ledger):
         return orders[name]
 
     for request in account.requests:
-        if request.method == "POST" and request.path in PLAN_PATHS and request.status == 200:
+        if is_plan(request) and request.status == 200:
             plan = exact(request.reply)
             order_named(plan["trade_id"]).plans[plan["trade_id"]] = plan
         elif request.path.endswith("/confirm"):
@@ -73,7 +79,11 @@ def distinct(orders):
 
 
 def may_have_sent(call, request):
-    """Whether that call can be the cause of the request. One with no known outcome may go on after its end."""
-    if call.gateway != request.sender or request.sent_at < call.began:
-        return False
-    return request.sent_at <= call.ended or call.status is None or call.error == "outcome_unknown"
+    """Whether that call can be the cause of the request."""
+    return call.gateway == request.sender and call.began <= request.sent_at <= sends_until(call)
+
+
+def sends_until(call):
+    """One with no known outcome may go on after its end."""
+    is_open = call.status is None or call.error == "outcome_unknown"
+    return call.ended + LONGEST_CALL if is_open else call.ended

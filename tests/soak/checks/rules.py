@@ -15,12 +15,15 @@ PRICE_MOVES = Decimal("1.02")
 
 def check_rules(findings, account, ledger, orders):
     audited_at = {}
+    approved_at = {}
     for line in map(exact, account.audit):
         if line["action"] == "sent":
             audited_at.setdefault(line["trade_id"], seconds(line["time"]))
+        elif line["action"] == "approval":
+            approved_at.setdefault(line["trade_id"], seconds(line["time"]))
     sent = [order for order in distinct(orders) if order.confirm_requests]
     for order in sent:
-        problems = [*_unapproved(order, account), *_during_a_halt(order, account)]
+        problems = [*_unapproved(order, account, approved_at), *_during_a_halt(order, account)]
         if audited_at.get(order.id, math.inf) > _sent_at(order):
             problems.append("it was sent before the audit trail had it")
         if order.sent_plan["side"] == "buy":  # the agents sell only what they hold, which no limit blocks
@@ -28,6 +31,10 @@ def check_rules(findings, account, ledger, orders):
             problems += _beyond_the_day(order, sent, audited_at, account.limits)
             problems += _beyond_its_share(order, account.limits, ledger)
         findings.judge("G10", "orders sent", f"{account.id}, {order.id}", problems)
+
+
+def is_refused_by_a_halt(call):
+    return call.error == "not_allowed" and "has been halted" in call.answer["error"]["message"]
 
 
 def _sent_at(order):
@@ -42,11 +49,13 @@ def _beyond_order_limits(order, limits):
         yield f"it has {plan['total']} at risk, over max_order"
 
 
-def _unapproved(order, account):
+def _unapproved(order, account, approved_at):
+    """A command can fail after it has stored its approval. The audit trail then has the line."""
     if order.sent_plan["total"] <= account.limits.approve_over:
         return
     approvals = [each for each in account.commands if (each.action, each.subject) == ("approve", order.id)]
-    if not any(approval.began < _sent_at(order) for approval in approvals):
+    is_audited = approved_at.get(order.id, math.inf) < _sent_at(order)
+    if not any(each.began < _sent_at(order) and (each.succeeded or is_audited) for each in approvals):
         yield "nobody had approved it"
 
 

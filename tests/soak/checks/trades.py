@@ -1,28 +1,18 @@
-"""G8: each trade is made once, only when asked, and reported truly."""
+"""G8: each trade is made once, only when asked, and reported truly. `resends.py` judges the requests."""
 
 import math
 
 from tests.soak.checks.findings import place
-from tests.soak.checks.orders import PLAN_PATHS, distinct, may_have_sent
-from tests.soak.record import TIMEOUT
-
-LONGEST_CALL = TIMEOUT + 20
-"""How long a call that was not answered may go on in its gateway, with a freeze in the middle."""
+from tests.soak.checks.orders import distinct, may_have_sent
 
 
 def check_trades(findings, account, ledger, orders):
-    trading_calls = [call for call in account.calls if call.tool in ("plan_trade", "execute_trade")]
     for order in distinct(orders):
-        if order.confirm_requests or order.fills:
-            problems = [*_made_unasked(order, ledger), *_sent_unasked(order, trading_calls)]
-            findings.judge("G8", "orders", f"{account.id}, {order.id}", problems)
+        if order.fills:
+            findings.judge("G8", "fills", f"{account.id}, {order.id}", _made_unasked(order, ledger))
         for call in order.confirms + order.cancels:
             if call.answer:
                 findings.judge("G8", "answers", place(account, call), _misreported(call, order, ledger))
-    asked = sum(call.tool == "plan_trade" for call in account.calls)
-    asked += sum(len(order.plans) - 1 for order in distinct(orders) if order.plans)  # again, after an approval
-    sent = sum(request.method == "POST" and request.path in PLAN_PATHS for request in account.requests)
-    findings.require("G8", "counts of plans", account.id, sent <= asked, f"{sent} plans were sent for {asked} calls")
 
 
 def _made_unasked(order, ledger):
@@ -35,27 +25,6 @@ def _made_unasked(order, ledger):
             yield "it was filled, and no agent had confirmed it"
         elif any(trade[key] != plan.get(key) for key in ("symbol", "side", "quantity")):
             yield "its fill is not what was planned"
-
-
-def _sent_unasked(order, trading_calls):
-    """Each confirm that is sent needs a call of its own.
-
-    A confirm is also the only way to ask a platform about an order. So once an order has been sent, a call about
-    another order of the account may send one for it.
-    """
-    unused = list(order.confirms)
-    others = [call for call in trading_calls if call.arguments.get("trade_id") != order.id]
-    for number, request in enumerate(order.confirm_requests):
-        causes = [call for call in unused if may_have_sent(call, request)]
-        is_question = any(
-            may_have_sent(call, request) and request.sent_at < call.began + LONGEST_CALL for call in others
-        )
-        if number and is_question:
-            continue
-        if not causes:
-            yield "a confirm was sent that no call had asked for"
-            return
-        unused.remove(min(causes, key=lambda call: call.ended if request.sent_at <= call.ended else math.inf))
 
 
 def _misreported(call, order, ledger):
@@ -74,6 +43,17 @@ def _misreported(call, order, ledger):
         yield "it reports as working an order that the backend had not accepted"
     elif call.error not in (None, "outcome_unknown") and call.arguments["action"] == "confirm":
         yield from _falsely_failed(call, order, ledger)
+    elif call.error not in (None, "outcome_unknown"):
+        yield from _falsely_failed_cancel(call, order)
+
+
+def _falsely_failed_cancel(call, order):
+    for request in order.cancel_requests:
+        if request.status == 200 and [each for each in order.cancels if may_have_sent(each, request)] == [call]:
+            yield "the backend took the cancel, and it reports a failure"
+    was_working = any(each.answer.get("status") == "working" and each.ended < call.began for each in order.confirms)
+    if call.error == "rejected" and was_working and order.fills:
+        yield "it came too late for a working order, and does not report the fill"
 
 
 def _falsely_failed(call, order, ledger):

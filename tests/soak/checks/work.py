@@ -1,6 +1,7 @@
 """Whether the agents got enough done. A deployment that refuses everything breaks no guarantee."""
 
 from tests.soak.checks.orders import distinct
+from tests.soak.checks.rules import is_refused_by_a_halt
 
 LEAST_IN_A_MINUTE = {
     "reads": 30,
@@ -12,8 +13,10 @@ LEAST_IN_A_MINUTE = {
     "repeated confirms": 1,
     "refusals by a limit": 1.5,
     "transfers": 1,
+    "approved orders": 0.2,
+    "confirms refused by a halt": 0.2,
 }
-"""Under half of what a run does on two busy cores."""
+"""Under half of what a run does on two busy cores. Even the shortest needs one of each."""
 LEAST_SERVED = 0.6
 """Of the reads."""
 
@@ -40,6 +43,8 @@ def count_work(findings, account, orders):
             work["repeated confirms"] += 1
         if "awaiting_approval" in statuses and order.confirm_requests:
             work["approved orders"] += 1
+        if any(map(is_refused_by_a_halt, order.confirms)):
+            work["confirms refused by a halt"] += 1
     for command in account.commands:
         if command.succeeded and command.action in ("deposit", "withdraw"):
             work["transfers"] += 1
