@@ -115,7 +115,7 @@ async def _known_without_database(
     log.warning("A cancel goes on without the database. %s", failure, extra={"fields": {"trade_id": trade_id}})
     copy = await call.shared.held_orders.last_known(call.records.account)
     held = next((order for order in copy.orders if order.rows and trade_id in order.ids), None)
-    if held is not None and not held.is_placed and held.in_doubt_from is None:
+    if held is not None and not held.is_placed:
         # Cancelling the platform's plan would leave the order to be approved and planned again.
         message = f"{failure.cause} This order was last known to be unsent, and only the database can cancel it. Retry."
         raise Failure("backend_unavailable", message)

@@ -138,6 +138,7 @@ class _Confirm:
         """So that it is judged at the price of now."""
         order = self._order
         if isinstance(self._venue, BrokerVenue):
+            facts.check_can_size(order.order)
             order = plans.estimated_again(order, facts.prices.found, facts.snapshot)
             self._order = replace(order, prepared=await self._venue.prepare(self._call, order))
         elif order.state == "approved":

@@ -13,7 +13,7 @@ from schemas.errors import Failure
 from schemas.gated_orders import GatedOrder
 from schemas.market import Chain, ChainRequest, Quote, Quotes
 from schemas.orders import Order
-from schemas.rules.gate import terms
+from schemas.rules.gate import limits, terms
 from schemas.rules.what_if.prices import MarketPrices, PricesNeeded
 from schemas.snapshot import Snapshot
 from schemas.times import Clock
@@ -39,6 +39,11 @@ class Facts(NamedTuple):
     def market_cost(self, order: GatedOrder) -> Decimal | None:
         locked = terms.locked_cost(order)
         return terms.market_cost(order.order, self.prices.found) if locked is None else locked
+
+    def check_can_size(self, order: Order) -> None:
+        """An `amount` needs a price. With no snapshot either, the backend is away, and the order is not at fault."""
+        if order.amount is not None and not self.prices.found and isinstance(self.read, Failure):
+            raise limits.no_snapshot(self.read)
 
 
 NOT_READ = Facts(Failure("backend_unavailable", "None was read."))

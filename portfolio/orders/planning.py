@@ -93,10 +93,9 @@ async def _check_market_order_for_stock(
     """A stock that is held has a price in the snapshot. An order that passes at that price waits for no quote."""
     facts = await call.facts.gather(order, call.deadline.halved(), with_prices=False)
     await tracking.catch_up(call, venue, placed, facts.snapshot)
-    if facts.snapshot is not None:
-        if await _passes_at_snapshot_price(call, order, facts.snapshot):
-            return facts
-        facts = Facts(facts.read, await call.facts.prices(order, call.deadline.halved()))
+    if facts.snapshot is not None and await _passes_at_snapshot_price(call, order, facts.snapshot):
+        return facts
+    facts = Facts(facts.read, await call.facts.prices(order, call.deadline.halved()))
     await _check_at_quote(call, order, facts)
     return facts
 
@@ -129,6 +128,7 @@ async def _facts_with_quote(call: GateCall, order: Order) -> Facts:
 
 
 async def _check_draft(call: GateCall, order: Order, facts: Facts) -> None:
+    facts.check_can_size(order)
     draft = plans.estimated(_new_id(), order, facts.prices.found, facts.snapshot, call.now(), at_broker=False)
     await call.read(lambda transaction: transaction.judge(draft, facts))
 
@@ -148,6 +148,7 @@ async def _add_platform_plan(
 async def _at_broker(call: GateCall, venue: BrokerVenue, order: Order, facts: Facts) -> TradeResult:
     if facts.snapshot is not None:
         order = replace(order, symbol=terms.held_spelling(order, facts.snapshot))
+    facts.check_can_size(order)
     draft = plans.estimated(_new_id(), order, facts.prices.found, facts.snapshot, call.now(), at_broker=True)
     judgement = await call.read(lambda transaction: transaction.judge(draft, facts))
     draft = replace(draft, opens=judgement.opens)

@@ -5,6 +5,9 @@ import pytest
 from foliocast.settings.database_url import sqlite_url
 from paper_backend.accounts import add_token
 from portfolio.orders import tracking
+from portfolio.orders.facts import FactReader
+from portfolio.service import AccountService
+from schemas.errors import Failure
 from tests.harness.agent import http_agent
 from tests.harness.gated import BROKERS
 from tests.harness.waiting import until
@@ -241,3 +244,18 @@ async def test_a_token_that_the_accounts_file_does_not_name_gets_no_other_accoun
     for token in "strict-token", "second-token":
         async with http_agent(url, token) as agent:
             assert "allows $1.00" in (await agent.refusal())["message"]
+
+
+@pytest.mark.parametrize("kind", ["paper", "alpaca"])
+@pytest.mark.parametrize("has_quote", [True, False])
+async def test_an_order_in_dollars_is_told_to_retry_while_there_is_no_snapshot(account, monkeypatch, has_quote):
+    async def away(*arguments):
+        raise Failure("backend_unavailable", "It is away.", 7)
+
+    agent = await account.agent(max_order=1000)
+    monkeypatch.setattr(AccountService, "read", away)
+    if not has_quote:
+        monkeypatch.setattr(FactReader, "quotes", away)
+    error = await agent.error("plan_trade", symbol="SPY", side="buy", amount=500)
+    assert (error["code"], error["retry_after_s"]) == ("not_allowed", 7)
+    assert "needs a fresh snapshot" in error["message"]

@@ -68,7 +68,7 @@ def judge(order: GatedOrder, situation: Situation) -> Judgement:
 def _judged(order: GatedOrder, situation: Situation) -> Judgement:
     snapshot = situation.snapshot
     if isinstance(snapshot, Failure):
-        raise Unchecked(f"It needs a fresh snapshot, and there is none. {snapshot}", snapshot.retry_after_s)
+        raise limits.no_snapshot(snapshot)
     symbol = order.order.symbol
     positions = risk.positions_in(snapshot, symbol)
     held = risk.quantities_of(positions)

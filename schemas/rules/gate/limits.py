@@ -24,6 +24,10 @@ class Unchecked(Failure):
         super().__init__("not_allowed", f"This order cannot be checked. {cause} Nothing was sent.", retry_after_s)
 
 
+def no_snapshot(cause: Failure) -> Unchecked:
+    return Unchecked(f"It needs a fresh snapshot, and there is none. {cause}", cause.retry_after_s)
+
+
 def check_halt(halt: Halt | None, *, may_reduce: bool) -> None:
     if halt is None or (halt.level == "reducing" and may_reduce):
         return
