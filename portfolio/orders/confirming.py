@@ -128,7 +128,8 @@ class _Confirm:
         order = self._order
         if not (order.at_broker or order.approval or self._found.restrictions.any_set):
             return NOT_READ
-        with_prices = terms.needs_quote(order.order, price_is_locked=not order.at_broker)
+        may_ask = order.approval is not None or self._found.restrictions.rules.approve_over is not None
+        with_prices = terms.needs_quote(order.order, price_is_locked=not order.at_broker, may_ask_a_person=may_ask)
         return await self._call.facts.gather(order.order, self._call.deadline.halved(), with_prices=with_prices)
 
     async def _learn(self, facts: Facts) -> OrderUpdate | None:

@@ -35,13 +35,13 @@ async def plan(call: GateCall, venue: PlatformVenue | BrokerVenue, order: Order)
         restrictions, placed, denied = await call.read(_look)
         limits.check_halt(restrictions.halt, may_reduce=True)
         if isinstance(venue, BrokerVenue):
-            facts = await _facts_with_quote(call, order)
+            facts = await _facts_with_quote(call, order, restrictions)
             await tracking.catch_up(call, venue, placed, facts.snapshot)
             return await _at_broker(call, venue, order, facts)
         if not restrictions.any_set:
             return await _unrestricted(call, venue, order, placed)
         await together(*(_withdraw_denied(call, venue, each) for each in denied))
-        return await _restricted(call, venue, order, placed)
+        return await _restricted(call, venue, order, placed, restrictions)
 
 
 async def platform_plan(call: GateCall, venue: PlatformVenue, order: Order) -> Plan:
@@ -76,12 +76,14 @@ async def _unrestricted(call: GateCall, venue: PlatformVenue, order: Order, plac
     return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
 
 
-async def _restricted(call: GateCall, venue: PlatformVenue, order: Order, placed: list[GatedOrder]) -> TradeResult:
+async def _restricted(
+    call: GateCall, venue: PlatformVenue, order: Order, placed: list[GatedOrder], restrictions: Restrictions
+) -> TradeResult:
     """It is judged before the platform hears of it, and again at the price that the platform locks."""
     if order.order_type == "market" and not order.legs and not order.option_type:
         facts = await _check_market_order_for_stock(call, venue, order, placed)
     else:
-        facts = await _facts_with_quote(call, order)
+        facts = await _facts_with_quote(call, order, restrictions)
         await tracking.catch_up(call, venue, placed, facts.snapshot)
         await _check_at_quote(call, order, facts)
     return await _add_platform_plan(call, venue, order, await platform_plan(call, venue, order), facts)
@@ -122,8 +124,9 @@ async def _check_at_quote(call: GateCall, order: Order, facts: Facts) -> None:
         await _check_draft(call, order, facts)
 
 
-async def _facts_with_quote(call: GateCall, order: Order) -> Facts:
-    with_prices = terms.needs_quote(order, price_is_locked=False)
+async def _facts_with_quote(call: GateCall, order: Order, restrictions: Restrictions) -> Facts:
+    may_ask = restrictions.rules.approve_over is not None
+    with_prices = terms.needs_quote(order, price_is_locked=False, may_ask_a_person=may_ask)
     return await call.facts.gather(order, call.deadline.halved(), with_prices=with_prices)
 
 

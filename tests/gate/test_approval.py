@@ -254,3 +254,13 @@ async def test_a_person_is_told_when_a_rule_is_loosened(account, later, told):
     for limit in 100, later:
         await (await account.agent(max_order=limit)).plan(limit_price=1)
     assert len(await account.database.read(outbox.waiting)) == told
+
+
+@on_one_of_each
+async def test_a_person_is_shown_what_an_order_that_fills_at_once_comes_to(account):
+    agent = await account.agent(approve_over=0)
+    for price in {"stop_price": 1}, {"limit_price": 900}:
+        plan = await agent.plan("buy", 3, **price)
+        assert "already reached" in plan["effect"]
+        await agent.confirm(plan)
+    assert ["it costs $300.00" in each.order.approval.text for each in await account.person.waiting()] == [True, True]

@@ -196,3 +196,34 @@ def test_without_the_equity_the_share_cannot_be_checked():
 def test_a_symbol_is_allowed_under_any_spelling():
     rules = OrderRules(symbols=("BRK-B",))
     assert judged({"symbol": "brk/b", "side": "buy", "quantity": 1, "limit_price": 5}, rules=rules).risk == 5
+
+
+AT_ONCE = "already reached, so it can fill at once. At the market, now"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (single("buy", 3, stop_price=1), f"Its stop is {AT_ONCE} 101, it costs $303.00. Afterwards"),
+        (single("buy", 3, stop_price=101), f"Its stop is {AT_ONCE} 101, it costs $303.00."),
+        (single("buy", 3, limit_price=200), f"Its limit is {AT_ONCE} 101, it costs $303.00. It counts as $600.00"),
+        (single("buy", 3, stop_price=1, limit_price=200), f"Its stop and its limit are {AT_ONCE} 101, it costs $303"),
+        (single("sell_short", 3, limit_price=1), f"Its limit is {AT_ONCE} 99, it brings in $297.00."),
+        (single("sell", 1, CALL_110, stop_price=7), f"Its stop is {AT_ONCE} 1, it brings in $100.00."),
+        (spread("buy", {CALL_100: "buy", PUT_90: "buy"}, limit_price=9), f"{AT_ONCE} a net 8, it costs $1,600.00."),
+        (spread("sell", {PUT_100: "sell_short", PUT_90: "buy"}, limit_price=1), "a net 2, it brings in $400.00."),
+        (single("buy", 3, stop_price=1, limit_price=90), "$270.00. The market is now 101. Its stop is already reached"),
+        (single("buy", 3, stop_price=120, limit_price=121), "it costs $363.00. The market is now 101. Afterwards"),
+        (single("buy", 3, limit_price=100), "At that price it costs $300.00. The market is now 101. Afterwards"),
+        (single("sell_short", 3, stop_price=98), "At that price it brings in $294.00. The market is now 99. It counts"),
+    ],
+)
+def test_an_order_that_need_not_wait_for_its_price_is_told_at_the_market(arguments, said):
+    text = judged(arguments, {CALL_110: 1}).effect.effect
+    assert said in text
+    assert ("At that price" in text) != (AT_ONCE in text)
+
+
+def test_without_a_quote_the_last_price_tells_that_a_stop_is_reached():
+    text = judged(single("sell", 1, stop_price=700), {SPY: 1}, prices={}).effect.effect
+    assert f"{AT_ONCE} 100, it brings in $100.00." in text

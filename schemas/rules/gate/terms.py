@@ -68,11 +68,11 @@ def locked_cost(order: GatedOrder) -> Decimal | None:
     return signed(order.plan.side, order.plan.price)
 
 
-def needs_quote(order: Order, *, price_is_locked: bool) -> bool:
-    """Whether it may. A plain purchase counts at its limit, whatever the market is."""
+def needs_quote(order: Order, *, price_is_locked: bool, may_ask_a_person: bool = False) -> bool:
+    """Whether it may. A plain purchase counts at its limit, but a person is told whether it would fill at once."""
     if order.order_type == "market":
         return not price_is_locked
-    return order.side != "buy" or order.limit_price is None or bool(order.legs)
+    return may_ask_a_person or order.side != "buy" or order.limit_price is None or bool(order.legs)
 
 
 def estimated_plan(trade_id: str, order: Order, prices: Prices, snapshot: Snapshot | None, lapses_at: UtcTime) -> Plan:

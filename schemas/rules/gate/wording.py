@@ -3,11 +3,11 @@
 from decimal import Decimal
 
 from schemas.gated_orders import GatedOrder
-from schemas.instruments import Instrument
+from schemas.instruments import Instrument, Side, signed
 from schemas.order_rules import OrderRules
-from schemas.orders import Order, OrderSide
+from schemas.orders import Order, OrderSide, plain_side
 from schemas.rules.gate.terms import parts_of
-from schemas.rules.holdings import cents
+from schemas.rules.holdings import cents, worth
 from schemas.trading import Plan, PlanEffect
 
 
@@ -21,23 +21,19 @@ def order_text(order: Order, plan: Plan | None = None) -> str:
     return f"{_what(order)}{together} {_at_which_price(order, plan)}"
 
 
-def effect_text(order: Order, plan: Plan, effect: PlanEffect, market: Decimal | None) -> str:
-    """`market` is the present price, if that is known."""
-    sentences = [f"{order_text(order, plan)}."]
-    if plan.total is not None:
-        verb = "costs" if plan.side == "buy" else "brings in"
-        sentences.append(f"At that price it {verb} {dollars(plan.total)}.")
-    if order.order_type != "market" and market is not None:
-        sentences.append(f"The market is now {market:,f}.")
+def effect_text(order: Order, plan: Plan, effect: PlanEffect, market_cost: Decimal | None) -> str:
+    """`market_cost` is the present price, if that is known. It is negative if the order brings money in."""
+    total, about_price = _price_sentences(order, plan, market_cost)
+    sentences = [f"{order_text(order, plan)}.", *about_price]
     if effect.reduces:
         sentences.append("It only reduces a position.")
     elif effect.dollars_at_risk == 0:
         sentences.append("It needs no collateral, but what covers it may have to be given up at the strike.")
-    elif effect.dollars_at_risk is not None and effect.dollars_at_risk != plan.total:
+    elif effect.dollars_at_risk is not None and effect.dollars_at_risk != total:
         sentences.append(f"It counts as {dollars(effect.dollars_at_risk)} at risk.")
     if order.side == "sell_short" and order.option_type is None:
         sentences.append("A short stock can lose without limit.")
-    elif effect.largest_loss and effect.largest_loss != plan.total:
+    elif effect.largest_loss and effect.largest_loss != total:
         sentences.append(f"It can lose up to {dollars(effect.largest_loss)}.")
     if effect.positions_after:
         held = [_held(Instrument.of(each), each.quantity, each.weight_pct) for each in effect.positions_after]
@@ -73,6 +69,36 @@ def rules_text(rules: OrderRules) -> str:
     elif rules.approve_over is not None:
         parts.append("approval of every order")
     return "; ".join(parts) or "none"
+
+
+def _price_sentences(order: Order, plan: Plan, market_cost: Decimal | None) -> tuple[Decimal | None, list[str]]:
+    """What the order comes to, and the words for that. One that need not wait fills at the market, not at its price."""
+    sentences = []
+    if plan.total is not None:
+        sentences.append(f"At that price it {_comes_to(plan.side, plan.total)}.")
+    if order.order_type == "market" or market_cost is None:
+        return plan.total, sentences
+
+    side = plain_side(order.side)
+    market = f"{'a net ' if order.legs else ''}{abs(market_cost):,f}"
+    waits_for_stop = order.stop_price is not None and market_cost < signed(side, order.stop_price)
+    waits_for_limit = order.limit_price is not None and market_cost > signed(side, order.limit_price)
+    if waits_for_stop or waits_for_limit:
+        sentences.append(f"The market is now {market}.")
+        if order.stop_price is not None and not waits_for_stop:
+            sentences.append("Its stop is already reached, so it waits only for its limit.")
+        return plan.total, sentences
+
+    reached = {"stop": "stop is", "limit": "limit is", "stop_limit": "stop and its limit are"}[order.order_type]
+    total = worth(parts_of(order)[0].instrument, plan.quantity, abs(market_cost))
+    return total, [
+        f"Its {reached} already reached, so it can fill at once.",
+        f"At the market, now {market}, it {_comes_to('buy' if market_cost > 0 else 'sell', total)}.",
+    ]
+
+
+def _comes_to(side: Side, total: Decimal) -> str:
+    return f"{'costs' if side == 'buy' else 'brings in'} {dollars(total)}"
 
 
 def _what(order: Order) -> str:
