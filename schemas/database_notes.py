@@ -15,6 +15,8 @@ class DatabaseNote(msgspec.Struct, frozen=True):
     identity: str | None = None
     """None until it has reached the database."""
     failing: bool = False
+    notifies: tuple[str, ...] | None = None
+    """The digest of each URL in its FOLIOCAST_NOTIFY. None from a worker too old to say."""
 
 
 class DatabaseNotes(msgspec.Struct, frozen=True):
@@ -25,6 +27,9 @@ class DatabaseNotes(msgspec.Struct, frozen=True):
     def current(self, now: float) -> dict[str, DatabaseNote]:
         # A note from the future is from before the clock was set back.
         return {worker: note for worker, note in self.by_worker.items() if abs(now - note.noted_at) < LASTS_SECONDS}
+
+    def nobody_notifies(self, digest: str, now: float) -> bool:
+        return all(note.notifies is not None and digest not in note.notifies for note in self.current(now).values())
 
 
 class Mismatch(Enum):

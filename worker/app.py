@@ -49,7 +49,8 @@ class WorkerApp:
         self._clocks = Clocks(clock)
         self._connection = NatsConnection(nats, "worker")
         self._store = NatsStore(self._connection)
-        self._database_watch = DatabaseWatch(database, self._store) if database else None
+        notifies = tuple(url.digest for url in options.notify)
+        self._database_watch = DatabaseWatch(database, self._store, notifies) if database else None
         self._engine = Engine(self._store, options, self._clocks, random.Random())
         self._consumer = EventConsumer(nats, self._engine.on_event)
         self._durable = DurableConsumer(self._connection)

@@ -27,9 +27,12 @@ WITHDRAW_SECONDS = 0.5
 class DatabaseWatch:
     """Keeps this worker's `DatabaseNote`, and logs each change in what is wrong."""
 
-    def __init__(self, database: Database, store: NatsStore, clock: Clock = time.time) -> None:
+    def __init__(
+        self, database: Database, store: NatsStore, notifies: tuple[str, ...], clock: Clock = time.time
+    ) -> None:
         self._database = database
         self._store = store
+        self._notifies = notifies
         self._clock = clock
         self._name = secrets.token_hex(6)
         self._identity: str | None = None
@@ -46,7 +49,7 @@ class DatabaseWatch:
 
     async def note(self) -> None:
         """It needs no SQL, so it can be done before the worker is ready."""
-        note = DatabaseNote(self._clock(), self._identity, failing=self._problem is not None)
+        note = DatabaseNote(self._clock(), self._identity, failing=self._problem is not None, notifies=self._notifies)
         connects = self._store.connection.connects
         with contextlib.suppress(NatsUnavailable):
             notes = await self._store.write_database_note(self._name, note, note.noted_at)

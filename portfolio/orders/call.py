@@ -13,7 +13,7 @@ from portfolio.orders.facts import FactReader
 from portfolio.orders.records import OrderRecords, Step
 from portfolio.trading import Send
 from runtime.backoff import Backoff
-from schemas.errors import DatabaseUnavailable, Failure
+from schemas.errors import DatabaseUnavailable, Failure, NatsUnavailable
 from schemas.held_orders import HeldOrders
 from schemas.rules.announcements import Announcement
 from schemas.rules.gate.answers import REPEAT_THE_CALL
@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 LATE_WRITE_BACKOFF = Backoff(first=0.25, longest=10)
 MAX_LATE_WRITES = 10_000
+NOTES_PATIENCE = 1.0
 
 
 class NoDatabase(Failure):
@@ -102,6 +103,16 @@ class GateCall:
     async def announce_change(self, event_id: str | None = None) -> bool:
         stored = await self.shared.trades.announce_change(self.account_id, "orders", self.deadline.left(), event_id)
         return stored and not self.shared.workers_lack_a_change(self.account_id)
+
+    async def workers_lack_a_url(self) -> bool:
+        """Of this process's FOLIOCAST_NOTIFY, to which only workers send. False if that cannot be told in time."""
+        own = self.shared.options.notifies
+        if own:
+            with contextlib.suppress(NatsUnavailable, TimeoutError):
+                async with asyncio.timeout(self.deadline.halved().within(NOTES_PATIENCE).left()):
+                    notes = await self.shared.store.read_database_notes()
+                return any(notes.nobody_notifies(digest, self.shared.clocks.wall()) for digest in own)
+        return False
 
     async def _write_until_done(self, step: Step[T]) -> T:
         failures = 0

@@ -22,7 +22,7 @@ from schemas.order_rules import Restrictions
 from schemas.rules.announcements import announcements
 from schemas.rules.gate import answers, approval, limits, plans, terms, wording
 from schemas.rules.gate.commitments import listed_stage
-from schemas.trading import Execution
+from schemas.trading import AwaitingApproval, Execution
 
 BUSY_PATIENCE = 3.0
 """How long a call waits for another that is sending the same order, before it asks the backend itself."""
@@ -65,6 +65,10 @@ def _find(trade_id: str, transaction: OrderTransaction) -> Found:
     return Found(order, restrictions, transaction.placed())
 
 
+async def _waiting_answer(call: GateCall, order: GatedOrder, void_because: str | None = None) -> AwaitingApproval:
+    return approval.waiting_answer(order, void_because, is_notified=not await call.workers_lack_a_url())
+
+
 class _Confirm:
     """One try. It raises `StartOver` only while it has sent nothing."""
 
@@ -95,13 +99,13 @@ class _Confirm:
         async with call.refusals_audited(self._order.trade_id, wording.order_text(self._order.order)):
             self._check_may_go_on()
             if self._order.state == "awaiting_approval":
-                return TradeResult(approval.waiting_answer(self._order), announced=True)
+                return TradeResult(await _waiting_answer(call, self._order), announced=True)
             result = await self._find_or_claim()
         if isinstance(result, OrderUpdate):
             return await self._answer(result)
         if result.order.state == "awaiting_approval":
-            answer = approval.waiting_answer(result.order, result.void_because)
-            return TradeResult(answer, await call.announce_change())
+            announced = await call.announce_change()
+            return TradeResult(await _waiting_answer(call, result.order, result.void_because), announced)
         return await self._send(result.order)
 
     async def _find_or_claim(self) -> OrderUpdate | Claim:

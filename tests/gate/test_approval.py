@@ -264,3 +264,17 @@ async def test_a_person_is_shown_what_an_order_that_fills_at_once_comes_to(accou
         assert "already reached" in plan["effect"]
         await agent.confirm(plan)
     assert ["it costs $300.00" in each.order.approval.text for each in await account.person.waiting()] == [True, True]
+
+
+@on_paper
+async def test_an_agent_is_told_when_no_worker_has_its_gateway_s_url(account):
+    async with hook() as phone:
+        await account.worker()
+        agent = await account.agent(approve_over=0, notify=phone.url)
+        order = await waiting(agent)
+        for answer in order, await agent.confirm(order):
+            assert "FOLIOCAST_NOTIFY has not been told" in answer["message"]
+            assert "`foliocast down`" in answer["message"]
+        assert "FOLIOCAST_NOTIFY" not in (await waiting(await account.agent()))["message"]
+        await account.worker(notify=phone.url)
+        assert "FOLIOCAST_NOTIFY" not in (await waiting(agent))["message"]

@@ -88,13 +88,19 @@ def _has_grown(approved: Decimal | None, now: Decimal | None) -> bool:
     return approved is None or now is None or now > approved * (1 + LARGEST_MOVE)
 
 
-def waiting_answer(order: GatedOrder, void_because: str | None = None) -> AwaitingApproval:
+def waiting_answer(order: GatedOrder, void_because: str | None, *, is_notified: bool) -> AwaitingApproval:
     assert order.approval is not None
     message = (
         f"Nothing was sent. A person must approve this order: tell the user what it does, and that they can run "
         f"`{_command('approve', order)}` or `{_command('reject', order)}`. Never run either yourself. "
         "Once they have approved it, repeat this call within 15 minutes."
     )
+    if not is_notified:
+        message += (
+            " Also tell them that a URL in this gateway's FOLIOCAST_NOTIFY has not been told: no running worker was "
+            "started with it. For the embedded stack they run `foliocast down`, and the next call here starts it with "
+            "that URL. The order goes on waiting."
+        )
     return AwaitingApproval(
         trade_id=order.trade_id,
         status="awaiting_approval",
