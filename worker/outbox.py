@@ -7,14 +7,18 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from database import outbox
+from sqlalchemy import Connection
+
+from database import accounts, outbox
 from database.access import Database, Work
+from database.orders import rows
 from database.outbox import Claimed, Waiting
 from runtime.backoff import Backoff
 from runtime.notifier import NotifyUrl, NotSent
 from schemas.errors import DatabaseUnavailable, NatsUnavailable
 from schemas.events import CONTENT_TYPE
 from schemas.names import account_key
+from schemas.rules.gate import approval
 from schemas.times import Clock, UtcTime
 from snapshot_store import NatsConnection
 from snapshot_store.publishing import publish_confirmed
@@ -95,7 +99,7 @@ class OutboxSender:
             log.exception("Sending a message hit a bug.")
 
     async def _send(self, message: Waiting) -> None:
-        claimed = await self._database.write(partial(outbox.claim, message=message, until=self._in(CLAIM_SECONDS)))
+        claimed = await self._database.write(partial(self._claim, message))
         if claimed is None:
             return
         try:
@@ -105,6 +109,13 @@ class OutboxSender:
         else:
             _count(message, "sent")
             await self._record(partial(outbox.remove, message=message))
+
+    def _claim(self, message: Waiting, connection: Connection) -> Claimed | None:
+        """None if another worker has it, or if it is no longer true."""
+        if _is_outdated(connection, message, self._in(0)):
+            outbox.remove(connection, message)
+            return None
+        return outbox.claim(connection, message, self._in(CLAIM_SECONDS))
 
     async def _send_while_claimed(self, message: Waiting, body: bytes) -> None:
         sending = asyncio.ensure_future(self._destinations[message.destination].send(message, body))
@@ -147,6 +158,16 @@ class OutboxSender:
 
     def _in(self, seconds: float) -> UtcTime:
         return UtcTime.at(self._clock() + seconds)
+
+
+def _is_outdated(connection: Connection, message: Waiting, now: UtcTime) -> bool:
+    """Whether it asks for the approval of an order that has since been decided or cancelled, or has lapsed."""
+    notified = approval.notified_order(message.event_id)
+    if notified is None:
+        return False
+    trade_id, asked_at = notified
+    order = rows.find(connection, accounts.find(connection, message.account) or accounts.NO_ACCOUNT, trade_id)
+    return order is None or not approval.waits_since(order, asked_at, now)
 
 
 def _count(message: Waiting, outcome: str) -> None:

@@ -197,7 +197,7 @@ def _ask(
     text = judgement.effect.effect
     transaction.audit("approval_asked", order.trade_id, text, **_details(order, judgement), again_because=void_because)
     if transaction.audited_within(timedelta(hours=1), "approval_asked") <= approval.MOST_NOTIFIED_IN_AN_HOUR:
-        transaction.notify(approval.notification(order, transaction.account.account_id))
+        transaction.notify(approval.notification(order, transaction.account.account_id), while_waiting=order)
     return order
 
 

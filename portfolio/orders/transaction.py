@@ -17,6 +17,7 @@ from schemas.audit import Action, AuditLine
 from schemas.gated_orders import GatedOrder, OrderState
 from schemas.held_orders import HeldOrders
 from schemas.order_rules import OrderRules, Restrictions
+from schemas.rules.gate.approval import notification_id
 from schemas.rules.gate.commitments import LONGEST_LAG
 from schemas.rules.gate.judging import Judgement, Situation, judge
 from schemas.rules.gate.snapshot_merge import held_order
@@ -127,9 +128,12 @@ class OrderTransaction:
         audit.add(self._connection, line)
         self.lines.append(line)
 
-    def notify(self, text: str) -> None:
-        """A worker sends it to FOLIOCAST_NOTIFY."""
-        outbox.add(self._connection, self._number, uuid.uuid4().hex, outbox.EVERY_URL, text.encode(), self.now)
+    def notify(self, text: str, while_waiting: GatedOrder | None = None) -> None:
+        """A worker sends it to FOLIOCAST_NOTIFY. With an order, it does so only while that waits for approval."""
+        event_id = uuid.uuid4().hex
+        if while_waiting is not None:
+            event_id = notification_id(while_waiting, event_id)
+        outbox.add(self._connection, self._number, event_id, outbox.EVERY_URL, text.encode(), self.now)
 
     def finish(self) -> HeldOrders | None:
         """Returns what snapshots must now show, if that has changed."""

@@ -5,8 +5,10 @@ import asyncio
 import pytest
 
 from database import outbox
+from portfolio.orders import oversight
 from schemas.errors import Failure
 from schemas.rules.gate import approval
+from tests.harness.alerts import all_sent
 from tests.harness.broker_orders import option
 from tests.harness.notified import hook
 from tests.harness.waiting import until
@@ -278,3 +280,25 @@ async def test_an_agent_is_told_when_no_worker_has_its_gateway_s_url(account):
         assert "FOLIOCAST_NOTIFY" not in (await waiting(await account.agent()))["message"]
         await account.worker(notify=phone.url)
         assert "FOLIOCAST_NOTIFY" not in (await waiting(agent))["message"]
+
+
+@on_paper
+async def test_a_person_is_not_told_of_an_order_that_no_longer_waits(account, monkeypatch):
+    monkeypatch.setattr(oversight, "WORKER_PATIENCE", 0)
+    agent = await account.agent(approve_over=0)
+    await waiting(agent, "buy", 1)
+    account.clock.ahead += 61 * MINUTE
+    await account.approve(await waiting(agent, "buy", 2))
+    await account.reject(await waiting(agent, "buy", 3))
+    await agent.cancel(await waiting(agent, "buy", 4))
+    asked_twice = await waiting(agent, "buy", 5)
+    await account.approve(asked_twice)
+    account.clock.ahead += 16 * MINUTE
+    await account.set_price("SPY", 120)
+    await agent.confirm(asked_twice)
+
+    async with hook() as phone:
+        await account.worker(notify=phone.url)
+        await all_sent(account.database)
+    [text] = phone.accepted
+    assert "Buy 5 SPY at the market, now 120" in text

@@ -18,6 +18,7 @@ LARGEST_MOVE = Decimal("0.01")
 MAX_WAITING = 50
 MOST_NOTIFIED_IN_AN_HOUR = 50
 """Both are for one account, so that an agent cannot bury its owner."""
+_NOTIFICATION = "approval"
 
 
 def asked(
@@ -123,6 +124,25 @@ def notification(order: GatedOrder, account_id: str) -> str:
         f"{inert(approval.text)}\n"
         f"Until {NewYorkTime.of(order.lapses_at):%H:%M} New York time: {inert(_command('approve', order))}"
     )
+
+
+def notification_id(order: GatedOrder, unique: str) -> str:
+    """It names the order and the time of asking, so that a worker can tell whether it is still worth sending."""
+    assert order.approval is not None
+    return f"{_NOTIFICATION} {unique} {order.approval.asked_at.isoformat()} {order.trade_id}"
+
+
+def notified_order(event_id: str) -> tuple[str, UtcTime] | None:
+    """The `trade_id` and the time in a `notification_id`. None for the id of any other message."""
+    match event_id.split(" ", 3):
+        case [kind, _, asked_at, trade_id] if kind == _NOTIFICATION:
+            return trade_id, UtcTime.parse(asked_at)
+    return None
+
+
+def waits_since(order: GatedOrder, asked_at: UtcTime, now: UtcTime) -> bool:
+    """Not if it has been asked about again, in other words."""
+    return why_not_waiting(order, now) is None and order.approval is not None and order.approval.asked_at == asked_at
 
 
 def _command(verb: str, order: GatedOrder) -> str:
