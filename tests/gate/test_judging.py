@@ -227,3 +227,9 @@ def test_an_order_that_need_not_wait_for_its_price_is_told_at_the_market(argumen
 def test_without_a_quote_the_last_price_tells_that_a_stop_is_reached():
     text = judged(single("sell", 1, stop_price=700), {SPY: 1}, prices={}).effect.effect
     assert f"{AT_ONCE} 100, it brings in $100.00." in text
+
+
+@pytest.mark.parametrize(("approve_over", "waits"), [("0.01", False), ("0", True)])
+def test_a_covered_call_waits_only_if_every_order_does(approve_over, waits):
+    rules = OrderRules(approve_over=Decimal(approve_over))
+    assert judged(single("sell_short", 1, CALL_110), {SPY: 100}, rules=rules).effect.needs_approval is waits

@@ -3,6 +3,7 @@
 import pytest
 
 from foliocast.settings.database_url import sqlite_url
+from paper_backend import accounts
 from paper_backend.accounts import add_token
 from portfolio.orders import tracking
 from portfolio.orders.facts import FactReader
@@ -259,3 +260,11 @@ async def test_an_order_in_dollars_is_told_to_retry_while_there_is_no_snapshot(a
     error = await agent.error("plan_trade", symbol="SPY", side="buy", amount=500)
     assert (error["code"], error["retry_after_s"]) == ("not_allowed", 7)
     assert "needs a fresh snapshot" in error["message"]
+
+
+@pytest.mark.parametrize("kind", ["paper"])
+async def test_the_day_s_total_has_orders_from_before_the_rule_and_before_a_reset(account):
+    await (await account.agent()).trade("buy", 8)
+    accounts.reset(account.backend.db, account.account_id, account.clock())
+    message = (await (await account.agent(max_daily=1000)).refusal("buy", 3))["message"]
+    assert "come to $800.00, which leaves $200.00. The total starts anew at midnight in New York" in message

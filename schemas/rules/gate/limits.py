@@ -55,7 +55,8 @@ def check_day(rules: OrderRules, risk: Decimal, day_total: Decimal) -> None:
     if rules.max_daily is not None and day_total + risk > rules.max_daily:
         raise not_allowed(
             f"{_at_risk(risk)} FOLIOCAST_MAX_DAILY allows {dollars(rules.max_daily)} in a New York day, and today's "
-            f"and open orders come to {dollars(day_total)}, which leaves {_dollars_left(rules.max_daily - day_total)}."
+            f"and open orders come to {dollars(day_total)}, which leaves {_dollars_left(rules.max_daily - day_total)}. "
+            "The total starts anew at midnight in New York, with only the orders that are still open."
         )
 
 
