@@ -21,7 +21,7 @@ from mcp_gateway.tools.tool import Answer, Tool
 from portfolio.deadline import Deadline
 from portfolio.results import no_database, read_only_account
 from schemas.errors import Failure, printable
-from schemas.rules.tool_arguments import sort_arguments
+from schemas.rules.tool_arguments import refuse_only_unknown, sort_arguments
 
 if TYPE_CHECKING:
     from portfolio.groups.service import AccountOrGroup
@@ -98,6 +98,8 @@ async def _call(tool: Tool[Any], params: types.CallToolRequestParams, context: C
     with unexpected_as_failure(tool.name):
         arguments = sort_arguments(params.arguments or {}, tool.properties, strict=not tool.read_only)
         request = tool.parse(arguments.own)
+        if tool.refuses_only_unknown:
+            refuse_only_unknown(arguments, tool.properties)
         reachable = await caller.service()
         scope = await _selected(reachable, arguments.accounts, caller.deadline)
     client = ClientCall(context, params, caller.reached_by, reachable.name if reachable.is_group else None)

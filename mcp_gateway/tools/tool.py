@@ -33,6 +33,8 @@ class Tool(Generic[Parsed]):
     """What the description goes on to say for each kind of account."""
     parse: Callable[[Arguments], Parsed]
     """Checks the arguments in `properties`, and is given no others. It does no I/O, and raises `invalid_request`."""
+    refuses_only_unknown: bool = False
+    """Whether a call with only unknown arguments is refused, since its answer would pass for the one that was meant."""
     run: Callable[["AccountService", Parsed, Deadline], Awaitable[str]] | None = None
     """Returns the answer's JSON text."""
     run_for_client: Callable[["AccountService", Parsed, Deadline, ClientCall], Awaitable[Answer]] | None = None

@@ -85,6 +85,7 @@ WHAT_IF = Tool(
     group_properties={"trades": {**_TRADES_SCHEMA, "items": _GROUP_TRADE_SCHEMA}},
     group_note="For all the accounts together, each of `trades` names its own `account`.",
     parse=parse_request,
+    refuses_only_unknown=True,
     run=_what_if,
     run_for_group=_group_what_if,
 )

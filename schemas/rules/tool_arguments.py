@@ -40,6 +40,14 @@ def sort_arguments(given: Mapping[str, object], known: Collection[str], *, stric
     return SortedArguments(own, ignored, {name: account for name, account in accounts.items() if account is not None})
 
 
+def refuse_only_unknown(given: SortedArguments, known: Collection[str]) -> None:
+    """A 0 can be meant, and so counts as given."""
+    if given.ignored and all(arguments.says_nothing(value) or value == [] for value in given.own.values()):
+        names = ", ".join(f"`{name}`" for name in given.ignored)
+        message = f"This tool does not have {names}, and nothing else was given. Its arguments are: {', '.join(known)}."
+        raise Failure("invalid_request", message)
+
+
 def _refuse_action_as_side(others: Mapping[str, object], known: Collection[str]) -> None:
     """Many brokers call the side `action`, so the refusal says what it is called here."""
     action = str(others.get("action")).strip().lower()

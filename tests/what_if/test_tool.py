@@ -156,3 +156,14 @@ async def test_a_broker_s_unreadable_option_is_not_moved_like_a_stock(rig, broke
         answer = await agent.call("what_if", days=1)
     assert answer["pl"] is None
     assert "SPY_36JUN_540_CALL" in warnings_in(answer)["not_repriced"]
+
+
+async def test_a_misnamed_argument_is_refused_if_no_scenario_is_left(rig):
+    async with rig.agent() as agent:
+        for blanks in {}, {"price_change_pct": "", "moves": [], "days": None}:
+            error = await agent.error("what_if", change_pct=-10, **blanks)
+            assert error["code"] == "invalid_request"
+            assert "`change_pct`" in error["message"]
+            assert "price_change_pct, moves, vol_change_points, days, trades" in error["message"]
+        assert (await agent.call("what_if", trades=[BUY], colour="red"))["ignored_arguments"] == ["colour"]
+        assert (await agent.call("what_if"))["pl"] == 0
