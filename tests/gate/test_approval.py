@@ -8,7 +8,6 @@ from database import outbox
 from portfolio.orders import oversight
 from schemas.errors import Failure
 from schemas.rules.gate import approval
-from tests.harness.alerts import all_sent
 from tests.harness.broker_orders import option
 from tests.harness.notified import hook
 from tests.harness.waiting import until
@@ -268,8 +267,9 @@ async def test_a_person_is_shown_what_an_order_that_fills_at_once_comes_to(accou
     assert ["it costs $300.00" in each.order.approval.text for each in await account.person.waiting()] == [True, True]
 
 
-@on_paper
+@pytest.mark.parametrize("kind", ["alpaca"])
 async def test_an_agent_is_told_when_no_worker_has_its_gateway_s_url(account):
+    account.clock.ahead = 0  # a worker dates its note by the real clock
     async with hook() as phone:
         await account.worker()
         agent = await account.agent(approve_over=0, notify=phone.url)
@@ -297,8 +297,11 @@ async def test_a_person_is_not_told_of_an_order_that_no_longer_waits(account, mo
     await account.set_price("SPY", 120)
     await agent.confirm(asked_twice)
 
+    async def none_is_left():
+        return not await account.database.read(outbox.waiting)
+
     async with hook() as phone:
         await account.worker(notify=phone.url)
-        await all_sent(account.database)
+        await until(none_is_left)
     [text] = phone.accepted
     assert "Buy 5 SPY at the market, now 120" in text
