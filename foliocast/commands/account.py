@@ -26,6 +26,7 @@ from paper_backend.repository.copies import CopyRepository, Original
 from paper_backend.repository.defaults import DefaultRepository
 from schemas import wire
 from schemas.errors import CommandFailed, Misconfigured, printable
+from schemas.rules.gate.wording import rules_text
 
 
 def new(settings: Settings, cash: Decimal | None = None, *, as_json: bool = False) -> None:
@@ -86,6 +87,8 @@ def use(settings: Settings, account_id: str) -> None:
     print(f"A gateway with no settings now trades on {account_id}, at {settings.prices} prices. No token was ended.")
     if had_alerts and previous not in (None, account_id):
         print(f"Any alerts of {previous} stay armed, but are not checked until a stack serves it again.")
+    if previous is not None and previous != account_id:
+        _say_if_rules_stay_behind(settings, previous, account_id)
     if settings.token or not settings.names_no_backend:
         click.echo("This shell's settings name a token or a backend, and so go on selecting that.", err=True)
     _wait_until_tokens_are_taken(settings)
@@ -185,6 +188,19 @@ def _default_account_has_alerts(settings: Settings) -> bool:
         if served is not None and Path(served).resolve() == token_file and hold_file(folder).exists():
             return True
     return False
+
+
+def _say_if_rules_stay_behind(settings: Settings, previous: str, account_id: str) -> None:
+    from foliocast.commands.paper_rules import stored_rules  # only now, since it loads SQLAlchemy
+
+    try:
+        rules = asyncio.run(stored_rules(settings))
+    except CommandFailed as error:
+        click.echo(f"Any rules of {previous} do not bind {account_id}. They could not be read: {error}", err=True)
+        return
+    if previous in rules and account_id not in rules:
+        print(f"{account_id} has no rules. Those of {previous} do not bind it: {rules_text(rules[previous])}.")
+        print("Only a gateway that has their variables, such as FOLIOCAST_MAX_ORDER, gives it the same.")
 
 
 def _wait_until_tokens_are_taken(settings: Settings) -> None:

@@ -14,7 +14,9 @@ from database import accounts
 from database.access import Database
 from database.orders import rows
 from foliocast.cli import cli
+from foliocast.commands import account as account_commands
 from foliocast.process import lifecycle, logs
+from foliocast.settings import read_settings
 from foliocast.settings.database_url import sqlite_url
 from foliocast.stack.folder import StackFolder, StackState
 from portfolio.orders.oversight import Oversight
@@ -252,3 +254,23 @@ async def test_a_closed_pipe_ends_the_audit_quietly(tmp_path):
     os.close(writing)
     _, errors = await process.communicate()
     assert (process.returncode, errors) == (0, b"")
+
+
+@pytest.mark.parametrize("kind", ["paper"])
+async def test_choosing_another_default_account_says_that_the_rules_stay_behind(account, capsys):
+    home = account.rig.folder / "gated"
+    (home / "paper.db").symlink_to("platform.db")
+    database_url = account.rig.variables["FOLIOCAST_DATABASE_URL"]
+    variables = {"FOLIOCAST_HOME": str(home), "FOLIOCAST_DATABASE_URL": database_url, "FOLIOCAST_PRICES": "alpaca"}
+    account.backend.open_account("other", "other-token")
+
+    async def use(account_id):
+        await asyncio.to_thread(account_commands.use, read_settings(variables), account_id)
+        return capsys.readouterr().out
+
+    await (await account.agent(max_order=500)).plan()
+    assert "rules" not in await use("gated")
+    assert "other has no rules. Those of gated do not bind it: at most $500.00 in one order." in await use("other")
+    assert "rules" not in await use("gated")
+    await (await account.agent(max_order=900, TRADING_TOKEN="other-token")).plan()
+    assert "rules" not in await use("other")
