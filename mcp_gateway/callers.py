@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mcp.server import ServerRequestContext
 
 from portfolio.deadline import Deadline
-from schemas.account_kind import AccountKind
+from schemas.account_kind import AccountKind, FileShare
 
 if TYPE_CHECKING:
     from portfolio.groups.service import AccountOrGroup
@@ -23,6 +23,8 @@ class Caller:
     deadline: Deadline
     read_only: bool
     """Whether the account cannot trade. Known without the service, so that listing the tools need not wait for NATS."""
+    files: FileShare = "none"
+    """It decides what a caller that is read-only is advised."""
     token_may_write: bool = True
     """If not, the caller may change nothing at all: no order, and no alert either."""
     has_database: bool
@@ -54,6 +56,7 @@ class ScopeOutline(NamedTuple):
     account_kind: AccountKind
     member_names: tuple[str, ...] = ()
     token_may_write: bool = True
+    files: FileShare = "none"
 
 
 def one_scope(

@@ -70,6 +70,7 @@ async def http_app(
         return Caller(
             deadline=deadline,
             read_only=service.read_only,
+            files=service.files,
             token_may_write=grant.may_write,
             has_database=service.has_database,
             account_kind=service.account_kind,

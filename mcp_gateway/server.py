@@ -92,7 +92,7 @@ async def _call(tool: Tool[Any], params: types.CallToolRequestParams, context: C
     if not caller.token_may_write and not tool.read_only:
         raise Failure("unsupported", "This token can only read, so it changes nothing: no order and no alert.")
     if caller.read_only and tool.trades:
-        raise read_only_account()
+        raise read_only_account(caller.files)
     if tool.needs_database and not caller.has_database:
         raise no_database()
     with unexpected_as_failure(tool.name):

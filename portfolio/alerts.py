@@ -44,6 +44,13 @@ _HOLDS_ALREADY = Notice(
     "holds_already", "The condition holds already, so the alert fires on the next snapshot, which is being built."
 )
 _VALUE_UNKNOWN = Notice("value_unknown", "The value is unknown at present. The alert cannot fire while it is.")
+_NO_DAY_PL_IN_A_FILE = Notice(
+    "value_unknown",
+    "A positions export has no previous close, so at the file's own prices this alert can never fire. The day's profit "
+    "needs a broker's price for every position, and a file from before this trading day. Its owner can set "
+    "FOLIOCAST_PRICES to alpaca or schwab, after which the alert must be set again. Or watch `equity`, which at "
+    "the file's prices changes only with a new export.",
+)
 
 
 class SetAlert(NamedTuple):
@@ -100,7 +107,7 @@ class AccountAlerts:
         if alert.status == "fired":
             return SetAlert(alert, alert.value, "The same alert was set a moment ago, and has fired.", warnings)
         if value is None:
-            warnings.append(_VALUE_UNKNOWN)
+            warnings.append(_why_unknown(snapshot, alert))
         elif is_beyond(alert, value):
             warnings.append(_HOLDS_ALREADY)
         return SetAlert(alert, value, _how_it_is_told(watcher), warnings)
@@ -187,6 +194,12 @@ def _held_spelling(snapshot: Snapshot, request: AlertRequest) -> str | None:
         message = f"This account holds no option on {request.symbol}, so it has no `days_to_expiration`."
         raise Failure("invalid_request", message)
     return held[0].symbol
+
+
+def _why_unknown(snapshot: Snapshot, alert: Alert) -> Notice:
+    if snapshot.is_from_a_file and alert.metric in ("day_pl", "day_pl_pct") and snapshot.summary.day_pl is None:
+        return _NO_DAY_PL_IN_A_FILE
+    return _VALUE_UNKNOWN
 
 
 def _how_it_is_told(watcher: Watcher | None) -> str:

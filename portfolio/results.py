@@ -2,6 +2,7 @@
 
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from schemas.account_kind import FileShare
 from schemas.errors import Failure
 from schemas.groups import GroupSnapshot
 from schemas.snapshot import OptionPosition, PendingTrade, Snapshot, StockPosition
@@ -77,6 +78,13 @@ def no_database() -> Failure:
     return Failure("unsupported", message)
 
 
-def read_only_account() -> Failure:
+def read_only_account(files: FileShare) -> Failure:
     message = "This account or group is read-only here, so no trade can be placed through it."
-    return Failure("unsupported", f"{message} At a broker, its owner can change that with FOLIOCAST_ORDERS.")
+    if files != "all":
+        message += " At a broker, its owner can change that with FOLIOCAST_ORDERS."
+    if files != "none":
+        message += (
+            " A positions export can never be traded. Its owner can open a paper copy of it with "
+            "`foliocast account new --from FILE`, and what_if tries trades on it as it is."
+        )
+    return Failure("unsupported", message)

@@ -28,7 +28,7 @@ from runtime.backoff import Backoff
 from runtime.clocks import Clocks
 from runtime.imports import import_in_thread
 from runtime.tasks import BackgroundTasks, together
-from schemas.account_kind import AccountKind
+from schemas.account_kind import AccountKind, FileShare
 from schemas.errors import Failure, NatsUnavailable, printable
 from schemas.groups import name_key
 from schemas.market import Chain, ChainRequest, Pulse, Quote, Quotes
@@ -97,12 +97,14 @@ class AccountService:
         shared: SharedResources,
         *,
         name: str | None = None,
+        is_a_file: bool = False,
         trading: TradingAccess | None = None,
         before_first_check: Callable[[], None] | None = None,
     ) -> None:
         """Without `trading` the account is read-only. `TokenCheck` explains `before_first_check`."""
         self.name = name
         """What the accounts file calls it."""
+        self.files: FileShare = "all" if is_a_file else "none"
         self.options = shared.options
         self.token_check = TokenCheck(backend, shared.store, shared.options, shared.clocks, before_first_check)
         self._backend = backend
@@ -215,7 +217,7 @@ class AccountService:
     async def gate(self) -> "OrderGate":
         """Raises `unsupported` for a read-only account, and if there is no database."""
         if self._trading is None:
-            raise read_only_account()
+            raise read_only_account(self.files)
         self.require_database()
         if self._gate is None:
             await import_in_thread("portfolio.orders.gate")  # it loads SQLAlchemy
@@ -266,7 +268,7 @@ class AccountService:
 
     async def _trader(self) -> Trader:
         if self._trading is None:
-            raise read_only_account()
+            raise read_only_account(self.files)
         if self._shared.database is None and self._trading.platform is not None:
             return UngatedTrader(self._trading.platform, self._shared.trades)
         return await self.gate()

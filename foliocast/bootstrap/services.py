@@ -120,5 +120,10 @@ class Services:
         backend = wiring.backend(account, self._pool, self._shared.clocks.wall)
         trading = wiring.trading_access(account, backend, own_rules)
         return AccountService(
-            backend, self._shared, name=account.name, trading=trading, before_first_check=before_first_check
+            backend,
+            self._shared,
+            name=account.name,
+            is_a_file=account.holdings is not None,
+            trading=trading,
+            before_first_check=before_first_check,
         )

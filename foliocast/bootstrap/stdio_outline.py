@@ -1,11 +1,11 @@
 """What a gateway on stdio can tell of its account or group at once, while its stack may still be starting."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from foliocast.bootstrap.connector import Connector
 from foliocast.settings import AccountSettings, GroupSettings
 from mcp_gateway.callers import ScopeOutline
-from schemas.account_kind import AccountKind, kind_of
+from schemas.account_kind import AccountKind, file_share, kind_of
 from schemas.errors import Failure
 
 
@@ -37,6 +37,7 @@ class StdioOutline:
             account_kind=self._account_kind(),
             member_names=scope.member_names if isinstance(scope, GroupSettings) else (),
             token_may_write=self._token_may_write,
+            files=file_share(account.holdings is not None for account in _accounts_of(scope)),
         )
 
     def _account_kind(self) -> AccountKind:
@@ -53,5 +54,8 @@ class StdioOutline:
 
 def _all_that_trade(scope: AccountSettings | GroupSettings, test: Callable[[AccountSettings], bool]) -> bool:
     """Whether some of its accounts can trade, and all of those pass the test."""
-    accounts = scope.members if isinstance(scope, GroupSettings) else (scope,)
-    return scope.can_trade and all(test(account) for account in accounts if account.can_trade)
+    return scope.can_trade and all(test(account) for account in _accounts_of(scope) if account.can_trade)
+
+
+def _accounts_of(scope: AccountSettings | GroupSettings) -> Sequence[AccountSettings]:
+    return scope.members if isinstance(scope, GroupSettings) else (scope,)

@@ -9,7 +9,7 @@ from portfolio.groups.reads import Reads, SnapshotCombiner, split
 from portfolio.results import Answered, GroupAnswered, GroupRead
 from portfolio.service import AccountService
 from runtime.tasks import together
-from schemas.account_kind import AccountKind, common_kind
+from schemas.account_kind import AccountKind, FileShare, common_kind, file_share
 from schemas.errors import Failure, printable
 from schemas.groups import name_key
 from schemas.rules.groups.member_answers import MemberAnswers
@@ -43,6 +43,10 @@ class GroupService:
     @property
     def read_only(self) -> bool:
         return all(member.read_only for member in self.members.values())
+
+    @property
+    def files(self) -> FileShare:
+        return file_share(member.files == "all" for member in self.members.values())
 
     @property
     def has_database(self) -> bool:

@@ -57,3 +57,18 @@ def test_each_source_of_prices_gives_a_file_a_history_and_alerts_of_its_own(pool
     at_alpaca = {"FOLIOCAST_PRICES": "alpaca", "ALPACA_API_KEY": "k", "ALPACA_SECRET_KEY": "s"}
     assert origin() != origin(**at_alpaca)
     assert origin(**at_alpaca) == origin(**at_alpaca | {"ALPACA_API_KEY": "renewed"})
+
+
+async def test_a_trade_and_an_alert_that_a_file_cannot_have_say_what_to_do_instead(rig):
+    group_of(rig, a=part_of_fidelity("Individual"))
+    rig.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(rig.folder / "foliocast.db")
+    await rig.worker()
+    async with rig.agent() as agent:
+        refusal = await agent.refusal(account="a")
+        alert = await agent.call("set_alert", account="a", metric="day_pl_pct", direction="below", threshold=-2)
+    assert "foliocast account new --from" in refusal["message"]
+    assert "FOLIOCAST_ORDERS" not in refusal["message"]
+    [warning] = alert["warnings"]
+    assert warning["code"] == "value_unknown"
+    assert "can never fire" in warning["message"]
+    assert "FOLIOCAST_PRICES" in warning["message"]

@@ -86,6 +86,7 @@ async def test_on_the_embedded_stack_a_new_export_fires_an_alert_and_is_no_profi
     async with stdio_agent(environ) as agent:
         tools = {tool.name for tool in (await agent.client.list_tools()).tools}
         assert not tools & {"plan_trade", "execute_trade"}
+        assert "account new --from" in (await agent.refusal())["message"]
         await agent.call("set_alert", metric="equity", direction="above", threshold=10_000)
         save(path, THIRTY, CASH)
 
