@@ -7,8 +7,9 @@ from tests.soak.checks import end_state
 from tests.soak.checks.ledger import Ledger
 from tests.soak.record import exact
 
-PATIENCE = 180
-"""How long all may take to agree with the ledger. The budget alone can hold a rebuild back for a minute."""
+PATIENCE = 300
+"""How long all may take to agree with the ledger. The budget alone can hold a rebuild back for a minute. Under a low
+rate limit, keep-warm then leaves the history so little of it that its last fetch can take over two minutes."""
 
 
 async def read_endings(record, backend, gateways, deployment):
