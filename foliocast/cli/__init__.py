@@ -19,6 +19,7 @@ from foliocast.cli.arguments import AddressType, IdType, TimeType, account_optio
 from foliocast.cli.past import history, trades
 from foliocast.cli.running import load_settings, run_to_the_end, serve_until_stopped
 from foliocast.process import Address
+from foliocast.process.garbage import spare_the_collector
 from schemas.errors import CommandFailed, Failure, Misconfigured, NatsUnavailable, printable
 from schemas.rules.history.times import When
 
@@ -248,6 +249,7 @@ def sandbox(file: Path | None) -> None:
 
 def main() -> None:
     """Run a command. An error that we expect is one line, with status 2 for bad settings and 1 for the rest."""
+    spare_the_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's text may not fit the terminal's encoding
     try:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import os
 import signal
 import sys
@@ -18,8 +17,6 @@ FOLIOCAST = (sys.executable, "-P", "-m", "foliocast")
 """
 
 CANCEL_TRIES = 5
-OBJECTS_BETWEEN_COLLECTIONS = 20_000
-"""At Python's default, a read of thousands of positions spends a sixth of its time in the garbage collector."""
 
 
 def run(main: Coroutine[Any, Any, None]) -> bool:
@@ -41,7 +38,6 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
             await _end_other_tasks()
         return not task.cancelled()
 
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     return uvloop.run(supervised())
 
 
