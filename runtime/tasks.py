@@ -35,7 +35,7 @@ async def together(*work: Work[Any]) -> tuple[Any, ...]:
         unfinished = [task for task in tasks if not task.done()]
         for task in unfinished:
             task.cancel()
-        if unfinished or not gathering.done():
+        if unfinished or not gathering.done() or gathering.exception():  # asyncio logs one that nobody asked for
             await asyncio.gather(gathering, *unfinished, return_exceptions=True)
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 
 import pytest
 
@@ -42,3 +43,19 @@ async def test_a_cancel_lets_a_slow_clean_up_finish_beside_a_quick_one():
     both.cancel()
     await asyncio.wait([both])
     assert cleaned_up == [0, 20]
+
+
+@pytest.mark.parametrize("steps", range(8))
+async def test_a_cancel_that_crosses_a_failure_logs_nothing(caplog, steps):
+    async def failing():
+        raise KeyError
+
+    task = asyncio.create_task(together(failing(), failing()))
+    for _ in range(steps + 1):
+        await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
+    del task
+    await asyncio.sleep(0)  # the loop holds its last callback until then
+    gc.collect()
+    assert not caplog.messages
