@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("tests.harness")
 
 from backends.http import HttpPool  # noqa: E402
 from database.access import Database  # noqa: E402
+from foliocast.process.garbage import OBJECTS_BETWEEN_COLLECTIONS  # noqa: E402
 from foliocast.settings.database_url import sqlite_url  # noqa: E402
 from schemas.names import Names  # noqa: E402
 from snapshot_store import NatsConnection, NatsOptions, NatsStore  # noqa: E402
@@ -70,6 +71,7 @@ def pytest_collection_finish():
     """A full garbage collection over thousands of collected tests would stall the servers that run in this process."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ async def watch(client):
         yield start
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # an idle one would take CPU from every later test
 def sandbox():
     with Sandbox() as sandbox:
         yield sandbox

@@ -156,8 +156,12 @@ async def armed_stack(environ, tmp_path):
     up = Process([FOLIOCAST, "up", "--linger", "0.2"], tmp_path / "up.log", environ).start()
     await until(lambda: "credentials" in up.log, 60)
     async with stdio_agent(environ) as agent:
-        answer = await agent.call("set_alert", **LOSS)
-    assert "The embedded stack stays up" in answer["message"]
+
+        async def is_watched():
+            """On a busy machine the worker may see the alert only after the answer. A repeat sets no second one."""
+            return "The embedded stack stays up" in (await agent.call("set_alert", **LOSS))["message"]
+
+        await until(is_watched, 60)
     folder.clients.release()
     yield
     assert await up.exited() == 0

@@ -54,17 +54,17 @@ def test_the_checker_imports_nothing_of_the_product():
 @pytest.mark.parametrize(
     ("remove", "violation", "likely_seed"),
     [
-        (mutations.without_reserving_the_days_total, "G10 max_daily", 16),
-        (mutations.without_reserving_the_holdings, "G10 holdings", 5),
+        (mutations.without_reserving_the_days_total, "G10 max_daily", 17),
+        (mutations.without_reserving_the_holdings, "G10 holdings", 19),
         (mutations.without_the_second_check, "G10 max_", 14),
         (mutations.without_approval, "G10 approval", 4),
         (mutations.without_voiding_approvals, "G10 approval", 7),
-        (mutations.without_halts, "G10 halt", 7),
+        (mutations.without_halts, "G10 halt", 6),
         (mutations.without_the_position_limit, "G10 max_position_pct", 12),
         (mutations.without_stored_rules, "G10", 4),
         (mutations.without_the_audit_trail, "G10 audit", 1),
         (mutations.without_caution_at_a_broker_without_ids, "G8: .* exists 2 times", 16),
-        (mutations.without_doubt_after_a_lost_reply, "G8 answer", 15),
+        (mutations.without_doubt_after_a_lost_reply, "G8 answer", 3),
     ],
 )
 def test_the_simulation_notices_when_a_safeguard_is_removed(monkeypatch, remove, violation, likely_seed):
