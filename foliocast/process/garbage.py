@@ -10,5 +10,5 @@ OBJECTS_BETWEEN_COLLECTIONS = 20_000
 def spare_the_collector() -> None:
     """Call it before the large imports, which make little garbage."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    # Python would otherwise search every loaded library for cycles as it exits, which makes a short command much longer.
+    # Python would search every loaded library for cycles as it exits, which takes a fifth of a short command.
     atexit.register(gc.freeze)
