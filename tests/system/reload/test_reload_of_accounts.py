@@ -41,6 +41,11 @@ async def test_a_group_comes_changes_and_goes(rig, desk):
     assert not await is_refused(url, "play-token")
 
 
+async def may_buy(agent, quantity):
+    """A worker that was storing the last limit as the file changed stores the new one a moment later."""
+    return "error" not in await agent.attempt("plan_trade", symbol="SPY", side="buy", quantity=quantity)
+
+
 async def test_a_limit_comes_changes_and_goes(rig, desk):
     rig.variables["FOLIOCAST_DATABASE_URL"] = sqlite_url(rig.folder / "foliocast.db")
     await start_worker(rig)
