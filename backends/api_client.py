@@ -5,7 +5,6 @@ import copy
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -94,9 +93,9 @@ class ApiClient:
         other._throttle = Throttle(self._name, self._clock, limit=None)
         return other
 
-    @cached_property
+    @property
     def _proxy(self) -> str | None:
-        return network.proxy_for(self._origin)
+        return self._pool.proxy_for(self._origin)
 
     async def get(
         self,

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from backends import network
 from runtime.imports import import_in_thread
 
 if TYPE_CHECKING:
@@ -26,8 +27,15 @@ class HttpPool:
         # Each by the URL of its proxy, or None for the one that connects directly.
         self._reading: dict[str | None, ReadTransport] = {}
         self._trading: dict[str | None, TradeTransport] = {}
+        self._proxies: dict[str, str | None] = {}
         self.dates: dict[str, DateHeader] = {}
         """The latest from each origin. `foliocast doctor` compares clocks by them."""
+
+    def proxy_for(self, origin: str) -> str | None:
+        """Looked up once, since that reads the whole environment, which can hold a token for each account."""
+        if origin not in self._proxies:
+            self._proxies[origin] = network.proxy_for(origin)
+        return self._proxies[origin]
 
     async def reading(self, proxy: str | None) -> "ReadTransport":
         if proxy not in self._reading:

@@ -277,3 +277,11 @@ async def test_the_page_with_which_alpaca_refuses_wrong_keys_is_a_refusal_of_the
     with alpaca.answering("", "<html><title>401 Authorization Required</title><center>nginx</center></html>", 401):
         failures = [await failure_of(backend.identify()), await failure_of(backend.quotes(["SPY"]))]
     assert [failure.code for failure in failures] == ["unauthorized", "unauthorized"]
+
+
+async def test_accounts_on_one_host_search_the_environment_for_its_proxy_once(pool, platform, monkeypatch):
+    searches = []
+    monkeypatch.setattr("urllib.request.getproxies_environment", lambda: searches.append(1) or {})
+    for _ in range(3):
+        await PlatformBackend(pool, platform.url, TOKEN).identify()
+    assert searches == [1]
