@@ -48,7 +48,7 @@ _NO_DAY_PL_IN_A_FILE = Notice(
     "value_unknown",
     "A positions export has no previous close, so at the file's own prices this alert can never fire. The day's profit "
     "needs a broker's price for every position, and a file from before this trading day. Its owner can set "
-    "FOLIOCAST_PRICES to alpaca or schwab, after which the alert must be set again. Or watch `equity`, which at "
+    "FOLIOCAST_PRICES to a broker, after which the alert must be set again. Or watch `equity`, which at "
     "the file's prices changes only with a new export.",
 )
 

@@ -60,11 +60,13 @@ async def test_a_limit_comes_changes_and_goes(rig, desk):
 
         desk.accounts["ira"]["max_order"] = 2000
         await saved(desk, readers=2)
+        await until(lambda: may_buy(ira, 1))
         await ira.trade()
         assert (await ira.refusal(quantity=10))["code"] == "not_allowed"
 
         del desk.accounts["ira"]["max_order"]
         await saved(desk, readers=2)
+        await until(lambda: may_buy(ira, 10))
         await ira.trade(quantity=10)
 
 
