@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from backends.origin import stored_backend
 from runtime.clocks import Now
 from schemas.account_ref import AccountRef
@@ -77,8 +79,8 @@ class AccountState:
     stored_freshness: Freshness | None = None
     # A snapshot built before this time may lack a change whose event was lost, even if it covers the stream.
     distrust_before: float = NEVER
-    # Cash, quantities and trades of the last verified snapshot seen. The next one is checked against them.
-    last_verified: VerifiedState | None = None
+    # `last_verified`, packed. As objects it would take ten times the memory, and be most of what an account takes.
+    _last_verified: bytes | None = None
     # Since when the backend's lists have disagreed about a fill. None while they agree.
     lagging_since: float | None = None
     # Changes of quantity that no trade explained, for as long as there are `rechecks`. Their trades may yet turn up.
@@ -112,6 +114,13 @@ class AccountState:
     def ref(self) -> AccountRef:
         """As the database knows it."""
         return AccountRef(stored_backend(self.config.backend.server), self.id)
+
+    @property
+    def last_verified(self) -> VerifiedState | None:
+        """Cash, quantities and trades of the last verified snapshot seen. The next one is checked against them."""
+        if self._last_verified is None:
+            return None
+        return msgspec.msgpack.decode(self._last_verified, type=VerifiedState)
 
     def demand(
         self, snapshot: Snapshot | None, revision: int | None, last_event: EventMark | None, now: Now
@@ -213,7 +222,7 @@ class AccountState:
         self.stored_freshness = snapshot.freshness if snapshot else None
 
     def note_verified(self, snapshot: Snapshot) -> None:
-        self.last_verified = VerifiedState.of(snapshot)
+        self._last_verified = msgspec.msgpack.encode(VerifiedState.of(snapshot))
 
     def note_lagging(self, now: float) -> float:
         """The backend's lists disagree. Returns for how many seconds they have."""

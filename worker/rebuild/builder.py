@@ -82,7 +82,8 @@ class SnapshotBuilder:
         other four calls, `earlier_history`, may agree with one read after them, so that no trade fell in between.
         """
         snapshot = await self._fetch(account, last_event, history_last=earlier_history is not None)
-        if account.last_verified and adds_up(account.last_verified, snapshot):
+        earlier = account.last_verified
+        if earlier and adds_up(earlier, snapshot):
             return as_verified(snapshot)
         if earlier_history is not None and no_trade_between(earlier_history, snapshot.recent_trades):
             return self._verified_unless_lagging(account, snapshot)
