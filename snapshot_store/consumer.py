@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 ACK_WAIT = 3.0
 """How soon a dead worker's event goes to another."""
+IN_PROGRESS = b"+WPI"
+"""The reply to a delivery that starts its `ACK_WAIT` anew."""
 IN_FLIGHT = 2_000
 """How many events may be on their way to the workers, or wait there to be handled.
 

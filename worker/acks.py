@@ -12,6 +12,9 @@ from typing import NamedTuple
 from schemas.events import EventMark
 from schemas.snapshot import Freshness
 
+MOST_REDELIVERED = 500
+"""NATS delivers a held event again every few seconds. With more than these, that would take the rebuilds' CPU."""
+
 
 class Delivery(NamedTuple):
     """One delivery of an event. The same event may be delivered again, with another `ack_subject`."""
@@ -29,6 +32,10 @@ class UnacknowledgedEvents:
 
     def newest(self, account_id: str) -> Delivery | None:
         return self._newest.get(account_id)
+
+    def to_extend(self) -> list[Delivery]:
+        """Those that NATS should be told to wait for: none, unless there are too many to be delivered again."""
+        return list(self._newest.values()) if len(self._newest) > MOST_REDELIVERED else []
 
     def hold(self, delivery: Delivery) -> Delivery | None:
         """Keep the newer of this event and the account's held one. Returns the older, to be acknowledged."""

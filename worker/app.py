@@ -11,7 +11,7 @@ from dataclasses import replace
 from database.access import Database
 from runtime.clocks import Clocks
 from runtime.imports import import_in_thread
-from runtime.tasks import together
+from runtime.tasks import raise_if_cancelled, together
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
 from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 CHECK_LAYOUT_EVERY = 1.0
 CHECK_CLOCK_EVERY = 1.0
+EXTEND_EVENTS_EVERY = 2.0
+"""Sooner than the consumer's `ACK_WAIT`."""
 RETRY_LAYOUT_AFTER = 0.25
 START_PATIENCE = 2.0
 """How long start-up waits for the backends to identify their accounts, and then for the first snapshots."""
@@ -120,6 +122,7 @@ class WorkerApp:
         group.create_task(self._consumer.run())
         group.create_task(self._engine.listen_to_peers())
         group.create_task(self._notice_clock_steps())
+        group.create_task(self._extend_held_events())
         await self._consumer.subscribed.wait()
         if adding:
             await asyncio.wait(adding, timeout=START_PATIENCE + len(accounts) / 100)
@@ -146,6 +149,12 @@ class WorkerApp:
         """Wait until the server knows of the subscriptions made so far."""
         with contextlib.suppress(NatsUnavailable):
             await self._connection.flush()
+
+    async def _extend_held_events(self) -> None:
+        while True:
+            await asyncio.sleep(EXTEND_EVENTS_EVERY)
+            await self._engine.extend_held_events()
+            raise_if_cancelled()
 
     async def _notice_clock_steps(self) -> None:
         """The rebuilds that are due at a time of day, such as a plan's expiry, are scheduled anew after a step."""

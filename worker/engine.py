@@ -14,7 +14,7 @@ from schemas.account_ref import AccountRef
 from schemas.errors import Failure, Misconfigured, NatsUnavailable, printable
 from schemas.leases import Handover
 from schemas.rules.freshness import covers
-from snapshot_store import Store
+from snapshot_store import IN_PROGRESS, Store
 from worker import metrics
 from worker.acks import Delivery, UnacknowledgedEvents
 from worker.identify import AccountIdentifier
@@ -136,6 +136,11 @@ class Engine:
             self._hand_over(delivery.account_id)
         if older:
             await self._acknowledge(older)
+
+    async def extend_held_events(self) -> None:
+        """Put off their next delivery. It still comes in the usual time once this worker has died."""
+        for delivery in self._unacknowledged.to_extend():
+            await self._store.reply(delivery.ack_subject, IN_PROGRESS)
 
     async def listen_to_peers(self) -> None:
         """Take up what other workers hand over, until cancelled."""

@@ -3,6 +3,9 @@
 import asyncio
 import json
 
+import pytest
+
+from snapshot_store.consumer import ACK_WAIT
 from tests.harness.agent import held
 from tests.harness.waiting import until
 
@@ -50,3 +53,18 @@ async def test_the_paper_backend_tells_the_worker_that_it_has_no_limit(rig):
         assert "error" not in await rig.refresh(b'{"max_age_s": 0}')
     times = [request.at for request in rig.platform.requests]
     assert max(sum(start <= at <= start + 60 for at in times) for start in times) > 120
+
+
+@pytest.mark.nats
+async def test_a_worker_that_holds_many_events_does_not_get_them_again(rig, monkeypatch):
+    monkeypatch.setattr("worker.acks.MOST_REDELIVERED", 0)
+    monkeypatch.setattr("worker.app.EXTEND_EVENTS_EVERY", 0.2)
+    await rig.worker(FOLIOCAST_TIMEOUT=60)
+    await rig.settled()
+    replies = await rig.nats.subscribe("$JS.ACK.>")
+    with rig.platform.holding():
+        await rig.announce()
+        await until(lambda: replies.pending_msgs * 0.2 > ACK_WAIT + 1)
+        consumer = await rig.nats.jetstream().consumer_info("foliocast_trades", "foliocast_workers")
+        assert (consumer.num_ack_pending, consumer.delivered.consumer_seq) == (1, 1)
+    await rig.acknowledged()
