@@ -15,6 +15,7 @@ def seconds_to_read(path, rows):
 
 async def long_exports(lab, quick):
     rows = 20 if quick else 2000
+    seconds_to_read(lab.folder / "first.csv", 1)  # loads what the reader needs
     short = seconds_to_read(lab.folder / "short.csv", rows)
     long = seconds_to_read(lab.folder / "long.csv", 10 * rows)
     yield Result(
