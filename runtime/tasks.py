@@ -1,7 +1,8 @@
 """Running coroutines side by side."""
 
 import asyncio
-from collections.abc import Coroutine
+import contextlib
+from collections.abc import Coroutine, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
 A = TypeVar("A")
@@ -9,6 +10,9 @@ B = TypeVar("B")
 C = TypeVar("C")
 D = TypeVar("D")
 Work = Coroutine[Any, Any, A]
+
+CANCEL_AGAIN_AFTER = 5.0
+"""A library can swallow a cancel, and a loop then goes on for ever. No clean-up takes this long."""
 
 
 @overload
@@ -33,10 +37,9 @@ async def together(*work: Work[Any]) -> tuple[Any, ...]:
         return tuple(gathering.result())
     finally:
         unfinished = [task for task in tasks if not task.done()]
-        for task in unfinished:
-            task.cancel()
         if unfinished or not gathering.done() or gathering.exception():  # asyncio logs one that nobody asked for
-            await asyncio.gather(gathering, *unfinished, return_exceptions=True)
+            with _cancelling(unfinished):
+                await asyncio.gather(gathering, *unfinished, return_exceptions=True)
 
 
 async def first_of(*work: Work[object]) -> None:
@@ -45,11 +48,26 @@ async def first_of(*work: Work[object]) -> None:
     try:
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        with _cancelling(tasks):
+            await asyncio.wait(tasks)
     for task in ended:
         task.result()
+
+
+@contextlib.contextmanager
+def _cancelling(tasks: Sequence[asyncio.Task[Any]]) -> Iterator[None]:
+    """Cancel them now, and once more if the block that waits for them lasts too long."""
+
+    def cancel() -> None:
+        for task in tasks:
+            task.cancel()
+
+    cancel()
+    again = asyncio.get_running_loop().call_later(CANCEL_AGAIN_AFTER, cancel)
+    try:
+        yield
+    finally:
+        again.cancel()
 
 
 def raise_if_cancelled() -> None:

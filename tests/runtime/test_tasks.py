@@ -1,9 +1,10 @@
 import asyncio
+import contextlib
 import gc
 
 import pytest
 
-from runtime.tasks import together
+from runtime.tasks import first_of, together
 
 
 async def test_the_first_failure_is_raised_as_itself_once_the_others_have_cleaned_up():
@@ -59,3 +60,19 @@ async def test_a_cancel_that_crosses_a_failure_logs_nothing(caplog, steps):
     await asyncio.sleep(0)  # the loop holds its last callback until then
     gc.collect()
     assert not caplog.messages
+
+
+@pytest.mark.parametrize("run", [together, first_of])
+async def test_a_task_that_swallows_its_cancel_gets_another(monkeypatch, run):
+    monkeypatch.setattr("runtime.tasks.CANCEL_AGAIN_AFTER", 0.01)
+
+    async def stubborn():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    async def failing():
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        await asyncio.wait_for(run(stubborn(), failing()), 20)
