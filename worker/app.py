@@ -11,7 +11,7 @@ from dataclasses import replace
 from database.access import Database
 from runtime.clocks import Clocks
 from runtime.imports import import_in_thread
-from runtime.tasks import raise_if_cancelled, together
+from runtime.tasks import together
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
 from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore
@@ -154,7 +154,6 @@ class WorkerApp:
         while True:
             await asyncio.sleep(EXTEND_EVENTS_EVERY)
             await self._engine.extend_held_events()
-            raise_if_cancelled()
 
     async def _notice_clock_steps(self) -> None:
         """The rebuilds that are due at a time of day, such as a plan's expiry, are scheduled anew after a step."""

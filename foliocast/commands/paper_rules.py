@@ -9,7 +9,7 @@ from foliocast.home.databases import paper_database
 from foliocast.settings import Settings, database_url
 from paper_backend.repository.books import BooksRepository
 from schemas.errors import CommandFailed
-from schemas.order_rules import NO_RULES, OrderRules
+from schemas.order_rules import OrderRules
 
 PATIENCE = 5.0
 
@@ -29,4 +29,4 @@ async def stored_rules(settings: Settings) -> dict[str, OrderRules]:
             found = await oversight.rules()
     except TimeoutError:
         raise CommandFailed("The database did not answer in time.") from None
-    return {owner.account_id: rules for owner, rules in found.items() if owner.backend == backend and rules != NO_RULES}
+    return {owner.account_id: rules for owner, rules in found.items() if owner.backend == backend and rules.any_set}
