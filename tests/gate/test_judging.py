@@ -224,9 +224,19 @@ def test_an_order_that_need_not_wait_for_its_price_is_told_at_the_market(argumen
     assert ("At that price" in text) != (AT_ONCE in text)
 
 
-def test_without_a_quote_the_last_price_tells_that_a_stop_is_reached():
-    text = judged(single("sell", 1, stop_price=700), {SPY: 1}, prices={}).effect.effect
-    assert f"{AT_ONCE} 100, it brings in $100.00." in text
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (single("sell", 1, stop_price=700), "day. The last price was 100, which has reached its stop. So it may fill"),
+        (single("sell", 1, stop_price=90), "At that price it brings in $90.00. The last price was 100. It only"),
+        (single("sell", 1, limit_price=50), "At that price it brings in $50.00. The last price was 100. It only"),
+        (single("buy", 2, limit_price=100), "At that price it costs $200.00. The last price was 100. Afterwards"),
+    ],
+)
+def test_without_a_quote_the_last_price_is_told_and_no_fill_is_promised(arguments, said):
+    text = judged(arguments, {SPY: 1}, prices={}).effect.effect
+    assert said in text
+    assert AT_ONCE not in text
 
 
 @pytest.mark.parametrize(("approve_over", "waits"), [("0.01", False), ("0", True)])

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from schemas.errors import Failure
 from schemas.gated_orders import GatedOrder
-from schemas.instruments import Instrument, key_of, signed
+from schemas.instruments import Instrument, key_of
 from schemas.order_rules import Restrictions
 from schemas.rules.collateral import Quantities
 from schemas.rules.gate import limits, risk, terms, wording
@@ -62,7 +62,7 @@ def judge(order: GatedOrder, situation: Situation) -> Judgement:
     # Nothing binds it, and its backend checks the holdings itself. So this only tells what it can.
     with contextlib.suppress(Failure):
         return _judged(order, situation)
-    effect = _in_words(order, PlanEffect(effect="", needs_approval=False), situation.market_cost)
+    effect = _in_words(order, PlanEffect(effect="", needs_approval=False), situation.market_cost, None)
     return Judgement(effect, order.opens, order.risk)
 
 
@@ -103,8 +103,7 @@ def _judged(order: GatedOrder, situation: Situation) -> Judgement:
                 exposure = risk.exposure(positions, held, others)
                 limits.check_position(rules, at_risk, exposure, snapshot.summary.equity, symbol)
 
-    shown_cost = _shown_cost(order, situation.market_cost, snapshot)
-    market = None if shown_cost is None else abs(shown_cost)
+    market = None if situation.market_cost is None else abs(situation.market_cost)
     is_short_sale = order.order.side == "sell_short" and order.order.option_type is None
     largest_loss = None
     if priced and at_risk and not is_short_sale:
@@ -119,7 +118,9 @@ def _judged(order: GatedOrder, situation: Situation) -> Judgement:
         equal_order=_equal_order(order, snapshot),
     )
     held_before = tuple(held.get(leg.instrument.key, Decimal(0)) for leg in unpriced.legs)
-    return Judgement(_in_words(order, effect, shown_cost), opens, at_risk, dollars, held_before)
+    last_price = None if order.order.legs else terms.last_price(Instrument.of(order.order), snapshot)
+    effect = _in_words(order, effect, situation.market_cost, last_price)
+    return Judgement(effect, opens, at_risk, dollars, held_before)
 
 
 def needs_approval(approve_over: Decimal | None, dollars: Decimal | None) -> bool:
@@ -150,14 +151,6 @@ def _require_known_risk(at_risk: Decimal | None, symbol: str, situation: Situati
     failure = situation.price_failure
     cause = str(failure) if failure else "There is no bid or ask. A purchase with a `limit_price` needs none."
     raise Unchecked(f"It adds risk, and has no price. {cause}", failure.retry_after_s if failure else None)
-
-
-def _shown_cost(order: GatedOrder, market_cost: Decimal | None, snapshot: Snapshot) -> Decimal | None:
-    """For showing. Without a quote, the last price of what is held will do."""
-    if market_cost is not None or order.order.legs:
-        return market_cost
-    price = terms.last_price(Instrument.of(order.order), snapshot)
-    return None if price is None else signed(order.plan.side, price)
 
 
 def _positions_after(
@@ -195,9 +188,11 @@ def _terms_of_row(row: PendingTrade) -> tuple[object, ...]:
     return key_of(row), row.side, size, row.limit_price, row.stop_price, row.net_limit_price
 
 
-def _in_words(order: GatedOrder, effect: PlanEffect, market_cost: Decimal | None) -> PlanEffect:
+def _in_words(
+    order: GatedOrder, effect: PlanEffect, market_cost: Decimal | None, last_price: Decimal | None
+) -> PlanEffect:
     is_estimate = order.at_broker and order.order.order_type == "market"
-    text = wording.effect_text(order.order, order.plan, effect, market_cost)
+    text = wording.effect_text(order.order, order.plan, effect, market_cost, last_price)
     if is_estimate:
         text += " The price is an estimate: a market order fills at whatever the market then is."
     return replace(effect, effect=text, price_is_estimate=is_estimate)

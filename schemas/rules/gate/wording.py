@@ -21,9 +21,16 @@ def order_text(order: Order, plan: Plan | None = None) -> str:
     return f"{_what(order)}{together} {_at_which_price(order, plan)}"
 
 
-def effect_text(order: Order, plan: Plan, effect: PlanEffect, market_cost: Decimal | None) -> str:
-    """`market_cost` is the present price, if that is known. It is negative if the order brings money in."""
-    total, about_price = _price_sentences(order, plan, market_cost)
+def effect_text(
+    order: Order, plan: Plan, effect: PlanEffect, market_cost: Decimal | None, last_price: Decimal | None
+) -> str:
+    """`market_cost` is from a quote, and negative if the order brings money in. `last_price` is from the snapshot."""
+    if order.order_type == "market":
+        total, about_price = plan.total, _at_its_price(plan)
+    elif market_cost is None:
+        total, about_price = plan.total, _without_a_quote(order, plan, last_price)
+    else:
+        total, about_price = _against_the_market(order, plan, market_cost)
     sentences = [f"{order_text(order, plan)}.", *about_price]
     if effect.reduces:
         sentences.append("It only reduces a position.")
@@ -71,20 +78,31 @@ def rules_text(rules: OrderRules) -> str:
     return "; ".join(parts) or "none"
 
 
-def _price_sentences(order: Order, plan: Plan, market_cost: Decimal | None) -> tuple[Decimal | None, list[str]]:
-    """What the order comes to, and the words for that. One that need not wait fills at the market, not at its price."""
-    sentences = []
-    if plan.total is not None:
-        sentences.append(f"At that price it {_comes_to(plan.side, plan.total)}.")
-    if order.order_type == "market" or market_cost is None:
-        return plan.total, sentences
+def _at_its_price(plan: Plan) -> list[str]:
+    return [] if plan.total is None else [f"At that price it {_comes_to(plan.side, plan.total)}."]
 
-    side = plain_side(order.side)
+
+def _without_a_quote(order: Order, plan: Plan, last_price: Decimal | None) -> list[str]:
+    """A last price is no bid or ask, so it tells neither whether the order fills nor for how much."""
+    if last_price is None:
+        return _at_its_price(plan)
+    last = f"The last price was {last_price:,f}"
+    if order.order_type == "stop" and not _waits_for_stop(order, signed(plan.side, last_price)):
+        return [f"{last}, which has reached its stop. So it may fill at once, at whatever the market then is."]
+    return [*_at_its_price(plan), f"{last}."]
+
+
+def _waits_for_stop(order: Order, cost: Decimal) -> bool:
+    return order.stop_price is not None and cost < signed(plain_side(order.side), order.stop_price)
+
+
+def _against_the_market(order: Order, plan: Plan, market_cost: Decimal) -> tuple[Decimal | None, list[str]]:
+    """What the order comes to, and the words for that. One that need not wait fills at the market, not at its price."""
     market = f"{'a net ' if order.legs else ''}{abs(market_cost):,f}"
-    waits_for_stop = order.stop_price is not None and market_cost < signed(side, order.stop_price)
-    waits_for_limit = order.limit_price is not None and market_cost > signed(side, order.limit_price)
+    waits_for_stop = _waits_for_stop(order, market_cost)
+    waits_for_limit = order.limit_price is not None and market_cost > signed(plain_side(order.side), order.limit_price)
     if waits_for_stop or waits_for_limit:
-        sentences.append(f"The market is now {market}.")
+        sentences = [*_at_its_price(plan), f"The market is now {market}."]
         if order.stop_price is not None and not waits_for_stop:
             sentences.append("Its stop is already reached, so it waits only for its limit.")
         return plan.total, sentences
