@@ -140,7 +140,8 @@ class Engine:
     async def extend_held_events(self) -> None:
         """Put off their next delivery. It still comes in the usual time once this worker has died."""
         for delivery in self._unacknowledged.to_extend():
-            await self._store.reply(delivery.ack_subject, IN_PROGRESS)
+            if delivery.account_id in self._accounts:  # a handover that failed is tried again only at a delivery
+                await self._store.reply(delivery.ack_subject, IN_PROGRESS)
 
     async def listen_to_peers(self) -> None:
         """Take up what other workers hand over, until cancelled."""

@@ -3,8 +3,11 @@
 import pytest
 
 from foliocast.process import serving
+from schemas.errors import NatsUnavailable
+from snapshot_store import NatsStore
 from tests.harness.agent import held
 from tests.harness.platform import reply
+from tests.harness.waiting import until
 
 
 async def test_no_event_is_lost_to_a_worker_that_lacks_the_account(rig):
@@ -16,6 +19,23 @@ async def test_no_event_is_lost_to_a_worker_that_lacks_the_account(rig):
         rig.platform.fill()
         await rig.announce()
         await rig.shows(shares)
+    await rig.acknowledged()
+
+
+async def test_a_handover_that_failed_is_tried_again_also_while_many_events_are_held(rig, monkeypatch):
+    monkeypatch.setattr("worker.acks.MOST_REDELIVERED", 0)
+    monkeypatch.setattr("worker.app.EXTEND_EVENTS_EVERY", 0.2)
+    await rig.worker()
+    await rig.settled()
+    write = NatsStore.write_handovers
+
+    async def fail_once(*_):
+        monkeypatch.setattr(NatsStore, "write_handovers", write)
+        raise NatsUnavailable("The bucket did not answer.")
+
+    monkeypatch.setattr(NatsStore, "write_handovers", fail_once)
+    await rig.nats.publish("foliocast.trades.stranger")
+    await until(lambda: NatsStore.write_handovers is write)
     await rig.acknowledged()
 
 
