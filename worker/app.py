@@ -11,7 +11,7 @@ from dataclasses import replace
 from database.access import Database
 from runtime.clocks import Clocks
 from runtime.imports import import_in_thread
-from runtime.tasks import together
+from runtime.tasks import first_of, together
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
 from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore
@@ -119,7 +119,7 @@ class WorkerApp:
         self._served = ServedAccounts(self._engine, self._store, self._clocks, group)
         adding = self._served.start(accounts)
         self._is_serving.set()
-        group.create_task(self._consumer.run())
+        group.create_task(first_of(self._consumer.run()))  # it cancels twice, and nats-py can lose one as it connects
         group.create_task(self._engine.listen_to_peers())
         group.create_task(self._notice_clock_steps())
         group.create_task(self._extend_held_events())

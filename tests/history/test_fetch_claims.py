@@ -1,8 +1,10 @@
-"""Workers that are too slow to renew their claims do not take a fetch from each other for ever."""
+"""The fetcher's loop: workers too slow to renew their claims still finish a fetch, and a cancel ends it."""
 
 import asyncio
 from functools import partial
 from types import SimpleNamespace
+
+import pytest
 
 from database import accounts
 from database.history import backfill, progress
@@ -49,3 +51,21 @@ async def test_a_worker_that_keeps_losing_its_claim_finishes_the_fetch_in_the_en
         assert await until(lambda: database.read(is_fetched))
     finally:
         fetching.cancel()
+
+
+@pytest.mark.parametrize("turns_between", range(4))
+async def test_a_cancel_that_crosses_a_wake_ends_the_fetcher(clock, turns_between):
+    has_looked = asyncio.Event()
+
+    async def nothing_waits(query):
+        has_looked.set()
+        return []
+
+    past_fetcher = PastFetcher(SimpleNamespace(read=nothing_waits), None, None, Clocks(clock))
+    fetching = asyncio.create_task(past_fetcher.run())
+    await has_looked.wait()
+    past_fetcher.wake()
+    for _ in range(turns_between):
+        await asyncio.sleep(0)
+    fetching.cancel()
+    await until(lambda: fetching.cancelled())

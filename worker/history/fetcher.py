@@ -71,7 +71,8 @@ class PastFetcher:
                 with contextlib.suppress(DatabaseUnavailable):  # the recorder has logged it
                     await self._start_fetches()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), LOOK_EVERY)
+                    async with asyncio.timeout(LOOK_EVERY):
+                        await self._wake.wait()
         finally:
             self._tasks.cancel()
 
