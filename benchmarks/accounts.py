@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import httpx
 import nats.js.errors
-import psutil
 
 from benchmarks.baselines import five_calls
-from benchmarks.lab import Result, interleaved, megabytes
+from benchmarks.lab import Result, cpu_seconds, interleaved, megabytes
 from tests.harness.processes import FOLIOCAST
 from tests.harness.release import RELEASE, unpack_release
 from tests.harness.waiting import until
@@ -78,16 +77,12 @@ class BusyWorker:
         """A contestant."""
         writes_before = await self._writes()
         began = time.perf_counter()
-        cpu_before = self._cpu_seconds()
+        cpu_before = cpu_seconds(self.process)
         for token in self._tokens:
             await self._lab.nats.publish(f"{self._namespace}.trades.{token}")
         await self._until_all_are_written(after=writes_before)
-        cpu = self._cpu_seconds() - cpu_before
+        cpu = cpu_seconds(self.process) - cpu_before
         return [Round(time.perf_counter() - began, 1000 * cpu / len(self._tokens))]
-
-    def _cpu_seconds(self):
-        times = psutil.Process(self.process.popen.pid).cpu_times()
-        return times.user + times.system
 
     async def _writes(self):
         try:

@@ -30,9 +30,14 @@ def order(agent, symbol, pause):
         await asyncio.sleep(pause)
         confirming = await timed(agent.call("execute_trade", trade_id=plans[0]["trade_id"], action="confirm"))
         await asyncio.sleep(THINKING)
-        return [planning + confirming]
+        return [(planning, confirming)]
 
     return contestant
+
+
+def steps(samples):
+    planning, confirming = map(median, zip(*samples, strict=True))
+    return f"plan {planning:.0f} ms, confirm {confirming:.0f} ms"
 
 
 async def gate_cost(lab, quick):
@@ -50,12 +55,13 @@ async def gate_cost(lab, quick):
             "at once": order(bound, "S0", 0),
         }
         samples = await interleaved(1 if quick else 30, contestants)
-    none = median(samples["none"])
+    none = median(map(sum, samples["none"]))
+    yield Result("A market order with no limit set", "", steps(samples["none"]))
     for name, measure in (
-        ("held", "A market order for a stock that is held, with all limits set"),
-        ("new", "The same for a stock that is not held"),
-        ("at once", "The first, confirmed the instant that its plan returns"),
+        ("held", "With all limits set, for a stock that is held"),
+        ("new", "With all limits set, for a stock that is not held"),
+        ("at once", "For the stock that is held, confirmed the instant that its plan returns"),
     ):
-        taken = median(samples[name])
-        measured = f"{taken:.0f} ms: {taken / none:.2f} times ({none:.0f} ms)"
+        taken = median(map(sum, samples[name]))
+        measured = f"{steps(samples[name])}: {taken / none:.2f} times"
         yield Result(measure, "at most 1.3 times as long as with none", measured, taken <= 1.3 * none)

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from benchmarks.lab import Result, interleaved, read, repeated
+from benchmarks.lab import Result, cpu_seconds, interleaved, read, repeated
 
 MEMBERS = [f"member{number}-20" for number in range(10)]
 
@@ -15,7 +15,7 @@ async def group_reads(lab, quick):
     (lab.folder / "accounts.toml").write_text("".join(entries) + f'[[group]]\nname = "all"\naccounts = {MEMBERS}\n')
     lab.variables |= {f"T{number}": name for number, name in enumerate(MEMBERS)}
     lab.variables |= {"FOLIOCAST_CONFIG": lab.folder / "accounts.toml", "TRADING_TOKEN": MEMBERS[0]}
-    await lab.worker_process()
+    worker = await lab.worker_process()
 
     # With a TTL of 0, each read has the worker rebuild every account in it.
     for kind, ttl, reads, rounds, most in ("warm", 10, 20, 100, 3), ("cold", 0, 1, 60, 1.5):
@@ -33,3 +33,17 @@ async def group_reads(lab, quick):
             f"{together:.1f} ms: {together / alone:.2f} times ({alone:.1f} ms)",
             together <= most * alone,
         )
+    yield await cpu_of_a_cold_read(lab, worker, 2 if quick else 100)
+
+
+async def cpu_of_a_cold_read(lab, worker, reads):
+    processes = {"worker": worker, "backend": lab.backend, "nats-server": lab.server}
+    async with lab.agent_process(CACHE_TTL_PORTFOLIO=0, FOLIOCAST_GROUP="all") as ten:
+        await read(ten)
+        before = {name: cpu_seconds(process) for name, process in processes.items()}
+        for _ in range(reads):
+            await read(ten)
+        each = {name: 1000 * (cpu_seconds(process) - before[name]) / reads for name, process in processes.items()}
+    return Result(
+        "The CPU behind that cold read", "", "; ".join(f"{name} {time:.0f} ms" for name, time in each.items())
+    )

@@ -70,7 +70,7 @@ async def laboratory():
         stack.callback((server := await NatsServer(folder / "nats").up()).kill)
         lab = Lab(folder, server, SimpleNamespace(url=f"http://127.0.0.1:{port}"), stack)
         lab.variables |= {"TRADING_TOKEN": ACCOUNT, "CACHE_TTL_PORTFOLIO": 10, "FOLIOCAST_KEEP_WARM": 120}
-        lab.spawn(sys.executable, "-m", "benchmarks.backend", port, DELAY)
+        lab.backend = lab.spawn(sys.executable, "-m", "benchmarks.backend", port, DELAY)
         await until(lambda: listening(port))
         await lab.connect()
         yield lab
@@ -107,6 +107,11 @@ async def read(agent):
 
 def p99(samples):
     return statistics.quantiles(samples, n=100, method="inclusive")[-1]
+
+
+def cpu_seconds(process):
+    times = psutil.Process(process.popen.pid).cpu_times()
+    return times.user + times.system
 
 
 def megabytes(process):

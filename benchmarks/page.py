@@ -1,5 +1,6 @@
 """The web page's size, and how long an update keeps it from answering its user."""
 
+from itertools import pairwise
 from statistics import median
 
 from playwright.async_api import expect
@@ -12,18 +13,31 @@ from web.page import page
 
 POSITIONS = 2000
 
-# This listener is the stream's first, so the time includes reading the JSON. A message that is posted in a frame
-# arrives after that frame's scripts, layout and paint. The idle wait for the frame counts too.
+PARTS = ("to take the event", "until the frame", "of scripts in it", "of layout and paint")
+
+# One listener comes before the page's own and one after it, and so do their calls in the next frame. A message that is
+# posted in a frame arrives after that frame's layout and paint.
 TIME_UPDATES = """
 window.updates = [];
 window.EventSource = class extends EventSource {
   constructor(address) {
     super(address);
+    const marksOf = new WeakMap();
     this.addEventListener("overview", (event) => {
-      const channel = new MessageChannel();
-      channel.port1.onmessage = () => updates.push(performance.now() - event.timeStamp);
-      requestAnimationFrame(() => channel.port2.postMessage(null));
+      const marks = [event.timeStamp];
+      marksOf.set(event, marks);
+      requestAnimationFrame(() => marks.push(performance.now()));
     });
+    queueMicrotask(() => this.addEventListener("overview", (event) => {
+      const marks = marksOf.get(event);
+      marks.push(performance.now());
+      const channel = new MessageChannel();
+      channel.port1.onmessage = () => updates.push([...marks, performance.now()]);
+      requestAnimationFrame(() => {
+        marks.push(performance.now());
+        channel.port2.postMessage(null);
+      });
+    }));
   }
 };
 """
@@ -42,17 +56,20 @@ async def web_page(lab, quick):
     if not chromium_program():
         yield Result(measure, target, f"not measured: {NO_CHROMIUM}")
         return
-    first, *later = await update_times(lab, 3 if quick else 100)
+    first, *updates = await update_times(lab, 3 if quick else 100)
+    later = [sum(parts) for parts in updates]
     yield Result(
         measure,
         target,
-        f"{median(later):.0f} ms, at worst {max(later):.0f} ms of {len(later)}; the first drawing {first:.0f} ms",
+        f"{median(later):.0f} ms, at worst {max(later):.0f} ms of {len(later)}; the first drawing {sum(first):.0f} ms",
         max(later) < 100,
     )
+    slowest = zip(max(updates, key=sum), PARTS, strict=True)
+    yield Result("The slowest of those", "", "; ".join(f"{time:.0f} ms {part}" for time, part in slowest))
 
 
 async def update_times(lab, trades):
-    """In milliseconds, from the arrival of each event to the end of the frame that shows it."""
+    """The milliseconds of each of `PARTS`, from the arrival of each event to the end of the frame that shows it."""
     lab.variables["TRADING_TOKEN"] = f"page-{POSITIONS}"
     await lab.worker_process()
     async with (
@@ -68,4 +85,4 @@ async def update_times(lab, trades):
             await agent.trade("buy", 1, "S0")
             cash = (await agent.status())["account"]["balance"]
             await expect(figure(tab, "Cash")).to_contain_text(f"${cash:,.2f}")
-        return await tab.evaluate("updates")
+        return [[end - start for start, end in pairwise(marks)] for marks in await tab.evaluate("updates")]
