@@ -22,6 +22,8 @@ LEASE_SECONDS = 2.0
 RELEASE_TRIES = 3
 FAILURE_IS_NEWS_FOR = 10.0
 """After this many seconds without a try, the backend may well be up again."""
+PEERS_HEAD_START = 0.75
+"""A worker whose last try failed sees the budget this many seconds late, or it could take and waste each turn."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class RebuildLeases:
             return Deferred(now.monotonic + max(0.01, held_for / 8))
 
         for_reader = account.has_reader(snapshot_revision, now.monotonic)
-        wait = _budget_of(account).wait(lease, now.wall, for_reader=for_reader)
+        head_start = PEERS_HEAD_START if account.failure and not for_reader else 0
+        wait = _budget_of(account).wait(lease, now.wall - head_start, for_reader=for_reader)
         if wait:
             account.delay_reads(now.monotonic + wait, _why_no_budget(account, wait, now.monotonic))
             return Deferred(now.monotonic + wait)
