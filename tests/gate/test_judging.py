@@ -228,6 +228,7 @@ def test_an_order_that_need_not_wait_for_its_price_is_told_at_the_market(argumen
     ("arguments", "said"),
     [
         (single("sell", 1, stop_price=700), "day. The last price was 100, which has reached its stop. So it may fill"),
+        (single("sell", 1, stop_price=110, limit_price=90), "$90.00. The last price was 100, which has reached its"),
         (single("sell", 1, stop_price=90), "At that price it brings in $90.00. The last price was 100. It only"),
         (single("sell", 1, limit_price=50), "At that price it brings in $50.00. The last price was 100. It only"),
         (single("buy", 2, limit_price=100), "At that price it costs $200.00. The last price was 100. Afterwards"),

@@ -87,9 +87,11 @@ def _without_a_quote(order: Order, plan: Plan, last_price: Decimal | None) -> li
     if last_price is None:
         return _at_its_price(plan)
     last = f"The last price was {last_price:,f}"
-    if order.order_type == "stop" and not _waits_for_stop(order, signed(plan.side, last_price)):
-        return [f"{last}, which has reached its stop. So it may fill at once, at whatever the market then is."]
-    return [*_at_its_price(plan), f"{last}."]
+    if order.stop_price is None or _waits_for_stop(order, signed(plan.side, last_price)):
+        return [*_at_its_price(plan), f"{last}."]
+    if order.limit_price is not None:
+        return [*_at_its_price(plan), f"{last}, which has reached its stop."]
+    return [f"{last}, which has reached its stop. So it may fill at once, at whatever the market then is."]
 
 
 def _waits_for_stop(order: Order, cost: Decimal) -> bool:
