@@ -56,7 +56,7 @@ async def gate_cost(lab, quick):
         }
         samples = await interleaved(1 if quick else 30, contestants)
     none = median(map(sum, samples["none"]))
-    yield Result("A market order with no limit set", "", steps(samples["none"]))
+    yield Result("A market order with no rule set", "", steps(samples["none"]))
     for name, measure in (
         ("held", "With all limits set, for a stock that is held"),
         ("new", "With all limits set, for a stock that is not held"),

@@ -119,7 +119,8 @@ class WorkerApp:
         self._served = ServedAccounts(self._engine, self._store, self._clocks, group)
         adding = self._served.start(accounts)
         self._is_serving.set()
-        group.create_task(first_of(self._consumer.run()))  # it cancels twice, and nats-py can lose one as it connects
+        # `first_of` repeats a cancel, which nats-py can lose as it connects.
+        group.create_task(first_of(self._consumer.run()))
         group.create_task(self._engine.listen_to_peers())
         group.create_task(self._notice_clock_steps())
         group.create_task(self._extend_held_events())

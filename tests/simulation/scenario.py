@@ -106,20 +106,20 @@ class Scenario:
         await asyncio.sleep(delay)
         await step()
 
-    def host(self, role):
-        skew = self.random.uniform(0, self.record.skew)
+    def host(self, role, seconds_ahead=0):
+        skew = seconds_ahead + self.random.uniform(0, self.record.skew)
         self.hosts.append(Host(f"{role} {len(self.hosts)}", self.random, lambda: self.record.wall(now()) + skew))
         return self.hosts[-1]
 
-    def start_engine(self, role, group):
-        host = self.host(role)
+    def start_engine(self, role, group, seconds_ahead=0):
+        host = self.host(role, seconds_ahead)
         engine = group[host] = Engine(store_for(self.nats, host), self.options, host.clocks, self.random)
         self.nats.consumers[host] = engine.on_event
         self.nats.spawn(engine.listen_to_peers())
         return host, engine
 
-    def start_worker(self):
-        host, engine = self.start_engine("worker", self.workers)
+    def start_worker(self, seconds_ahead=0):
+        host, engine = self.start_engine("worker", self.workers, seconds_ahead)
         self.nats.spawn(engine.add_account(AccountConfig(backend_for(self.broker, host), self.record.limit, host.name)))
 
     def start_gateway(self):

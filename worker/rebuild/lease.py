@@ -22,7 +22,7 @@ LEASE_SECONDS = 2.0
 RELEASE_TRIES = 3
 FAILURE_IS_NEWS_FOR = 10.0
 """After this many seconds without a try, the backend may well be up again."""
-PEERS_HEAD_START = 0.75
+PEERS_HEAD_START = CLOCK_SKEW + 0.75
 """A worker whose last try failed sees the budget this many seconds late, or it could take and waste each turn."""
 
 
