@@ -70,6 +70,24 @@ def _cancelling(tasks: Sequence[asyncio.Task[Any]]) -> Iterator[None]:
         again.cancel()
 
 
+@contextlib.contextmanager
+def unwrapping(kind: type[Exception]) -> Iterator[None]:
+    """If task groups have wrapped only errors of this kind, raise the first as itself.
+
+    Before Python 3.11.4, what an `except*` clause raises is wrapped again.
+    """
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        _, others = group.split(kind)
+        if others is not None:
+            raise
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+
+
 def raise_if_cancelled() -> None:
     """For a loop that has just called nats-py, which swallows a cancel that comes during a flush."""
     task = asyncio.current_task()

@@ -11,7 +11,7 @@ from dataclasses import replace
 from database.access import Database
 from runtime.clocks import Clocks
 from runtime.imports import import_in_thread
-from runtime.tasks import first_of, together
+from runtime.tasks import first_of, together, unwrapping
 from schemas.errors import Misconfigured, NatsUnavailable
 from schemas.times import Clock
 from snapshot_store import DurableConsumer, NatsConnection, NatsOptions, NatsStore
@@ -93,15 +93,14 @@ class WorkerApp:
         """
         await self._connection.open()
         try:
-            async with asyncio.TaskGroup() as group:
-                await self._start(accounts, group)
-                log.info("The worker is ready.")
-                self._started = True
-                on_started()
-                if self._database:
-                    await self._run_database_jobs(self._database)
-        except* Misconfigured as errors:
-            raise errors.exceptions[0] from None
+            with unwrapping(Misconfigured):
+                async with asyncio.TaskGroup() as group:
+                    await self._start(accounts, group)
+                    log.info("The worker is ready.")
+                    self._started = True
+                    on_started()
+                    if self._database:
+                        await self._run_database_jobs(self._database)
         finally:
             if self._started:
                 log.info("The worker is stopping.")

@@ -17,6 +17,7 @@ from foliocast.settings import Settings, throwaway_settings
 from foliocast.stack.folder import StackFolder
 from foliocast.stack.supervisor import Supervisor
 from foliocast.terminal import tables
+from runtime.tasks import unwrapping
 from schemas import wire
 from schemas.errors import CommandFailed
 from schemas.history import Changes
@@ -37,13 +38,10 @@ async def demonstrate(settings: Settings) -> None:
         gateway = StdioServerParameters(
             command=FOLIOCAST[0], args=[*FOLIOCAST[1:], "gateway"], env={**settings.environ, **RULES}
         )
-        try:
-            # The gateway logs each step of an order, which the demo shows in its own way.
-            with (Path(home) / "gateway.log").open("w") as log:
-                async with supervisor.running(), Client(stdio_client(gateway, log)) as client:
-                    await trade(client, console)
-        except* CommandFailed as errors:
-            raise _first_leaf(errors) from None
+        # The gateway logs each step of an order, which the demo shows in its own way.
+        with unwrapping(CommandFailed), (Path(home) / "gateway.log").open("w") as log:
+            async with supervisor.running(), Client(stdio_client(gateway, log)) as client:
+                await trade(client, console)
     console.print("\nDone. The stack and its account are gone.")
 
 
@@ -139,10 +137,3 @@ def _friday_in_four_weeks() -> date:
     today = datetime.now(NEW_YORK).date()
     days_to_friday = (calendar.FRIDAY - today.weekday()) % 7
     return today + timedelta(weeks=4, days=days_to_friday)
-
-
-def _first_leaf(error: BaseException) -> BaseException:
-    """The MCP client's task groups wrap an error in nested exception groups."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

@@ -45,8 +45,8 @@ class ChildProcess(Part):
         with contextlib.suppress(ProcessLookupError):
             process.terminate()
             try:
-                async with asyncio.timeout(STOP_TIMEOUT):
-                    await process.wait()
+                # Before Python 3.11.3, `asyncio.timeout` raises no `TimeoutError` in a task that was cancelled.
+                await asyncio.wait_for(process.wait(), STOP_TIMEOUT)
             except TimeoutError:
                 process.kill()
         await process.wait()

@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from runtime.tasks import first_of, together
+from runtime.tasks import first_of, together, unwrapping
 
 
 async def test_the_first_failure_is_raised_as_itself_once_the_others_have_cleaned_up():
@@ -76,3 +76,13 @@ async def test_a_task_that_swallows_its_cancel_gets_another(monkeypatch, run):
 
     with pytest.raises(KeyError):
         await asyncio.wait_for(run(stubborn(), failing()), 20)
+
+
+def test_errors_of_one_kind_are_unwrapped_and_any_other_keeps_the_whole_group():
+    nested = ExceptionGroup("outer", [ExceptionGroup("inner", [KeyError("first")]), KeyError("second")])
+    with pytest.raises(KeyError, match="first"), unwrapping(KeyError):
+        raise nested
+    mixed = ExceptionGroup("mixed", [KeyError("expected"), OSError("a bug")])
+    with pytest.raises(ExceptionGroup) as raised, unwrapping(KeyError):
+        raise mixed
+    assert raised.value is mixed
