@@ -2,6 +2,7 @@ import contextlib
 import gc
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -16,7 +17,7 @@ from schemas.names import Names  # noqa: E402
 from snapshot_store import NatsConnection, NatsOptions, NatsStore  # noqa: E402
 from tests.harness.platform import Platform  # noqa: E402
 from tests.harness.postgres import running_postgres  # noqa: E402
-from tests.harness.processes import NatsServer, clean_environ, run  # noqa: E402
+from tests.harness.processes import CURRENT_NATS, NatsServer, clean_environ, nats_program, run  # noqa: E402
 from tests.harness.rig import Rig  # noqa: E402
 from tests.harness.waiting import Clock  # noqa: E402
 
@@ -72,6 +73,26 @@ def pytest_collection_finish():
     gc.collect()
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+
+
+def pytest_generate_tests(metafunc):
+    """A test that is marked `nats` runs on the usual nats-server, and again on a current one."""
+    if not metafunc.definition.get_closest_marker("nats") or os.environ.get("FOLIOCAST_NATS_SERVER"):
+        return
+    if CURRENT_NATS.exists() and CURRENT_NATS.samefile(nats_program()):  # as with Homebrew
+        return
+    metafunc.parametrize("nats_version", ["usual", "current"], ids=[pytest.HIDDEN_PARAM, "current_nats"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def nats_version(request):
+    if getattr(request, "param", "usual") == "usual":
+        yield
+        return
+    if not CURRENT_NATS.exists():
+        pytest.skip(f"There is no current nats-server. Run scripts/setup dev, or put one at {CURRENT_NATS}.")
+    with mock.patch.dict(os.environ, FOLIOCAST_NATS_SERVER=str(CURRENT_NATS)):
+        yield
 
 
 @pytest.fixture

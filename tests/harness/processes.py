@@ -18,6 +18,8 @@ from tests.harness.waiting import until
 
 ROOT = Path(__file__).parents[2]
 FOLIOCAST = str(Path(sys.executable).parent / "foliocast")
+CURRENT_NATS = Path(sys.executable).with_name("nats-server-current")
+"""Where scripts/setup puts the newest nats-server that it can get."""
 
 _reservations = []
 

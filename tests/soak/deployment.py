@@ -5,11 +5,9 @@ import contextlib
 import json
 import os
 import sqlite3
-import sys
 import time
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -18,7 +16,16 @@ import psutil
 
 from paper_backend import accounts, database
 from schemas.errors import Misconfigured
-from tests.harness.processes import FOLIOCAST, Process, clean_environ, free_port, listening, nats_program, run
+from tests.harness.processes import (
+    CURRENT_NATS,
+    FOLIOCAST,
+    Process,
+    clean_environ,
+    free_port,
+    listening,
+    nats_program,
+    run,
+)
 from tests.soak.faults import GATEWAYS, NODES, WORKERS
 from tests.soak.links import Link, Tap
 from tests.soak.record import Life
@@ -40,9 +47,8 @@ class NotServing(Exception):
 
 def nats_server():
     """A current one if `scripts/setup` has got it, as the manual advises for a cluster."""
-    current = Path(sys.executable).with_name("nats-server-current")
-    if current.exists() and not os.environ.get("FOLIOCAST_NATS_SERVER"):
-        return str(current)
+    if CURRENT_NATS.exists() and not os.environ.get("FOLIOCAST_NATS_SERVER"):
+        return str(CURRENT_NATS)
     return str(nats_program())
 
 
