@@ -11,13 +11,17 @@ pytest.register_assert_rewrite("tests.harness")
 
 from backends.http import HttpPool  # noqa: E402
 from database.access import Database  # noqa: E402
+from foliocast.commands.up import down  # noqa: E402
 from foliocast.process.garbage import OBJECTS_BETWEEN_COLLECTIONS  # noqa: E402
+from foliocast.settings import read_settings  # noqa: E402
 from foliocast.settings.database_url import sqlite_url  # noqa: E402
+from schemas.errors import CommandFailed  # noqa: E402
 from schemas.names import Names  # noqa: E402
 from snapshot_store import NatsConnection, NatsOptions, NatsStore  # noqa: E402
+from tests.harness.certificates import make_certificates  # noqa: E402
 from tests.harness.platform import Platform  # noqa: E402
 from tests.harness.postgres import running_postgres  # noqa: E402
-from tests.harness.processes import CURRENT_NATS, NatsServer, clean_environ, nats_program, run  # noqa: E402
+from tests.harness.processes import CURRENT_NATS, NatsServer, clean_environ, nats_program  # noqa: E402
 from tests.harness.rig import Rig  # noqa: E402
 from tests.harness.waiting import Clock  # noqa: E402
 
@@ -92,6 +96,13 @@ def nats_version(request):
     if not CURRENT_NATS.exists():
         pytest.skip(f"There is no current nats-server. Run scripts/setup dev, or put one at {CURRENT_NATS}.")
     with mock.patch.dict(os.environ, FOLIOCAST_NATS_SERVER=str(CURRENT_NATS)):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_public_authorities(tmp_path_factory):
+    """No test reaches a public host, and each process would spend 0.1 s on loading the machine's certificates."""
+    with mock.patch.dict(os.environ, SSL_CERT_FILE=str(make_certificates(tmp_path_factory.mktemp("tls")) / "ca.pem")):
         yield
 
 
@@ -179,4 +190,5 @@ async def newcomer(tmp_path):
     environ = clean_environ(tmp_path / "home", FOLIOCAST_TIMEOUT=40)  # a busy machine starts the stack slowly
     yield environ
     if (tmp_path / "home" / "stacks").exists():
-        await run("down", environ=environ)
+        with contextlib.suppress(CommandFailed):  # a test may have damaged a database
+            await down(read_settings(environ))

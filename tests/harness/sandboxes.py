@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import json
 
-from tests.harness.agent import exact, stdio_agent
+from tests.harness.agent import exact
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import FOLIOCAST, clean_environ, run
 
 
@@ -54,7 +55,7 @@ async def attached_sandbox(folder, played=None):
     process = await asyncio.create_subprocess_exec(*command, env=environ, stdin=-1, stdout=-1, limit=2**24)
     try:
         box = AttachedSandbox(process, environ | exact(await process.stdout.readline())["env"])
-        async with stdio_agent(box.environ) as box.agent:
+        async with local_agent(box.environ) as box.agent:
             yield box
     finally:
         process.stdin.close()

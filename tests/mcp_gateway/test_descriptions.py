@@ -10,6 +10,7 @@ from mcp_gateway.tools import listing
 from schemas.account_kind import AccountKind
 from schemas.orders import Order
 from tests.harness.agent import http_agent, stdio_agent
+from tests.harness.local_gateway import local_agent
 from tests.harness.platform import ACCOUNT, TOKEN, reply
 from tests.harness.waiting import until
 
@@ -76,7 +77,7 @@ async def test_once_the_backend_has_answered_the_description_is_its_own(rig, pri
     account = {"account_id": ACCOUNT, "balance": 1, "starting_balance": 1, "buying_power": 1}
     account |= {"as_of": "2026-07-01T14:00:00Z", "price_source": price_source}
     with rig.platform.answering(reply(account), "/account"):
-        async with rig.agent_process() as agent:
+        async with local_agent(rig.environ()) as agent:
             await agent.status()
             text = await description(agent)
     assert said in text

@@ -14,6 +14,7 @@ from foliocast.stack.hold import hold_file
 from schemas.account_ref import AccountRef
 from tests.harness.agent import exact, stdio_agent
 from tests.harness.alerts import LOSS, all_sent, codes, fired_rows, listen, lose
+from tests.harness.local_gateway import local_agent
 from tests.harness.notified import SECRET, hook
 from tests.harness.processes import FOLIOCAST, Process, clean_environ, run
 from tests.harness.stacks import processes_in, stack_folder
@@ -128,7 +129,7 @@ async def test_in_a_sandbox_an_alert_fires_by_its_clock_and_the_developer_is_not
             connection = await nats.connect(attached["NATS_URL"])
             events = await listen(connection)
             await send("trade.executed", "2026-05-26T14:00:00Z", symbol="SPY", side="buy", quantity=100, price=500)
-            async with stdio_agent(attached) as agent:
+            async with local_agent(attached) as agent:
                 alert = await agent.call("set_alert", metric="day_pl_pct", direction="below", threshold=-2)
                 await agent.call("set_alert", metric="day_pl_pct", direction="above", threshold=2)
                 await send("cash.moved", "2026-05-26T14:10:00Z", kind="deposit", amount=50_000)
@@ -195,7 +196,7 @@ async def test_an_alert_on_an_account_that_the_stack_has_lost_does_not_hold_it(n
 
 async def test_a_stack_that_was_started_without_the_gateway_s_url_is_named_with_its_fix(newcomer):
     assert (await run("status", environ=newcomer)).returncode == 0
-    async with hook() as phone, stdio_agent(newcomer | {"FOLIOCAST_NOTIFY": phone.url}) as agent:
+    async with hook() as phone, local_agent(newcomer | {"FOLIOCAST_NOTIFY": phone.url}) as agent:
         first = await agent.call("set_alert", **LOSS)
         assert codes(first) == ["not_notified"]
         assert "foliocast down" in first["warnings"][0]["message"]

@@ -10,6 +10,7 @@ import pytest
 
 from paper_backend import accounts, database
 from tests.harness.agent import held
+from tests.harness.local_gateway import local_agent
 from tests.harness.platform import TOKEN, reply
 from tests.harness.processes import FOLIOCAST, free_port, listening
 from tests.harness.waiting import until
@@ -55,7 +56,7 @@ async def test_stale_if_error_serves_old_prices_labelled_but_never_a_missing_tra
 async def test_after_a_429_no_worker_calls_before_retry_after_and_readers_are_told(rig):
     await asyncio.gather(rig.worker_process(), rig.worker_process())
     await rig.settled()
-    async with rig.agent_process() as agent:
+    async with local_agent(rig.environ()) as agent:
         await agent.status()
         rig.platform.requests.clear()
         with rig.platform.answering(reply({}, 429, retry_after=4)):
@@ -89,7 +90,7 @@ def losing_the_reply(platform):
 
 async def test_a_confirm_whose_reply_is_lost_is_sent_once_and_reaches_the_bucket(rig):
     await rig.worker_process()
-    async with rig.agent_process() as agent:
+    async with local_agent(rig.environ()) as agent:
         trade_id = (await agent.plan("buy", 5))["trade_id"]
         with rig.platform.answering(losing_the_reply(rig.platform), f"/trades/{trade_id}/confirm"):
             error = await agent.error("execute_trade", trade_id=trade_id, action="confirm")
@@ -105,7 +106,7 @@ async def test_a_confirm_whose_reply_is_lost_is_sent_once_and_reaches_the_bucket
 
 async def test_a_confirm_that_lands_after_its_time_out_still_reaches_the_bucket(rig):
     await rig.worker_process()
-    async with rig.agent_process(FOLIOCAST_TIMEOUT=2) as agent:
+    async with local_agent(rig.environ(FOLIOCAST_TIMEOUT=2)) as agent:
         await until(lambda: agent.reads_from("snapshot"))
         trade_id = (await agent.plan("buy", 5))["trade_id"]
         with rig.platform.holding(f"/trades/{trade_id}/confirm"):

@@ -8,7 +8,8 @@ import sqlite3
 import httpx
 import pytest
 
-from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.agent import exact, held
+from tests.harness.local_gateway import local_agent
 from tests.harness.platform import TOKEN
 from tests.harness.processes import FOLIOCAST, ROOT, run
 from tests.harness.stacks import buy_one, kill_stack, paper_client, status
@@ -94,7 +95,7 @@ async def test_a_backup_of_a_running_stack_has_its_latest_trade(newcomer, second
 
 
 async def test_use_moves_a_running_gateway_and_watch_and_ends_no_token(newcomer):
-    async with stdio_agent(newcomer) as agent:
+    async with local_agent(newcomer) as agent:
         await agent.trade("buy", 2)
         watch = await asyncio.create_subprocess_exec(FOLIOCAST, "watch", "--json", env=newcomer, stdout=-1)
         try:
@@ -114,7 +115,7 @@ async def test_use_moves_a_running_gateway_and_watch_and_ends_no_token(newcomer)
 
 
 async def test_rotating_the_default_account_s_token_ends_the_old_one_and_keeps_the_account(newcomer):
-    async with stdio_agent(newcomer) as agent:
+    async with local_agent(newcomer) as agent:
         await agent.trade("buy", 2)
         async with paper_client(newcomer) as with_the_old_token:
             rotated = exact(await succeed("account", "rotate", "paper-001", "--json", environ=newcomer))

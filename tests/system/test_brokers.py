@@ -10,6 +10,7 @@ import pytest
 
 from tests.harness.agent import exact, held, http_agent
 from tests.harness.alpaca import AlpacaStandIn
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import FOLIOCAST, run
 from tests.harness.schwab import SchwabStandIn
 from tests.harness.waiting import until
@@ -68,7 +69,7 @@ async def test_fills_reach_the_bucket_with_no_read_through_a_drop_and_a_takeover
 async def test_with_a_dead_stream_the_ttl_holds_and_the_gateway_is_read_only(rig, broker):
     broker.streaming = False
     await rig.worker(CACHE_TTL_PORTFOLIO=0)
-    async with rig.agent_process() as agent:
+    async with local_agent(rig.environ()) as agent:
         await broker.fill(2)
         assert held(await agent.reads_from("snapshot")) == 2
         assert (await agent.call("get_quote", symbols="SPY"))["source"] == broker.name

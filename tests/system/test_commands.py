@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.agent import exact, held
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import FOLIOCAST, ROOT, run
 from tests.harness.waiting import until
 
@@ -14,7 +15,7 @@ async def test_an_account_is_opened_traded_listed_and_reset_only_after_a_yes(new
     for _ in range(2):
         opened = await run("account", "new", environ=newcomer)
         tokens.append(opened.stdout.split("TRADING_TOKEN=")[1].strip())
-    async with stdio_agent(newcomer | {"TRADING_TOKEN": tokens[1]}) as agent:
+    async with local_agent(newcomer | {"TRADING_TOKEN": tokens[1]}) as agent:
         done = await agent.trade("buy", 3)
         listing = (await run("account", "list", environ=newcomer)).stdout
         assert listing.splitlines()[-1].split() == ["paper-002", "simulated", f"{done['new_balance']:,}", "1"]

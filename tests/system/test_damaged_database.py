@@ -7,7 +7,8 @@ import pytest
 
 from foliocast.home import default_account
 from foliocast.settings import read_settings
-from tests.harness.agent import held, stdio_agent
+from tests.harness.agent import held
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import run
 from tests.harness.stacks import status
 
@@ -46,7 +47,7 @@ def path(newcomer):
 )
 async def test_the_agent_doctor_and_down_name_the_file_and_point_to_restore(newcomer, path, damage):
     damage(path)
-    async with stdio_agent(newcomer) as agent:
+    async with local_agent(newcomer) as agent:
         error = await agent.error()
     doctor = await run("doctor", environ=newcomer)
     down = await run("down", environ=newcomer)
@@ -58,7 +59,7 @@ async def test_the_agent_doctor_and_down_name_the_file_and_point_to_restore(newc
 
 
 async def test_the_advice_brings_back_an_account_that_was_overwritten_while_the_stack_ran(newcomer, path, tmp_path):
-    async with stdio_agent(newcomer) as agent:
+    async with local_agent(newcomer) as agent:
         await agent.trade("buy", 2)
         await run("backup", tmp_path / "backup.zip", environ=newcomer)
         fill_with_garbage(path)

@@ -7,7 +7,8 @@ from decimal import Decimal
 from rich.console import Console
 
 from foliocast.commands import demo
-from tests.harness.agent import exact, stdio_agent
+from tests.harness.agent import exact
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import run
 from tests.harness.stacks import processes_in
 
@@ -54,7 +55,7 @@ async def test_the_demo_uses_no_real_account_and_leaves_nothing_behind(newcomer,
 
 async def test_what_the_demo_prints_under_a_call_is_that_call_s_answer(newcomer):
     output = io.StringIO()
-    async with stdio_agent(newcomer | demo.RULES) as agent:
+    async with local_agent(newcomer | demo.RULES) as agent:
         client = RecordingClient(agent.client)
         await demo.trade(client, Console(file=output, width=500))
         account = await agent.status()

@@ -11,7 +11,8 @@ from foliocast.recordings import lines
 from foliocast.terminal import curve, trades_csv
 from schemas.history import PastTrade
 from schemas.times import NewYorkTime
-from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.agent import exact, held
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import run
 from tests.harness.sandboxes import attached_sandbox, event, moved, priced, traded
 
@@ -106,7 +107,7 @@ def test_a_price_that_would_fill_an_order_is_left_out_of_a_recording():
 
 
 async def test_the_embedded_stack_needs_no_set_up_and_its_history_outlasts_it(newcomer, tmp_path):
-    async with stdio_agent(newcomer) as agent:
+    async with local_agent(newcomer) as agent:
         await agent.trade("buy", 10)
         assert len((await agent.call("portfolio_changes"))["trades"]) == 1
     await run("down", environ=newcomer)

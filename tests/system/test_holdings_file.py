@@ -5,9 +5,10 @@ import pytest
 from foliocast.commands.doctor import examine
 from foliocast.settings import read_settings
 from schemas.errors import CommandFailed
-from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.agent import exact, held
 from tests.harness.alpaca import AlpacaStandIn
 from tests.harness.holdings_files import CASH, save
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import run
 from tests.harness.waiting import until
 
@@ -83,7 +84,7 @@ async def test_doctor_fails_a_broken_file_and_a_price_broker_that_refuses(file_r
 
 async def test_on_the_embedded_stack_a_new_export_fires_an_alert_and_is_no_profit(newcomer, path, tmp_path):
     environ = newcomer | {"FOLIOCAST_BACKEND": "file", "FOLIOCAST_HOLDINGS": str(path)}
-    async with stdio_agent(environ) as agent:
+    async with local_agent(environ) as agent:
         tools = {tool.name for tool in (await agent.client.list_tools()).tools}
         assert not tools & {"plan_trade", "execute_trade"}
         assert "account new --from" in (await agent.refusal())["message"]

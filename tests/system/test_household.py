@@ -9,6 +9,7 @@ import pytest
 
 from tests.harness.agent import exact, held, http_agent, stdio_agent
 from tests.harness.alpaca import AlpacaStandIn
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import FOLIOCAST, Process, free_port, run
 from tests.harness.schwab import SchwabStandIn
 from tests.harness.waiting import until
@@ -61,7 +62,7 @@ async def printed(home, *arguments):
 
 
 async def test_the_sums_are_those_worked_out_apart_and_follow_each_member(home, tmp_path):
-    async with stdio_agent(home.environ) as agent:
+    async with local_agent(home.environ) as agent:
         status = await agent.status()
         assert status["account"]["account_id"] == "household"
         assert [(each["name"], each["balance"], each["equity"]) for each in status["accounts"]] == [
@@ -163,7 +164,7 @@ async def test_over_http_the_group_s_token_is_enough_and_outlasts_a_paper_accoun
 
 
 async def test_a_trade_on_another_stack_shows_in_the_group_s_next_read(home, newcomer):
-    async with stdio_agent(home.environ) as agent, stdio_agent(newcomer | {"TRADING_TOKEN": home.paper_token}) as other:
+    async with local_agent(home.environ) as agent, local_agent(newcomer | {"TRADING_TOKEN": home.paper_token}) as other:
         await asyncio.gather(agent.status(), other.status())
         for shares in range(1, 6):
             await other.trade(symbol="KO")

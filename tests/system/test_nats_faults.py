@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.harness.agent import held
+from tests.harness.local_gateway import local_agent
 from tests.harness.waiting import until
 
 pytestmark = pytest.mark.nats
@@ -113,7 +114,7 @@ async def test_a_snapshot_over_max_payload_is_read_direct_and_the_log_names_the_
     for number in range(40):
         rig.platform.fill(symbol=f"S{number}")
     await rig.announce()
-    async with rig.agent_process() as agent:
+    async with local_agent(rig.environ()) as agent:
         for _ in range(3):
             assert len((await agent.reads_from("direct"))["stock_positions"]) == 40
     assert "`max_payload`" in worker.log
@@ -125,6 +126,6 @@ async def test_a_stored_snapshot_that_cannot_be_read_is_rebuilt(rig, junk):
     await rig.worker_process()
     await rig.settled()
     await (await rig.bucket()).put("paper-001", junk)
-    async with rig.agent_process() as agent:
+    async with local_agent(rig.environ()) as agent:
         answer = await agent.reads_from("snapshot")
     assert (await rig.settled())["account"]["balance"] == answer["account"]["balance"] == 100_000

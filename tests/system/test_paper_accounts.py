@@ -13,6 +13,7 @@ from foliocast.settings import read_settings
 from foliocast.stack.supervisor import Supervisor
 from tests.harness.agent import exact, held, stdio_agent
 from tests.harness.alpaca import AlpacaStandIn
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import run
 from tests.harness.resting import coming_low, place_limit
 from tests.harness.stacks import paper_client, processes_in, stack_folder, stack_process, status
@@ -36,7 +37,7 @@ async def account(*arguments, environ):
 
 
 async def test_the_very_next_read_shows_a_deposit_a_withdrawal_and_a_reset(environ):
-    async with stdio_agent(environ) as agent:
+    async with local_agent(environ) as agent:
         await agent.status()
         steps = ("deposit paper-001 $2,500.50", 102_500.5), ("withdraw paper-001 102500.50", 0), ("reset -y", 100_000)
         for command, cash in steps:
@@ -67,10 +68,10 @@ async def test_the_first_read_shows_a_deposit_that_was_made_while_the_stack_was_
 
 
 async def test_a_deleted_account_is_served_no_more_and_a_gateway_with_no_settings_gets_a_new_one(environ):
-    async with stdio_agent(environ) as default:
+    async with local_agent(environ) as default:
         await default.trade("buy", 3)
         variables = stack_folder(environ).state().variables
-        async with stdio_agent(environ | variables) as by_token:
+        async with local_agent(environ | variables) as by_token:
             assert held(await by_token.status()) == 3
             assert (await run("account", "delete", "paper-001", environ=environ, stdin=b"n\n")).returncode == 1
             assert held(await by_token.status()) == 3
@@ -159,7 +160,7 @@ async def test_on_real_prices_a_working_order_keeps_the_stack_up_and_down_says_t
 async def test_the_very_next_read_shows_that_a_split_has_ended_an_order(environ, tmp_path):
     async with AlpacaStandIn(tmp_path).running() as broker:
         environ = environ | broker.variables | {"FOLIOCAST_PRICES": "alpaca"}
-        async with stdio_agent(environ) as agent:
+        async with local_agent(environ) as agent:
             await agent.status()
             async with paper_client(environ) as http:
                 await place_limit(http, "KO", 1)

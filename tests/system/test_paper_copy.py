@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.agent import held, stdio_agent
+from tests.harness.agent import held
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import ROOT, run
 from tests.harness.stacks import status
 
@@ -28,7 +29,7 @@ def prices(snapshot):
 async def test_a_copy_is_read_and_traded_and_keeps_its_prices_through_a_backup(newcomer, tmp_path):
     opened = json.loads(await succeed("account", "new", "--from", SAMPLE, "--json", environ=newcomer))
     await succeed("account", "use", opened["account_id"], environ=newcomer)
-    async with stdio_agent(newcomer) as agent:
+    async with local_agent(newcomer) as agent:
         before = await agent.status()
         assert prices(before) == pytest.approx({"BND": Decimal("73.50"), "VTI": 280, "VXUS": 65}, rel=NEARLY)
         assert before["account"]["starting_balance"] == 35_000

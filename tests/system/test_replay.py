@@ -6,7 +6,8 @@ import pytest
 
 from foliocast.recordings import lines, reading
 from paper_backend import recorded_trades
-from tests.harness.agent import exact, held, stdio_agent
+from tests.harness.agent import exact, held
+from tests.harness.local_gateway import local_agent
 from tests.harness.processes import ROOT, run
 from tests.harness.replays import replayed_lines
 
@@ -116,7 +117,7 @@ async def test_an_impossible_line_stops_the_replay_and_no_snapshot_is_printed(ne
 
 
 async def test_record_then_replay_ends_on_the_live_cash_and_holdings(replay, newcomer, tmp_path):
-    async with stdio_agent(newcomer) as agent:
+    async with local_agent(newcomer) as agent:
         await agent.trade("buy", 10)
         since = (await agent.trade("buy", 3, "KO"))["executed_at"]
         await agent.trade("buy", 2, option_type="put", strike=400, expiration="2036-06-20")
@@ -136,7 +137,7 @@ async def test_record_then_replay_ends_on_the_live_cash_and_holdings(replay, new
 
 async def test_record_keeps_short_sales_spreads_resting_orders_and_deposits(replay, newcomer, tmp_path):
     put = {"option_type": "put", "expiration": "2036-06-20"}
-    async with stdio_agent(newcomer) as agent:
+    async with local_agent(newcomer) as agent:
         await agent.trade("sell_short", 10, "KO")
         await agent.trade("buy", 4, "KO")
         assert (await run("account", "deposit", "paper-001", "2500", environ=newcomer)).returncode == 0
