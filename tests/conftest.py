@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from unittest import mock
 
+import certifi
 import pytest
 from hypothesis import settings
 
@@ -18,7 +19,6 @@ from foliocast.settings.database_url import sqlite_url  # noqa: E402
 from schemas.errors import CommandFailed  # noqa: E402
 from schemas.names import Names  # noqa: E402
 from snapshot_store import NatsConnection, NatsOptions, NatsStore  # noqa: E402
-from tests.harness.certificates import make_certificates  # noqa: E402
 from tests.harness.platform import Platform  # noqa: E402
 from tests.harness.postgres import running_postgres  # noqa: E402
 from tests.harness.processes import CURRENT_NATS, NatsServer, clean_environ, nats_program  # noqa: E402
@@ -100,9 +100,12 @@ def nats_version(request):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_public_authorities(tmp_path_factory):
-    """No test reaches a public host, and each process would spend 0.1 s on loading the machine's certificates."""
-    with mock.patch.dict(os.environ, SSL_CERT_FILE=str(make_certificates(tmp_path_factory.mktemp("tls")) / "ca.pem")):
+def one_tls_authority(tmp_path_factory):
+    """No test reaches a public host, and each process would spend 0.1 s on loading all the machine's authorities."""
+    first, its_end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+    path = tmp_path_factory.mktemp("tls") / "authority.pem"
+    path.write_text(first + its_end)
+    with mock.patch.dict(os.environ, SSL_CERT_FILE=str(path)):
         yield
 
 
@@ -190,5 +193,5 @@ async def newcomer(tmp_path):
     environ = clean_environ(tmp_path / "home", FOLIOCAST_TIMEOUT=40)  # a busy machine starts the stack slowly
     yield environ
     if (tmp_path / "home" / "stacks").exists():
-        with contextlib.suppress(CommandFailed):  # a test may have damaged a database
+        with contextlib.suppress(CommandFailed):  # other tests judge `down`, and this one may have damaged a database
             await down(read_settings(environ))

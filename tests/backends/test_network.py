@@ -96,6 +96,13 @@ async def test_an_order_stream_trusts_and_reaches_what_api_calls_do(pool, alpaca
     assert handshake.headers["User-Agent"].startswith("foliocast/")
 
 
+def test_with_no_authority_named_the_public_ones_are_trusted(monkeypatch):
+    monkeypatch.delenv("SSL_CERT_FILE")
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    trusted = tls_context.__wrapped__().get_ca_certs()  # past the cache, which other tests share
+    assert "ISRG Root X1" in str([authority["subject"] for authority in trusted])
+
+
 async def test_a_certificate_file_that_is_missing_is_named_and_no_trade_is_in_doubt(remote, monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
     failure = await failure_of(remote.plan(ORDER, 5))

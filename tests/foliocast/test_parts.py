@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from foliocast.stack import parts
+from foliocast.stack import children, parts
 from foliocast.stack.children import ChildProcess
 from foliocast.stack.parts import TaskPart
 from schemas.errors import CommandFailed, Misconfigured
-from tests.harness.processes import free_port
+from tests.harness.processes import free_port, listening
 from tests.harness.waiting import until
 
 # It is ready at its first start and then exits. Every later start fails.
@@ -20,6 +20,13 @@ marker.touch()
 listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
 while marker.read_text() != "exit":
     time.sleep(0.01)
+"""
+
+IGNORES_SIGTERM = """
+import signal, socket, sys, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+time.sleep(60)
 """
 
 
@@ -36,6 +43,23 @@ async def test_each_failed_restart_is_reported_with_its_cause(tmp_path):
     await child.stop()
     assert "the cause" in reports[1]
     assert "the cause" in reports[2]
+
+
+async def test_a_child_that_ignores_sigterm_is_killed_also_in_the_clean_up_of_a_cancelled_task(monkeypatch):
+    monkeypatch.setattr(children, "STOP_TIMEOUT", 0.1)
+    port = free_port()
+    child = ChildProcess("child", [sys.executable, "-c", IGNORES_SIGTERM, str(port)], {}, port=port)
+    await child.start()
+
+    async def be_cancelled():
+        asyncio.current_task().cancel()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await child.stop()
+
+    await asyncio.wait([asyncio.create_task(be_cancelled())])
+    assert not listening(port)
 
 
 class Runs:

@@ -14,7 +14,7 @@ from tests.harness.agent import Agent
 
 @contextlib.asynccontextmanager
 async def local_agent(environ):
-    """Like `stdio_agent`, for a test that needs neither the gateway's pipes nor its log nor its exit.
+    """Like `stdio_agent`, for a test that is not about the gateway's pipes, log, signals, metrics or exit.
 
     An embedded stack counts it as a client until the tests end, so that stack never stops by itself.
     """

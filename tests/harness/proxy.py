@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import ssl
+import subprocess
 
-from tests.harness.certificates import make_certificates
-from tests.harness.processes import free_port
+from tests.harness.processes import ROOT, free_port
 
 HOST = "backend.invalid"
 """No name server knows it. Every port of it is the same port on loopback."""
@@ -15,10 +15,11 @@ class Proxy:
     """Tunnels a CONNECT, and forwards any other request. Set `on_connect` to answer a CONNECT in another way."""
 
     def __init__(self, folder):
-        certs = make_certificates(folder, f"DNS:{HOST}", "IP:127.0.0.1")
-        self.authority = certs / "ca.pem"
+        command = [ROOT / "examples" / "cluster" / "make-certs", f"DNS:{HOST},IP:127.0.0.1"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        self.authority = folder / "certs" / "ca.pem"
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        self._tls.load_cert_chain(certs / "node.pem", certs / "node-key.pem")
+        self._tls.load_cert_chain(folder / "certs" / "node.pem", folder / "certs" / "node-key.pem")
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         self.heads = []  # the request line and the headers that each connection began with

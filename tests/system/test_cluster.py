@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import ssl
+import subprocess
 import time
 
 import nats
@@ -15,7 +16,6 @@ import pytest
 from foliocast_client import Client, FoliocastError, NatsUnavailable
 from paper_backend import accounts, database
 from tests.harness.agent import exact, held
-from tests.harness.certificates import make_certificates
 from tests.harness.client import first, with_cash
 from tests.harness.platform import TOKEN
 from tests.harness.processes import FOLIOCAST, ROOT, NatsServer, Process, free_port, listening, nats_program
@@ -29,7 +29,8 @@ ROLES = ("worker", "gateway", "paper", "operator", "subscriber")
 
 class Cluster:
     def __init__(self, folder):
-        self.certs = make_certificates(folder)
+        subprocess.run([EXAMPLE / "make-certs"], cwd=folder, check=True, capture_output=True)
+        self.certs = folder / "certs"
         self.ports = [free_port() for _ in range(3)]
         routes = [free_port() for _ in range(3)]
         shared = {f"ROUTE_{n}": f"nats://127.0.0.1:{port}" for n, port in enumerate(routes, 1)}
