@@ -43,17 +43,23 @@ SLOWEST = (
 """How the names begin of the tests that take over 20 s. One that started last would run alone at the end."""
 
 
+def slowest_first(items):
+    return sorted(items, key=lambda item: not item.name.startswith(SLOWEST))
+
+
 @pytest.hookimpl(trylast=True)  # after -k and -m have taken their choice
 def pytest_collection_modifyitems(config, items):
-    """Under xdist, have each process begin with its share of the slowest tests."""
+    """Under xdist, have each process begin with its share of the slowest tests, and mix the rest."""
     if not hasattr(config, "workerinput"):
         return
     processes = config.workerinput["workercount"]
-    slowest_first = sorted(items, key=lambda item: not item.name.startswith(SLOWEST))
+    tests = slowest_first(items)
     # `--dist worksteal` cuts the list into one run for each process, the shorter runs first. So deal the tests out.
     items.clear()
     for first in reversed(range(processes)):
-        items.extend(slowest_first[first::processes])
+        share = tests[first::processes]
+        # Half of the processes go backwards, so that tests which mostly wait run beside tests which compute.
+        items.extend(slowest_first(reversed(share)) if first % 2 else share)
 
 
 NO_TOOL_HELPS = ("REFERENCE_DIR", "the history lacks", "this is no clone", "mount namespace", "only Linux")
