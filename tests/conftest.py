@@ -74,7 +74,7 @@ def pytest_runtest_makereport():
         reason = report.longrepr[-1]
         if not any(part in reason for part in NO_TOOL_HELPS):
             report.outcome = "failed"
-            report.longrepr = f"REQUIRE_TOOLS is set. {reason}"
+            report.longrepr = f"REQUIRE_TOOLS is set. {reason.removeprefix('Skipped: ')}"
     return report
 
 
