@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import zlib
 from pathlib import Path
 from unittest import mock
 
@@ -30,36 +31,25 @@ settings.load_profile("seeded")
 
 SLOWEST = (
     "test_two_workers_under_endless_events",
-    "test_the_guarantees_hold",
-    "test_fills_reach_the_bucket_with_no_read",
-    "test_record_then_replay_ends_on_the_live_cash",
-    "test_without_nats_trades_work",
     "test_a_revoked_token_loses_its_calls",
-    "test_reads_go_on_and_none_is_old",
-    "test_of_100_trades",
+    "test_the_commands_show_the_group_or_one_member",
     "test_a_killed_stack_is_started_again",
-    "test_a_confirm_that_lands_after_its_time_out",
+    "test_the_guarantees_hold_while_orders_pass",
+    "test_the_figures_are_within_one_percent",
+    "test_without_nats_trades_work",
+    "test_fills_reach_the_bucket_with_no_read",
+    "test_reads_go_on_and_none_is_old",
 )
-"""How the names begin of the tests that take over 20 s. One that started last would run alone at the end."""
+"""How the names begin of the tests that take about 20 s or more. One that started last would run alone at the end."""
 
 
-def slowest_first(items):
-    return sorted(items, key=lambda item: not item.name.startswith(SLOWEST))
-
-
-@pytest.hookimpl(trylast=True)  # after -k and -m have taken their choice
 def pytest_collection_modifyitems(config, items):
-    """Under xdist, have each process begin with its share of the slowest tests, and mix the rest."""
-    if not hasattr(config, "workerinput"):
-        return
-    processes = config.workerinput["workercount"]
-    tests = slowest_first(items)
-    # `--dist worksteal` cuts the list into one run for each process, the shorter runs first. So deal the tests out.
-    items.clear()
-    for first in reversed(range(processes)):
-        share = tests[first::processes]
-        # Half of the processes go backwards, so that tests which mostly wait run beside tests which compute.
-        items.extend(slowest_first(reversed(share)) if first % 2 else share)
+    """Under xdist, start with the slowest, and mix the files, so that tests which wait run beside tests which compute.
+
+    `--dist worksteal` gives each process one stretch of this list, which must be the same in all of them.
+    """
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: (not item.name.startswith(SLOWEST), zlib.crc32(item.path.name.encode())))
 
 
 NO_TOOL_HELPS = ("REFERENCE_DIR", "the history lacks", "this is no clone", "mount namespace", "only Linux")
