@@ -123,7 +123,12 @@ async def test_doctor_warns_a_day_before_the_login_ends_and_a_worker_picks_up_a_
     assert error["code"] == "unauthorized"
     assert "foliocast login schwab" in error["message"]
     broker.log_in()
-    assert (await rig.refresh(b'{"max_age_s": 0}', broker.account_id))["account"]["balance"] == 10_000
+
+    async def account():
+        """A request may still get the error of a try that began before the login."""
+        return (await rig.refresh(b'{"max_age_s": 0}', broker.account_id)).get("account")
+
+    assert (await until(account))["balance"] == 10_000
     assert broker.connections == 0
 
 
